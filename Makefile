@@ -1,0 +1,31 @@
+# Each target sets up what it needs in .venv, except gpu-check, which uses the Python that it finds.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench gpu-check
+
+demo: .venv/examples.installed
+	$(BIN)/python examples/colour_autoencoder.py $(ARGS)
+
+test: .venv/dev.installed
+	$(BIN)/python -m pytest --numprocesses=auto $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/bench.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu-check:
+	$(PYTHON) -m pytest --device=cuda -m "not slow" $(ARGS)
+	$(PYTHON) -m examples.colour_autoencoder --device=cuda --output=build/colour_autoencoder.png
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -1,0 +1,25 @@
+"""The complex numbers."""
+
+from typing import Self
+
+from gentensor.algebras import protocol as gt
+from gentensor.algebras.composition import Composition
+
+_LAWS = gt.laws.field | gt.laws.vector_space | gt.laws.involution | gt.laws.multiplicative_norm
+
+
+class Complex(Composition[gt.Scalar], laws=_LAWS):
+    """re + im * i, where i * i = -1."""
+
+    re: gt.Scalar
+    im: gt.Scalar
+    one = (1, 0)
+
+    def __mul__(self, other: Self) -> Self:
+        return type(self)(
+            self.re * other.re - self.im * other.im,
+            self.re * other.im + self.im * other.re,
+        )
+
+    def conj(self) -> Self:
+        return type(self)(self.re, -self.im)

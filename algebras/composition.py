@@ -1,0 +1,31 @@
+"""Division in the algebras where an element times its conjugate is a scalar, its norm."""
+
+from dataclasses import fields
+from typing import Any, Self
+
+from gentensor.algebras import protocol as gt
+
+
+class Composition(gt.VectorSpace[gt.Scalar]):
+    """A base for algebras with `x * conj(x) = norm(x) * one`, whose first field is the unit's."""
+
+    def _norm(self) -> Any:
+        norm = getattr(self * self.conj(), fields(self)[0].name)
+        if not gt.laws.commutative_multiplication <= gt.laws_of(norm):
+            raise gt.AlgebraError(
+                f"{type(self).__name__} divides only over a scalar that is known to commute, "
+                f"which {type(norm).__name__} is not"
+            )
+        return norm
+
+    def inverse(self) -> Self:
+        scale = gt.unit_scale(self)  # The norm of an unscaled element may overflow or vanish.
+        unit = self * scale
+        return unit.conj() / unit._norm() * scale  # type: ignore[no-any-return]
+
+    def __truediv__(self, other: Any) -> Any:
+        if type(other) is not type(self):
+            return NotImplemented
+        scale = gt.unit_scale(other)
+        unit = other * scale
+        return self * scale * unit.conj() / unit._norm()

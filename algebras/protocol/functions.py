@@ -1,0 +1,185 @@
+"""The functions that element methods are written with. Each takes numbers, elements and tensors."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from gentensor.algebras.protocol.algebra import (
+    Algebra,
+    align,
+    components_of,
+    families_of,
+    is_real,
+    map_components,
+)
+from gentensor.kernels import nodes, reference
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.nodes import Node
+from gentensor.kernels.scalars import common_type, encode, exact, floating, type_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+def elementwise(function: F) -> F:
+    """Let a function of elements take tensors too, which then map it over their elements."""
+
+    @functools.wraps(function)
+    def lifted(*operands: Any) -> Any:
+        for operand in operands:
+            if hasattr(operand, "_apply_elementwise"):
+                return operand._apply_elementwise(function, operands)
+        for operand in operands:
+            if not (is_real(operand) or isinstance(operand, Algebra)):
+                raise TypeError(
+                    f"gt.{function.__name__} takes numbers, elements and tensors, got "
+                    f"{type(operand).__name__}; convert it with gt.tensor"
+                )
+        return function(*operands)
+
+    return cast(F, lifted)
+
+
+def _traced(*values: Any) -> bool:
+    return any(isinstance(value, Node) for value in values)
+
+
+@elementwise
+def where(condition: Any, first: Any, second: Any, /) -> Any:
+    """`first` where `condition` holds, else `second`. No NaN of the unused one reaches a gradient."""
+    if not is_real(condition):
+        raise AlgebraError(f"a condition must be boolean, got {type(condition).__name__}")
+    first, second = align(first, second)
+    if families_of(first):
+        return first._fieldwise(lambda a, b: where(condition, a, b), second)
+    if _traced(condition):
+        return nodes.select(condition, first, second)
+    return first if condition else second
+
+
+def _extreme(op: str, first: Any, second: Any) -> Any:
+    if _traced(first, second) and is_real(first) and is_real(second):
+        return nodes.apply(op, first, second)
+    first, second = align(first, second)
+    beaten = first < second if op == "max" else second < first
+    chosen = where(beaten | (second != second), second, first)
+    if not families_of(first):
+        return chosen
+    # Choosing between equal elements one component at a time shares the gradient between them.
+    tied = map_components(functools.partial(_extreme, op), first, second)
+    return where(first == second, tied, chosen)
+
+
+@elementwise
+def maximum(first: Any, second: Any, /) -> Any:
+    """The greater by the algebra's `<`, or NaN if either is. Ties share the gradient equally."""
+    return _extreme("max", first, second)
+
+
+@elementwise
+def minimum(first: Any, second: Any, /) -> Any:
+    """The lesser by the algebra's `<`, or NaN if either is. Ties share the gradient equally."""
+    return _extreme("min", first, second)
+
+
+@elementwise
+def sqrt(x: T, /) -> T:
+    """The square root: NaN for a negative real, and the algebra's own `sqrt` for an element."""
+    if isinstance(x, Node):
+        return cast(T, nodes.apply("sqrt", x))
+    with np.errstate(all="ignore"):
+        if isinstance(x, Algebra):
+            return cast(T, x.sqrt())
+        if isinstance(x, Fraction) and x >= 0:
+            root = Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))
+            return cast(T, root if root * root == x else math.sqrt(x))
+        return cast(
+            T, np.sqrt(x) if isinstance(x, np.floating) else float(np.sqrt(float(cast(Any, x))))
+        )
+
+
+@elementwise
+def fma(a: Any, b: Any, c: Any, /) -> Any:
+    """`a * b + c`. For floats it is rounded only once; nothing else ever fuses the two."""
+    if any(isinstance(x, Algebra) for x in (a, b, c)):
+        return a * b + c
+    if _traced(a, b, c):
+        exact_type = not nodes.joint_type([nodes.as_node(x) for x in (a, b, c)]).is_float
+        return a * b + c if exact_type else nodes.apply("fma", a, b, c)
+    if not isinstance(result := a * b + c, float | np.floating):
+        return result
+    return type(result)(reference.fused_multiply_add(*np.array([a, b, c], type(result))))
+
+
+@elementwise
+def conj(x: T, /) -> T:
+    """The algebra's conjugate. A real is its own."""
+    return x if is_real(x) else cast(T, cast(Any, x).conj())
+
+
+@elementwise
+def inverse(x: T, /) -> T:
+    """The multiplicative inverse."""
+    return cast(T, 1 / cast(Any, x) if is_real(x) else cast(Any, x).inverse())
+
+
+@elementwise
+def abs(x: Any, /) -> Any:
+    """The size, a real: in a `VectorSpace`, the root of `abs2`. Its gradient at 0 is 0."""
+    return builtins.abs(x)
+
+
+@elementwise
+def abs2(x: Any, /) -> Any:
+    """The squared size, a real: in a `VectorSpace`, the sum of the squared components."""
+    return x * x if is_real(x) else x.abs2()
+
+
+@elementwise
+def unit_scale(x: Any, /) -> Any:
+    """A power of two that brings the largest component of x near 1. Exact numbers give 1.
+
+    Scaling by it is exact, and keeps squares from overflowing or vanishing. Its gradient is 0.
+    """
+    components = components_of(x)
+    if _traced(*components):
+        traced = [nodes.as_node(component) for component in components]
+        type_ = floating(nodes.joint_type(traced))
+        sizes = (builtins.abs(nodes.cast(node, type_)) for node in traced)
+        return nodes.apply("unit_scale", functools.reduce(maximum, sizes))
+    largest = functools.reduce(maximum, map(builtins.abs, components))
+    head = getattr(largest, "limbs", [largest])[0]
+    if not isinstance(head, float | np.floating):
+        return 1
+    return type(head)(reference.unit_scale(np.asarray(head)))
+
+
+@elementwise
+def saturating_add(first: Any, second: Any, /) -> Any:
+    """The sum, with the ends of an integer type's range for the infinities that floats have.
+
+    An integer sum stops at those ends and stays there, where `+` would wrap around.
+    """
+    if families_of(first) or families_of(second):
+        return first + second
+    typed = [(x.type, x.weak) if isinstance(x, Node) else type_of(x) for x in (first, second)]
+    strong = [entry[0] for entry in typed if entry and not entry[1]]
+    type_ = common_type(strong, [entry[0] for entry in typed if entry and entry[1]])
+    if not (strong and type_.is_integer):
+        return first + second
+    low, high = (
+        type_.dtype.type(end) for end in (np.iinfo(type_.dtype).min, np.iinfo(type_.dtype).max)
+    )
+    a, b = (
+        nodes.cast(x, type_) if _traced(x) else encode(exact(x), type_)[0] for x in (first, second)
+    )
+    total = a + maximum(minimum(b, high - maximum(a, 0)), low - minimum(a, 0))
+    total = where((a == high) | (b == high), high, total)
+    return where((a == low) | (b == low), low, total) if low else total

@@ -1,0 +1,147 @@
+"""Laws, and the named sets of them. Sets join with `|`.
+
+A law is an equation. Its parameters say what it ranges over: `a`, `b` and `c` are any elements,
+`u` is a non-zero element, `r` and `s` are reals, and `zero` and `one` are the identities.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gentensor.algebras.protocol.functions import abs2, conj, inverse
+
+__all__ = [
+    "Law",
+    "Laws",
+    "additive_group",
+    "additive_monoid",
+    "alternative_ring",
+    "associative_addition",
+    "associative_multiplication",
+    "commutative_addition",
+    "commutative_multiplication",
+    "commutative_ring",
+    "commutative_semiring",
+    "distributive",
+    "division_ring",
+    "field",
+    "idempotent_addition",
+    "involution",
+    "law",
+    "multiplicative_norm",
+    "ring",
+    "semiring",
+    "vector_space",
+]
+
+_PARAMETERS = ("a", "b", "c", "u", "r", "s", "zero", "one")
+
+
+@dataclass(frozen=True)
+class Law:
+    """A name, and a function that returns the two sides of an equation."""
+
+    name: str
+    equation: Callable[..., tuple[Any, Any]]
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(inspect.signature(self.equation).parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class Laws:
+    """A set of laws, in the order written. `a <= b` says that b includes every law of a."""
+
+    members: tuple[Law, ...] = ()
+
+    def __or__(self, other: Laws) -> Laws:
+        return Laws(tuple(dict.fromkeys(self.members + other.members)))
+
+    def __le__(self, other: Laws) -> bool:
+        return set(self) <= set(other)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Laws) and set(self) == set(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self))
+
+    def __iter__(self) -> Iterator[Law]:
+        return iter(self.members)
+
+    def __repr__(self) -> str:
+        return f"Laws({', '.join(member.name for member in self)})"
+
+
+def law(name: str, equation: Callable[..., tuple[Any, Any]]) -> Laws:
+    """The set of one law, such as `law("squares to itself", lambda a: (a * a, a))`."""
+    member = Law(name, equation)
+    if unknown := [name for name in member.parameters if name not in _PARAMETERS]:
+        raise ValueError(f"a law's parameters are among {', '.join(_PARAMETERS)}; got {unknown[0]}")
+    return Laws((member,))
+
+
+associative_addition = law("associative addition", lambda a, b, c: ((a + b) + c, a + (b + c)))
+commutative_addition = law("commutative addition", lambda a, b: (a + b, b + a))
+idempotent_addition = law("idempotent addition", lambda a: (a + a, a))
+additive_monoid = (
+    associative_addition
+    | commutative_addition
+    | law("additive identity", lambda a, zero: (a + zero, a))
+)
+additive_group = (
+    additive_monoid
+    | law("additive inverse", lambda a, zero: (a + -a, zero))
+    | law("subtraction", lambda a, b: (a - b, a + -b))
+)
+vector_space = (
+    additive_group
+    | law("associative scaling", lambda r, s, a: (r * (s * a), (r * s) * a))
+    | law("scaling by one", lambda a: (1 * a, a))
+    | law("scaling a sum", lambda r, a, b: (r * (a + b), r * a + r * b))
+    | law("scaling by a sum", lambda r, s, a: ((r + s) * a, r * a + s * a))
+)
+
+associative_multiplication = law(
+    "associative multiplication", lambda a, b, c: ((a * b) * c, a * (b * c))
+)
+commutative_multiplication = law("commutative multiplication", lambda a, b: (a * b, b * a))
+distributive = law("left distributivity", lambda a, b, c: (a * (b + c), a * b + a * c)) | law(
+    "right distributivity", lambda a, b, c: ((a + b) * c, a * c + b * c)
+)
+_identities = (
+    law("left multiplicative identity", lambda a, one: (one * a, a))
+    | law("right multiplicative identity", lambda a, one: (a * one, a))
+    | law("left annihilation", lambda a, zero: (zero * a, zero))
+    | law("right annihilation", lambda a, zero: (a * zero, zero))
+)
+
+semiring = additive_monoid | _identities | distributive | associative_multiplication
+commutative_semiring = semiring | commutative_multiplication
+ring = additive_group | semiring
+commutative_ring = ring | commutative_multiplication
+alternative_ring = (
+    additive_group
+    | _identities
+    | distributive
+    | law("left alternativity", lambda a, b: ((a * a) * b, a * (a * b)))
+    | law("right alternativity", lambda a, b: ((a * b) * b, a * (b * b)))
+)
+division_ring = (
+    ring
+    | law("left inverse", lambda u, one: (inverse(u) * u, one))
+    | law("right inverse", lambda u, one: (u * inverse(u), one))
+    | law("division", lambda a, u: ((a / u) * u, a))
+)
+field = division_ring | commutative_multiplication
+
+involution = (
+    law("double conjugate", lambda a: (conj(conj(a)), a))
+    | law("conjugate of a sum", lambda a, b: (conj(a + b), conj(a) + conj(b)))
+    | law("conjugate of a product", lambda a, b: (conj(a * b), conj(b) * conj(a)))
+)
+multiplicative_norm = law("multiplicative norm", lambda a, b: (abs2(a * b), abs2(a) * abs2(b)))

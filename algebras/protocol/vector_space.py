@@ -1,0 +1,74 @@
+"""Algebras whose elements add, and scale by numbers, component by component."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+from typing import Any, Self
+
+from gentensor.algebras.protocol.algebra import (
+    Algebra,
+    Families,
+    Scalar,
+    align,
+    all_of,
+    components_of,
+    embed,
+    identity_element,
+)
+from gentensor.algebras.protocol.functions import sqrt, unit_scale, where
+
+
+def _sum_of_squares(components: list[Any]) -> Any:
+    return reduce(operator.add, (component * component for component in components))
+
+
+class VectorSpace(Algebra[Scalar]):
+    """An `Algebra` with componentwise `+` and `-`, scaling by numbers, `zero`, `abs` and `abs2`.
+
+    A number r also stands for the element `r * one`, if the class defines `one`.
+    """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        if "zero" not in vars(cls):
+            cls.zero = None
+        super().__init_subclass__(**options)
+        cls.zero = cls.zero or (0,) * len(cls._names)
+
+    @classmethod
+    def _embed(cls, value: Any, inner: Families) -> Self:
+        if type(value) is int and value == 0:
+            return identity_element((cls, *inner), "zero")  # type: ignore[no-any-return]
+        units = identity_element((cls,), "one")._values()
+        return cls(
+            *(
+                embed(value if unit == 1 else value * unit, inner)
+                if unit
+                else identity_element(inner, "zero")
+                for unit in units
+            )
+        )
+
+    def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
+        if name == "mul" or (name == "truediv" and not reflected):
+            return self._fieldwise(lambda field: self._operate(name, reflected, field, scalar))
+        return self._operate(name, reflected, *align(self, scalar))
+
+    def __add__(self, other: Any) -> Any:
+        return self._fieldwise(operator.add, other) if type(other) is type(self) else NotImplemented
+
+    def __sub__(self, other: Any) -> Any:
+        return self._fieldwise(operator.sub, other) if type(other) is type(self) else NotImplemented
+
+    def __neg__(self) -> Self:
+        return self._fieldwise(operator.neg)
+
+    def abs2(self) -> Any:
+        """The sum of the squared components."""
+        return _sum_of_squares(components_of(self))
+
+    def __abs__(self) -> Any:
+        """The Euclidean length. It overflows only if the result does, and has gradient 0 at 0."""
+        scale, components = unit_scale(self), components_of(self)
+        length = sqrt(_sum_of_squares([component * scale for component in components])) / scale
+        return where(all_of(component == 0 for component in components), 0 * scale, length)

@@ -1,0 +1,124 @@
+"""Real numbers held in several floats."""
+
+from __future__ import annotations
+
+import decimal
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gentensor.algebras.protocol.algebra import Algebra, all_of, families_of, is_real
+from gentensor.algebras.protocol.functions import where
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.lowering import widen
+from gentensor.kernels.nodes import Node
+from gentensor.kernels.scalars import ScalarType, encode, exact, exact_sum, plain, promote
+
+
+class WideReal(Algebra[Any]):
+    """A real number that is the exact sum of its fields, floats called limbs, largest first.
+
+    Declare it with `limb=gt.float32` or `gt.float64`, and define `+`, `*`, `/` and `sqrt` on the
+    limbs. They must leave each limb the rounded value of what the earlier ones have left over.
+
+    It counts as one component and serves as a scalar, as in `Quaternion[DoubleFloat]`. It is
+    differentiated as the real number that it stands for, and not limb by limb.
+    """
+
+    scalar_type: ClassVar[ScalarType]
+
+    def __init_subclass__(cls, *, limb: Any = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if limb is not None:
+            if not plain(limb).is_float or len(cls._names) < 2:
+                raise AlgebraError(f"{cls.__name__} needs two or more limbs of float32 or float64")
+            cls.scalar_type = ScalarType(cls.__name__, plain(limb).dtype, len(cls._names), cls)
+            rest = (0,) * (len(cls._names) - 1)
+            cls.zero, cls.one = (0, *rest), (1, *rest)
+
+    def __post_init__(self) -> None:
+        """Round any numbers or decimal strings given as limbs, added exactly, into true limbs."""
+        limb = self.scalar_type.dtype.type
+        ready = all(isinstance(value, limb) for value in self.limbs)
+        if not (ready or self._is_traced()):
+            for name, value in zip(
+                self._names, encode(exact_sum(self.limbs), self.scalar_type), strict=True
+            ):
+                object.__setattr__(self, name, value)
+
+    @property
+    def limbs(self) -> tuple[Any, ...]:
+        return self._values()
+
+    def _is_traced(self) -> bool:
+        return any(isinstance(limb, Node) for limb in self.limbs)
+
+    @classmethod
+    def _of(cls, value: Any) -> Self:
+        if type(value) is cls:
+            return value
+        if isinstance(value, Node):
+            return widen(value, cls.scalar_type)  # type: ignore[no-any-return]
+        return cls(*encode(value, cls.scalar_type))
+
+    def _with(self, other: Any, function: Callable[[Any, Any], Any]) -> Any:
+        """`function` of this and another real, both in the wider of their types."""
+        if families_of(other) or (isinstance(other, Node) and not self._is_traced()):
+            return NotImplemented
+        type_ = promote(self.scalar_type, getattr(other, "scalar_type", self.scalar_type))
+        with np.errstate(all="ignore"):
+            return function(type_.wide._of(self), type_.wide._of(other))
+
+    def _meet(self, other: Any, method: Callable[..., Any], name: str, reflected: bool) -> Any:
+        return self._with(
+            other, (lambda a, b: self._operate(name, True, a, b)) if reflected else method
+        )
+
+    def __neg__(self) -> Self:
+        return self._fieldwise(lambda limb: -limb)
+
+    def __abs__(self) -> Self:
+        negative = self.limbs[0] < 0
+        return type(self)(abs(self.limbs[0]), *(where(negative, -x, x) for x in self.limbs[1:]))
+
+    def __lt__(self, other: Any) -> Any:
+        *pairs, (a, b) = zip(self.limbs, other.limbs, strict=True)
+        less = a < b
+        for a, b in reversed(pairs):
+            less = (a < b) | ((a == b) & less)
+        return less
+
+    def __gt__(self, other: Any) -> Any:
+        return self._with(other, lambda a, b: b < a) if is_real(other) else NotImplemented
+
+    def __eq__(self, other: object) -> Any:
+        def same(a: Self, b: Self) -> Any:
+            return all_of(x == y for x, y in zip(a.limbs, b.limbs, strict=True))
+
+        return self._with(other, same) if is_real(other) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(exact(self))
+
+    def __bool__(self) -> bool:
+        return bool(self.limbs[0] != 0)
+
+    def __float__(self) -> float:
+        return float(exact(self))
+
+    def as_integer_ratio(self) -> tuple[int, int]:
+        """The exact value, so that `Fraction(*x.as_integer_ratio())` loses nothing."""
+        return exact(self).as_integer_ratio()
+
+    def __str__(self) -> str:
+        value = exact(self)
+        if not isinstance(value, Fraction):
+            return str(value)
+        context = decimal.Context(prec=int(-np.log10(self.scalar_type.epsilon)) + 1)
+        digits = context.divide(value.numerator, value.denominator).normalize(context)
+        return f"{digits:f}" if -5 < digits.adjusted() < 16 else f"{digits:e}"
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._is_traced() else f"{type(self).__name__}('{self}')"

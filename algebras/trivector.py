@@ -1,0 +1,38 @@
+"""Vectors in three dimensions, on which quaternions act."""
+
+from typing import Any
+
+from gentensor.algebras import protocol as gt
+from gentensor.algebras.quaternion import Quaternion
+
+
+class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space):
+    """x * i + y * j + z * k. For a quaternion q, `q * v` is q v conj(q), not normalised."""
+
+    x: gt.Scalar
+    y: gt.Scalar
+    z: gt.Scalar
+    weight_algebra = Quaternion
+
+    def __rmul__(self, q: Any) -> Any:
+        if not isinstance(q, Quaternion):
+            return NotImplemented
+        ww, xx, yy, zz = q.w * q.w, q.x * q.x, q.y * q.y, q.z * q.z
+        wx, wy, wz = q.w * q.x, q.w * q.y, q.w * q.z
+        xy, xz, yz = q.x * q.y, q.x * q.z, q.y * q.z
+        return type(self)(
+            (ww + xx - yy - zz) * self.x + 2 * (xy - wz) * self.y + 2 * (xz + wy) * self.z,
+            2 * (xy + wz) * self.x + (ww - xx + yy - zz) * self.y + 2 * (yz - wx) * self.z,
+            2 * (xz - wy) * self.x + 2 * (yz + wx) * self.y + (ww - xx - yy + zz) * self.z,
+        )
+
+    def weighted(self, weight: Any) -> Any:
+        return weight * self
+
+
+@gt.elementwise
+def cross(a: Any, b: Any, /) -> Any:
+    """The cross product of two trivectors, or of tensors of them."""
+    if not (isinstance(a, Trivector) and isinstance(b, Trivector)):
+        raise gt.AlgebraError("cross takes two trivectors")
+    return Trivector(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)

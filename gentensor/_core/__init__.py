@@ -1,0 +1,1 @@
+"""The tensor type and the tape. Internal."""

@@ -1,0 +1,339 @@
+"""`GenTensor`: an array of elements. Its methods hand the work to `gentensor._ops`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor.algebras.protocol import functions
+from gentensor.algebras.protocol.algebra import equal, unequal
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.device import Array, Device
+from gentensor.kernels.errors import AlgebraError, ShapeError
+
+Element = TypeVar("Element")
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+class View(NamedTuple):
+    """How a view is taken from the tensor that owns its memory, and that tensor's origin then."""
+
+    base: Tensor
+    select: Callable[[Tensor], Tensor]
+    origin: tape.Origin | None
+
+
+def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
+    def method(self: Tensor, other: Any) -> Any:
+        if not operands.is_operand(other):
+            return NotImplemented
+        return mapping.apply(function, (other, self) if swap else (self, other))
+
+    return method
+
+
+def _in_place(function: Callable[[Any, Any], Any]) -> Any:
+    def method(self: Tensor, other: Any) -> Any:
+        return assignment.update(self, function, other)
+
+    return method
+
+
+class GenTensor(Generic[Element]):
+    """A tensor of elements of one algebra. Make one with `gt.tensor` or `gt.asarray`.
+
+    The elements lie in one array, whose hidden last axis holds the scalars of each.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_array",
+        "_device",
+        "_grad",
+        "_is_leaf",
+        "_layout",
+        "_origin",
+        "_version",
+        "_view",
+    )
+    __array_ufunc__ = None
+    __hash__ = object.__hash__
+
+    def __init__(self, array: Array, layout: Layout, device: Device) -> None:
+        self._array, self._layout, self._device = array, layout, device
+        self._version = tape.Version()
+        self._origin: tape.Origin | None = None
+        self._view: View | None = None
+        self._is_leaf = False
+        self._grad: Tensor | None = None
+
+    @property
+    def algebra(self) -> Any:
+        """The algebra of the elements, with its scalar: `Quaternion[float32]`."""
+        return self._layout.algebra
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of the axes. It counts elements, and never shows their components."""
+        return self._array.shape[:-1]  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def device(self) -> str:
+        """Where the elements are: "cpu", "cuda:0" or "emulator"."""
+        return self._device.name
+
+    # Autograd
+
+    def _source(self) -> tape.Origin | Tensor | None:
+        """Where this tensor's gradient goes: to an operation, to itself as a leaf, or nowhere."""
+        if self._view is not None and self._view.origin is not self._view.base._origin:
+            views.refresh(self)
+        return self if self._is_leaf else self._origin
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether gradients are recorded for it. Set it only on a tensor that no operation made."""
+        return self._source() is not None
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        if isinstance(self._source(), tape.Origin):
+            if not value:
+                raise RuntimeError(
+                    "this tensor is the result of a recorded operation; use detach()"
+                )
+            return
+        if value and not self._layout.scalar.is_float:
+            raise AlgebraError(f"gradients need a float scalar, and {self._layout} is exact")
+        self._is_leaf = bool(value)
+        self._view = None if value else self._view
+
+    @property
+    def grad(self) -> GenTensor[Element] | None:
+        """The real partial derivatives by component that `backward` has added up, if any."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, value: GenTensor[Element] | None) -> None:
+        self._grad = None if value is None else autograd.as_cotangent(self, value)
+
+    def backward(self, gradient: Any = None) -> None:
+        """Add to the `grad` of every leaf behind this tensor. Only a real number needs no argument."""
+        autograd.backward(self, gradient)
+
+    def detach(self) -> GenTensor[Element]:
+        """The same memory, off the tape."""
+        result: GenTensor[Element] = GenTensor(self._array, self._layout, self._device)
+        result._version = self._version
+        return result
+
+    # Views and copies
+
+    @property
+    def components(self) -> Tensor:
+        """A real view with the components on a last axis, which one component does not get."""
+        return views.components(self)
+
+    @property
+    def limbs(self) -> Tensor:
+        """A double-word tensor's exact (hi, lo), on a last axis: a view, without a gradient."""
+        return views.limbs(self)
+
+    def field(self, name: str) -> Tensor:
+        """A view of one field of every element."""
+        return views.field(self, name)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name.startswith("_") or name not in self._layout.fields:
+                return object.__getattribute__(self, name)
+            return views.field(self, name)
+
+    @property
+    def T(self) -> GenTensor[Element]:  # noqa: N802
+        """A view with the axes reversed."""
+        return views.permute_dims(self, range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> GenTensor[Element]:  # noqa: N802
+        """A view with the last two axes swapped."""
+        if self.ndim < 2:
+            raise ShapeError(f"a matrix transpose needs two axes, got shape {self.shape}")
+        return views.permute_dims(self, (*range(self.ndim - 2), -1, -2))
+
+    @property
+    def H(self) -> GenTensor[Element]:  # noqa: N802
+        """The conjugate of `mT`."""
+        return self.mT.conj()
+
+    def reshape(self, *shape: int | Sequence[int]) -> GenTensor[Element]:
+        """`gt.reshape`, with the sizes as one tuple or as several arguments."""
+        return views.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[arg-type]
+
+    def __getitem__(self, key: Any) -> GenTensor[Element]:
+        return views.index(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        assignment.assign(views.index(self, key), value)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a tensor of shape () has no length; use item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[GenTensor[Element]]:
+        return (self[n] for n in range(len(self)))
+
+    def copy(self) -> GenTensor[Element]:
+        """A new tensor with the same elements. Gradients pass through it."""
+        return conversion.copy(self, self._device)
+
+    def forward(self) -> GenTensor[Element]:
+        """A new tensor that shares no memory. For elements made of numbers it is `copy`."""
+        return self.copy()
+
+    def to(self, device: str) -> GenTensor[Element]:
+        """This tensor on "cpu", "cuda", "cuda:1" or "emulator". Gradients come back."""
+        return conversion.to(self, device)
+
+    def astype(self, algebra: Any) -> Tensor:
+        """The elements over another scalar, or reals embedded in an algebra as `r * one`."""
+        return conversion.astype(self, algebra)
+
+    def numpy(self, order: str | Sequence[str] | None = None) -> np.ndarray[Any, Any]:
+        """An array of NumPy's own dtype if it has one, else with the components on a last axis.
+
+        `order` arranges that axis. Double-word values round to float64. Memory may be shared.
+        """
+        return conversion.to_numpy(self, order)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def tolist(self) -> Any:
+        """Nested lists of elements, or of Python numbers for a plain scalar."""
+        return conversion.to_list(self)
+
+    def item(self) -> Any:
+        """The only element."""
+        if self.size != 1:
+            raise ShapeError(f"expected a tensor of one element, got shape {self.shape}")
+        return self.detach().reshape(()).tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self._number())
+
+    def __float__(self) -> float:
+        return float(self._number())
+
+    def __int__(self) -> int:
+        return int(self._number())
+
+    def _number(self) -> Any:
+        if self._layout.families:
+            raise AlgebraError(f"an element of {self._layout} is not one number; use item()")
+        return self.item()
+
+    def __repr__(self) -> str:
+        return printing.tensor_repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return conversion.restore, conversion.state_of(self)
+
+    # Arithmetic
+
+    def _apply_elementwise(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
+        return mapping.apply(function, values)
+
+    __add__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.add)
+    __sub__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.sub)
+    __mul__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.mul)
+    __truediv__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.truediv)
+    __radd__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.add, swap=True)
+    __rsub__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.sub, swap=True)
+    __rmul__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.mul, swap=True)
+    __rtruediv__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.truediv, swap=True)
+    __iadd__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.add)
+    __isub__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.sub)
+    __imul__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.mul)
+    __itruediv__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.truediv)
+    __and__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.and_)
+    __or__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.or_)
+    __xor__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.xor)
+    __lt__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.lt)
+    __le__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.le)
+    __gt__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.gt)
+    __ge__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.ge)
+    __eq__: Any = _binary(equal)
+    __ne__: Any = _binary(unequal)
+
+    def __neg__(self) -> GenTensor[Element]:
+        return mapping.apply(operator.neg, (self,))  # type: ignore[no-any-return]
+
+    def __pos__(self) -> GenTensor[Element]:
+        return self.copy()
+
+    def __invert__(self) -> GenTensor[Element]:
+        return mapping.apply(operator.invert, (self,))  # type: ignore[no-any-return]
+
+    def __abs__(self) -> Tensor:
+        return functions.abs(self)  # type: ignore[no-any-return]
+
+    def __pow__(self, exponent: int) -> GenTensor[Element]:
+        return mapping.power(self, exponent)
+
+    def __matmul__(self, other: Any) -> GenTensor[Element]:
+        return products.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> GenTensor[Element]:
+        return products.matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> GenTensor[Element]:
+        return assignment.update(self, products.matmul, other)
+
+    def conj(self) -> GenTensor[Element]:
+        """`gt.conj`."""
+        return functions.conj(self)
+
+    def sum(
+        self, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
+    ) -> GenTensor[Element]:
+        """`gt.sum`."""
+        return reductions.sum(self, axis, keepdims=keepdims, accumulate=accumulate)
+
+    def mean(
+        self, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
+    ) -> GenTensor[Element]:
+        """`gt.mean`."""
+        return reductions.mean(self, axis, keepdims=keepdims, accumulate=accumulate)
+
+
+Tensor: TypeAlias = GenTensor[Any]
+
+# The operations need the class above, and its methods need them only when called.
+from gentensor._ops import (  # noqa: E402
+    assignment,
+    autograd,
+    conversion,
+    mapping,
+    operands,
+    printing,
+    products,
+    reductions,
+    views,
+)

@@ -1,0 +1,87 @@
+"""Writing into a tensor: `t[...] = value` and the in-place operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops import conversion, operands, reductions, views
+from gentensor.algebras.numpy_types import as_element
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.device import Device
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.loops import Shape
+
+
+def zero_gradient(shape: Shape, layout: Layout, device: Device) -> Tensor:
+    """A cotangent of real zeros, which need not be the algebra's zero."""
+    array = device.empty(shape, layout.slot)
+    device.assign(array, 0)
+    return GenTensor(array, layout, device)
+
+
+def check_writable(t: Tensor) -> None:
+    array = t._array
+    repeats = array.size and any(
+        n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)
+    )
+    if repeats or (isinstance(array, np.ndarray) and not array.flags.writeable):
+        raise ValueError("this tensor views read-only or broadcast memory; write to a copy() of it")
+    if tape.is_recording() and (t._view.base if t._view else t)._is_leaf:
+        raise RuntimeError(
+            "a leaf tensor that requires a gradient can be changed in place only under gt.no_grad()"
+        )
+
+
+def _record_overwrite(target: Tensor, value: Tensor) -> None:
+    """The owner of the memory becomes the result of an operation on its old self and `value`."""
+    base, select = target._view[:2] if target._view else (target, lambda x: x)
+    shape, strides = value.shape, base._array.strides[:-1]
+
+    def backward(cotangent: Tensor) -> tape.Gradients:
+        # With its axes in the base's order in memory, `select` gives a view of it too.
+        order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+        rest = views.permute_dims(views.permute_dims(cotangent, order).copy(), np.argsort(order))
+        written = select(rest)
+        gradient = reductions.sum_to(written.copy(), shape)
+        assign(written, zero_gradient((), written._layout, written._device))
+        return [rest, gradient]
+
+    tape.record("assignment", [base, value], [base], backward)
+
+
+def assign(target: Tensor, value: Any) -> None:
+    """Write `value`, converted and broadcast, as if all of it were read first."""
+    check_writable(target)
+    layout, device = target._layout, operands.device_of((target, value))
+    if operands.is_single(value):
+        element = operands.single(as_element(value), layout)._array
+        value = GenTensor(device.upload(element), layout, device)
+    value = conversion.convert(operands.as_tensors(target, value)[1], layout)
+    if operands.broadcast_shape(value.shape, target.shape) != target.shape:
+        raise ShapeError(f"cannot write a value of shape {value.shape} into shape {target.shape}")
+    if tape.wanted([target, value]):
+        _record_overwrite(target, value)
+    device.assign(target._array, value._array)
+    target._version.writes += 1
+
+
+def update(t: Tensor, function: Callable[[Any, Any], Any], other: Any) -> Tensor:
+    """`t = function(t, other)`, in place."""
+    check_writable(t)
+    inputs = [t, other]
+    if tape.wanted([x for x in inputs if isinstance(x, GenTensor)]):
+        # The tape may keep the operands, so those that are about to be overwritten are copied.
+        inputs = [x.copy() if getattr(x, "_version", None) is t._version else x for x in inputs]
+    result = function(*inputs)
+    kinds = (result._layout.scalar.dtype, t._layout.scalar.dtype)
+    if result._layout.families != t._layout.families or not np.can_cast(*kinds, "same_kind"):
+        raise AlgebraError(f"the result, of {result._layout}, does not fit in place in {t._layout}")
+    if result.shape != t.shape:
+        raise ShapeError(f"the result, of shape {result.shape}, does not fit in place in {t.shape}")
+    assign(t, result)
+    return t

@@ -1,0 +1,230 @@
+"""Sums of products, on the `contract` primitive: chooses the method, and differentiates it."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from gentensor._core import tape
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops import conversion, mapping, operands, tracing, views
+from gentensor._ops.addition import Kind, addition_of
+from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Padding, Pattern, arranged
+from gentensor._ops.tracing import Traced
+from gentensor.algebras.protocol import Scalar, VectorSpace
+from gentensor.algebras.protocol.algebra import identity_element
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels import graph as graphs
+from gentensor.kernels import recipes
+from gentensor.kernels.derivatives import pull_back
+from gentensor.kernels.device import Array
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.linearity import Table, bilinear_table, linear_in
+from gentensor.kernels.nodes import Node, cast, select
+from gentensor.kernels.programs import Contract, Fold, Program
+from gentensor.kernels.schemes import direct_scheme, fast_scheme
+
+
+def _padded(t: Tensor, padding: Padding | None, with_zero_element: bool) -> Array:
+    if padding is None:
+        return t._array
+    device, layout = t._device, t._layout
+    axes = list(zip(t.shape, padding, strict=True))
+    array = device.empty(
+        tuple([size + before + after for size, (before, after) in axes]), layout.slot
+    )
+    if with_zero_element and not layout.is_vector_space:
+        zero = operands.single(identity_element(layout.families, "zero"), layout)
+        device.assign(array, device.upload(zero._array))
+    else:
+        device.assign(array, 0)
+    device.assign(
+        array[tuple([slice(before, before + size) for size, (before, _) in axes])], t._array
+    )
+    return array
+
+
+def _run(
+    program: Program,
+    pattern: Pattern,
+    inputs: Sequence[tuple[int, Tensor]],
+    target: int,
+    layout: Layout,
+    exact: bool = False,
+) -> Tensor:
+    """Run a program over a pattern. Each input comes with the tensor that it is indexed like."""
+    nests, paddings = arranged(pattern, (*[n for n, _ in inputs], target), exact)
+    device = inputs[0][1]._device
+    arrays = [_padded(t, paddings.get(n), n == LEFT and pattern.pads_left) for n, t in inputs]
+    arrays.append(device.empty(pattern.shapes[target], layout.slot))
+    for nest in nests:
+        device.run(program, nest, arrays)
+    return GenTensor(arrays[-1], layout, device)
+
+
+@dataclass(frozen=True, eq=False)
+class _Bilinear:
+    """A bilinear product. Its gradients are bilinear products too, by the same table."""
+
+    table: Table
+    layouts: tuple[Layout, Layout, Layout]
+    fast: bool
+
+    @cache  # noqa: B019
+    def program(self, target: int) -> Contract:
+        order = [*(n for n in range(3) if n != target), target]
+        scalar = self.layouts[target].scalar
+        if self.fast:
+            found = fast_scheme(self.table, scalar.is_integer)
+            scheme = tuple(tuple(term[n] for n in order) for term in found)
+        else:
+            scheme = direct_scheme(self.table.permuted(order))
+        return recipes.from_scheme(scheme, *(self.layouts[n].slot for n in order[:2]), scalar)
+
+    def solve(self, pattern: Pattern, target: int, known: dict[int, Tensor]) -> Tensor:
+        """One of the three tensors, or its gradient, from the other two."""
+        inputs = sorted(known.items())
+        result = _run(self.program(target), pattern, inputs, target, self.layouts[target])
+        tensors = [tensor for _, tensor in inputs]
+        if wanted := tape.wanted(tensors):
+            # Each gradient reads the other operand alone.
+            others = [dict([inputs[1 - place]]) if wanted[place] else None for place in range(2)]
+            numbers = [n for n, _ in inputs]
+
+            def backward(cotangent: Tensor) -> tape.Gradients:
+                return [
+                    self.solve(pattern, n, {**other, target: cotangent}) if other else None
+                    for n, other in zip(numbers, others, strict=True)
+                ]
+
+            saved = [tensor for other in others if other for tensor in other.values()]
+            tape.record(pattern.name, tensors, [result], backward, saved)
+        return result
+
+
+@cache
+def _vector(width: int) -> type[VectorSpace[Any]]:
+    """An algebra that only holds numbers: the entries of a weight's matrix."""
+    fields = {"__annotations__": {f"m{n}": Scalar for n in range(width)}}
+    return types.new_class(f"Matrix{width}", (VectorSpace,), {}, lambda body: body.update(fields))
+
+
+@lru_cache(maxsize=1024)
+def _linear_method(
+    product: Traced, fast: bool, pads_left: bool
+) -> tuple[_Bilinear, dict[int, Traced]] | None:
+    """The product as a bilinear one, and the matrix that replaces an operand for that, if any."""
+    (result,) = product.outputs
+    layouts = [layout.over(result.scalar) for layout in product.inputs]
+    if addition_of(result).kind is not Kind.LINEAR or (
+        pads_left and not layouts[0].is_vector_space
+    ):
+        return None
+    if table := bilinear_table(product.graph):
+        return _Bilinear(table, (layouts[0], layouts[1], result), fast), {}
+    # The matrix of a zero need not be zero, so a padded operand cannot be the one replaced.
+    for replaced in (RIGHT,) if pads_left else (RIGHT, LEFT):
+        if linear := linear_in(product.graph, 1 - replaced):
+            layouts[replaced] = layout_for(
+                (_vector(linear.matrix.outputs[0].width),), result.scalar
+            )
+            matrix = tracing.of_graph(
+                "matrix", linear.matrix, [product.inputs[replaced]], layouts[replaced]
+            )
+            return _Bilinear(linear.table, (layouts[0], layouts[1], result), False), {
+                replaced: matrix
+            }
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _gradient_programs(product: Traced, selective: bool) -> tuple[Fold, Fold, Fold]:
+    """Folds for the two gradients, of (a, b, result, cotangent), and for the count of winners."""
+    graph, (result,) = product.graph, product.graph.outputs
+
+    def wins(a: list[Node], b: list[Node], total: list[Node]) -> list[Node]:
+        return [term == best for term, best in zip(graph(a, b)[0], total, strict=True)]
+
+    def gradient(operand: int) -> Fold:
+        def term(
+            a: list[Node], b: list[Node], total: list[Node], g: list[Node]
+        ) -> list[list[Node]]:
+            if selective:
+                g = [select(won, share, 0) for won, share in zip(wins(a, b, total), g, strict=True)]
+            return [pull_back(graph, [a, b], [g])[operand]]
+
+        traced = graphs.trace(term, *graph.inputs, result, result)
+        return Fold(traced, recipes.real_addition(graph.inputs[operand]))
+
+    count = graphs.trace(
+        lambda *x: [[cast(won, result.type) for won in wins(*x)]], *graph.inputs, result
+    )
+    return gradient(LEFT), gradient(RIGHT), Fold(count, recipes.real_addition(result))
+
+
+def _shared(cotangent: Any, winners: Any) -> Any:
+    return cotangent / (winners + (winners == 0))
+
+
+def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
+    """Any product under any addition. Gradients are folds that compute each product again."""
+    (layout,) = product.outputs
+    kind, monoid = addition_of(layout)
+    wanted = tape.wanted([a, b]) if layout.scalar.is_float else None
+    if wanted and kind is Kind.GENERAL:
+        return pattern.by_definition(product, a, b)
+    inputs = [(LEFT, a), (RIGHT, b)]
+    result = _run(
+        recipes.from_product(product.graph, monoid), pattern, inputs, RESULT, layout, exact=True
+    )
+    if wanted:
+        known = [*inputs, (RESULT, result.detach())]
+
+        def backward(cotangent: Tensor) -> tape.Gradients:
+            *programs, count = _gradient_programs(product, kind is Kind.SELECTIVE)
+            if kind is Kind.SELECTIVE:
+                winners = _run(count, pattern, known, RESULT, layout, exact=True)
+                shares = mapping.apply(_shared, (cotangent.components, winners.components))
+                cotangent = views.from_components(shares, layout)
+            return [
+                _run(programs[n], pattern, [*known, (RESULT, cotangent)], n, t._layout, exact=True)
+                if wanted[n]
+                else None
+                for n, t in inputs
+            ]
+
+        saved = [a, b, result] if kind is Kind.SELECTIVE else [a, b]
+        tape.record(pattern.name, [a, b], [result], backward, saved)
+    return result
+
+
+def contract(
+    pattern: Pattern,
+    a: Tensor,
+    b: Tensor,
+    product: Callable[[Any, Any], Any] | None,
+    fast: bool,
+    accumulate: Any,
+) -> Tensor:
+    """The sums of `product` (by default `*`) of the elements that `pattern` brings together."""
+    if accumulate is not None:
+        return conversion.accumulating(
+            accumulate, lambda x, y: contract(pattern, x, y, product, False, None), a, b
+        )
+    traced = tracing.trace_product(product, a._layout, b._layout)
+    if traced.returns_tuple:
+        raise AlgebraError("product= must return one element, not a tuple")
+    method = _linear_method(traced, bool(fast), pattern.pads_left)
+    if method is None:
+        return _general(traced, pattern, a, b)
+    bilinear, matrices = method
+    known = {
+        n: mapping.broadcast(matrices[n], [t])
+        if n in matrices
+        else conversion.convert(t, bilinear.layouts[n])
+        for n, t in ((LEFT, a), (RIGHT, b))
+    }
+    return bilinear.solve(pattern, RESULT, known)

@@ -1,0 +1,115 @@
+"""Convolutions and their transposes, in one to three spatial dimensions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from gentensor._core.tensor import Tensor
+from gentensor._ops import contraction, operands
+from gentensor._ops.windows import Axis, Window
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.loops import Shape
+
+Sizes: TypeAlias = int | Sequence[int]
+
+
+def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
+    """One whole number, or one for each spatial axis, as a tuple."""
+    values = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
+    if len(values) != rank or not all(hasattr(n, "__index__") and n >= least for n in values):
+        raise ShapeError(
+            f"{name} must be a whole number of at least {least}, or {rank} of them; got {value!r}"
+        )
+    return tuple(map(operator.index, values))
+
+
+@lru_cache(maxsize=1024)
+def _window(
+    x: Shape, w: Shape, options: tuple[Shape, ...], groups: int, transposed: bool
+) -> Window:
+    if groups < 1 or w[-1] % groups or x[-1] != w[-2] * groups:
+        raise ShapeError(
+            f"with groups={groups}, a kernel (*taps, in / groups, out) of shape {w} needs "
+            f"{w[-2] * groups} input channels, last, and out divisible by groups; got input {x}"
+        )
+    axes = []
+    for size, taps, stride, padding, dilation, extra in zip(x[1:-1], w[:-2], *options, strict=True):
+        span = (taps - 1) * dilation + 1
+        if extra >= max(stride, dilation):
+            raise ShapeError(f"output_padding {extra} must be below the stride or the dilation")
+        wide = (size - 1) * stride + span - 2 * padding + extra if transposed else size
+        narrow = size if transposed else (size + 2 * padding - span) // stride + 1
+        if min(wide, narrow, taps) < 1:
+            raise ShapeError(
+                f"a kernel of {w[:-2]} with dilation {options[2]} and padding {options[1]} leaves "
+                f"no output from an input of size {x[1:-1]}"
+            )
+        axes.append(Axis(wide, narrow, taps, stride, dilation, padding))
+    return Window(x[0], axes, (x[-1], w[-1]), groups, transposed)
+
+
+def _pattern(x: Tensor, w: Tensor, groups: int, transposed: bool, *sizes: Sizes) -> Window:
+    if x.ndim != w.ndim or not 3 <= x.ndim <= 5:
+        raise ShapeError(
+            "a convolution takes an input (N, *space, in) and a kernel (*taps, in / groups, out) "
+            f"with the same 1 to 3 spatial axes; got {x.shape} and {w.shape}"
+        )
+    limits = {"stride": 1, "padding": 0, "dilation": 1, "output_padding": 0}
+    options = tuple(
+        [
+            per_axis(name, value, x.ndim - 2, limits[name])
+            for name, value in zip(limits, sizes, strict=True)
+        ]
+    )
+    return _window(x.shape, w.shape, options, operator.index(groups), transposed)
+
+
+def conv(
+    x: Any,
+    w: Any,
+    *,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    product: Callable[[Any, Any], Any] | None = None,
+    fast: bool = False,
+    accumulate: Any = None,
+) -> Tensor:
+    """Slides `w`, of shape `(*kernel, in / groups, out)`, over `x`, of shape `(N, *space, in)`.
+
+        y[n, p, o] = sum over t and i of  x[n, p * stride + t * dilation - padding, i] * w[t, i, o]
+
+    Nothing is flipped or conjugated, and the padding is the algebra's zero. `product`, `fast` and
+    `accumulate` are as for `matmul`.
+    """
+    x, w = operands.as_tensors(x, w)
+    pattern = _pattern(x, w, groups, False, stride, padding, dilation, 0)
+    return contraction.contract(pattern, x, w, product, fast, accumulate)
+
+
+def conv_transpose(
+    x: Any,
+    w: Any,
+    *,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    product: Callable[[Any, Any], Any] | None = None,
+    fast: bool = False,
+    accumulate: Any = None,
+) -> Tensor:
+    """Spreads `x`, of shape `(N, *space, in)`, by `w`, of shape `(*kernel, in / groups, out)`.
+
+        y[n, p * stride + t * dilation - padding, o]  gets the terms  x[n, p, i] * w[t, i, o]
+
+    `output_padding` lengthens the end of each axis. The other options are as for `conv`.
+    """
+    x, w = operands.as_tensors(x, w)
+    pattern = _pattern(x, w, groups, True, stride, padding, dilation, output_padding)
+    return contraction.contract(pattern, x, w, product, fast, accumulate)

@@ -1,0 +1,130 @@
+"""Checks and prepares the operands of an operation: kinds, devices, shapes and axes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._ops import creation
+from gentensor._ops.tracing import Kind, Traced, Uniform
+from gentensor.algebras.numpy_types import as_element
+from gentensor.algebras.protocol.algebra import Algebra, components_of, families_of, is_real
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.device import Device
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import DeviceError, ShapeError, TraceError
+from gentensor.kernels.loops import Shape
+from gentensor.kernels.nodes import Node
+from gentensor.kernels.scalars import FLOAT64, INT64, common_type, type_of
+
+_PYTHON_FLOAT = Uniform((), FLOAT64, weak=True)
+
+
+def is_single(value: Any) -> bool:
+    """Whether `value` is one number or element."""
+    return is_real(value) or isinstance(as_element(value), Algebra)
+
+
+def is_operand(value: Any) -> bool:
+    return isinstance(value, GenTensor | np.ndarray | list | tuple) or is_single(value)
+
+
+def uniform_kind(values: Iterable[Any]) -> Uniform:
+    """The one algebra and scalar that hold all of some numbers and elements."""
+    values = list(values)
+    families = max(map(families_of, values), key=len, default=())
+    components = [component for value in values for component in components_of(value)]
+    if any(isinstance(component, Node) for component in components):
+        raise TraceError("a traced function used a tensor from outside; pass it as an operand")
+    # Where an infinity is an identity, as in a tropical algebra, integers can hold it too.
+    holds_infinity = not layout_for(families, FLOAT64).is_vector_space
+    types = {
+        (INT64, True) if holds_infinity and c in (math.inf, -math.inf) else type_of(c)
+        for c in components
+    }
+    strong = [entry[0] for entry in types if entry and not entry[1]]
+    weak = sorted((entry[0] for entry in types if entry and entry[1]), key=repr)
+    return Uniform(families, common_type(strong, weak) if types else FLOAT64, weak=not strong)
+
+
+def device_of(operands: Iterable[Any]) -> Device:
+    """The device that the tensors among the operands are on."""
+    device = None
+    for operand in operands:
+        if isinstance(operand, GenTensor) and operand._device is not device:
+            if device is not None:
+                raise DeviceError(
+                    f"operands are on {device} and {operand.device}; move one with .to(device)"
+                )
+            device = operand._device
+    return device or find_device(None)
+
+
+def as_tensors(*operands: Any) -> list[Tensor]:
+    """The operands as tensors on one device. An array of reals is never read as components."""
+    device = device_of(operands)
+    return [x if isinstance(x, GenTensor) else creation.asarray(x, device=device) for x in operands]
+
+
+def classify(operands: Sequence[Any], device: Device) -> tuple[tuple[Kind, ...], list[Any]]:
+    """The kind of each operand, and the operands themselves apart from literal zeros."""
+    kinds: list[Kind] = []
+    values = []
+    for operand in operands:
+        if isinstance(operand, GenTensor):
+            kinds.append(operand._layout)
+        elif type(operand) is float:
+            kinds.append(_PYTHON_FLOAT)
+        elif type(operand) is int and operand == 0:
+            kinds.append(None)
+            continue
+        elif is_single(operand):
+            operand = as_element(operand)
+            kinds.append(uniform_kind([operand]))
+        else:
+            operand = creation.asarray(operand, device=device)
+            kinds.append(operand._layout)
+        values.append(operand)
+    return tuple(kinds), values
+
+
+def with_uniforms(traced: Traced, values: list[Any]) -> list[Tensor]:
+    """The operands, with each number or element as a tensor in host memory."""
+    for n in traced.uniform:
+        values[n] = single(values[n], traced.inputs[n])
+    return values
+
+
+def single(value: Any, layout: Layout) -> Tensor:
+    return GenTensor(np.array(layout.encode(value)), layout, find_device(None))
+
+
+@lru_cache(maxsize=4096)
+def broadcast_shape(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(
+            f"shapes {' and '.join(map(str, shapes))} do not broadcast: counted from the right, "
+            "the sizes of each axis must be equal or 1"
+        ) from None
+
+
+def as_shape(shape: int | Iterable[int]) -> Shape:
+    return tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+
+
+def as_axes(axis: Axes, shape: Shape) -> tuple[int, ...]:
+    """Axes as distinct numbers from 0. None means all of them."""
+    rank = len(shape)
+    given = range(rank) if axis is None else as_shape(axis)
+    axes = tuple(number % rank for number in given if -rank <= number < rank)
+    if len(set(axes)) != len(given):
+        raise ShapeError(f"axes must be distinct and within shape {shape}, got {axis}")
+    return axes

@@ -1,0 +1,38 @@
+"""How a tensor prints."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gentensor._core.tensor import Tensor
+from gentensor.algebras.protocol.algebra import components_of
+
+_PREFIX = "GenTensor("
+
+
+def _elements(t: Tensor) -> str:
+    """The elements in NumPy's layout, and under its print options, each as a tuple of components."""
+    layout, array = t._layout, np.ascontiguousarray(t._device.download(t._array))
+    if not layout.scalar.wide:
+        fields = np.dtype([(f"f{n}", array.dtype) for n in range(layout.width)])
+        shown = (array.view(fields) if layout.width > 1 else array)[..., 0]
+        return np.array2string(shown, separator=", ", prefix=_PREFIX)
+    stored = array.reshape(-1, array.shape[-1])
+
+    def digits(number: np.integer) -> str:
+        text = ", ".join(map(str, components_of(layout.decode(stored[number]))))
+        return f"({text})" if layout.width > 1 else text
+
+    numbers = np.arange(t.size).reshape(t.shape)
+    return np.array2string(numbers, separator=", ", prefix=_PREFIX, formatter={"int": digits})
+
+
+def tensor_repr(t: Tensor) -> str:
+    parts = [_elements(t), repr(t._layout)]
+    if not 0 < t.size <= np.get_printoptions()["threshold"]:
+        parts.append(f"shape={t.shape}")
+    if t.device != "cpu":
+        parts.append(f"device={t.device!r}")
+    if t.requires_grad:
+        parts.append("requires_grad=True")
+    return f"{_PREFIX}{', '.join(parts)})"

@@ -1,0 +1,148 @@
+"""Sums over axes, on the `fold` primitive."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._ops import conversion, mapping, operands, tracing, views
+from gentensor._ops.addition import Kind, addition_of
+from gentensor._ops.tracing import Traced
+from gentensor.algebras.protocol.functions import where
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.loops import Nest, Shape, broadcast_access, counters
+from gentensor.kernels.programs import Fold, Monoid
+from gentensor.kernels.recipes import real_addition
+from gentensor.kernels.scalars import INT64, floating, plain
+
+
+def _itself(x: Any) -> Any:
+    return x
+
+
+@lru_cache(maxsize=4096)
+def _nest(shapes: tuple[Shape, ...], axes: tuple[int, ...]) -> tuple[Nest, Shape, Shape]:
+    """The loops of a reduction, and its result's shape without and with the reduced axes."""
+    shape = operands.broadcast_shape(*shapes)
+    indices = counters(len(shape))
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    accesses = (
+        *(broadcast_access(own, indices) for own in shapes),
+        tuple(indices[n] for n in kept),
+    )
+    held = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+    return Nest(shape, accesses), tuple(shape[n] for n in kept), held
+
+
+def _fold(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], monoid: Monoid) -> Tensor:
+    nest, shape, _ = _nest(tuple([tensor.shape for tensor in inputs]), axes)
+    (layout,), device = term.outputs, inputs[0]._device
+    array = device.empty(shape, layout.slot)
+    device.run(Fold(term.graph, monoid), nest, [*(tensor._array for tensor in inputs), array])
+    return GenTensor(array, layout, device)
+
+
+def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
+    nest, _, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
+    total = _fold(term, inputs, axes, real_addition(term.outputs[0].slot))
+    mapping.record(term, inputs, [total], lambda g: [views.reshape(g[0], held)], nest.sizes)
+    return total
+
+
+def sum_to(t: Tensor, shape: Shape) -> Tensor:
+    """Undo broadcasting for a cotangent. Cotangents add as reals, whatever the algebra."""
+    if t.shape == shape:
+        return t
+    padded = (1,) * (t.ndim - len(shape)) + shape
+    axes = tuple([axis for axis, size in enumerate(padded) if size == 1])
+    return views.reshape(_linear_sum(tracing.trace_once(_itself, (t._layout,)), [t], axes), shape)
+
+
+def _share(term: Any, total: Any, cotangent: Any, winners: Any) -> Any:
+    return where(term == total, cotangent / winners, 0)
+
+
+def _selective_sum(terms: Tensor, axes: tuple[int, ...], monoid: Monoid) -> Tensor:
+    total = _fold(tracing.trace_once(_itself, (terms._layout,)), [terms], axes, monoid)
+    held = _nest((terms.shape,), axes)[2]
+    kept = views.reshape(total.detach(), held)
+
+    def backward(cotangent: Tensor) -> tape.Gradients:
+        values, best = terms.detach().components, kept.components
+        winners = views.reshape(sum_of(operator.eq, (values, best), axes), best.shape)
+        spread = views.reshape(cotangent, held).components
+        shares = mapping.apply(_share, (values, best, spread, winners))
+        return [views.from_components(conversion.astype(shares, values.algebra), terms._layout)]
+
+    tape.record("sum", [terms], [total], backward, [terms, total])
+    return total
+
+
+def _sum_by_additions(terms: Tensor, axes: tuple[int, ...], associative: bool) -> Tensor:
+    """A sum as element-wise additions that the tape can follow: in pairs, if the laws allow."""
+    kept = [axis for axis in range(terms.ndim) if axis not in axes]
+    shape = [terms.shape[axis] for axis in kept]
+    terms = views.reshape(views.permute_dims(terms, [*sorted(axes), *kept]), (-1, *shape))
+    rest: list[Tensor] = []
+    while associative and len(terms) > 1:
+        if len(terms) % 2:
+            rest.insert(0, terms[-1])
+        terms = terms[:-1:2] + terms[1::2]
+    return reduce(operator.add, [*terms, *rest]).copy()  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=1024)
+def _with_wide_integers(term: Traced) -> Traced:
+    """Small integers and booleans are summed in 64 bits, as in NumPy."""
+    (layout,) = term.outputs
+    if layout.scalar.is_float or not layout.is_vector_space:
+        return term
+    wide = layout.over(plain(np.uint64) if layout.scalar.dtype.kind == "u" else INT64)
+    return tracing.then(term, tracing.trace_once(conversion.converter(wide), (layout,)))
+
+
+def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
+    """The sum over `axes` of `function` of broadcast tensors, in one kernel."""
+    term = _with_wide_integers(tracing.trace_once(function, tuple([t._layout for t in inputs])))
+    kind, monoid = addition_of(term.outputs[0])
+    if kind is Kind.LINEAR:
+        return _linear_sum(term, inputs, axes)
+    if tape.wanted(inputs) is None:
+        return _fold(term, inputs, axes, monoid)
+    terms = inputs[0] if function is _itself else mapping.broadcast(term, inputs)
+    if kind is Kind.SELECTIVE or not terms.size:
+        return _selective_sum(terms, axes, monoid)
+    return _sum_by_additions(terms, axes, monoid.associative)
+
+
+def sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None) -> Tensor:
+    """The sum over `axis` by the algebra's own `+`. The sum of nothing is its zero.
+
+    Terms are added as a tree if addition is known to be associative, else from left to right.
+    `accumulate=DoubleFloat` adds in that scalar, and rounds once at the end.
+    """
+    (t,) = operands.as_tensors(t)
+    if accumulate is not None:
+        return conversion.accumulating(accumulate, lambda x: sum(x, axis, keepdims=keepdims), t)
+    axes = operands.as_axes(axis, t.shape)
+    total = sum_of(_itself, [t], axes)
+    return views.reshape(total, _nest((t.shape,), axes)[2]) if keepdims else total
+
+
+def mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None) -> Tensor:
+    """The sum over `axis` divided by the number of terms. Integers give float64."""
+    (t,) = operands.as_tensors(t)
+    if not t._layout.is_vector_space:
+        raise AlgebraError(f"a mean divides by a count, so {t._layout} must be a gt.VectorSpace")
+    if accumulate is not None:
+        return conversion.accumulating(accumulate, lambda x: mean(x, axis, keepdims=keepdims), t)
+    count = math.prod(t.shape[number] for number in operands.as_axes(axis, t.shape))
+    floats = conversion.convert(t, t._layout.over(floating(t._layout.scalar)))
+    return sum(floats, axis, keepdims=keepdims) / float(count)

@@ -1,0 +1,186 @@
+"""Turns a function of elements into a scalar graph, and a graph into its gradient."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+from gentensor.algebras.protocol.algebra import (
+    Algebra,
+    Families,
+    components_of,
+    families_of,
+    is_real,
+)
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels import graph as graphs
+from gentensor.kernels.derivatives import pull_back
+from gentensor.kernels.errors import TraceError
+from gentensor.kernels.graph import Graph
+from gentensor.kernels.nodes import Node, as_node, cast, joint_type
+from gentensor.kernels.programs import Map
+from gentensor.kernels.scalars import ScalarType, common_type
+
+
+class Uniform(NamedTuple):
+    """An operand that is one number or element. A `weak` one adopts the tensors' scalar."""
+
+    families: Families
+    scalar: ScalarType
+    weak: bool
+
+
+Kind: TypeAlias = Layout | Uniform | None
+"""A tensor's layout, a uniform, or None for a literal 0, which every vector space accepts."""
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """A graph, with the algebras of its operands and results. Equal ones are one object."""
+
+    name: str
+    graph: Graph
+    inputs: tuple[Layout, ...]
+    outputs: tuple[Layout, ...]
+    uniform: tuple[int, ...] = ()
+    returns_tuple: bool = False
+
+    @cached_property
+    def program(self) -> Map:
+        return Map(self.graph, self.uniform)
+
+
+_interned = lru_cache(maxsize=4096)(Traced)
+
+
+def _input_layouts(kinds: Sequence[Layout | Uniform]) -> list[Layout]:
+    strong = [kind.scalar for kind in kinds if not (isinstance(kind, Uniform) and kind.weak)]
+    return [
+        layout_for(kind.families, common_type(strong, [kind.scalar]) if kind.weak else kind.scalar)
+        if isinstance(kind, Uniform)
+        else kind
+        for kind in kinds
+    ]
+
+
+def _flatten(name: str, result: Any, context: ScalarType) -> tuple[Layout, list[Node]]:
+    if not (is_real(result) or isinstance(result, Algebra)):
+        raise TraceError(
+            f"`{name}` must return a number, an element or a tuple of them, got "
+            f"{type(result).__name__}. A tensor that it needs must be one of its operands"
+        )
+    nodes = [as_node(component) for component in components_of(result)]
+    scalar = joint_type(nodes)
+    if all(node.weak for node in nodes) and (scalar.is_float or families_of(result)):
+        scalar = common_type([context], [scalar])
+    return layout_for(families_of(result), scalar), [cast(node, scalar) for node in nodes]
+
+
+def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool = False) -> Traced:
+    """Run `function` on traced elements.
+
+    Scalars promote as they meet. With `promote`, integer elements are converted beforehand,
+    by their algebra, which knows which of its values stand for infinities.
+    """
+    name = getattr(function, "__name__", "map").strip("_")
+    present = [kind for kind in kinds if kind is not None]
+    inputs = _input_layouts(present)
+    common = common_type(layout.scalar for layout in inputs)
+    outputs: list[Layout] = []
+    returns_tuple = False
+
+    def on_components(*vectors: list[Node]) -> list[list[Node]]:
+        nonlocal returns_tuple
+        elements = []
+        for layout, vector in zip(inputs, vectors, strict=True):
+            element = layout.build(vector)
+            if promote and layout.families and layout.scalar.is_integer:
+                element = layout.build(layout.over(common).convert(element))
+            elements.append(element)
+        result = function(*(0 if kind is None else elements.pop(0) for kind in kinds))
+        returns_tuple = isinstance(result, tuple) and len(result) > 0
+        flat = [_flatten(name, part, common) for part in (result if returns_tuple else [result])]
+        outputs.extend(layout for layout, _ in flat)
+        return [nodes for _, nodes in flat]
+
+    graph = graphs.trace(on_components, *(layout.slot for layout in inputs))
+    uniform = tuple(n for n, kind in enumerate(present) if isinstance(kind, Uniform))
+    return _interned(name, graph, tuple(inputs), tuple(outputs), uniform, returns_tuple)
+
+
+@lru_cache(maxsize=4096)
+def trace_once(function: Callable[..., Any], kinds: tuple[Kind, ...]) -> Traced:
+    """The trace of a function that depends on nothing but its operands."""
+    return trace(function, kinds, promote=True)
+
+
+class Pure(NamedTuple):
+    """Marks a product that depends on nothing but its operands, and so is traced only once."""
+
+    function: Callable[[Any, Any], Any]
+
+    def __call__(self, a: Any, b: Any) -> Any:
+        return self.function(a, b)
+
+
+def trace_product(product: Callable[[Any, Any], Any] | None, left: Layout, right: Layout) -> Traced:
+    if product is None or isinstance(product, Pure):
+        return trace_once(operator.mul if product is None else product.function, (left, right))
+    return trace(product, (left, right), promote=True)
+
+
+def then(first: Traced, second: Traced) -> Traced:
+    """`second` applied to the results of `first`."""
+    graph = graphs.trace(lambda *x: second.graph(*first.graph(*x)), *first.graph.inputs)
+    return _interned(first.name, graph, first.inputs, second.outputs, first.uniform)
+
+
+def of_graph(name: str, graph: Graph, inputs: Sequence[Layout], output: Layout) -> Traced:
+    return _interned(name, graph, tuple(inputs), (output,))
+
+
+class Pullback(NamedTuple):
+    """The gradients of a traced function, from its operands followed by its cotangents.
+
+    A gradient that is just one of those is listed in `copies`, by that one's number. The others
+    are the results of `traced`, which takes those numbered in `reads`.
+    """
+
+    traced: Traced | None
+    reads: tuple[int, ...]
+    computed: tuple[int, ...]
+    copies: dict[int, int]
+
+
+@lru_cache(maxsize=4096)
+def pullback(traced: Traced, wanted: tuple[bool, ...], seeded: tuple[bool, ...]) -> Pullback:
+    count = len(traced.inputs)
+    layouts = [*traced.inputs, *traced.outputs]
+    copies: dict[int, int] = {}
+    computed: list[int] = []
+
+    def gradients(*vectors: list[Node]) -> list[list[Node]]:
+        seeds = [v if flag else None for v, flag in zip(vectors[count:], seeded, strict=True)]
+        results = pull_back(traced.graph, vectors[:count], seeds)
+        for n in (n for n in range(count) if wanted[n]):
+            for source in range(count, len(layouts)):
+                same = list(map(id, results[n])) == list(map(id, vectors[source]))
+                if same and layouts[source] is layouts[n]:
+                    copies[n] = source
+            if n not in copies:
+                computed.append(n)
+        return [results[n] for n in computed]
+
+    graph = graphs.trace(gradients, *(layout.slot for layout in layouts))
+    reads = graph.used_inputs
+    backward = _interned(
+        f"gradient of {traced.name}",
+        graphs.without_unused_inputs(graph),
+        tuple(layouts[n] for n in reads),
+        tuple(layouts[n] for n in computed),
+        tuple(place for place, n in enumerate(reads) if n in traced.uniform),
+    )
+    return Pullback(backward if computed else None, reads, tuple(computed), copies)

@@ -1,0 +1,198 @@
+"""Views: other ways to look at a tensor's memory. No algebra is involved, so NumPy or CuPy does it."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gentensor._core import tape
+from gentensor._core.tensor import GenTensor, Tensor, View
+from gentensor._ops import assignment, operands, reductions
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.device import Array
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.scalars import plain
+
+Select = Callable[[Tensor], Tensor]
+
+
+def _view(
+    name: str, t: Tensor, array: Array, layout: Layout, select: Select, back: Select
+) -> Tensor:
+    """`select(t)`, whose memory is `array`. `back` takes its cotangent to that of `t`."""
+    result: Tensor = GenTensor(array, layout, t._device)
+    result._version = t._version
+    if t._view is None:
+        result._view = View(t, select, t._origin)
+    else:
+        base, earlier, _ = t._view
+        # A chain of closures would overflow the stack when views are taken of views many times.
+        result._view = View(base, _Chain(earlier, select), base._origin)
+    if tape.wanted([t]):
+        tape.record(name, [t], [result], lambda cotangent: [back(cotangent)])
+    elif t.requires_grad:
+        result._view = None  # Taken under no_grad, it stays off the tape, as if detached.
+    return result
+
+
+class _Chain:
+    """One selection after another."""
+
+    def __init__(self, earlier: Select, last: Select) -> None:
+        self.earlier, self.last = earlier, last
+
+    def __call__(self, t: Tensor) -> Tensor:
+        steps: list[Select] = []
+        link: Select = self
+        while isinstance(link, _Chain):
+            steps.append(link.last)
+            link = link.earlier
+        for step in (link, *reversed(steps)):
+            t = step(t)
+        return t
+
+
+def refresh(view: Tensor) -> None:
+    """Take a view again, since a write has given its base a new place on the tape."""
+    assert view._view is not None
+    if tape.is_recording():
+        fresh = view._view.select(view._view.base)
+        view._origin, view._view = (
+            fresh._origin,
+            view._view._replace(origin=view._view.base._origin),
+        )
+
+
+def _part(name: str, t: Tensor, array: Array, layout: Layout, select: Select) -> Tensor:
+    """A view of some of `t`, whose gradient is zero elsewhere."""
+    shape, own, device = t.shape, t._layout, t._device
+
+    def back(cotangent: Tensor) -> Tensor:
+        gradient = assignment.zero_gradient(shape, own, device)
+        assignment.assign(select(gradient), cotangent)
+        return gradient
+
+    return _view(name, t, array, layout, select, back)
+
+
+def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    items = []
+    for item in key if isinstance(key, tuple) else (key,):
+        if not (item is None or item is ... or isinstance(item, slice)):
+            if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "ndim", 0):
+                raise IndexError(
+                    f"an index is an integer, a slice, None or ..., got {type(item).__name__}"
+                )
+            item = operator.index(item)
+        items.append(item)
+    if sum(item is not None and item is not ... for item in items) > len(shape):
+        raise IndexError(f"too many indices for shape {shape}; use .components to reach inside")
+    return (*items, slice(None)) if ... in items else (*items, ...)
+
+
+def index(t: Tensor, key: Any) -> Tensor:
+    array = t._array[_basic_key(key, t.shape)]
+    return _part("index", t, array, t._layout, lambda x: index(x, key))
+
+
+def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
+    """The elements, in order, in another shape, where one size may be -1. A view where possible."""
+    (t,) = operands.as_tensors(t)
+    given, old = operands.as_shape(shape), t.shape
+    if given == old:
+        return t  # type: ignore[no-any-return]
+    known = -math.prod(given)
+    new = tuple(t.size // known if size == -1 and known > 0 else size for size in given)
+    if given.count(-1) > 1 or min(new, default=0) < 0 or math.prod(new) != t.size:
+        raise ShapeError(f"cannot reshape the {t.size} elements of shape {old} into {given}")
+    array = t._array.reshape((*new, t._array.shape[-1]))
+    result = _view(
+        "reshape", t, array, t._layout, lambda x: reshape(x, new), lambda g: reshape(g, old)
+    )
+    if not t._device.xp.may_share_memory(array, t._array):
+        result._version, result._view = tape.Version(), None
+    return result
+
+
+def permute_dims(t: Any, /, axes: Iterable[int]) -> Tensor:
+    """A view whose axis n is axis `axes[n]` of `t`."""
+    (t,) = operands.as_tensors(t)
+    order = operands.as_axes(tuple(axes), t.shape)
+    if len(order) != t.ndim:
+        raise ShapeError(f"expected a permutation of the {t.ndim} axes of {t.shape}, got {order}")
+    undo = sorted(range(t.ndim), key=order.__getitem__)
+    array = t._array.transpose((*order, t.ndim))
+    return _view(
+        "permute_dims",
+        t,
+        array,
+        t._layout,
+        lambda x: permute_dims(x, order),
+        lambda g: permute_dims(g, undo),
+    )
+
+
+def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
+    """A view that repeats `t` to fill `shape`. It cannot be written to."""
+    (t,) = operands.as_tensors(t)
+    new, old = operands.as_shape(shape), t.shape
+    if new == old:
+        return t  # type: ignore[no-any-return]
+    if operands.broadcast_shape(old, new) != new:
+        raise ShapeError(f"cannot broadcast shape {old} to the smaller {new}")
+    array = t._device.xp.broadcast_to(t._array, (*new, t._array.shape[-1]))
+    return _view(
+        "broadcast_to",
+        t,
+        array,
+        t._layout,
+        lambda x: broadcast_to(x, new),
+        lambda g: reductions.sum_to(g, old),
+    )
+
+
+def components(t: Tensor) -> Tensor:
+    layout = t._layout
+    array = t._array.reshape((*t.shape, *layout.component_shape, layout.scalar.limbs))
+    return _view(
+        "components", t, array, layout.real, components, lambda g: from_components(g, layout)
+    )
+
+
+def from_components(reals: Tensor, layout: Layout) -> Tensor:
+    """The elements whose components are on the last axis: a view, if those are adjacent."""
+    axes = len(layout.component_shape)
+    if reals.shape[reals.ndim - axes :] != layout.component_shape:
+        raise ShapeError(
+            f"the last axis must hold the {layout.width} components of {layout}, got shape "
+            f"{reals.shape}. To embed real numbers, use gt.tensor(reals).astype(algebra)"
+        )
+    if axes and reals.size and reals._array.strides[-2] != layout.real.slot.nbytes:
+        reals = reals.copy()
+    array = reals._array.reshape(
+        (*reals.shape[: reals.ndim - axes], layout.width * layout.scalar.limbs)
+    )
+    return _view("asarray", reals, array, layout, lambda x: from_components(x, layout), components)
+
+
+def field(t: Tensor, name: str) -> Tensor:
+    layout = t._layout
+    if name not in layout.fields:
+        known = ", ".join(layout.fields) or "none"
+        raise AlgebraError(f"{layout} has no field {name!r}; its fields are {known}")
+    inner = layout_for(layout.families[1:], layout.scalar)
+    size = inner.width * inner.scalar.limbs
+    start = layout.fields.index(name) * size
+    return _part("field", t, t._array[..., start : start + size], inner, lambda x: field(x, name))
+
+
+def limbs(t: Tensor) -> Tensor:
+    scalar = t._layout.scalar
+    if not scalar.wide:
+        raise AlgebraError(f"only a wide scalar, such as DoubleFloat, has limbs; got {t._layout}")
+    array = t._array.reshape((*t.shape, *t._layout.component_shape, scalar.limbs, 1))
+    result: Tensor = GenTensor(array, layout_for((), plain(scalar.dtype)), t._device)
+    result._version = t._version
+    return result

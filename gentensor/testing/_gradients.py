@@ -1,0 +1,104 @@
+"""Checks gradients against finite differences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops import autograd, conversion, creation
+from gentensor.kernels.scalars import FLOAT64, promote
+
+
+def _flat(t: Tensor) -> np.ndarray[Any, Any]:
+    return np.array(t.detach().components.numpy(), np.float64).reshape(-1)
+
+
+def _like(t: Tensor, components: np.ndarray[Any, Any]) -> Tensor:
+    shape = (*t.shape, *t._layout.component_shape)
+    return creation.tensor(components.reshape(shape), t.algebra, device=t._device)
+
+
+def _outputs(f: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
+    result = f(*inputs)
+    results = result if isinstance(result, tuple) else (result,)
+    if not all(isinstance(part, GenTensor) for part in results):
+        raise TypeError(f"gradcheck needs a function that returns tensors, got {result!r}")
+    return [part for part in results if part._layout.scalar.is_float]
+
+
+def _by_backward(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Any]:
+    """For each leaf, the Jacobian with a row for each component of the outputs."""
+    rows: list[list[Any]] = [[] for _ in leaves]
+    for output in outputs:
+        for seed in np.eye(output.size * output._layout.width):
+            cotangent = _like(output, seed)
+            found = autograd.leaf_gradients(output, cotangent) if output.requires_grad else []
+            by_leaf = {id(leaf): _flat(gradient) for leaf, gradient in found}
+            for own, leaf in zip(rows, leaves, strict=True):
+                own.append(by_leaf.get(id(leaf), np.zeros(leaf.size * leaf._layout.width)))
+    return [np.array(own) for own in rows]
+
+
+def _by_differences(
+    f: Callable[..., Any], inputs: Sequence[Any], number: int, component: int, eps: float
+) -> Any:
+    """One column of the Jacobian, by a central difference. NaN where that means nothing."""
+    values, ends, results = _flat(inputs[number]), [], []
+    with tape.no_grad(), np.errstate(all="ignore"):
+        for sign in (1, -1):
+            moved = values.copy()
+            moved[component] += sign * eps * max(1, abs(values[component]))
+            changed = [*inputs[:number], _like(inputs[number], moved), *inputs[number + 1 :]]
+            ends.append(moved[component])
+            results.append(np.concatenate([_flat(part) for part in _outputs(f, changed)]))
+        return (results[0] - results[1]) / (ends[0] - ends[1])
+
+
+def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: float = 1e-5) -> bool:
+    """Compare the whole Jacobian of `f(*tensors)` from `backward` with central differences.
+
+    Every tensor with a float scalar is checked, as a copy in float64 or better. `eps` is the step,
+    relative for components above 1. The error allowed is `rtol` times the largest derivative of
+    that output, plus the rounding of the difference. Infinite values, such as a tropical zero,
+    have no difference and are skipped. Returns True, or raises `AssertionError`.
+    """
+    __tracebackhide__ = True
+    inputs, checked = list(tensors), []
+    for number, t in enumerate(tensors):
+        if isinstance(t, GenTensor) and t._layout.scalar.is_float:
+            wide = t._layout.over(promote(t._layout.scalar, FLOAT64))
+            inputs[number] = creation.tensor(conversion.convert(t, wide), requires_grad=True)
+            checked.append(number)
+    if not tape.is_recording():
+        raise RuntimeError("gradcheck needs gradients; call it outside gt.no_grad()")
+    outputs = _outputs(f, inputs)
+    if not (checked and outputs):
+        raise TypeError("gradcheck needs at least one input and one result with a float scalar")
+    values = np.concatenate([_flat(output) for output in outputs])
+    if np.isnan(values).any():
+        raise AssertionError("the function gives NaN at this point, so it has no gradient to check")
+    jacobians = _by_backward(outputs, [inputs[number] for number in checked])
+    for number, jacobian in zip(checked, jacobians, strict=True):
+        finite = np.flatnonzero(np.isfinite(_flat(inputs[number])))
+        if not (finite.size and values.size):
+            continue
+        wanted = np.stack([_by_differences(f, inputs, number, n, eps) for n in finite], axis=-1)
+        rows = np.flatnonzero(np.isfinite(values))
+        given, wanted = jacobian[rows][:, finite], wanted[rows]
+        rounding = 100 * FLOAT64.epsilon / eps * np.maximum(1, np.abs(values[rows, None]))
+        allowed = rtol * np.abs(wanted).max(axis=-1, keepdims=True) + rounding
+        for row, column in np.argwhere(~(np.abs(given - wanted) <= allowed))[:1]:
+            t = inputs[number]
+            element, part = divmod(int(finite[column]), t._layout.width)
+            index = tuple(map(int, np.unravel_index(element, t.shape)))
+            field = f", component {t._layout.names[part]}" if t._layout.families else ""
+            raise AssertionError(
+                f"the derivative of output component {rows[row]} by input {number} at {index}"
+                f"{field} is {given[row, column]:.9g} from backward, but "
+                f"{wanted[row, column]:.9g} by finite differences"
+            )
+    return True

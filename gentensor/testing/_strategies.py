@@ -1,0 +1,83 @@
+"""Hypothesis strategies for elements and tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops.operands import as_shape
+from gentensor.algebras.protocol.algebra import components_of, identity_element
+from gentensor.algebras.protocol.nesting import Layout, layout_of, parse
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalars import BOOL, ScalarType
+
+_LARGEST = 100
+
+
+def _numbers(scalar: ScalarType) -> st.SearchStrategy[Any]:
+    if scalar is BOOL:
+        return st.booleans()
+    if scalar.is_integer:
+        return st.integers(max(-_LARGEST, np.iinfo(scalar.dtype).min), _LARGEST)
+    if scalar.wide:  # A quotient fills every limb.
+        return st.fractions(-_LARGEST, _LARGEST, max_denominator=1000)
+    sizes = st.floats(1 / _LARGEST, _LARGEST)
+    return st.one_of(st.integers(-4, 4).map(float), sizes, sizes.map(lambda size: -size))
+
+
+def _identities(layout: Layout) -> list[list[Any]]:
+    found = []
+    for name in ("zero", "one"):
+        with suppress(AlgebraError):
+            found.append(components_of(identity_element(layout.families, name)))
+    return found
+
+
+def vectors(layout: Layout, components: st.SearchStrategy[Any]) -> st.SearchStrategy[list[Any]]:
+    """The components of an element: mostly drawn, now and then those of `zero` or `one`."""
+    drawn = st.lists(components, min_size=layout.width, max_size=layout.width)
+    special = dict(zip((6, 7), _identities(layout), strict=False))
+    return st.builds(special.get, st.integers(0, 7), drawn)
+
+
+def elements(
+    algebra: Any, *, components: st.SearchStrategy[Any] | None = None
+) -> st.SearchStrategy[Any]:
+    """Elements of an algebra, its `zero` and `one` among them.
+
+    By default a component is a number of the algebra's scalar, at most 100 in size, and for a
+    bare algebra a Python float. With `components=st.fractions()`, a bare algebra stays exact.
+    """
+    layout = layout_of(algebra)
+    if parse(algebra)[1] is not None:
+        convert = layout.number
+    else:
+        convert = float if components is None else lambda number: number
+    drawn = vectors(layout, _numbers(layout.scalar) if components is None else components)
+    return drawn.map(lambda vector: layout.build([convert(number) for number in vector]))
+
+
+def tensors(
+    algebra: Any,
+    shape: int | Iterable[int] | st.SearchStrategy[tuple[int, ...]],
+    *,
+    components: st.SearchStrategy[Any] | None = None,
+    device: str | None = None,
+) -> st.SearchStrategy[Tensor]:
+    """Tensors of `elements(algebra)`, of one shape or of shapes drawn from a strategy."""
+    layout, target = layout_of(algebra), find_device(device)
+
+    def build(drawn: np.ndarray[Any, Any]) -> Tensor:
+        stored = np.array([layout.encode(element) for element in drawn.flat], layout.scalar.dtype)
+        stored = stored.reshape(*drawn.shape, layout.width * layout.scalar.limbs)
+        return GenTensor(target.upload(stored), layout, target)
+
+    shapes = shape if isinstance(shape, st.SearchStrategy) else as_shape(shape)
+    return arrays(object, shapes, elements=elements(algebra, components=components)).map(build)

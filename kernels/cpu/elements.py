@@ -1,0 +1,169 @@
+"""Moves elements between memory, where their components are adjacent, and one vector a component.
+
+Lanes past the end of the data repeat the last element. They then compute that element's result
+and store it to that element's place, so a tail needs no masks and runs the same code as the body.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gentensor.kernels.cpu.builder import Function, Value, Variables
+from gentensor.kernels.cpu.vectors import (
+    concatenate,
+    from_scalars,
+    lane_count,
+    memory_type,
+    shuffle,
+    splat,
+    vector_type,
+)
+from gentensor.kernels.graph import Slot
+from gentensor.kernels.lowering import stored
+from gentensor.kernels.scalars import BOOL, ScalarType
+
+_PIECE_BYTES = 16
+"""Shuffles within 16 bytes are cheap on every processor, and those across them are not."""
+
+
+def _to_registers(vector: Value, type_: ScalarType) -> Value:
+    if type_ is not BOOL:
+        return vector
+    mask = vector_type(BOOL, lane_count(vector))
+    return vector.function.emit(mask, f"icmp ne {vector}, zeroinitializer")
+
+
+def _to_memory(vector: Value, type_: ScalarType) -> Value:
+    if type_ is not BOOL:
+        return vector
+    bytes_ = f"<{lane_count(vector)} x i8>"
+    return vector.function.emit(bytes_, f"zext {vector} to {bytes_}")
+
+
+def _load(type_: ScalarType, address: Value, count: int | None = None) -> Value:
+    scalar = memory_type(type_)
+    loaded = f"<{count} x {scalar}>" if count else scalar
+    return address.function.load(loaded, address, type_.dtype.itemsize)
+
+
+def load_planar(slot: Slot, address: Value, lanes: int) -> list[Value]:
+    """Read one whole vector for each component, one after the other."""
+    type_, width = stored(slot)
+    size = lanes * type_.dtype.itemsize
+    return [_to_registers(_load(type_, address + n * size, lanes), type_) for n in range(width)]
+
+
+def store_planar(slot: Slot, address: Value, vectors: Sequence[Value]) -> None:
+    type_, item = stored(slot).type, slot.type.dtype.itemsize
+    for n, vector in enumerate(vectors):
+        place = address + n * lane_count(vector) * item
+        address.function.store(_to_memory(vector, type_), place, item)
+
+
+def load_repeated(slot: Slot, address: Value, lanes: int, spacing: int = 1) -> list[Value]:
+    """Read one element, whose components are `spacing` scalars apart, into every lane."""
+    type_, width = stored(slot)
+    size = spacing * type_.dtype.itemsize
+    scalars = [_load(type_, address + n * size) for n in range(width)]
+    return [_to_registers(splat(scalar, lanes), type_) for scalar in scalars]
+
+
+def _transpose(rows: Sequence[Value]) -> list[Value]:
+    """Transpose the square that the rows form within each 16-byte piece."""
+    size, lanes = len(rows), lane_count(rows[0])
+    for _ in range(size.bit_length() - 1):
+        rows = [
+            shuffle(
+                rows[row],
+                rows[row + size // 2],
+                (n - n % size + half + n % size // 2 + n % 2 * lanes for n in range(lanes)),
+            )
+            for row in range(size // 2)
+            for half in (0, size // 2)
+        ]
+    return list(rows)
+
+
+@dataclass
+class Elements:
+    """The places of one element for each lane. `adjacent` says that they follow one another."""
+
+    slot: Slot
+    lanes: int
+    address: Callable[[int], Value]
+    adjacent: Value
+
+    @classmethod
+    def strided(cls, slot: Slot, lanes: int, start: Value, stride: Value, count: Value) -> Elements:
+        """The first `count` elements, at most `lanes`, of a run that is `stride` bytes apart."""
+        adjacent = stride.equals(slot.nbytes) & count.equals(lanes)
+        return cls(slot, lanes, lambda lane: start + (count - 1).at_most(lane) * stride, adjacent)
+
+    @property
+    def _function(self) -> Function:
+        return self.adjacent.function
+
+    @property
+    def _piece(self) -> int | None:
+        """The scalars in a 16-byte piece, if elements and vectors both consist of whole pieces."""
+        piece = _PIECE_BYTES // self.slot.type.dtype.itemsize
+        return None if stored(self.slot).width % piece or self.lanes % piece else piece
+
+    def _places(self, adjacent: bool) -> list[Value]:
+        if not adjacent:
+            return [self.address(lane) for lane in range(self.lanes)]
+        start = self.address(0)
+        return [start + lane * self.slot.nbytes for lane in range(self.lanes)]
+
+    def load(self) -> list[Value]:
+        type_, width = stored(self.slot)
+        unset = Value(self._function, f"<{self.lanes} x {memory_type(type_)}>", "undef")
+        vectors = Variables(self._function, [unset] * width)
+        for adjacent in (True, False):
+            with self._function.when(self.adjacent, adjacent):
+                vectors.set(self._read(adjacent))
+        return [_to_registers(vector, type_) for vector in vectors.get()]
+
+    def _read(self, adjacent: bool) -> list[Value]:
+        type_, width = stored(self.slot)
+        places, item = self._places(adjacent), type_.dtype.itemsize
+        if piece := self._piece:
+            vectors = []
+            for first in range(0, width, piece):
+                pieces = [_load(type_, place + first * item, piece) for place in places]
+                vectors += _transpose([concatenate(pieces[row::piece]) for row in range(piece)])
+            return vectors
+        if adjacent:
+            block = _load(type_, places[0], width * self.lanes)
+            return [shuffle(block, None, range(n, width * self.lanes, width)) for n in range(width)]
+        return [
+            from_scalars([_load(type_, place + n * item) for place in places]) for n in range(width)
+        ]
+
+    def store(self, vectors: Sequence[Value]) -> None:
+        vectors = [_to_memory(vector, stored(self.slot).type) for vector in vectors]
+        for adjacent in (True, False):
+            with self._function.when(self.adjacent, adjacent):
+                self._write(vectors, adjacent)
+
+    def _write(self, vectors: Sequence[Value], adjacent: bool) -> None:
+        function, (type_, width) = self._function, stored(self.slot)
+        places, item = self._places(adjacent), type_.dtype.itemsize
+        if piece := self._piece:
+            squares = [_transpose(vectors[n : n + piece]) for n in range(0, width, piece)]
+            for lane, place in enumerate(places):
+                picks = range(lane - lane % piece, lane - lane % piece + piece)
+                for n, rows in enumerate(squares):
+                    part = shuffle(rows[lane % piece], None, picks)
+                    function.store(part, place + n * _PIECE_BYTES, item)
+        elif adjacent:
+            order = (n * self.lanes + lane for lane in range(self.lanes) for n in range(width))
+            function.store(shuffle(concatenate(vectors), None, order), places[0], item)
+        else:
+            for lane, place in enumerate(places):
+                for n, vector in enumerate(vectors):
+                    scalar = f"extractelement {vector}, i32 {lane}"
+                    function.store(
+                        function.emit(memory_type(type_), scalar), place + n * item, item
+                    )

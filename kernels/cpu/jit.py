@@ -1,0 +1,103 @@
+"""Compiles LLVM IR for a processor, through the cache, and loads it into this process."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from gentensor.kernels.cache import cached
+from gentensor.kernels.cpu.pool import run_in_parallel
+from gentensor.kernels.device import Array
+
+_OPTIMISATION = 2
+_LIBRARY_NUMBERS = count()
+
+
+@dataclass(frozen=True)
+class Target:
+    """The processor that code is generated for."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def vector_bytes(self) -> int:
+        features = self.features.split(",")
+        return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+
+
+@cache
+def host() -> Target:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def compile_object(source: str, target: Target) -> bytes:
+    """Object code for `source`. The kernels are already vectorised, so few passes are needed."""
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=_OPTIMISATION, reloc="pic", codemodel="small", jit=True
+    )
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_jump_threading_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_loop_rotate_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return bytes(machine.emit_object(module))
+
+
+@cache
+def _engine() -> Any:
+    return llvm.create_lljit_compiler()
+
+
+class Library:
+    """Loaded kernels. Each is `name(plan, begin, end, *arrays)`, and does tasks begin to end."""
+
+    def __init__(self, source: str, names: Sequence[str], target: Target) -> None:
+        options = f"{target} llvm {llvm.llvm_version_info} -O{_OPTIMISATION}"
+        code = cached(lambda: compile_object(source, target), source, options)
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in names:
+            builder.export_symbol(name)
+        self._loaded = builder.link(_engine(), f"kernels{next(_LIBRARY_NUMBERS)}")
+
+    def address(self, name: str) -> int:
+        return int(self._loaded[name])
+
+
+class Call:
+    """One kernel with one plan, ready to run on arrays. ctypes releases the GIL for it."""
+
+    def __init__(self, library: Library, name: str, arrays: int, plan: Sequence[int]) -> None:
+        pointer, number = ctypes.c_void_p, ctypes.c_int64
+        prototype = ctypes.CFUNCTYPE(None, pointer, number, number, *[pointer] * arrays)
+        self._library = library  # The code is unloaded with its library.
+        self._plan = np.array(plan, np.int64)
+        self._plan_address = self._plan.ctypes.data
+        self._kernel = prototype(library.address(name))
+
+    def tasks(self, begin: int, end: int, *addresses: int) -> None:
+        self._kernel(self._plan_address, begin, end, *addresses)
+
+    def run(self, arrays: Sequence[Array], tasks: int, grain: int) -> None:
+        """Do all the tasks, sharing them among the threads `grain` at a time."""
+        addresses = [array.ctypes.data for array in arrays]
+        if tasks <= grain:
+            self._kernel(self._plan_address, 0, tasks, *addresses)
+        else:
+            run_in_parallel(lambda begin, end: self.tasks(begin, end, *addresses), tasks, grain)

@@ -1,0 +1,67 @@
+"""Lets a contraction use the processor's own maximum and minimum, when no NaN can reach them.
+
+gentensor's `max` propagates NaN, as NumPy's does. x86's does not, and the repair doubles the
+cost of a tropical product. Looking at the range of the inputs costs far less.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from gentensor.kernels.device import Array
+from gentensor.kernels.graph import Step, identity, replay, trace
+from gentensor.kernels.nodes import Node, select
+from gentensor.kernels.programs import Contract
+
+_MONOTONE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": max, "min": min}
+
+
+def _unchecked(step: Step, args: list[Node]) -> Node:
+    if step.op in ("max", "min"):
+        a, b = args
+        return select(a > b if step.op == "max" else a < b, a, b)
+    return replay(step, args)
+
+
+@lru_cache(maxsize=256)
+def without_nan_checks(program: Contract) -> Contract | None:
+    """The cheaper program, if the step is `max(sum, f(a, b))` or `min` for a simple enough f."""
+    step = program.step
+    last = step.steps[-1]
+    simple = (
+        step.ops <= {"input", *_MONOTONE}
+        and step.outputs[0].width == 1
+        and last.op in ("max", "min")
+        and all(s.type is last.type for s in step.steps)
+        and last.type.is_float
+        and not last.type.wide
+        and program.pack_left is identity(program.inputs[0])
+        and program.pack_right is identity(program.inputs[1])
+    )
+    if not simple:
+        return None
+    return replace(program, step=trace(lambda *x: step.evaluate(_unchecked, x), *step.inputs))
+
+
+def _range_of(step: Step, args: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    """The least and greatest value of a step, or NaN if it may be NaN."""
+    ends = [[low, high] + ([low.dtype.type(0)] if low < 0 < high else []) for low, high in args]
+    values = [_MONOTONE[step.op](a, b) for a, b in product(*ends)]  # type: ignore[operator]
+    values += [end for pair in args for end in pair if math.isnan(end)]
+    return np.min(values), np.max(values)
+
+
+def cannot_give_nan(program: Contract, arrays: Sequence[Array]) -> bool:
+    """Whether no step on these inputs gives NaN, whatever the sum so far."""
+    infinity = program.step.outputs[0].type.dtype.type(np.inf)
+    ranges = [[(-infinity, infinity)]]
+    ranges += [[(array.min(), array.max())] * array.shape[-1] for array in arrays[:2]]
+    with np.errstate(all="ignore"):
+        return not math.isnan(program.step.evaluate(_range_of, ranges)[0][0][0])

@@ -1,0 +1,141 @@
+"""Scalar graphs on vectors: every lane computes the graph for an element of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from gentensor.kernels.cpu.builder import Function, Value
+from gentensor.kernels.graph import Graph, Step
+from gentensor.kernels.lowering import lower
+from gentensor.kernels.nodes import COMPARISONS
+from gentensor.kernels.scalars import BOOL, ScalarType, encode
+
+# The instruction for floats, for signed integers, and for unsigned integers and booleans.
+_INSTRUCTIONS = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "div": ("fdiv", None, None),
+    "and": (None, "and", "and"),
+    "or": (None, "or", "or"),
+    "xor": (None, "xor", "xor"),
+    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
+    "le": ("fcmp ole", "icmp sle", "icmp ule"),
+    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
+    "ne": ("fcmp une", "icmp ne", "icmp ne"),
+}
+_INTRINSICS = {"fma": "llvm.fma", "sqrt": "llvm.sqrt", "abs": "llvm.fabs"}
+
+
+def memory_type(type_: ScalarType) -> str:
+    if type_.is_float:
+        return "float" if type_.dtype.itemsize == 4 else "double"
+    return f"i{8 * type_.dtype.itemsize}"
+
+
+def vector_type(type_: ScalarType, lanes: int) -> str:
+    return f"<{lanes} x {'i1' if type_ is BOOL else memory_type(type_)}>"
+
+
+def lane_count(vector: Value) -> int:
+    return int(vector.type[1 : vector.type.index(" ")])
+
+
+def shuffle(first: Value, second: Value | None, picks: Iterable[int]) -> Value:
+    """The vector of the picked lanes, which count through `first` and on into `second`."""
+    mask = [f"i32 {pick}" for pick in picks]
+    type_ = f"<{len(mask)}{first.type[first.type.index(' ') :]}"
+    other = second or f"{first.type} poison"
+    indices = f"<{len(mask)} x i32> <{', '.join(mask)}>"
+    return first.function.emit(type_, f"shufflevector {first}, {other}, {indices}")
+
+
+def concatenate(vectors: Sequence[Value]) -> Value:
+    """Equal vectors end to end, padded with repeats to a power of two of them."""
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [shuffle(a, b, range(2 * lane_count(a))) for a, b in pairs]
+    return vectors[0]
+
+
+def from_scalars(scalars: Sequence[Value]) -> Value:
+    function = scalars[0].function
+    vector = Value(function, f"<{len(scalars)} x {scalars[0].type}>", "poison")
+    for lane, scalar in enumerate(scalars):
+        vector = function.emit(vector.type, f"insertelement {vector}, {scalar}, i32 {lane}")
+    return vector
+
+
+def splat(scalar: Value, lanes: int) -> Value:
+    return shuffle(from_scalars([scalar]), None, [0] * lanes)
+
+
+def first_lanes(count: Value, lanes: int) -> Value:
+    """The mask of the lanes below `count`."""
+    function = count.function
+    counts = splat(function.emit("i32", f"trunc {count} to i32"), lanes)
+    numbers = ", ".join(f"i32 {lane}" for lane in range(lanes))
+    return function.emit(f"<{lanes} x i1>", f"icmp sgt {counts}, <{numbers}>")
+
+
+def lanes_for(graphs: Iterable[Graph], vector_bytes: int) -> int:
+    """How many elements to take at once, so that the widest scalar fills one register."""
+    sizes = (step.type.dtype.itemsize for graph in graphs for step in lower(graph).steps)
+    return vector_bytes // max(4, *sizes)
+
+
+def _literal(step: Step) -> str:
+    (number,) = encode(step.number, step.type)
+    if step.type.is_float:
+        return f"{memory_type(step.type)} 0x{int(np.float64(number).view(np.uint64)):016X}"
+    return f"{'i1' if step.type is BOOL else memory_type(step.type)} {int(number)}"
+
+
+def _conversion(source: ScalarType, target: ScalarType) -> str:
+    signed = source.dtype.kind == "i"
+    growth = target.dtype.itemsize - (0 if source is BOOL else source.dtype.itemsize)
+    if source.is_float and target.is_float:
+        return "fpext" if growth > 0 else "fptrunc"
+    if source.is_float:
+        return "fptosi" if target.dtype.kind == "i" else "fptoui"
+    if target.is_float:
+        return "sitofp" if signed else "uitofp"
+    if growth > 0:
+        return "sext" if signed else "zext"
+    return "trunc" if growth else "bitcast"
+
+
+def compute(
+    function: Function, graph: Graph, lanes: int, *inputs: Sequence[Value]
+) -> list[list[Value]]:
+    """Emit a graph. No instruction has a fast-math flag, so LLVM neither reorders nor fuses."""
+    graph = lower(graph)
+
+    def instruction(step: Step, args: list[Value]) -> Value:
+        type_ = vector_type(step.type, lanes)
+        if step.op == "const":
+            return Value(function, type_, f"<{', '.join([_literal(step)] * lanes)}>")
+        source = graph.steps[step.args[-1]].type
+        match step.op:
+            case "where":
+                return function.select(*args)
+            case "cast" | "bitcast":
+                name = _conversion(source, step.type) if step.op == "cast" else "bitcast"
+                return function.emit(type_, f"{name} {args[0]} to {type_}")
+            case "neg" if source.is_float:
+                return function.emit(type_, f"fneg {args[0]}")
+            case "neg":
+                return function.emit(type_, f"sub {type_} zeroinitializer, {args[0].name}")
+            case "not":
+                ones = ", ".join([f"{type_[type_.index('x') + 2 : -1]} -1"] * lanes)
+                return function.emit(type_, f"xor {args[0]}, <{ones}>")
+            case op if op in _INTRINSICS:
+                suffix = f"v{lanes}f{8 * source.dtype.itemsize}"
+                return function.intrinsic(f"{_INTRINSICS[op]}.{suffix}", *args)
+        column = {"f": 0, "i": 1}.get(source.dtype.kind, 2)
+        result = f"<{lanes} x i1>" if step.op in COMPARISONS else type_
+        return function.emit(result, f"{_INSTRUCTIONS[step.op][column]} {args[0]}, {args[1].name}")
+
+    return graph.evaluate(instruction, inputs)

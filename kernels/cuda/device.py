@@ -1,0 +1,128 @@
+"""Plans CUDA launches. A GPU and the emulator share all of this, so tests on one cover the other."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gentensor.kernels.cuda.source import MOST_LOOPS, THREADS, Tile, cuda_source
+from gentensor.kernels.device import Array, Device, Launch
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.loops import Loop, Walk, points
+from gentensor.kernels.programs import Contract, Fold, Map
+
+WARP = 32
+_TERMS_PER_THREAD = 64
+_DEPTH_PER_CHUNK = 512
+_MOST_PARTIAL_SUMS = 1 << 22
+
+
+class Grid(NamedTuple):
+    """A one-dimensional launch. Kernels stride over their work, so any number of blocks will do."""
+
+    blocks: int
+    threads: int = THREADS
+    shared_bytes: int = 0
+
+
+Kernel: TypeAlias = Callable[[Grid, Sequence[Any]], None]
+"""Launches on arguments that are NumPy scalars or one-element arrays, and go by value."""
+
+
+def _loop_words(loops: Sequence[Loop]) -> list[int]:
+    """The `Loops` structure of the templates."""
+    if len(loops) > MOST_LOOPS:
+        raise ShapeError(
+            f"a CUDA kernel walks at most {MOST_LOOPS} axes that cannot be merged, got "
+            f"{len(loops)}; reshape or copy the operands first"
+        )
+    spare = [Loop(1, (0,) * len(loops[0].strides))] * (MOST_LOOPS - len(loops))
+    padded = [*reversed(loops), *spare]
+    strides = [stride for loop in padded for stride in loop.strides]
+    return [len(loops), points(loops), *(loop.size for loop in padded), *strides]
+
+
+def _by_value(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """An array's bytes as one structure."""
+    return np.frombuffer(array.tobytes(), np.dtype([("words", array.dtype, (array.size,))]))
+
+
+def _structure(words: Sequence[int]) -> np.ndarray[Any, Any]:
+    return _by_value(np.array(words, np.int64))
+
+
+class CudaDevice(Device):
+    """A device that runs CUDA C++."""
+
+    most_blocks = 1 << 20
+
+    @abstractmethod
+    def kernel(self, source: str, name: str) -> Kernel:
+        """Compile a module, and give one of its kernels."""
+
+    @abstractmethod
+    def address(self, array: Array) -> int:
+        """Where an array's first element lies."""
+
+    def _grid(self, work: int, threads: int = THREADS, shared_bytes: int = 0) -> Grid:
+        return Grid(min(-(-work // threads), self.most_blocks), threads, shared_bytes)
+
+    def _launch(
+        self, kernel: Kernel, grid: Grid, walk: Walk, plan: list[Any], uniform: Sequence[int] = ()
+    ) -> Launch:
+        def launch(arrays: Sequence[Array]) -> None:
+            operands = [
+                _by_value(array) if n in uniform else np.uint64(self.address(array) + offset)
+                for n, (array, offset) in enumerate(zip(arrays, walk.offsets, strict=True))
+            ]
+            kernel(grid, [*operands, *plan])
+
+        return launch
+
+    def plan_map(self, program: Map, walk: Walk) -> Launch:
+        plan = [_structure(_loop_words(walk.kept))]
+        kernel, grid = self.kernel(cuda_source(program), "map"), self._grid(points(walk.kept))
+        return self._launch(kernel, grid, walk, plan, program.uniform)
+
+    def plan_fold(self, program: Fold, walk: Walk) -> Launch:
+        kernel, terms = self.kernel(cuda_source(program), "fold"), points(walk.reduced)
+        team = WARP if program.monoid.reorderable and walk.is_better_along(WARP) else 1
+        chunk = _TERMS_PER_THREAD * team if program.monoid.associative else terms
+        chunks = -(-terms // chunk)
+
+        def first_pass(walk: Walk, stride: int) -> Launch:
+            loops = [_structure(_loop_words(part)) for part in (walk.kept, walk.reduced)]
+            plan = [*loops, *map(np.int64, (chunk, chunks, stride, team))]
+            return self._launch(kernel, self._grid(points(walk.kept) * chunks * team), walk, plan)
+
+        return self.in_chunks(program.monoid, walk, chunks, first_pass)
+
+    def plan_contract(self, program: Contract, walk: Walk) -> Launch:
+        tile, depth = Tile.of(program), points(walk.reduced)
+        # A deep sum into few results, such as a weight's gradient, is split to fill the GPU.
+        chunks = min(depth // _DEPTH_PER_CHUNK, _MOST_PARTIAL_SUMS // points(walk.kept))
+        chunk = -(-depth // max(1, chunks)) if program.monoid.associative else depth
+        chunks = -(-depth // chunk)
+
+        def first_pass(walk: Walk, stride: int) -> Launch:
+            batch, rows, columns = walk.contraction_loops()
+            words = [n for part in (batch, rows, columns, walk.reduced) for n in _loop_words(part)]
+            runs_deep = [
+                abs(walk.reduced[-1].strides[n]) < abs(lines[-1].strides[n])
+                for n, lines in enumerate((rows, columns))
+            ]
+            plan = [_structure([*words, chunk, chunks, stride, *runs_deep])]
+            m, n, repeats = points(rows), points(columns), points(batch) * chunks
+            tile_rows, tile_columns = tile.side * tile.rows, tile.side * tile.columns
+            tiles = -(-m // tile_rows) * -(-n // tile_columns)
+            if 8 * m * n < tiles * tile_rows * tile_columns:
+                name, grid = "contract_points", self._grid(m * n * repeats)
+            else:
+                name, threads = "contract_tiles", tile.side**2
+                grid = self._grid(tiles * repeats * threads, threads, tile.shared_bytes)
+            return self._launch(self.kernel(cuda_source(program), name), grid, walk, plan)
+
+        return self.in_chunks(program.monoid, walk, chunks, first_pass)

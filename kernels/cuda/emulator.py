@@ -1,0 +1,107 @@
+"""The emulator: the CUDA kernels, unchanged, compiled by g++ and run on the host.
+
+It shows results, indexing, barriers, shuffles and launch planning. It says nothing of speed.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gentensor.kernels.cache import cached
+from gentensor.kernels.cuda.device import CudaDevice, Grid, Kernel
+from gentensor.kernels.cuda.source import MOST_SHARED_BYTES
+from gentensor.kernels.device import Array
+from gentensor.kernels.errors import DeviceError
+
+_OPTIONS = (
+    *("-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w"),
+    *("-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions"),
+)
+_MOST_PARAMETER_BYTES = 32764
+_KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\(")
+
+
+def _text(name: str) -> str:
+    return (files("gentensor.kernels.cuda") / "emulation" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _compiler() -> tuple[str, str]:
+    """The path and the version of g++."""
+    path = shutil.which("g++")
+    if path is None:
+        raise DeviceError("the emulator compiles CUDA kernels with g++, which is not on the PATH")
+    return path, subprocess.check_output([path, "--version"], text=True)
+
+
+def _compile(source: str) -> bytes:
+    with tempfile.TemporaryDirectory() as directory:
+        output = Path(directory, "module.so")
+        command = [_compiler()[0], *_OPTIONS, "-x", "c++", "-", "-o", str(output)]
+        done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise DeviceError(f"g++ refused a kernel:\n{done.stderr}")
+        return output.read_bytes()
+
+
+@cache
+def _library(source: str) -> ctypes.CDLL:
+    key = (source, _compiler()[1], platform.machine(), *platform.libc_ver(), *_OPTIONS)
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "module.so")
+        path.write_bytes(cached(lambda: _compile(source), *key))
+        return ctypes.CDLL(str(path))
+
+
+class Emulator(CudaDevice):
+    """Runs blocks one at a time, and their threads in the opposite order at every launch."""
+
+    name = "emulator"
+    most_blocks = 61  # Few, so that tests reach the kernels' grid-stride loops.
+
+    def __init__(self) -> None:
+        self._run = _library(_text("machine.h") + _text("scheduler.cpp")).run
+        self._run.restype = ctypes.c_char_p
+        self._one_at_a_time = threading.Lock()
+        self.backwards = False
+
+    def address(self, array: Array) -> int:
+        return int(array.ctypes.data)
+
+    def kernel(self, source: str, name: str) -> Kernel:
+        exports = "".join(f"\nEMULATE({kernel})" for kernel in _KERNEL_NAMES.findall(source))
+        library = _library(_text("machine.h") + _text("cuda.h") + source + exports)
+        sizes = (ctypes.c_int * 1024)()
+        expected = sizes[: library[f"sizes_of_{name}"](sizes)]
+        entry = library[f"entry_of_{name}"]
+        cooperative = "__syncthreads" in source or "__shfl" in source
+
+        def launch(grid: Grid, arguments: Sequence[Any]) -> None:
+            values = [np.asarray(argument) for argument in arguments]
+            given = [value.nbytes for value in values]
+            if given != expected or sum(given) > _MOST_PARAMETER_BYTES:
+                raise DeviceError(f"{name} takes arguments of {expected} bytes, got {given}")
+            fits = 0 < grid.blocks < 2**31 and 0 < grid.threads <= 1024
+            if not fits or grid.shared_bytes > MOST_SHARED_BYTES:
+                raise DeviceError(f"no GPU could launch {name} on {grid}")
+            pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+            with self._one_at_a_time:
+                self.backwards = not self.backwards
+                fault = self._run(entry, pointers, *grid, cooperative, self.backwards)
+            if fault:
+                raise DeviceError(f"{name}: {fault.decode()}")
+
+        return launch

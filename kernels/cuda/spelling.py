@@ -1,0 +1,90 @@
+"""A scalar graph as a CUDA C++ device function. No text of a user's ever reaches the source."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gentensor.kernels.graph import Graph, Slot, Step
+from gentensor.kernels.lowering import lower, stored
+from gentensor.kernels.scalars import BOOL, ScalarType, encode
+
+_TYPES = {
+    "bool": "bool",
+    "int8": "signed char",
+    "int16": "short",
+    "int32": "int",
+    "int64": "long long",
+    "uint8": "unsigned char",
+    "uint16": "unsigned short",
+    "uint32": "unsigned",
+    "uint64": "unsigned long long",
+    "float32": "float",
+    "float64": "double",
+}
+
+# `f` is the suffix of a float32 function, and `type` is the result's.
+_SPELLINGS = {
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mul": "{0} * {1}",
+    "div": "{0} / {1}",
+    "neg": "-{0}",
+    "abs": "fabs{f}({0})",
+    "fma": "fma{f}({0}, {1}, {2})",
+    "sqrt": "sqrt{f}({0})",
+    "lt": "{0} < {1}",
+    "le": "{0} <= {1}",
+    "eq": "{0} == {1}",
+    "ne": "{0} != {1}",
+    "and": "{0} & {1}",
+    "or": "{0} | {1}",
+    "xor": "{0} ^ {1}",
+    "not": "~{0}",
+    "where": "{0} ? {1} : {2}",
+    "cast": "({type}){0}",
+    "bitcast": "bits_as<{type}>({0})",
+}
+
+
+def element_type(slot: Slot) -> str:
+    type_, width = stored(slot)
+    return f"Element<{_TYPES[type_.name]}, {width}>"
+
+
+def _literal(number: np.generic, type_: ScalarType) -> str:
+    name, size = _TYPES[type_.name], type_.dtype.itemsize
+    if type_.is_float and np.isfinite(number):
+        return float(number.item()).hex() + ("f" if size == 4 else "")
+    bits = f"0x{number.view(f'u{size}').item():x}{'ull' if size == 8 else 'u'}"
+    return f"bits_as<{name}>({bits})" if type_.is_float else f"({name}){bits}"
+
+
+def _expression(step: Step, args: list[str]) -> str:
+    if step.op == "const":
+        return _literal(encode(step.number, step.type)[0], step.type)
+    if step.op == "not" and step.type is BOOL:
+        return f"!{args[0]}"
+    size = step.type.dtype.itemsize
+    if step.type.is_integer and step.op in ("add", "sub", "mul", "neg"):
+        # Integers wrap, as in NumPy. C++ promises that only for unsigned ones.
+        args = [f"({_TYPES['uint64' if size == 8 else 'uint32']}){arg}" for arg in args]
+    return _SPELLINGS[step.op].format(*args, type=_TYPES[step.type.name], f="f" * (size == 4))
+
+
+def device_function(name: str, graph: Graph) -> str:
+    """`void name(x0, x1, ..., y0, y1, ...)`, which reads every x before it writes any y."""
+    graph = lower(graph)
+    parameters = [f"const {element_type(slot)} x{n}" for n, slot in enumerate(graph.inputs)]
+    parameters += [f"{element_type(slot)}& y{n}" for n, slot in enumerate(graph.outputs)]
+    lines: list[str] = []
+
+    def statement(step: Step, args: list[str]) -> str:
+        variable = f"v{len(lines)}"
+        lines.append(f"const {_TYPES[step.type.name]} {variable} = {_expression(step, args)};")
+        return variable
+
+    inputs = [[f"x{n}.at[{i}]" for i in range(slot.width)] for n, slot in enumerate(graph.inputs)]
+    for n, result in enumerate(graph.evaluate(statement, inputs)):
+        lines += [f"y{n}.at[{i}] = {value};" for i, value in enumerate(result)]
+    body = "".join(f"    {line}\n" for line in lines)
+    return f"__device__ __forceinline__ void {name}({', '.join(parameters)}) {{\n{body}}}"

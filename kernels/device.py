@@ -1,0 +1,115 @@
+"""What a device is: memory, and a way to turn a program and a walk into a launch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.graph import Slot
+from gentensor.kernels.loops import Loop, Nest, Shape, Walk, merged, points, resolve
+from gentensor.kernels.lowering import stored
+from gentensor.kernels.programs import Contract, Fold, Map, Monoid, Program
+
+Array: TypeAlias = Any
+"""A NumPy or CuPy array whose last axis, contiguous, holds one element's stored scalars."""
+
+Launch: TypeAlias = Callable[[Sequence[Array]], None]
+
+
+class Device(ABC):
+    """A place where arrays live and programs run. By default the arrays are NumPy's."""
+
+    name: str
+    xp: Any = np
+
+    def empty(self, shape: Shape, slot: Slot) -> Array:
+        """An array of unset elements."""
+        return self.xp.empty((*shape, slot.width * slot.type.limbs), slot.type.dtype)
+
+    def upload(self, array: np.ndarray[Any, Any]) -> Array:
+        """A host array on this device. It may share memory."""
+        return array
+
+    def download(self, array: Array) -> np.ndarray[Any, Any]:
+        """An array of this device on the host. It may share memory."""
+        return np.asarray(array)
+
+    def assign(self, target: Array, source: Array | int) -> None:
+        """Copy, with broadcasting, as if the source were read before any of it is written."""
+        target[...] = source
+
+    def run(self, program: Program, nest: Nest, arrays: Sequence[Array]) -> None:
+        """Run a program on arrays, inputs first. Plans are checked once and then remembered."""
+        forms = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
+        _plan(self, program, nest, forms)(arrays)
+
+    @abstractmethod
+    def plan_map(self, program: Map, walk: Walk) -> Launch: ...
+
+    @abstractmethod
+    def plan_fold(self, program: Fold, walk: Walk) -> Launch: ...
+
+    @abstractmethod
+    def plan_contract(self, program: Contract, walk: Walk) -> Launch: ...
+
+    def in_chunks(
+        self, monoid: Monoid, walk: Walk, chunks: int, plan: Callable[[Walk, int], Launch]
+    ) -> Launch:
+        """A reduction in two passes: a sum for each chunk, then the sum of those.
+
+        `plan(walk, stride)` plans the first pass, with the chunks' sums `stride` bytes apart.
+        """
+        if chunks == 1:
+            return plan(walk, 0)
+        (slot,) = monoid.combine.outputs
+        first_loops: list[Loop] = []
+        second_loops: list[Loop] = []
+        stride = slot.nbytes
+        for size, (*inputs, output) in reversed(walk.kept):
+            first_loops.insert(0, Loop(size, (*inputs, stride)))
+            second_loops.insert(0, Loop(size, (stride, output)))
+            stride *= size
+        first = plan(Walk((*walk.offsets[:-1], 0), first_loops, walk.reduced), stride)
+        second = self.plan_fold(
+            Fold.of(monoid),
+            Walk((0, walk.offsets[-1]), merged(second_loops, 2), [Loop(chunks, (stride, 0))]),
+        )
+        shape = (chunks, points(walk.kept))
+
+        def launch(arrays: Sequence[Array]) -> None:
+            partial = self.empty(shape, slot)
+            first([*arrays[:-1], partial])
+            second([partial, arrays[-1]])
+
+        return launch
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@lru_cache(maxsize=4096)
+def _plan(
+    device: Device, program: Program, nest: Nest, forms: tuple[tuple[Shape, Shape, Any], ...]
+) -> Launch:
+    slots = map(stored, program.inputs + program.outputs)
+    for slot, (shape, strides, dtype) in zip(slots, forms, strict=True):
+        packed = slot.width == 1 or 0 in shape or strides[-1] == dtype.itemsize
+        if dtype != slot.type.dtype or shape[-1] != slot.width or not packed:
+            raise ShapeError(f"a kernel expects {slot.width} adjacent {slot.type} in each element")
+    walk = resolve(nest, [f[0] for f in forms], [f[1] for f in forms], len(program.inputs))
+    if not points(walk.kept):
+        return lambda arrays: None
+    if isinstance(program, Map):
+        return device.plan_map(program, walk)
+    if not points(walk.reduced):
+        kept = [Loop(size, strides[-1:]) for size, strides in walk.kept]
+        fill = device.plan_map(Map(program.monoid.start), Walk(walk.offsets[-1:], kept, []))
+        return lambda arrays: fill(arrays[-1:])
+    if isinstance(program, Fold):
+        return device.plan_fold(program, walk)
+    return device.plan_contract(program, walk)

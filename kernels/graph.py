@@ -1,0 +1,154 @@
+"""The scalar graph: a traced function from vectors of scalars to vectors of scalars.
+
+Its operations:
+
+    input const cast bitcast where        add sub mul div neg abs max min fma sqrt unit_scale
+    lt le eq ne                           and or xor not
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
+
+from gentensor.kernels.errors import TraceError
+from gentensor.kernels.nodes import Node
+from gentensor.kernels.scalars import Exact, ScalarType
+
+T = TypeVar("T")
+
+
+class Slot(NamedTuple):
+    """One argument or result of a graph: `width` scalars of one type, side by side in memory."""
+
+    type: ScalarType
+    width: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.width * self.type.limbs * self.type.dtype.itemsize
+
+
+class Step(NamedTuple):
+    """One operation. `args` number earlier steps.
+
+    `value` is an input's (slot, position), or a constant: a Fraction, or the text of a special
+    float, since NaN and -0.0 do not compare as their bits do.
+    """
+
+    op: str
+    type: ScalarType
+    args: tuple[int, ...] = ()
+    value: Any = None
+
+    @property
+    def number(self) -> Exact:
+        return self.value if isinstance(self.value, Fraction) else float(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A straight-line program, with equal steps shared and unused ones dropped.
+
+    Equal graphs are one object, so a graph is a cheap cache key however it was traced.
+    """
+
+    inputs: tuple[Slot, ...]
+    steps: tuple[Step, ...]
+    results: tuple[tuple[int, ...], ...]
+
+    @cached_property
+    def outputs(self) -> tuple[Slot, ...]:
+        return tuple(Slot(self.steps[result[0]].type, len(result)) for result in self.results)
+
+    @cached_property
+    def ops(self) -> frozenset[str]:
+        return frozenset(step.op for step in self.steps)
+
+    @cached_property
+    def used_inputs(self) -> tuple[int, ...]:
+        """The inputs on which some result depends."""
+        return tuple(sorted({step.value[0] for step in self.steps if step.op == "input"}))
+
+    def values(self, rule: Callable[[Step, list[T]], T], inputs: Sequence[Sequence[T]]) -> list[T]:
+        """The value of every step, where `rule(step, args)` gives the operations their meaning."""
+        values: list[T] = []
+        for step in self.steps:
+            if step.op == "input":
+                values.append(inputs[step.value[0]][step.value[1]])
+            else:
+                values.append(rule(step, [values[arg] for arg in step.args]))
+        return values
+
+    def evaluate(
+        self, rule: Callable[[Step, list[T]], T], inputs: Sequence[Sequence[T]]
+    ) -> list[list[T]]:
+        """The results under `rule`. Every pass and every back end is such a rule."""
+        values = self.values(rule, inputs)
+        return [[values[index] for index in result] for result in self.results]
+
+    def __call__(self, *inputs: Sequence[Node]) -> list[list[Node]]:
+        """Apply the graph inside another trace."""
+        return self.evaluate(replay, inputs)
+
+
+def replay(step: Step, args: list[Node]) -> Node:
+    """The rule that records a step again, on new arguments."""
+    return Node(step.op, step.type, tuple(args), step.number if step.op == "const" else None)
+
+
+_GRAPHS: WeakValueDictionary[object, Graph] = WeakValueDictionary()
+
+
+def trace(function: Callable[..., Iterable[Iterable[Node]]], *slots: Slot) -> Graph:
+    """Call `function` with a list of nodes for each slot, and record the lists that it returns."""
+    inputs = [
+        [Node("input", slot.type, value=(index, position)) for position in range(slot.width)]
+        for index, slot in enumerate(slots)
+    ]
+    own = {id(node) for vector in inputs for node in vector}
+    outputs = [list(vector) for vector in function(*inputs)]
+
+    steps: dict[Step, int] = {}
+    numbers: dict[int, int] = {}
+    pending = [node for vector in reversed(outputs) for node in reversed(vector)]
+    while pending:
+        node = pending[-1]
+        if id(node) in numbers:
+            pending.pop()
+        elif missing := [arg for arg in reversed(node.args) if id(arg) not in numbers]:
+            pending += missing
+        elif node.op == "input" and id(node) not in own:
+            raise TraceError("a traced value was kept from another call; pass it as an operand")
+        else:
+            value = repr(node.value) if isinstance(node.value, float) else node.value
+            step = Step(node.op, node.type, tuple(numbers[id(arg)] for arg in node.args), value)
+            numbers[id(node)] = steps.setdefault(step, len(steps))
+
+    results = tuple(tuple(numbers[id(node)] for node in vector) for vector in outputs)
+    key = (slots, tuple(steps), results)
+    return _GRAPHS.setdefault(key, Graph(*key))
+
+
+def identity(slot: Slot) -> Graph:
+    """The graph that returns its one argument."""
+    return trace(lambda vector: [vector], slot)
+
+
+def componentwise(function: Callable[..., Node], slot: Slot, arity: int = 2) -> Graph:
+    """The graph that applies `function` to each position of `arity` vectors."""
+    return trace(lambda *vectors: [map(function, *vectors)], *[slot] * arity)
+
+
+def without_unused_inputs(graph: Graph) -> Graph:
+    """The same function of `graph.used_inputs` alone."""
+
+    def call(*vectors: list[Node]) -> list[list[Node]]:
+        given = dict(zip(graph.used_inputs, vectors, strict=True))
+        return graph(*(given.get(index, []) for index in range(len(graph.inputs))))
+
+    return trace(call, *(graph.inputs[index] for index in graph.used_inputs))

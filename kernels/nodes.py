@@ -1,0 +1,187 @@
+"""Traced numbers: values that record the arithmetic done on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from gentensor.kernels.errors import AlgebraError, TraceError
+from gentensor.kernels.scalars import (
+    BOOL,
+    Exact,
+    ScalarType,
+    common_type,
+    exact,
+    floating,
+    plain,
+    type_of,
+)
+
+T = TypeVar("T")
+
+COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
+_FLOAT_ONLY = frozenset({"div", "sqrt", "fma", "unit_scale"})
+_BITWISE = frozenset({"and", "or", "xor", "not"})
+_ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
+
+
+def _operator(op: str, *, swap: bool = False) -> Callable[[Node, Any], Node]:
+    def method(self: Node, other: Any) -> Any:
+        if not isinstance(other, Node) and type_of(other) is None:
+            return NotImplemented
+        return apply(op, other, self) if swap else apply(op, self, other)
+
+    return method
+
+
+class Node:
+    """One scalar operation on other nodes, a constant, or an input of a trace.
+
+    A *weak* node comes from Python numbers alone, and takes the type of whatever it meets.
+    """
+
+    __slots__ = ("args", "op", "type", "value", "weak")
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        op: str,
+        type_: ScalarType,
+        args: tuple[Node, ...] = (),
+        value: Any = None,
+        weak: bool = False,
+    ) -> None:
+        self.op, self.type, self.args, self.value, self.weak = op, type_, args, value, weak
+
+    __add__, __radd__ = _operator("add"), _operator("add", swap=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swap=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", swap=True)
+    __and__, __rand__ = _operator("and"), _operator("and", swap=True)
+    __or__, __ror__ = _operator("or"), _operator("or", swap=True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", swap=True)
+    __lt__, __gt__ = _operator("lt"), _operator("lt", swap=True)
+    __le__, __ge__ = _operator("le"), _operator("le", swap=True)
+    __eq__: Any = _operator("eq")
+    __ne__: Any = _operator("ne")
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Node:
+        return apply("neg", self)
+
+    def __pos__(self) -> Node:
+        return self
+
+    def __abs__(self) -> Node:
+        return apply("abs", self)
+
+    def __invert__(self) -> Node:
+        return apply("not", self)
+
+    def __pow__(self, exponent: int) -> Node:
+        return power(self, exponent, lambda: constant(1, self.type), lambda: 1 / self)
+
+    def __bool__(self) -> NoReturn:
+        raise TraceError(
+            "a Python `if` (or `and`, `or`, `not`, `max`, `min`) met a traced value, which stands "
+            "for every element at once. Use gt.where(condition, a, b), gt.maximum or gt.minimum, "
+            "and join conditions with &, | and ~"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise TraceError(
+            "a traced value stands for every element at once, so it cannot become a Python "
+            "number. Use gentensor's functions, such as gt.sqrt, in place of those of `math`"
+        )
+
+    __int__ = __index__ = __float__
+
+    def __repr__(self) -> str:
+        return f"<traced {self.type}>"
+
+
+def power(base: T, exponent: Any, one: Callable[[], T], inverse: Callable[[], T]) -> T:
+    """An integer power by repeated squaring, for anything that multiplies."""
+    if not isinstance(exponent, int | np.integer):
+        raise AlgebraError(f"an exponent must be a Python integer, got {exponent!r}")
+    if exponent == 0:
+        return one()
+    factor: Any = base if exponent > 0 else inverse()
+    result = factor
+    for bit in f"{abs(int(exponent)):b}"[1:]:
+        result = result * result * factor if bit == "1" else result * result
+    return result  # type: ignore[no-any-return]
+
+
+def constant(number: Any, type_: ScalarType) -> Node:
+    """A constant. It stays exact until a back end rounds it to its type."""
+    return Node("const", type_, value=exact(number))
+
+
+def as_node(value: Any) -> Node:
+    """A node for a node or a number."""
+    if isinstance(value, Node):
+        return value
+    typed = type_of(value)
+    if typed is None:
+        raise TraceError(f"expected a number in a traced function, got {type(value).__name__}")
+    return Node("const", typed[0], value=exact(value), weak=typed[1])
+
+
+def cast(value: Any, type_: ScalarType) -> Node:
+    """`value` as a node of `type_`."""
+    node = as_node(value)
+    if node.weak and node.op == "const":
+        number: Exact = node.value
+        return Node("const", type_, value=number)
+    if node.weak and node.op == "where":
+        condition, first, second = node.args
+        return Node("where", type_, (condition, cast(first, type_), cast(second, type_)))
+    if node.type is type_:
+        return node
+    if type_ is BOOL:
+        return apply("ne", node, 0)
+    return Node("cast", type_, (node,))
+
+
+def bitcast(node: Node, type_: ScalarType) -> Node:
+    """The same bits, read as another type of the same size."""
+    return Node("bitcast", type_, (node,))
+
+
+def joint_type(nodes: list[Node]) -> ScalarType:
+    """The type that `nodes` promote to."""
+    return common_type(
+        (node.type for node in nodes if not node.weak), (node.type for node in nodes if node.weak)
+    )
+
+
+def select(condition: Any, first: Any, second: Any) -> Node:
+    """`first` where `condition` holds, else `second`."""
+    arms = [as_node(first), as_node(second)]
+    type_, weak = joint_type(arms), all(arm.weak for arm in arms)
+    arms = [arm if weak and arm.type is type_ else cast(arm, type_) for arm in arms]
+    return Node("where", type_, (cast(condition, BOOL), *arms), weak=weak)
+
+
+def apply(op: str, *operands: Any) -> Node:
+    """Record `op` on the operands, promoted to one type. Nothing is simplified."""
+    nodes = [as_node(operand) for operand in operands]
+    type_ = joint_type(nodes)
+    if op in _FLOAT_ONLY:
+        type_ = floating(type_)
+    elif op in _BITWISE and type_.is_float:
+        raise AlgebraError(f"bitwise `{op}` needs booleans or integers, got {type_}")
+    elif type_ is BOOL:
+        if op in ("sub", "neg"):
+            raise AlgebraError("booleans have no `-`; use ^ or ~, or convert them to integers")
+        if op == "abs":
+            return nodes[0]
+        op = _ON_BOOLEANS.get(op, op)
+        type_ = plain(np.uint8) if op in ("lt", "le") else BOOL
+    args = tuple(cast(node, type_) for node in nodes)
+    if op in COMPARISONS:
+        return Node(op, BOOL, args)
+    return Node(op, type_, args, weak=all(node.weak for node in nodes))
