@@ -1,92 +1,15 @@
-"""The reference evaluator: graphs and programs run slowly by NumPy, to check the compilers."""
+"""The reference device: programs run by their definitions, to check the compilers against."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from gentensor.kernels.device import Array, Device, Launch
-from gentensor.kernels.graph import Graph, Step
+from gentensor.kernels.evaluation import evaluate
 from gentensor.kernels.loops import Loop, Walk
-from gentensor.kernels.lowering import expand_wide
 from gentensor.kernels.programs import Contract, Fold, Map
-from gentensor.kernels.scalars import encode, nearest
-
-
-def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c` rounded once, for NumPy floats of one type. NumPy has no such function."""
-    if not (math.isfinite(a) and math.isfinite(b) and math.isfinite(c)):
-        with np.errstate(all="ignore"):
-            return c if math.isfinite(a) and math.isfinite(b) else a * b + c
-    value = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
-    return nearest(value, a.dtype) if value else a * b + c  # Floats know the sign of a zero.
-
-
-def _fused_on_arrays(*arrays: Any) -> Any:
-    points = np.broadcast(*arrays)
-    results = [fused_multiply_add(*point) for point in points]
-    return np.array(results, arrays[0].dtype).reshape(points.shape)
-
-
-def unit_scale(x: Any) -> Any:
-    """2 ** -floor(log2(|x|)), kept within the normal floats."""
-    limits = np.finfo(x.dtype)
-    size = np.clip(np.nan_to_num(np.abs(x), nan=limits.max), limits.tiny, 1 / limits.tiny)
-    return np.ldexp(x.dtype.type(2), -np.frexp(size)[1])
-
-
-def _cast(x: Any, dtype: np.dtype[Any]) -> Any:
-    if x.dtype.kind != "f" or dtype.kind == "f":
-        return x.astype(dtype)
-    low, high = (dtype.type(end) for end in (np.iinfo(dtype).min, np.iinfo(dtype).max))
-    inside = np.where(np.isnan(x), 0, x).astype(dtype)
-    return np.where(x >= float(high), high, np.where(x <= float(low), low, inside))
-
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "neg": np.negative,
-    "abs": np.abs,
-    "max": np.maximum,
-    "min": np.minimum,
-    "fma": _fused_on_arrays,
-    "sqrt": np.sqrt,
-    "unit_scale": unit_scale,
-    "lt": np.less,
-    "le": np.less_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "not": np.invert,
-    "where": np.where,
-}
-
-
-def _with_numpy(step: Step, args: list[Any]) -> Any:
-    if step.op == "const":
-        return encode(step.number, step.type)[0]
-    if step.op == "cast":
-        return _cast(args[0], step.type.dtype)
-    if step.op == "bitcast":
-        return args[0].view(step.type.dtype)
-    return _FUNCTIONS[step.op](*args)
-
-
-def evaluate(graph: Graph, *arrays: Array) -> list[Array]:
-    """Apply a graph to arrays that hold the stored scalars on their last axis."""
-    inputs = [list(np.moveaxis(array, -1, 0)) for array in arrays]
-    with np.errstate(all="ignore"):
-        results = expand_wide(graph).evaluate(_with_numpy, inputs)
-    return [np.stack(np.broadcast_arrays(*result), axis=-1) for result in results]
 
 
 def _view(arrays: Sequence[Array], number: int, offset: int, loops: list[Loop]) -> Array:

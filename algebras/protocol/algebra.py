@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Scalar = TypeVar("Scalar", bound=Any)
 """The annotation of a field: it holds a float, a Fraction, another element or a traced value."""
 
-Families: TypeAlias = tuple[type["Algebra[Any]"], ...]
+Families: TypeAlias = tuple[Any, ...]
 """The classes of a nested element, outermost first. A real number has none."""
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}

@@ -19,7 +19,7 @@ from gentensor.algebras.protocol.algebra import (
     is_real,
     map_components,
 )
-from gentensor.kernels import nodes, reference
+from gentensor.kernels import evaluation, nodes
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.scalars import common_type, encode, exact, floating, type_of
@@ -53,7 +53,7 @@ def _traced(*values: Any) -> bool:
 
 @elementwise
 def where(condition: Any, first: Any, second: Any, /) -> Any:
-    """`first` where `condition` holds, else `second`. No NaN of the unused one reaches a gradient."""
+    """`first` where `condition` holds, else `second`. No NaN of the other reaches a gradient."""
     if not is_real(condition):
         raise AlgebraError(f"a condition must be boolean, got {type(condition).__name__}")
     first, second = align(first, second)
@@ -115,7 +115,7 @@ def fma(a: Any, b: Any, c: Any, /) -> Any:
         return a * b + c if exact_type else nodes.apply("fma", a, b, c)
     if not isinstance(result := a * b + c, float | np.floating):
         return result
-    return type(result)(reference.fused_multiply_add(*np.array([a, b, c], type(result))))
+    return type(result)(evaluation.fused_multiply_add(*np.array([a, b, c], type(result))))
 
 
 @elementwise
@@ -158,7 +158,7 @@ def unit_scale(x: Any, /) -> Any:
     head = getattr(largest, "limbs", [largest])[0]
     if not isinstance(head, float | np.floating):
         return 1
-    return type(head)(reference.unit_scale(np.asarray(head)))
+    return type(head)(evaluation.unit_scale(np.asarray(head)))
 
 
 @elementwise

@@ -81,7 +81,7 @@ class WideReal(Algebra[Any]):
 
     def __abs__(self) -> Self:
         negative = self.limbs[0] < 0
-        return type(self)(abs(self.limbs[0]), *(where(negative, -x, x) for x in self.limbs[1:]))
+        return type(self)(*[abs(self.limbs[0]), *(where(negative, -x, x) for x in self.limbs[1:])])
 
     def __lt__(self, other: Any) -> Any:
         *pairs, (a, b) = zip(self.limbs, other.limbs, strict=True)

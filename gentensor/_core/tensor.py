@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
 Element = TypeVar("Element")
+T = TypeVar("T")
 Axes: TypeAlias = int | Sequence[int] | None
 
 
@@ -28,8 +29,8 @@ class View(NamedTuple):
     origin: tape.Origin | None
 
 
-def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
-    def method(self: Tensor, other: Any) -> Any:
+def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[[T, Any], T]:
+    def method(self: T, other: Any) -> Any:
         if not operands.is_operand(other):
             return NotImplemented
         return mapping.apply(function, (other, self) if swap else (self, other))
@@ -37,8 +38,12 @@ def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
     return method
 
 
-def _in_place(function: Callable[[Any, Any], Any]) -> Any:
-    def method(self: Tensor, other: Any) -> Any:
+def _comparison(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], GenTensor[np.bool_]]:
+    return _binary(function)
+
+
+def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[T, Any], T]:
+    def method(self: Any, other: Any) -> Any:
         return assignment.update(self, function, other)
 
     return method
@@ -132,7 +137,7 @@ class GenTensor(Generic[Element]):
         self._grad = None if value is None else autograd.as_cotangent(self, value)
 
     def backward(self, gradient: Any = None) -> None:
-        """Add to the `grad` of every leaf behind this tensor. Only a real number needs no argument."""
+        """Add to the `grad` of each leaf behind this tensor. A real number needs no argument."""
         autograd.backward(self, gradient)
 
     def detach(self) -> GenTensor[Element]:
@@ -260,25 +265,25 @@ class GenTensor(Generic[Element]):
     def _apply_elementwise(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
         return mapping.apply(function, values)
 
-    __add__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.add)
-    __sub__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.sub)
-    __mul__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.mul)
-    __truediv__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.truediv)
-    __radd__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.add, swap=True)
-    __rsub__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.sub, swap=True)
-    __rmul__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.mul, swap=True)
-    __rtruediv__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.truediv, swap=True)
-    __iadd__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.add)
-    __isub__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.sub)
-    __imul__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.mul)
-    __itruediv__: ClassVar[Callable[[Self, Any], Self]] = _in_place(operator.truediv)
-    __and__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.and_)
-    __or__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.or_)
-    __xor__: ClassVar[Callable[[Self, Any], Self]] = _binary(operator.xor)
-    __lt__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.lt)
-    __le__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.le)
-    __gt__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.gt)
-    __ge__: ClassVar[Callable[[Self, Any], GenTensor[np.bool_]]] = _binary(operator.ge)
+    __add__ = _binary(operator.add)
+    __sub__ = _binary(operator.sub)
+    __mul__ = _binary(operator.mul)
+    __truediv__ = _binary(operator.truediv)
+    __radd__ = _binary(operator.add, swap=True)
+    __rsub__ = _binary(operator.sub, swap=True)
+    __rmul__ = _binary(operator.mul, swap=True)
+    __rtruediv__ = _binary(operator.truediv, swap=True)
+    __iadd__ = _in_place(operator.add)
+    __isub__ = _in_place(operator.sub)
+    __imul__ = _in_place(operator.mul)
+    __itruediv__ = _in_place(operator.truediv)
+    __and__ = _binary(operator.and_)
+    __or__ = _binary(operator.or_)
+    __xor__ = _binary(operator.xor)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
     __eq__: Any = _binary(equal)
     __ne__: Any = _binary(unequal)
 

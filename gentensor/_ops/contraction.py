@@ -82,7 +82,8 @@ class _Bilinear:
             scheme = tuple(tuple(term[n] for n in order) for term in found)
         else:
             scheme = direct_scheme(self.table.permuted(order))
-        return recipes.from_scheme(scheme, *(self.layouts[n].slot for n in order[:2]), scalar)
+        left, right, _ = (self.layouts[n].slot for n in order)
+        return recipes.from_scheme(scheme, left, right, scalar)
 
     def solve(self, pattern: Pattern, target: int, known: dict[int, Tensor]) -> Tensor:
         """One of the three tensors, or its gradient, from the other two."""

@@ -18,7 +18,7 @@ Sizes: TypeAlias = int | Sequence[int]
 
 def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
     """One whole number, or one for each spatial axis, as a tuple."""
-    values = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
+    values: tuple[Any, ...] = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
     if len(values) != rank or not all(hasattr(n, "__index__") and n >= least for n in values):
         raise ShapeError(
             f"{name} must be a whole number of at least {least}, or {rank} of them; got {value!r}"

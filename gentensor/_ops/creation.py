@@ -130,7 +130,7 @@ def asarray(
         t.requires_grad = True
     if not isinstance(data, GenTensor):
         t._view = None
-    return t  # type: ignore[no-any-return]
+    return t
 
 
 def tensor(

@@ -11,7 +11,7 @@ _PREFIX = "GenTensor("
 
 
 def _elements(t: Tensor) -> str:
-    """The elements in NumPy's layout, and under its print options, each as a tuple of components."""
+    """The elements as tuples of components, in NumPy's layout and under its print options."""
     layout, array = t._layout, np.ascontiguousarray(t._device.download(t._array))
     if not layout.scalar.wide:
         fields = np.dtype([(f"f{n}", array.dtype) for n in range(layout.width)])

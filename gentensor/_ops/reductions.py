@@ -95,7 +95,7 @@ def _sum_by_additions(terms: Tensor, axes: tuple[int, ...], associative: bool) -
         if len(terms) % 2:
             rest.insert(0, terms[-1])
         terms = terms[:-1:2] + terms[1::2]
-    return reduce(operator.add, [*terms, *rest]).copy()  # type: ignore[no-any-return]
+    return reduce(operator.add, [*terms, *rest]).copy()
 
 
 @lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""Views: other ways to look at a tensor's memory. No algebra is involved, so NumPy or CuPy does it."""
+"""Views: other ways to look at a tensor's memory. NumPy or CuPy makes them, for any algebra."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor, View
@@ -81,7 +83,7 @@ def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
     items = []
     for item in key if isinstance(key, tuple) else (key,):
         if not (item is None or item is ... or isinstance(item, slice)):
-            if isinstance(item, bool) or not hasattr(item, "__index__") or getattr(item, "ndim", 0):
+            if isinstance(item, bool) or not hasattr(item, "__index__") or np.ndim(item):
                 raise IndexError(
                     f"an index is an integer, a slice, None or ..., got {type(item).__name__}"
                 )

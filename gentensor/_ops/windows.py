@@ -56,7 +56,7 @@ class Axis(NamedTuple):
     padding: int
 
     def gathering(self) -> tuple[list[Segment], tuple[int, int]]:
-        """The segment that visits each narrow position, and the padding that the wide side needs."""
+        """The segment that visits each narrow position, and the wide side's padding."""
         reach = (self.narrow - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
         wide = Line(0, self.stride, self.dilation)
         segment = Segment(self.narrow, self.kernel, wide, Line(0, 1, 0), Line(0, 0, 1))

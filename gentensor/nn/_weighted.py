@@ -15,7 +15,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._ops import creation, operands, tracing
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
-from gentensor.kernels import reference
+from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalars import FLOAT32, FLOAT64
 from gentensor.nn._module import Module
@@ -61,7 +61,7 @@ def _gain(
     samples = np.linalg.qr(samples)[0] * math.sqrt(_GAIN_SAMPLES)
     unit, doubled = (
         float(
-            np.square(reference.evaluate(graph, np.eye(values.width)[:, None], s * samples)[0])
+            np.square(evaluation.evaluate(graph, np.eye(values.width)[:, None], s * samples)[0])
             .sum(-1)
             .mean()
         )

@@ -57,5 +57,5 @@ def _squared_error(x: Any, target: Any) -> Any:
 def mse_loss(
     input: Any, target: Any, *, reduction: Literal["mean", "sum", "none"] = "mean"
 ) -> Tensor:
-    """The mean over elements of `abs2(input - target)`, for two tensors of one shape and algebra."""
+    """The mean over elements of `abs2(input - target)`, for tensors of one shape and algebra."""
     return _loss(_squared_error, input, target, reduction)

@@ -86,7 +86,9 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
         finite = np.flatnonzero(np.isfinite(_flat(inputs[number])))
         if not (finite.size and values.size):
             continue
-        wanted = np.stack([_by_differences(f, inputs, number, n, eps) for n in finite], axis=-1)
+        wanted = np.stack(
+            [_by_differences(f, inputs, number, int(n), eps) for n in finite], axis=-1
+        )
         rows = np.flatnonzero(np.isfinite(values))
         given, wanted = jacobian[rows][:, finite], wanted[rows]
         rounding = 100 * FLOAT64.epsilon / eps * np.maximum(1, np.abs(values[rows, None]))

@@ -79,7 +79,7 @@ def _agree(left: list[Any], right: list[Any], operands: list[Any]) -> bool:
 
     scale = max(size(left + right), math.prod(size(components_of(x)) for x in operands))
     allowed = _ROUNDINGS * len(left) * epsilon * scale
-    return all(abs(exact(a) - exact(b)) <= allowed for a, b in unequal)
+    return all(abs(float(exact(a) - exact(b))) <= allowed for a, b in unequal)
 
 
 def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
@@ -89,7 +89,7 @@ def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
             sides = proofs.sides(law, layout.families, example)
     except ZeroDivisionError:
         return "it divides by zero"
-    if _agree(*map(components_of, sides), list(example.values())):
+    if _agree(components_of(sides[0]), components_of(sides[1]), list(example.values())):
         return None
     return f"the two sides are {_show(sides[0])} and {_show(sides[1])}"
 

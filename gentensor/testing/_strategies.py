@@ -56,12 +56,10 @@ def elements(
     bare algebra a Python float. With `components=st.fractions()`, a bare algebra stays exact.
     """
     layout = layout_of(algebra)
-    if parse(algebra)[1] is not None:
-        convert = layout.number
-    else:
-        convert = float if components is None else lambda number: number
     drawn = vectors(layout, _numbers(layout.scalar) if components is None else components)
-    return drawn.map(lambda vector: layout.build([convert(number) for number in vector]))
+    if parse(algebra)[1] is not None:
+        return drawn.map(lambda vector: layout.build([*map(layout.number, vector)]))
+    return drawn.map(layout.build)
 
 
 def tensors(

@@ -48,7 +48,7 @@ def _round_up(number: int, unit: int) -> int:
 
 
 def _even_blocks(size: int, most: int, unit: int) -> int:
-    """The size of equal blocks, in multiples of `unit`, that cover `size` with about `most` each."""
+    """The size of equal blocks that cover `size`: a multiple of `unit`, and about `most`."""
     blocks = -(-size // max(most, unit))
     return _round_up(-(-size // blocks), unit)
 

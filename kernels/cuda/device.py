@@ -1,4 +1,4 @@
-"""Plans CUDA launches. A GPU and the emulator share all of this, so tests on one cover the other."""
+"""Plans CUDA launches. A GPU and the emulator share all of this, so either one tests it."""
 
 from __future__ import annotations
 
