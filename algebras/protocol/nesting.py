@@ -75,7 +75,7 @@ def _nested(families: Families, scalar: ScalarType | None) -> Any:
     return families[0] if len(families) == 1 and scalar is None else Nested(families, scalar)
 
 
-def over(family: type[Algebra[Any]], scalar: Any) -> Any:
+def over(family: Any, scalar: Any) -> Any:
     """`family[scalar]`. Equal subscripts give the same object."""
     if hasattr(family, "scalar_type"):
         raise AlgebraError(f"{family.__name__} is a scalar itself, and takes no subscript")

@@ -107,7 +107,7 @@ class _Bilinear:
 
 
 @cache
-def _vector(width: int) -> type[VectorSpace[Any]]:
+def _vector(width: int) -> Any:
     """An algebra that only holds numbers: the entries of a weight's matrix."""
     fields = {"__annotations__": {f"m{n}": Scalar for n in range(width)}}
     return types.new_class(f"Matrix{width}", (VectorSpace,), {}, lambda body: body.update(fields))

@@ -102,7 +102,19 @@ def with_uniforms(traced: Traced, values: list[Any]) -> list[Tensor]:
 
 
 def single(value: Any, layout: Layout) -> Tensor:
+    """One element as a tensor in host memory, which must not be written to."""
+    if type(value) is float:
+        return _single_float(value.hex(), layout)  # As keys, 0.0 and -0.0 would be one.
+    return _single(value, layout)
+
+
+def _single(value: Any, layout: Layout) -> Tensor:
     return GenTensor(np.array(layout.encode(value)), layout, find_device(None))
+
+
+@lru_cache(maxsize=256)
+def _single_float(digits: str, layout: Layout) -> Tensor:
+    return _single(float.fromhex(digits), layout)
 
 
 @lru_cache(maxsize=4096)

@@ -23,6 +23,9 @@ from gentensor.kernels.recipes import real_addition
 from gentensor.kernels.scalars import INT64, floating, plain
 
 
+_program = lru_cache(maxsize=1024)(Fold)
+
+
 def _itself(x: Any) -> Any:
     return x
 
@@ -45,7 +48,7 @@ def _fold(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], monoid:
     nest, shape, _ = _nest(tuple([tensor.shape for tensor in inputs]), axes)
     (layout,), device = term.outputs, inputs[0]._device
     array = device.empty(shape, layout.slot)
-    device.run(Fold(term.graph, monoid), nest, [*(tensor._array for tensor in inputs), array])
+    device.run(_program(term.graph, monoid), nest, [*(tensor._array for tensor in inputs), array])
     return GenTensor(array, layout, device)
 
 

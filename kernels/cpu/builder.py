@@ -131,6 +131,11 @@ class Function:
         self.module.declarations[f"declare {type_} @{name}({types})"] = None
         return self.emit(type_, f"call {type_} @{name}({', '.join(map(str, arguments))})")
 
+    def prefetch(self, address: Value) -> None:
+        """Start to bring a line into the cache. No address is a fault."""
+        self.module.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self._lines.append(f"  call void @llvm.prefetch.p0({address}, i32 0, i32 3, i32 1)")
+
     def _label(self) -> str:
         return f"block{next(self._numbers)}"
 

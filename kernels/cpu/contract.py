@@ -11,12 +11,13 @@ import numpy as np
 
 from gentensor.kernels.cpu.contract_kernel import (
     ENTRY_BYTES,
+    LINE,
     SPARE_ENTRIES,
     Plan,
     Tile,
     contract_source,
 )
-from gentensor.kernels.cpu.jit import Call, Library, Target
+from gentensor.kernels.cpu.jit import Call, Library, Target, address_of
 from gentensor.kernels.cpu.pool import get_num_threads, run_in_parallel
 from gentensor.kernels.cpu.walking import table_of
 from gentensor.kernels.device import Array, Launch
@@ -25,12 +26,11 @@ from gentensor.kernels.lowering import lower
 from gentensor.kernels.programs import Contract
 
 _PANEL_BYTES = 16 << 10  # A panel of the right input stays in the level-1 cache,
-_PLANE_BYTES = 256 << 10  # a plane of the left input in level 2,
-_SCRATCH_BYTES = 12 << 20  # and all of one thread's planes and sums in level 3.
+_PLANE_BYTES = 520 << 10  # a plane of the left input in level 2,
+_SCRATCH_BYTES = 18 << 20  # and all of one thread's planes and sums in level 3.
 _MOST_COLUMNS = 512
 _WORK_PER_RANGE = 1 << 23
 """Scalar operations done by one thread at a time: enough to repay waking it."""
-_LINE = 64
 
 _scratch = threading.local()
 
@@ -38,8 +38,8 @@ _scratch = threading.local()
 def _scratch_address(size: int) -> int:
     """This thread's scratch memory, aligned to a cache line."""
     if getattr(_scratch, "size", 0) < size:
-        _scratch.memory = np.zeros(size + _LINE, np.uint8)
-        _scratch.size, _scratch.address = size, _round_up(_scratch.memory.ctypes.data, _LINE)
+        _scratch.memory = np.zeros(size + LINE, np.uint8)
+        _scratch.size, _scratch.address = size, _round_up(_scratch.memory.ctypes.data, LINE)
     return int(_scratch.address)
 
 
@@ -104,13 +104,13 @@ def _arguments(
     (m, n, k), (total, left, right) = block, program.step.inputs
     # An odd number of lines keeps the planes out of each other's cache sets.
     plane_sizes = [
-        _round_up(size, 2 * _LINE) + _LINE
+        _round_up(size, 2 * LINE) + LINE
         for size in (m * k * left.nbytes, n * k * right.nbytes, m * n * total.nbytes)
     ]
     counts = map(
         len, (program.pack_left.outputs, program.pack_right.outputs, program.finish.inputs)
     )
-    regions = [_round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, _LINE) for lines in block]
+    regions = [_round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, LINE) for lines in block]
     regions += [size * count for size, count in zip(plane_sizes, counts, strict=True)]
     *starts, scratch = accumulate(regions, initial=0)
     places = accumulate((8 * len(table) for table in tables[:-1]), initial=8 * len(Plan._fields))
@@ -142,7 +142,7 @@ def plan_contract(program: Contract, walk: Walk, target: Target) -> Launch:
 
     def launch(arrays: Sequence[Array]) -> None:
         call, scratch, tasks, grain = for_threads(get_num_threads())
-        a, b, c = arrays[flip].ctypes.data, arrays[not flip].ctypes.data, arrays[2].ctypes.data
+        a, b, c = map(address_of, (arrays[flip], arrays[not flip], arrays[2]))
 
         def work(begin: int, end: int) -> None:
             call.tasks(begin, end, a, b, c, _scratch_address(scratch))

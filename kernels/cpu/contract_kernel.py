@@ -27,7 +27,11 @@ ENTRY_BYTES = 24
 SPARE_ENTRIES = 64
 """Offset tables go on for this many entries, repeating the last, to fill the last vectors."""
 
-_PACKING_DEPTH = 16
+LINE = 64
+"""The bytes in a cache line."""
+
+_STREAMS = 16
+"""How many runs of memory to walk side by side, where the array's order is not the panel's."""
 
 
 class Plan(NamedTuple):
@@ -122,15 +126,19 @@ def _pack_function(
     group_bytes = group * plane.nbytes
     count = (lines + (groups * group - 1)) // (groups * group) * groups
 
-    # A few steps of depth at a time, to read along memory whichever way the array is stored.
-    with f.loop(0, depth, _PACKING_DEPTH) as first, f.loop(0, count) as number:
+    # Reading follows memory: if that runs across the lines, take a few steps of depth at a time.
+    across = ((line_table + ENTRY_BYTES)[array] - line_table[array]).equals(element.nbytes)
+    steps = f.select(across, f.integer(_STREAMS), depth)
+    with f.loop(0, depth, steps) as first, f.loop(0, count) as number:
         entries = line_table + number * (group * ENTRY_BYTES)
         offsets = [(entries + min(n, group - 1) * ENTRY_BYTES)[array] for n in range(lanes)]
         adjacent = _adjacent(offsets, element)
         panel = planes + (number // groups * groups * depth + number % groups) * group_bytes
-        with f.loop(first, (first + _PACKING_DEPTH).at_most(depth)) as k:
+        with f.loop(first, (first + steps).at_most(depth)) as k:
             base = source + (depth_table + k * ENTRY_BYTES)[array]
             values = _elements(element, base, offsets, adjacent).load()
+            for line in range(0, group * element.nbytes, LINE) if array else ():
+                f.prefetch(base + offsets[0] + (line + 4 * LINE))
             place = panel + k * (groups * group_bytes)
             for vectors in compute(f, pack, lanes, values):
                 store_planar(plane, place, [shuffle(v, None, range(group)) for v in vectors])
@@ -152,6 +160,8 @@ def _tile_function(module: Module, name: str, program: Contract, tile: Tile, row
             for variables, place in zip(running, places, strict=True):
                 variables.set(load_planar(total, place, lanes))
 
+    for line in range(0, len(cells) * lanes * total.nbytes, LINE):
+        f.prefetch(sums + line)
     with f.loop(0, depth) as k:
         a_line = left_panel + k * (tile.rows * left.nbytes)
         b_line = right_panel + k * (tile.columns * right.nbytes)
@@ -198,11 +208,11 @@ def _finish_function(module: Module, name: str, program: Contract, tile: Tile) -
     f = module.function(name, ["ptr", "ptr", "i64", "ptr", "i64", "ptr", "i64", "i64"])
     output, row_table, rows, column_table, columns, sums, sum_size, block_rows = f.arguments
     total, (element,), lanes = program.step.outputs[0], program.outputs, tile.lanes
-    with f.loop(0, rows, _PACKING_DEPTH) as first, f.loop(0, columns, lanes) as column:
+    with f.loop(0, rows, _STREAMS) as first, f.loop(0, columns, lanes) as column:
         offsets = [(column_table + (column + n) * ENTRY_BYTES)[2] for n in range(lanes)]
         adjacent, within = _adjacent(offsets, element), column % tile.columns
         panel = sums + ((column - within) * block_rows + within) * total.nbytes
-        with f.loop(first, (first + _PACKING_DEPTH).at_most(rows)) as row:
+        with f.loop(first, (first + _STREAMS).at_most(rows)) as row:
             place = panel + row * (tile.columns * total.nbytes)
             planes = [
                 load_planar(total, place + sum_size * n, lanes)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
-import numpy as np
 
 from gentensor.kernels.cache import cached
 from gentensor.kernels.cpu.pool import run_in_parallel
@@ -18,6 +17,7 @@ from gentensor.kernels.device import Array
 
 _OPTIMISATION = 2
 _LIBRARY_NUMBERS = count()
+_POINTER_AT = ctypes.c_void_p.from_address
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,14 @@ class Library:
         return int(self._loaded[name])
 
 
+def address_of(array: Array) -> ctypes.c_void_p:
+    """Where an array's data begins. It is the first field of NumPy's array structure.
+
+    `array.ctypes.data` says the same, but takes longer than a small kernel does.
+    """
+    return _POINTER_AT(id(array) + object.__basicsize__)
+
+
 class Call:
     """One kernel with one plan, ready to run on arrays. ctypes releases the GIL for it."""
 
@@ -87,17 +95,13 @@ class Call:
         pointer, number = ctypes.c_void_p, ctypes.c_int64
         prototype = ctypes.CFUNCTYPE(None, pointer, number, number, *[pointer] * arrays)
         self._library = library  # The code is unloaded with its library.
-        self._plan = np.array(plan, np.int64)
-        self._plan_address = self._plan.ctypes.data
-        self._kernel = prototype(library.address(name))
-
-    def tasks(self, begin: int, end: int, *addresses: int) -> None:
-        self._kernel(self._plan_address, begin, end, *addresses)
+        self.tasks = partial(prototype(library.address(name)), (number * len(plan))(*plan))
+        """`tasks(begin, end, *addresses)`"""
 
     def run(self, arrays: Sequence[Array], tasks: int, grain: int) -> None:
         """Do all the tasks, sharing them among the threads `grain` at a time."""
-        addresses = [array.ctypes.data for array in arrays]
+        addresses = [*map(address_of, arrays)]
         if tasks <= grain:
-            self._kernel(self._plan_address, 0, tasks, *addresses)
+            self.tasks(0, tasks, *addresses)
         else:
             run_in_parallel(lambda begin, end: self.tasks(begin, end, *addresses), tasks, grain)
