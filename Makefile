@@ -20,7 +20,7 @@ bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu-check:
-	$(PYTHON) -m pytest --device=cuda -m "not slow" $(ARGS)
+	$(PYTHON) -m pytest --device=cuda $(ARGS)
 	$(PYTHON) -m examples.colour_autoencoder --device=cuda --output=build/colour_autoencoder.png
 
 $(BIN)/python:

@@ -111,7 +111,14 @@ def trace(function: Callable[..., Iterable[Iterable[Node]]], *slots: Slot) -> Gr
         for index, slot in enumerate(slots)
     ]
     own = {id(node) for vector in inputs for node in vector}
-    outputs = [list(vector) for vector in function(*inputs)]
+    try:
+        outputs = [list(vector) for vector in function(*inputs)]
+    except TypeError as error:
+        if "does not support ufuncs" not in str(error):
+            raise
+        raise TraceError(
+            "a NumPy function met a traced value; use gentensor's own, such as gt.sqrt"
+        ) from error
 
     steps: dict[Step, int] = {}
     numbers: dict[int, int] = {}

@@ -10,6 +10,7 @@ import numpy as np
 from gentensor.kernels.errors import AlgebraError, TraceError
 from gentensor.kernels.scalars import (
     BOOL,
+    FLOAT64,
     Exact,
     ScalarType,
     common_type,
@@ -166,10 +167,20 @@ def select(condition: Any, first: Any, second: Any) -> Node:
     return Node("where", type_, (cast(condition, BOOL), *arms), weak=weak)
 
 
+def _compare_across_signs(op: str, a: Node, b: Node) -> Node:
+    """uint64 and a signed integer have only float64 in common, where neighbours fall together."""
+    unsigned = plain(np.uint64)
+    by_bits = apply(op, cast(a, unsigned), cast(b, unsigned))
+    by_sign = apply(op, cast(a, FLOAT64), cast(b, FLOAT64))
+    return select((a < 0) | (b < 0), by_sign, by_bits)
+
+
 def apply(op: str, *operands: Any) -> Node:
     """Record `op` on the operands, promoted to one type. Nothing is simplified."""
     nodes = [as_node(operand) for operand in operands]
     type_ = joint_type(nodes)
+    if op in COMPARISONS and type_.is_float and all(node.type.is_integer for node in nodes):
+        return _compare_across_signs(op, *nodes)
     if op in _FLOAT_ONLY:
         type_ = floating(type_)
     elif op in _BITWISE and type_.is_float:

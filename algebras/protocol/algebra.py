@@ -285,6 +285,14 @@ class Algebra(Generic[Scalar]):
             raise missing(type(self), "negation", "__neg__(self)")
         return identity_element(families_of(self), "zero") - self  # type: ignore[no-any-return]
 
+    def _bitwise(self, other: Any = None) -> Any:
+        raise AlgebraError(f"&, |, ^ and ~ take booleans or integers, not {type(self).__name__}")
+
+    __and__ = __or__ = __xor__ = __invert__ = _bitwise
+
+    def __bool__(self) -> bool:
+        return bool(self != identity_element(families_of(self), "zero"))
+
     def __pos__(self) -> Self:
         return self
 

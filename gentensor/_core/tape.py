@@ -8,6 +8,7 @@ from contextlib import ContextDecorator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 if TYPE_CHECKING:
     from gentensor._core.tensor import Tensor
@@ -44,10 +45,20 @@ def is_recording() -> bool:
 class Version:
     """Counts the writes to some memory. All the tensors that view it share one."""
 
-    __slots__ = ("writes",)
+    writes = 0
+    owner: Any = None
 
-    def __init__(self) -> None:
-        self.writes = 0
+
+_SHARED: WeakValueDictionary[int, Version] = WeakValueDictionary()
+
+
+def shared_version(array: Any, version: Version) -> Version:
+    """The version of memory that NumPy can also reach: `version`, unless it has one already."""
+    while isinstance(array.base, type(array)):
+        array = array.base
+    version = _SHARED.setdefault(id(array), version)
+    version.owner = array  # Its id stays its own for as long as the entry lasts.
+    return version
 
 
 @dataclass(eq=False, slots=True)

@@ -39,7 +39,8 @@ def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Calla
 
 
 def _comparison(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], GenTensor[np.bool_]]:
-    return _binary(function)
+    compare: Callable[[Any, Any], Any] = _binary(function)
+    return lambda self, other: compare(self, operands.comparable(other, self._layout))
 
 
 def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[T, Any], T]:
@@ -152,6 +153,10 @@ class GenTensor(Generic[Element]):
     def components(self) -> Tensor:
         """A real view with the components on a last axis, which one component does not get."""
         return views.components(self)
+
+    @components.setter
+    def components(self, value: Any) -> None:
+        assignment.assign(views.components(self), value)
 
     @property
     def limbs(self) -> Tensor:
@@ -284,8 +289,8 @@ class GenTensor(Generic[Element]):
     __le__ = _comparison(operator.le)
     __gt__ = _comparison(operator.gt)
     __ge__ = _comparison(operator.ge)
-    __eq__: Any = _binary(equal)
-    __ne__: Any = _binary(unequal)
+    __eq__: Any = _comparison(equal)
+    __ne__: Any = _comparison(unequal)
 
     def __neg__(self) -> GenTensor[Element]:
         return mapping.apply(operator.neg, (self,))  # type: ignore[no-any-return]

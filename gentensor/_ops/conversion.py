@@ -87,9 +87,11 @@ def to_numpy(t: Tensor, order: str | Sequence[str] | None) -> np.ndarray[Any, An
     if layout.scalar.wide:
         t = convert(t.detach(), layout.over(FLOAT64))
     array = t._device.download(t._array)
-    if protected and array is t._array:  # The tape would not notice a write through NumPy.
+    if array is t._array:
+        tape.shared_version(array, t._version)
         array = array.view()
-        array.flags.writeable = False
+        if protected:  # The tape would not notice a write through NumPy.
+            array.flags.writeable = False
     if order is not None:
         array = array[..., positions(order, layout)]
     elif (dtype := dtype_of(layout.families, array.dtype)) is not None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import assignment, conversion, operands, views
 from gentensor.algebras.numpy_types import algebra_of, as_element
@@ -122,6 +123,7 @@ def asarray(
     t = data
     if not isinstance(data, GenTensor):
         t = _from_host(data, *(((), None) if algebra is None else parse(algebra)))
+        t._version = tape.shared_version(t._array, t._version)
     if algebra is not None or order is not None:
         t = _as_algebra(t, t.algebra if algebra is None else algebra, order)
     t = conversion.to(t, target)

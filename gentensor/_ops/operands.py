@@ -53,6 +53,15 @@ def uniform_kind(values: Iterable[Any]) -> Uniform:
     return Uniform(families, common_type(strong, weak) if types else FLOAT64, weak=not strong)
 
 
+def comparable(value: Any, layout: Layout) -> Any:
+    """A Python integer beyond an integer scalar's range compares as an infinity does."""
+    if type(value) is int and layout.scalar.is_integer and not layout.families:
+        limits = np.iinfo(layout.scalar.dtype)
+        if not limits.min <= value <= limits.max:
+            return math.inf if value > 0 else -math.inf
+    return value
+
+
 def device_of(operands: Iterable[Any]) -> Device:
     """The device that the tensors among the operands are on."""
     device = None

@@ -12,19 +12,19 @@ _PREFIX = "GenTensor("
 
 def _elements(t: Tensor) -> str:
     """The elements as tuples of components, in NumPy's layout and under its print options."""
-    layout, array = t._layout, np.ascontiguousarray(t._device.download(t._array))
+    layout, array = t._layout, t._device.download(t._array)
     if not layout.scalar.wide:
         fields = np.dtype([(f"f{n}", array.dtype) for n in range(layout.width)])
         shown = (array.view(fields) if layout.width > 1 else array)[..., 0]
         return np.array2string(shown, separator=", ", prefix=_PREFIX)
-    stored = array.reshape(-1, array.shape[-1])
 
-    def digits(number: np.integer) -> str:
-        text = ", ".join(map(str, components_of(layout.decode(stored[number]))))
+    def digits(stored: np.void) -> str:
+        element = layout.decode(list(np.frombuffer(stored.tobytes(), array.dtype)))
+        text = ", ".join(map(str, components_of(element)))
         return f"({text})" if layout.width > 1 else text
 
-    numbers = np.arange(t.size).reshape(t.shape)
-    return np.array2string(numbers, separator=", ", prefix=_PREFIX, formatter={"int": digits})
+    shown = array.view(f"V{layout.slot.nbytes}")[..., 0]
+    return np.array2string(shown, separator=", ", prefix=_PREFIX, formatter={"void": digits})
 
 
 def tensor_repr(t: Tensor) -> str:

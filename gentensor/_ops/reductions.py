@@ -22,7 +22,6 @@ from gentensor.kernels.programs import Fold, Monoid
 from gentensor.kernels.recipes import real_addition
 from gentensor.kernels.scalars import INT64, floating, plain
 
-
 _program = lru_cache(maxsize=1024)(Fold)
 
 

@@ -26,8 +26,8 @@ from gentensor.kernels.lowering import lower
 from gentensor.kernels.programs import Contract
 
 _PANEL_BYTES = 16 << 10  # A panel of the right input stays in the level-1 cache,
-_PLANE_BYTES = 520 << 10  # a plane of the left input in level 2,
 _SCRATCH_BYTES = 18 << 20  # and all of one thread's planes and sums in level 3.
+_PLANE_BYTES = 520 << 10
 _MOST_COLUMNS = 512
 _WORK_PER_RANGE = 1 << 23
 """Scalar operations done by one thread at a time: enough to repay waking it."""

@@ -30,6 +30,9 @@ SPARE_ENTRIES = 64
 LINE = 64
 """The bytes in a cache line."""
 
+_BAND_TILES = 22
+"""The tiles of rows that meet all the columns before the next do, and so stay in level 2."""
+
 _STREAMS = 16
 """How many runs of memory to walk side by side, where the array's order is not the panel's."""
 
@@ -192,7 +195,12 @@ def _sweep_function(module: Module, name: str, program: Contract, tile: Tile) ->
     f = module.function(name, ["ptr", "i64", "ptr", "i64", "i64", "ptr", "i64", "i1"])
     left_plane, rows, right_plane, columns, depth, sums, block_rows, fresh = f.arguments
     total, left, right = program.step.inputs
-    with f.loop(0, columns, tile.columns) as column, f.loop(0, rows, tile.rows) as row:
+    band = _BAND_TILES * tile.rows
+    with (
+        f.loop(0, rows, band) as first,
+        f.loop(0, columns, tile.columns) as column,
+        f.loop(first, (first + band).at_most(rows), tile.rows) as row,
+    ):
         a = left_plane + row * depth * left.nbytes
         b = right_plane + column * depth * right.nbytes
         place = sums + (column * block_rows + row * tile.columns) * total.nbytes

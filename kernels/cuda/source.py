@@ -57,12 +57,14 @@ class Tile:
                 program.finish.inputs,
             )
         )
+        # A step on several scalars needs registers of its own.
+        budget = _SUM_BYTES // min(2, stored(program.step.outputs[0]).width)
         shapes = [(16, 8, 4), (16, 4, 4), (16, 4, 2), (16, 2, 2), (16, 2, 1), (16, 1, 1), (8, 1, 1)]
         for side, rows, columns in [*shapes, (4, 1, 1)]:
             offsets = 24 * side * (rows + columns) + 16
             per_step = left * (side * rows + 1) + right * (side * columns + 1)
             depth = min(16, (MOST_SHARED_BYTES - offsets) // per_step)
-            if depth and (rows * columns * sums <= _SUM_BYTES or rows == 1):
+            if depth and (rows * columns * sums <= budget or rows == 1):
                 depth = 1 << depth.bit_length() - 1
                 return cls(side, rows, columns, depth, offsets + depth * per_step)
         raise AlgebraError(

@@ -1,0 +1,73 @@
+import importlib.util
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import gentensor as gt
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", help="run the tests that take a device, and only on this one")
+
+
+def pytest_configure(config):
+    os.environ["XDG_CACHE_HOME"] = str(config.rootpath / ".pytest_cache" / "kernels")
+    if device := config.getoption("device"):
+        try:
+            gt.zeros((), device=device)
+        except gt.DeviceError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        chosen = metafunc.config.getoption("device")
+        metafunc.parametrize("device", [chosen] if chosen else ["cpu", "emulator"], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("device"):
+        items[:] = [item for item in items if "device" in item.fixturenames]
+
+
+def require(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture
+def emulator():
+    require(shutil.which("g++"), "the emulator needs g++")
+    return "emulator"
+
+
+@pytest.fixture
+def nvrtc():
+    require(importlib.util.find_spec("cupy"), "NVRTC needs the `cuda` extra")
+
+
+@pytest.fixture
+def device(request):
+    return request.getfixturevalue("emulator") if request.param == "emulator" else request.param
+
+
+@pytest.fixture
+def rng():
+    gt.random.seed(0)
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def threads():
+    """Sets the number of threads, for one test."""
+    before = gt.get_num_threads()
+    yield gt.set_num_threads
+    gt.set_num_threads(before)

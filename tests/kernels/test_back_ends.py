@@ -1,0 +1,112 @@
+"""Each compiler against the reference evaluator, on views that are surrounded by canaries."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+
+from gentensor.kernels.cpu.contract_kernel import contract_source
+from gentensor.kernels.cpu.device import Cpu
+from gentensor.kernels.cpu.jit import Target, compile_object, host
+from gentensor.kernels.cpu.map import map_source
+from gentensor.kernels.cuda.nvrtc import compile_cuda
+from gentensor.kernels.cuda.source import cuda_source
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.lowering import stored
+from gentensor.kernels.reference import Reference
+from tests.kernels.programs import PROGRAMS, nest_and_shapes
+
+SIZES = [(1, 1, 1), (2, 3, 37), (19, 13, 3), (1, 2, 300)]
+
+
+def run(device, program, sizes, margin):
+    """The whole of each array afterwards. Small whole numbers add up exactly in any order."""
+    rng = np.random.default_rng(0)
+    nest, shapes = nest_and_shapes(program, sizes)
+    parents, views = [], []
+    for slot, shape in zip(program.inputs + program.outputs, shapes, strict=True):
+        padded = (
+            shape[0] + 2,
+            *(size + 2 * margin for size in shape[1:]),
+            stored(slot).width + margin,
+        )
+        values = rng.integers(-9, 9, padded).astype(slot.type.dtype)
+        if slot.type.wide:
+            values[..., margin + 1 :: 2] = 0
+        parents.append(device.upload(values))
+        inside = (slice(margin, margin + size) for size in shape[1:])
+        views.append(parents[-1][1:-1, *inside, margin:])
+    device.run(program, nest, views)
+    return [device.download(parent) for parent in parents]
+
+
+def compare(device, name, sizes, margin):
+    expected = run(Reference(), PROGRAMS[name], sizes, margin)
+    for backwards in (False, True):
+        device.backwards = backwards  # The emulator's order of threads.
+        for ours, theirs in zip(run(device, PROGRAMS[name], sizes, margin), expected, strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("margin", [0, 1])
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_results_and_canaries(name, sizes, margin, device):
+    compare(find_device(device), name, sizes, margin)
+
+
+@dataclasses.dataclass(frozen=True)
+class OtherWidth(Target):
+    """The host, with vectors of another width. LLVM splits them if it must."""
+
+    vector_bytes: int = 0
+
+
+@pytest.mark.parametrize("width", [16, 64])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_other_vector_widths(name, width):
+    device = Cpu(OtherWidth(*dataclasses.astuple(host()), width))
+    for sizes in ((19, 35, 3), (2, 3, 37)):
+        compare(device, name, sizes, 0)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"),
+        Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+    ],
+    ids=lambda target: target.cpu,
+)
+def test_other_processors_compile(target):
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    for source in (
+        map_source(PROGRAMS["map"], target),
+        contract_source(PROGRAMS["scheme"], target),
+    ):
+        assert f"<{target.vector_bytes // 4} x float>" in source
+        assert compile_object(source, target).startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_nvrtc_compiles_without_spills(name, architecture, nvrtc):
+    cubin, log = compile_cuda(cuda_source(PROGRAMS[name]), architecture)
+    assert cubin.startswith(b"\x7fELF")
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
+    assert "warning" not in log
+
+
+def test_loops_that_leave_an_array_are_refused():
+    program = PROGRAMS["tropical"]
+    nest, shapes = nest_and_shapes(program, (2, 3, 4))
+    arrays = [np.zeros((*shape, 1), np.float32) for shape in shapes]
+    with pytest.raises(ShapeError, match="would leave"):
+        find_device("cpu").run(program, nest, [arrays[0][:, 1:], *arrays[1:]])
+    with pytest.raises(ShapeError, match="float32"):
+        find_device("cpu").run(program, nest, [arrays[0].astype(np.float16), *arrays[1:]])

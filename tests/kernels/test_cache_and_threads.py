@@ -1,0 +1,109 @@
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gentensor as gt
+from gentensor.algebras import Quaternion
+from gentensor.kernels.cache import cached
+from gentensor.kernels.cpu import jit
+
+SQUARE = "import gentensor as gt; z = gt.tensor([[2 + 1j]]); print((z @ z + z * z).item())"
+
+
+def start(cache):
+    return subprocess.Popen(
+        [sys.executable, "-c", SQUARE],
+        cwd=Path(__file__).parents[2],
+        env={**os.environ, "XDG_CACHE_HOME": str(cache)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def assert_right(*processes):
+    for process in processes:
+        assert process.communicate(timeout=120)[0] == "Complex(6.0, 8.0)\n"
+
+
+def test_shared_and_damaged_caches(tmp_path):
+    assert_right(start(tmp_path), start(tmp_path))
+    entries = {path: path.read_bytes() for path in (tmp_path / "gentensor").iterdir()}
+    assert len(entries) >= 3
+    for number, (path, content) in enumerate(entries.items()):
+        path.write_bytes(content[: number % 2 * len(content) // 2])
+    assert_right(start(tmp_path))
+    assert all(path.read_bytes() == content for path, content in entries.items())
+
+
+def test_a_cache_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    assert_right(start(tmp_path / "file"))
+
+
+def test_an_entry_is_built_once_for_each_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    builds = iter([b"first", b"second"])
+    assert [cached(builds.__next__, "source", cpu) for cpu in "aba"] == [
+        b"first",
+        b"second",
+        b"first",
+    ]
+
+
+def test_an_algebra_redefined_under_the_same_name(device):
+    for square, expected in ((-1, [3, 4]), (1, [5, 4])):
+
+        class Planar(gt.VectorSpace):
+            re: gt.Scalar
+            u: gt.Scalar
+
+            def __mul__(self, o, square=square):
+                return Planar(self.re * o.re + square * self.u * o.u, self.re * o.u + self.u * o.re)
+
+        x = gt.tensor([[[2, 1]]], Planar, device=device)
+        assert (x * x).numpy().tolist() == (x @ x).numpy().tolist() == [[expected]]
+
+
+def test_a_new_shape_needs_no_new_kernel(monkeypatch):
+    def work(*shape):
+        q = gt.ones(shape, Quaternion)
+        return (q @ (q * q).mT).sum().item()
+
+    work(2, 3)
+    monkeypatch.setattr(jit, "cached", lambda *key: pytest.fail("a kernel was loaded"))
+    assert work(5, 70, 9) == 5 * 70 * 70 * 9
+
+
+def large_work(_=None):
+    q = gt.tensor(np.random.default_rng(0).normal(size=(300, 700, 4)), Quaternion[gt.float32])
+    return [t.numpy().tobytes() for t in (gt.matmul(q, q.T, fast=True), q * q, q.sum(), q.sum(0))]
+
+
+def test_results_do_not_depend_on_the_threads(threads):
+    results = []
+    for count in (1, 2, 7):
+        threads(count)
+        results.append(large_work())
+    assert results[0] == results[1] == results[2]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_after_fork_and_from_two_threads(threads):
+    threads(2)
+    expected = large_work()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(large_work).get(timeout=120) == expected
+    with ThreadPoolExecutor(2) as executor:
+        assert list(executor.map(large_work, range(4))) == [expected] * 4
+
+
+def test_blocks_of_a_large_product(rng):
+    a, b = rng.integers(-9, 9, (2, 1111, 1111)).astype(np.float32)
+    np.testing.assert_array_equal((gt.asarray(a) @ gt.asarray(b).T).numpy(), a @ b.T)
