@@ -1,5 +1,6 @@
 """Uses an installed wheel as a new user would, and so reaches every package and data file."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -32,4 +33,9 @@ for device in ("cpu", "emulator"):
     before.backward()
     optimizer.step()
     assert gt.abs2(layer(x)).sum() < before
+counted = gt.map(lambda x: x.re if x.re > 0 else 0.0, gt.ones(2, Split), compiler="numba")
+assert counted.tolist() == [1, 1]
+subprocess.run(
+    [Path(sys.executable).with_name("gentensor"), "info"], check=True, capture_output=True
+)
 print("The wheel works.")

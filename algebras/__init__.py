@@ -1,24 +1,81 @@
-"""The built-in algebras. Each is declared just as a user's would be."""
+"""The built-in algebras, and those of plugins. Each is declared just as a user's would be."""
 
 if __name__ != "gentensor.algebras":
     raise ImportError("import gentensor.algebras: a bare `import algebras` duplicates its classes")
 
+from gentensor.algebras.clifford import (
+    Clifford,
+    dual,
+    grade,
+    left_contraction,
+    outer_product,
+    reverse,
+    right_contraction,
+)
 from gentensor.algebras.complex import Complex
 from gentensor.algebras.double_word import DoubleDouble, DoubleFloat
-from gentensor.algebras.dual import Dual
-from gentensor.algebras.max_plus import MaxPlus
+from gentensor.algebras.doubling import Octonion, cayley_dickson
+from gentensor.algebras.dual_numbers import Dual
+from gentensor.algebras.finite import GF, Mod
+from gentensor.algebras.interval import Interval
+from gentensor.algebras.plugins import installed as _installed
+from gentensor.algebras.protocol.objects import Object
 from gentensor.algebras.quaternion import Quaternion
 from gentensor.algebras.real import Real
+from gentensor.algebras.rotations import (
+    from_rotation_matrix,
+    from_rotation_vector,
+    rotate,
+    slerp,
+    to_rotation_matrix,
+    to_rotation_vector,
+)
+from gentensor.algebras.semirings import Boolean, LogSemiring, MaxPlus, MaxTimes, MinPlus
+from gentensor.algebras.split_complex import SplitComplex
 from gentensor.algebras.trivector import Trivector, cross
 
 __all__ = [
+    "GF",
+    "Boolean",
+    "Clifford",
     "Complex",
     "DoubleDouble",
     "DoubleFloat",
     "Dual",
+    "Interval",
+    "LogSemiring",
     "MaxPlus",
+    "MaxTimes",
+    "MinPlus",
+    "Mod",
+    "Object",
+    "Octonion",
     "Quaternion",
     "Real",
+    "SplitComplex",
     "Trivector",
+    "cayley_dickson",
     "cross",
+    "dual",
+    "from_rotation_matrix",
+    "from_rotation_vector",
+    "grade",
+    "left_contraction",
+    "outer_product",
+    "reverse",
+    "right_contraction",
+    "rotate",
+    "slerp",
+    "to_rotation_matrix",
+    "to_rotation_vector",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Plugins load only when a name is missing. That of a submodule is missing until imported."""
+    import importlib.util
+
+    internal = name.startswith("_") or importlib.util.find_spec(f"{__name__}.{name}")
+    if not internal and name in _installed():
+        return _installed()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,12 +3,12 @@
 from typing import Self
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.composition import Composition
+from gentensor.algebras.hypercomplex import Hypercomplex
 
 _LAWS = gt.laws.field | gt.laws.vector_space | gt.laws.involution | gt.laws.multiplicative_norm
 
 
-class Complex(Composition[gt.Scalar], laws=_LAWS):
+class Complex(Hypercomplex[gt.Scalar], laws=_LAWS):
     """re + im * i, where i * i = -1."""
 
     re: gt.Scalar
@@ -20,6 +20,3 @@ class Complex(Composition[gt.Scalar], laws=_LAWS):
             self.re * other.re - self.im * other.im,
             self.re * other.im + self.im * other.re,
         )
-
-    def conj(self) -> Self:
-        return type(self)(self.re, -self.im)

@@ -14,7 +14,7 @@ import numpy as np
 from gentensor.algebras import protocol as gt
 
 
-def _two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
     """The rounded sum, and exactly what the rounding lost."""
     total = a + b
     b_part = total - a
@@ -52,8 +52,8 @@ class DoubleWord(gt.WideReal, laws=gt.laws.field):
         return self.scalar_type.dtype.type(0)
 
     def __add__(self, other: Self) -> Self:
-        high, high_error = _two_sum(self.hi, other.hi)
-        low, low_error = _two_sum(self.lo, other.lo)
+        high, high_error = two_sum(self.hi, other.hi)
+        low, low_error = two_sum(self.lo, other.lo)
         head, tail = _fast_two_sum(high, high_error + low)
         return self._result(head, low_error + tail, high)
 

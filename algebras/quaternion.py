@@ -3,14 +3,14 @@
 from typing import Self
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.composition import Composition
+from gentensor.algebras.hypercomplex import Hypercomplex
 
 _LAWS = (
     gt.laws.division_ring | gt.laws.vector_space | gt.laws.involution | gt.laws.multiplicative_norm
 )
 
 
-class Quaternion(Composition[gt.Scalar], laws=_LAWS):
+class Quaternion(Hypercomplex[gt.Scalar], laws=_LAWS):
     """w + x * i + y * j + z * k, where i * i = j * j = k * k = -1 and i * j = k."""
 
     w: gt.Scalar
@@ -27,6 +27,3 @@ class Quaternion(Composition[gt.Scalar], laws=_LAWS):
             a.w * b.y - a.x * b.z + a.y * b.w + a.z * b.x,
             a.w * b.z + a.x * b.y - a.y * b.x + a.z * b.w,
         )
-
-    def conj(self) -> Self:
-        return type(self)(self.w, -self.x, -self.y, -self.z)

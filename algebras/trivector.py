@@ -6,7 +6,7 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.quaternion import Quaternion
 
 
-class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space):
+class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.action):
     """x * i + y * j + z * k. For a quaternion q, `q * v` is q v conj(q), not normalised."""
 
     x: gt.Scalar

@@ -6,6 +6,7 @@ four times the parameters, learns to put out grey.
 """
 
 import argparse
+import io
 import itertools
 import math
 import time
@@ -74,8 +75,9 @@ def read_image(path):
     with Image.open(path) as opened:
         image = ImageOps.exif_transpose(opened)
     if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit and float greys at 255.
-        white = 1 if image.mode == "F" else 65535
-        image = as_image(np.asarray(image) / white)
+        greys = np.asarray(image)
+        whites = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
+        image = as_image(greys / next((w for w in whites if greys.max() < 2 * w), greys.max()))
     white = Image.new("RGBA", image.size, "white")
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
@@ -148,12 +150,14 @@ def parse_arguments(argv):
     arguments = parser.parse_args(argv)
     if min(arguments.steps, arguments.seed) < 0:
         parser.error("--steps and --seed cannot be negative")
-    if Image.registered_extensions().get(arguments.output.suffix.lower()) not in Image.SAVE:
+    kind = Image.registered_extensions().get(arguments.output.suffix.lower())
+    if kind not in Image.SAVE or arguments.output.is_dir():
         parser.error(f"--output must name an image file, such as out.png; got {arguments.output}")
     try:
         gt.zeros((), device=arguments.device)
+        Image.new("RGB", (1, 1)).save(io.BytesIO(), kind)  # Some formats hold no colour.
         arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    except (gt.DeviceError, OSError) as error:
+    except (gt.DeviceError, OSError, ValueError) as error:
         parser.error(str(error))
     return arguments
 

@@ -1,7 +1,8 @@
-"""Reverse-mode differentiation of scalar graphs, from one table of rules."""
+"""Differentiation of scalar graphs, backward and forward, from one table of rules."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,7 +10,26 @@ from functools import cache, reduce
 from typing import NamedTuple
 
 from gentensor.kernels.graph import Graph, replay
-from gentensor.kernels.nodes import Node, cast, constant, select
+from gentensor.kernels.nodes import Node, apply, cast, constant, select
+
+
+def _pow_rule(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    by_base = select(b == 0, 0, g * b * apply("pow", a, b - 1))
+    return by_base, select((a == 0) & (b >= 0), 0, g * y * apply("log", a))
+
+
+def _atan2_rule(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    scale = apply("unit_scale", apply("max", abs(a), abs(b)))
+    a, b = a * scale, b * scale
+    square = select((a == 0) & (b == 0), 1, a * a + b * b)
+    return g * (b / square) * scale, g * (-a / square) * scale
+
+
+def _tanh_rule(g: Node, y: Node, a: Node) -> tuple[Node]:
+    """Not 1 - y * y, which loses every digit in the tails."""
+    cosh = apply("cosh", a)
+    return (select(cosh == math.inf, 0, g / cosh / cosh),)
+
 
 # For each operation: (cotangent, result, *arguments) -> a cotangent for each argument.
 _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
@@ -27,6 +47,24 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "cast": lambda g, y, a: (cast(g, a.type) if a.type.is_float else None,),
     "unit_scale": lambda g, y, a: (None,),
     "bitcast": lambda g, y, a: (None,),
+    "rint": lambda g, y, a: (None,),
+    "next_up": lambda g, y, a: (g,),
+    "checked": lambda g, y, a, holds: (g, None),
+    "times_zero": lambda g, y, a, b: (
+        select(g == 0, apply("times_zero", g, b), g * b),
+        apply("times_zero", a, g),
+    ),
+    "exp": lambda g, y, a: (g * y,),
+    "log": lambda g, y, a: (g / a,),
+    "log1p": lambda g, y, a: (g / (1 + a),),
+    "pow": _pow_rule,
+    "sin": lambda g, y, a: (g * apply("cos", a),),
+    "cos": lambda g, y, a: (-g * apply("sin", a),),
+    "tan": lambda g, y, a: (g * (1 + y * y),),
+    "atan2": _atan2_rule,
+    "sinh": lambda g, y, a: (g * apply("cosh", a),),
+    "cosh": lambda g, y, a: (g * apply("sinh", a),),
+    "tanh": _tanh_rule,
 }
 
 # For operations that choose: the condition under which each argument is the one chosen.
@@ -101,3 +139,33 @@ def pull_back(
             if share is not None:
                 parts[arg].append(_Cotangent(share, guard))
     return gradients
+
+
+def push_forward(
+    graph: Graph, inputs: Sequence[Sequence[Node]], tangents: Sequence[Sequence[Node]]
+) -> list[list[Node]]:
+    """The derivative of each result along `tangents`, which are given for the first inputs.
+
+    A rule multiplies by a partial derivative, so it serves in this direction too.
+    """
+    nodes = graph.values(replay, inputs)
+    found: dict[int, Node] = {}
+    for index, step in enumerate(graph.steps):
+        if step.op == "input" and step.value[0] < len(tangents):
+            found[index] = tangents[step.value[0]][step.value[1]]
+        if not step.type.is_float or not found.keys() & step.args:
+            continue
+        args = [nodes[arg] for arg in step.args]
+        guards = _CHOSEN[step.op](*args) if step.op in _CHOSEN else [None] * len(args)
+        parts = []
+        for place, arg in enumerate(step.args):
+            if arg in found:
+                rule = _RULES[step.op](found[arg], nodes[index], *args)
+                share = cast(found[arg], step.type) if step.op == "cast" else rule[place]
+                parts += [] if share is None else [_Cotangent(share, guards[place]).masked()]
+        if parts:
+            found[index] = reduce(operator.add, parts)
+    return [
+        [found.get(index, constant(0, nodes[index].type)) for index in result]
+        for result in graph.results
+    ]

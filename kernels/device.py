@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.errors import DeviceError, ShapeError
 from gentensor.kernels.graph import Slot
 from gentensor.kernels.loops import Loop, Nest, Shape, Walk, merged, points, resolve
 from gentensor.kernels.lowering import stored
@@ -27,8 +28,14 @@ class Device(ABC):
     name: str
     xp: Any = np
 
+    def current(self) -> AbstractContextManager[Any]:
+        """A context in which `xp` makes its arrays on this device."""
+        return nullcontext()
+
     def empty(self, shape: Shape, slot: Slot) -> Array:
         """An array of unset elements."""
+        if slot.type.objects:
+            self.for_objects()
         return self.xp.empty((*shape, slot.width * slot.type.limbs), slot.type.dtype)
 
     def upload(self, array: np.ndarray[Any, Any]) -> Array:
@@ -47,6 +54,10 @@ class Device(ABC):
         """Run a program on arrays, inputs first. Plans are checked once and then remembered."""
         forms = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
         _plan(self, program, nest, forms)(arrays)
+
+    def for_objects(self) -> Device:
+        """What runs programs on Python objects in this device's memory."""
+        raise DeviceError(f"Python objects can only be on the CPU, not on {self.name}")
 
     @abstractmethod
     def plan_map(self, program: Map, walk: Walk) -> Launch: ...
@@ -101,6 +112,8 @@ def _plan(
         packed = slot.width == 1 or 0 in shape or strides[-1] == dtype.itemsize
         if dtype != slot.type.dtype or shape[-1] != slot.width or not packed:
             raise ShapeError(f"a kernel expects {slot.width} adjacent {slot.type} in each element")
+    if any(slot.type.objects for slot in program.inputs + program.outputs):
+        device = device.for_objects()
     walk = resolve(nest, [f[0] for f in forms], [f[1] for f in forms], len(program.inputs))
     if not points(walk.kept):
         return lambda arrays: None

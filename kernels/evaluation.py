@@ -11,6 +11,8 @@ import numpy as np
 
 from gentensor.kernels.graph import Graph, Step
 from gentensor.kernels.lowering import expand_wide
+from gentensor.kernels.nodes import ELEMENTARY
+from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import encode, nearest
 
 
@@ -64,23 +66,43 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
     "not": np.invert,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
     "where": np.where,
+    "next_up": lambda x: np.nextafter(x, np.inf),
+    "times_zero": lambda zero, factor: zero,
+    "conj": np.conjugate,
+    **{name: getattr(np, name) for name in (*ELEMENTARY, "rint")},
 }
 
 
 def _with_numpy(step: Step, args: list[Any]) -> Any:
+    if objects := step.type.objects:
+        if step.op == "const":
+            return object_array([objects.constant(step.number)]).reshape(())
+        if step.op == "cast":
+            return np.frompyfunc(objects.own, 1, 1)(args[0], out=np.empty(args[0].shape, object))
+    if step.op == "checked":
+        if not np.all(args[1]):
+            raise step.value.error(step.value.message)
+        return args[0]
     if step.op == "const":
         return encode(step.number, step.type)[0]
     if step.op == "cast":
         return _cast(args[0], step.type.dtype)
     if step.op == "bitcast":
         return args[0].view(step.type.dtype)
-    return _FUNCTIONS[step.op](*args)
+    result = _FUNCTIONS[step.op](*args)
+    # On arrays without axes, NumPy gives a bare object.
+    bare = step.type.objects and not any(arg.ndim for arg in args) and step.op != "where"
+    return object_array([result]).reshape(()) if bare else result
 
 
 def evaluate(graph: Graph, *arrays: Any) -> list[Any]:
     """Apply a graph to arrays that hold the stored scalars on their last axis."""
-    inputs = [list(np.moveaxis(array, -1, 0)) for array in arrays]
+    inputs = [[array[..., n] for n in range(array.shape[-1])] for array in arrays]
     with np.errstate(all="ignore"):
         results = expand_wide(graph).evaluate(_with_numpy, inputs)
     return [np.stack(np.broadcast_arrays(*result), axis=-1) for result in results]

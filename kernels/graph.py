@@ -2,8 +2,13 @@
 
 Its operations:
 
-    input const cast bitcast where        add sub mul div neg abs max min fma sqrt unit_scale
-    lt le eq ne                           and or xor not
+    input const cast bitcast where        add sub mul div neg abs max min fma sqrt
+    lt le eq ne                           and or xor not shl shr floordiv mod
+    rint next_up unit_scale               exp log log1p pow sin cos tan atan2 sinh cosh tanh
+
+    times_zero(z, y)    z * y where z is known to be 0: its value is z, even for an infinite y
+    checked(x, holds)   x, and an error wherever `holds` is false
+    conj(x)             the conjugate of a Python object
 """
 
 from __future__ import annotations
@@ -98,7 +103,7 @@ class Graph:
 
 def replay(step: Step, args: list[Node]) -> Node:
     """The rule that records a step again, on new arguments."""
-    return Node(step.op, step.type, tuple(args), step.number if step.op == "const" else None)
+    return Node(step.op, step.type, tuple(args), step.number if step.op == "const" else step.value)
 
 
 _GRAPHS: WeakValueDictionary[object, Graph] = WeakValueDictionary()

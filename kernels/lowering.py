@@ -13,10 +13,28 @@ from typing import Any
 
 import numpy as np
 
+from gentensor.kernels.elementary import approximate
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Graph, Slot, Step, replay, trace
-from gentensor.kernels.nodes import Node, apply, bitcast, cast, constant, select
+from gentensor.kernels.nodes import ELEMENTARY, Node, apply, bitcast, cast, constant, select
 from gentensor.kernels.scalars import FLOAT64, ScalarType, encode, plain, promote
+
+MOST_STEPS = 40_000
+"""The largest graph to compile. The time taken grows faster than the size."""
+
+
+def _check_size(graph: Graph) -> Graph:
+    if len(graph.steps) > MOST_STEPS:
+        raise AlgebraError(
+            f"this function needs {len(graph.steps):,} or more scalar operations, and a kernel may "
+            f"have at most {MOST_STEPS:,}; use a smaller algebra, or apply it in several steps"
+        )
+    return graph
+
+
+def _wide_rint(a: Any) -> Any:
+    """Each limb rounded. That is the nearest whole number, or at a tie one of the two."""
+    return reduce(operator.add, (widen(apply("rint", limb), a.scalar_type) for limb in a.limbs))
 
 
 def _choose(condition: Node, first: Any, second: Any) -> Any:
@@ -40,6 +58,8 @@ _WIDE: dict[str, Callable[..., Any]] = {
     "min": lambda a, b: _choose((a < b) | ~(a == a), a, b),
     "fma": lambda a, b, c: a * b + c,
     "sqrt": lambda a: a.sqrt(),
+    "rint": _wide_rint,
+    "times_zero": lambda zero, factor: zero,
     "unit_scale": lambda a: widen(apply("unit_scale", a.limbs[0]), a.scalar_type),
 }
 
@@ -62,7 +82,8 @@ def widen(node: Node, type_: ScalarType) -> Any:
 
 
 def _cast_wide(value: Any, type_: ScalarType) -> Any:
-    limbs = [value] if isinstance(value, Node) else value.limbs
+    limbs = [value] if isinstance(value, Node) else list(value.limbs)
+    limbs[1:] = [select(limb == 0, -0.0, limb) for limb in limbs[1:]]  # Only that adds to -0.0.
     if type_.wide:
         return reduce(operator.add, (widen(limb, type_) for limb in limbs))
     if not type_.is_float:
@@ -79,17 +100,30 @@ def _on_limbs(step: Step, args: list[Any]) -> Any:
         return step.type.wide(*(constant(part, limb) for part in encode(step.number, step.type)))
     if step.op == "cast":
         return _cast_wide(args[0], step.type)
+    if step.op in ELEMENTARY:
+        return step.type.wide(*approximate(step.op, step.type, *(arg.limbs for arg in args)))
+    if step.op == "checked":
+        return step.type.wide(
+            *(replay(step._replace(type=x.type), [x, args[1]]) for x in args[0].limbs)
+        )
+    if step.op not in _WIDE:
+        raise AlgebraError(f"{step.type} has no `{step.op}`; use float32 or float64")
     return _WIDE[step.op](*args)
 
 
 def stored(slot: Slot) -> Slot:
     """A slot as it lies in memory, each wide scalar as its limbs."""
-    return Slot(plain(slot.type.dtype), slot.width * slot.type.limbs)
+    return Slot(plain(slot.type.dtype), slot.width * slot.type.limbs) if slot.type.wide else slot
 
 
 @lru_cache(maxsize=1024)
 def expand_wide(graph: Graph) -> Graph:
     """The same function on limbs, by running each wide type's own Python methods."""
+
+    if not any(step.type.wide for step in graph.steps) and not any(
+        s.type.wide for s in graph.inputs
+    ):
+        return graph
 
     def group(slot: Slot, limbs: list[Node]) -> list[Any]:
         wide, count = slot.type.wide, slot.type.limbs
@@ -127,22 +161,74 @@ def _saturate(x: Node, type_: ScalarType) -> Node:
     return select(x >= limits.max + 1, limits.max, select(x <= limits.min, limits.min, inside))
 
 
+def _next_up(x: Node) -> Node:
+    bits = bitcast(x + 0.0, plain(f"i{x.type.dtype.itemsize}"))  # Adding turns -0.0 into 0.0.
+    return select(x < np.inf, bitcast(select(x < 0, bits - 1, bits + 1), x.type), x)
+
+
+def _shift(op: str, a: Node, b: Node) -> Node:
+    """A machine shifts only by less than the width. NumPy shifts everything out."""
+    width = 8 * a.type.dtype.itemsize
+    inside = Node(op, a.type, (a, b & width - 1))
+    outside = select(a < 0, ~constant(0, a.type), 0) if op == "shr" else 0
+    return select((b >= 0) & (b < width), inside, outside)
+
+
+def _floor_division(a: Node, b: Node) -> tuple[Node, Node]:
+    """`//` and `%` from the machine's `quot`, which truncates and may trap. By 0 both give 0."""
+    minus_one = b == -1 if a.type.dtype.kind == "i" else b != b
+    quotient = Node("quot", a.type, (a, select((b == 0) | minus_one, 1, b)))
+    quotient = select(minus_one, -a, quotient)
+    rest = a - quotient * b
+    low = (rest != 0) & ((rest < 0) ^ (b < 0))
+    return select(b == 0, 0, quotient - low), select(b == 0, 0, select(low, rest + b, rest))
+
+
 def _simple(step: Step, args: list[Node]) -> Node:
-    if step.op in ("max", "min"):
-        a, b = args
-        ordered = select(a > b if step.op == "max" else a < b, a, b)
-        return select(a != a, a, ordered) if step.type.is_float else ordered
-    if step.op == "abs" and step.type.is_integer:
-        return select(args[0] < 0, -args[0], args[0])
-    if step.op == "unit_scale":
-        return _unit_scale(args[0])
-    if step.op == "cast" and step.type.is_integer and args[0].type.is_float:
-        return _saturate(args[0], step.type)
+    match step.op:
+        case "max" | "min":
+            a, b = args
+            ordered = select(a > b if step.op == "max" else a < b, a, b)
+            return select(a != a, a, ordered) if step.type.is_float else ordered
+        case "abs" if step.type.is_integer:
+            return select(args[0] < 0, -args[0], args[0])
+        case "unit_scale":
+            return _unit_scale(args[0])
+        case "next_up":
+            return _next_up(args[0])
+        case "times_zero":
+            return args[0]
+        case "shl" | "shr":
+            return _shift(step.op, *args)
+        case "floordiv" | "mod":
+            return _floor_division(*args)[step.op == "mod"]
+        case "cast" if step.type.is_integer and args[0].type.is_float:
+            return _saturate(args[0], step.type)
+        case "checked":
+            raise AlgebraError(
+                f"a step that can fail ({step.value.message}) cannot be part of a sum of "
+                "products; apply it to the operands first"
+            )
     return replay(step, args)
 
 
+def _polynomial(step: Step, args: list[Node]) -> Node:
+    if step.op in ELEMENTARY:
+        return approximate(step.op, step.type, *([arg] for arg in args))[0]
+    return replay(step, args)
+
+
+def _rewritten(graph: Graph, rule: Callable[[Step, list[Node]], Node]) -> Graph:
+    return _check_size(trace(lambda *vectors: graph.evaluate(rule, vectors), *graph.inputs))
+
+
 @lru_cache(maxsize=1024)
-def lower(graph: Graph) -> Graph:
-    """The graph in the operations that the compiling back ends spell."""
-    narrow = expand_wide(graph)
-    return trace(lambda *vectors: narrow.evaluate(_simple, vectors), *narrow.inputs)
+def lower(graph: Graph, polynomials: bool = True) -> Graph:
+    """The graph in the operations that the compiling back ends spell.
+
+    Without `polynomials`, the elementary functions of plain floats are left to the back end.
+    """
+    narrow = _check_size(expand_wide(_check_size(graph)))
+    if polynomials and narrow.ops & ELEMENTARY:
+        narrow = _rewritten(narrow, _polynomial)
+    return _rewritten(narrow, _simple)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -23,8 +24,21 @@ from gentensor.kernels.scalars import (
 T = TypeVar("T")
 
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
-_FLOAT_ONLY = frozenset({"div", "sqrt", "fma", "unit_scale"})
-_BITWISE = frozenset({"and", "or", "xor", "not"})
+ELEMENTARY = frozenset(
+    {"exp", "log", "log1p", "pow", "sin", "cos", "tan", "atan2", "sinh", "cosh", "tanh"}
+)
+_FLOAT_ONLY = frozenset({"div", "sqrt", "fma", "unit_scale", "rint", "next_up", *ELEMENTARY})
+_SYMBOLS = {
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "not": "~",
+    "shl": "<<",
+    "shr": ">>",
+    "floordiv": "//",
+    "mod": "%",
+}
+"""The operations that floats do not have."""
 _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 
 
@@ -63,6 +77,10 @@ class Node:
     __and__, __rand__ = _operator("and"), _operator("and", swap=True)
     __or__, __ror__ = _operator("or"), _operator("or", swap=True)
     __xor__, __rxor__ = _operator("xor"), _operator("xor", swap=True)
+    __lshift__, __rlshift__ = _operator("shl"), _operator("shl", swap=True)
+    __rshift__, __rrshift__ = _operator("shr"), _operator("shr", swap=True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", swap=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", swap=True)
     __lt__, __gt__ = _operator("lt"), _operator("lt", swap=True)
     __le__, __ge__ = _operator("le"), _operator("le", swap=True)
     __eq__: Any = _operator("eq")
@@ -81,8 +99,15 @@ class Node:
     def __invert__(self) -> Node:
         return apply("not", self)
 
-    def __pow__(self, exponent: int) -> Node:
-        return power(self, exponent, lambda: constant(1, self.type), lambda: 1 / self)
+    def __pow__(self, exponent: Any) -> Node:
+        if isinstance(exponent, int | np.integer):
+            return power(self, exponent, lambda: constant(1, self.type), lambda: 1 / self)
+        if isinstance(exponent, Node) and joint_type([self, exponent]).is_integer:
+            raise AlgebraError("an integer's exponent must be a Python integer, or a float")
+        return _operator("pow")(self, exponent)
+
+    def __rpow__(self, base: Any) -> Node:
+        return as_node(base) ** self
 
     def __bool__(self) -> NoReturn:
         raise TraceError(
@@ -99,19 +124,21 @@ class Node:
 
     __int__ = __index__ = __float__
 
+    def __deepcopy__(self, memo: Any) -> Node:
+        return self
+
     def __repr__(self) -> str:
         return f"<traced {self.type}>"
 
 
-def power(base: T, exponent: Any, one: Callable[[], T], inverse: Callable[[], T]) -> T:
+def power(base: T, exponent: SupportsIndex, one: Callable[[], T], inverse: Callable[[], T]) -> T:
     """An integer power by repeated squaring, for anything that multiplies."""
-    if not isinstance(exponent, int | np.integer):
-        raise AlgebraError(f"an exponent must be a Python integer, got {exponent!r}")
+    exponent = operator.index(exponent)
     if exponent == 0:
         return one()
     factor: Any = base if exponent > 0 else inverse()
     result = factor
-    for bit in f"{abs(int(exponent)):b}"[1:]:
+    for bit in f"{abs(exponent):b}"[1:]:
         result = result * result * factor if bit == "1" else result * result
     return result  # type: ignore[no-any-return]
 
@@ -183,8 +210,10 @@ def apply(op: str, *operands: Any) -> Node:
         return _compare_across_signs(op, *nodes)
     if op in _FLOAT_ONLY:
         type_ = floating(type_)
-    elif op in _BITWISE and type_.is_float:
-        raise AlgebraError(f"bitwise `{op}` needs booleans or integers, got {type_}")
+    elif op in _SYMBOLS and type_.is_float:
+        raise AlgebraError(f"`{_SYMBOLS[op]}` needs booleans or integers, got {type_}")
+    elif type_ is BOOL and op in ("shl", "shr", "floordiv", "mod"):
+        type_ = plain(np.int8)
     elif type_ is BOOL:
         if op in ("sub", "neg"):
             raise AlgebraError("booleans have no `-`; use ^ or ~, or convert them to integers")

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.objects import Objects
 
 Exact: TypeAlias = Fraction | float
 """A Fraction, or one of the floats that no Fraction holds: infinities, NaN and -0.0."""
@@ -24,13 +25,15 @@ PYTHON_NUMBERS = (int, float, Fraction, Decimal)
 class ScalarType:
     """A machine number, or a *wide* real that is the unevaluated sum of several floats (limbs).
 
-    `wide` is the class whose operators, run on limbs, implement the wide arithmetic.
+    `wide` is the class whose operators, run on limbs, implement the wide arithmetic. A type
+    with `objects` holds Python objects.
     """
 
     name: str
     dtype: np.dtype[Any]
     limbs: int = 1
     wide: Any = None
+    objects: Objects | None = None
 
     @property
     def is_float(self) -> bool:
@@ -72,6 +75,10 @@ BOOL, INT64, FLOAT32, FLOAT64 = plain(bool), plain(np.int64), plain(np.float32),
 @cache
 def promote(first: ScalarType, second: ScalarType) -> ScalarType:
     """The common type: NumPy's for plain types, else the widest of the wide ones."""
+    if first.objects or second.objects:
+        if first.objects and second.objects and first is not second:
+            raise AlgebraError(f"{first} and {second} do not mix; convert one with astype")
+        return first if first.objects else second
     if first.wide or second.wide:
         return max(first, second, key=lambda type_: (bool(type_.wide), -type_.epsilon))
     return plain(np.promote_types(first.dtype, second.dtype))
@@ -81,14 +88,14 @@ def common_type(strong: Iterable[ScalarType], weak: Iterable[ScalarType] = ()) -
     """The type of a mixed expression. As in NumPy 2, a weak type can only raise the kind."""
     result = reduce(promote, strong, BOOL)
     for type_ in weak:
-        if result is BOOL or (type_.is_float and not result.is_float):
+        if result is BOOL or (type_.is_float and result.is_integer):
             result = type_
     return result
 
 
 def floating(type_: ScalarType) -> ScalarType:
     """The type in which values of `type_` are divided."""
-    return type_ if type_.is_float else FLOAT64
+    return type_ if type_.is_float or type_.objects else FLOAT64
 
 
 def type_of(number: Any) -> tuple[ScalarType, bool] | None:
@@ -146,6 +153,8 @@ def nearest(value: Exact, dtype: np.dtype[Any]) -> Any:
 
 def encode(number: Any, type_: ScalarType) -> list[Any]:
     """The limbs that store `number`. The ends of an integer range stand for the infinities."""
+    if type_.objects:
+        return [type_.objects.own(number)]
     if type_.is_float and not type_.wide and type(number) is float and abs(number) < 1e38:
         return [type_.dtype.type(number)]
     value = exact(number)

@@ -6,21 +6,37 @@ import dataclasses
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from numbers import Integral
 from typing import (
     TYPE_CHECKING,
     Any,
     ClassVar,
     Generic,
     Self,
-    TypeAlias,
     TypeVar,
     dataclass_transform,
 )
 
+from gentensor.algebras.protocol.families import (
+    AlgebraType,
+    Families,
+    WrongResultError,
+    align,
+    describe,
+    embed,
+    equal,
+    families_of,
+    identity_element,
+    is_inner,
+    is_real,
+    is_unrelated,
+    kind_of,
+    missing,
+    of_same_algebra,
+)
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, as_node, power
-from gentensor.kernels.scalars import type_of
+from gentensor.kernels.nodes import Node, power
 
 if TYPE_CHECKING:
     from gentensor.algebras.protocol.laws import Laws
@@ -28,74 +44,7 @@ if TYPE_CHECKING:
 Scalar = TypeVar("Scalar", bound=Any)
 """The annotation of a field: it holds a float, a Fraction, another element or a traced value."""
 
-Families: TypeAlias = tuple[Any, ...]
-"""The classes of a nested element, outermost first. A real number has none."""
-
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}
-
-
-def is_real(value: Any) -> bool:
-    """Whether `value` is a real number of any kind, or a traced one."""
-    return isinstance(value, Node) or type_of(value) is not None
-
-
-def families_of(value: Any) -> Families:
-    if is_real(value) or not isinstance(value, Algebra):
-        return ()
-    return (type(value), *max(map(families_of, value._values()), key=len))
-
-
-def describe(families: Families, innermost: str = "") -> str:
-    """The name of a nesting, such as `Dual[Quaternion[float32]]`."""
-    names = [family.__name__ for family in families] + [innermost] * bool(innermost)
-    return "[".join(names) + "]" * (len(names) - 1) if names else "a real number"
-
-
-def is_inner(inner: Families, outer: Families) -> bool:
-    """Whether `inner` is what the fields of `outer` hold, at any depth."""
-    return len(inner) < len(outer) and outer[len(outer) - len(inner) :] == inner
-
-
-def missing(family: type, what: str, definition: str) -> AlgebraError:
-    return AlgebraError(f"{family.__name__} has no {what}; define `{definition}` in its class")
-
-
-def identity_element(families: Families, name: str) -> Any:
-    """The `zero` or the `one` of a nested algebra."""
-    if not families:
-        return int(name == "one")
-    family, inner = families[0], families[1:]
-    components = getattr(family, name)
-    if components is None:
-        raise missing(family, name, f"{name} = ({', '.join(family._names)},)")
-    return family(
-        *(
-            identity_element(inner, "one" if c else "zero")
-            if inner and c in (0, 1)
-            else embed(c, inner)
-            for c in components
-        )
-    )
-
-
-def embed(value: Any, families: Families) -> Any:
-    """`value`, which is a real or belongs to an inner algebra, as an element of `families`."""
-    own = families_of(value)
-    if own == families:
-        return value
-    if own[:1] == families[:1] and not is_inner(own, families):
-        return families[0](*(embed(field, families[1:]) for field in value._values()))
-    if not is_inner(own, families):
-        raise AlgebraError(
-            f"{describe(own)} and {describe(families)} do not mix; convert one to the other"
-        )
-    return families[0]._embed(value, families[1:])
-
-
-def align(*values: Any) -> list[Any]:
-    """The values as elements of one algebra."""
-    families = max(map(families_of, values), key=len)
-    return [embed(value, families) for value in values]
 
 
 def _mixing(method: Callable[[Any, Any], Any], name: str, reflected: bool) -> Any:
@@ -103,11 +52,17 @@ def _mixing(method: Callable[[Any, Any], Any], name: str, reflected: bool) -> An
 
     @functools.wraps(method)
     def wrapped(self: Algebra[Any], other: Any) -> Any:
-        if _is_unrelated(other):
+        if is_unrelated(other):
             return NotImplemented
         return self._meet(other, method, name, reflected)
 
+    wrapped.mixes = True  # type: ignore[attr-defined]
     return wrapped
+
+
+def _for_numbers(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`__rmul__ = __mul__` asks for scaling, and must not swap the elements of two algebras."""
+    return lambda self, other: method(self, other) if is_real(other) else NotImplemented
 
 
 def _default(name: str) -> Any:
@@ -124,7 +79,7 @@ def _reflected(name: str) -> Any:
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-class Algebra(Generic[Scalar]):
+class Algebra(Generic[Scalar], metaclass=AlgebraType):
     """The base class of elements. A subclass is a frozen dataclass of components.
 
     Give it annotated fields, `zero` and `one` as tuples of components, and the operators that it
@@ -148,6 +103,12 @@ class Algebra(Generic[Scalar]):
     weight_algebra: ClassVar[type[Algebra[Any]] | None] = None
     """The algebra of a layer's weights, if it is not this one."""
 
+    scalar: ClassVar[Any] = None
+    """The one scalar that the components are held in, if the algebra takes no subscript."""
+    rounding: ClassVar[tuple[int, ...] | None] = None
+    """For each field, -1 or +1 if a number that a float cannot hold must round down or up."""
+
+    _scales: ClassVar[bool] = False
     _laws: ClassVar[Laws | None] = None
     _names: ClassVar[tuple[str, ...]] = ()
     __array_ufunc__ = None
@@ -158,18 +119,27 @@ class Algebra(Generic[Scalar]):
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         cls._names, cls._laws = tuple(field.name for field in fields), laws or cls._laws
         cls._check_declaration()
-        own = dict(vars(cls))
+        del cls.__setattr__, cls.__delattr__  # Else a user's own @dataclass would be refused.
+        identities = [*(cls.zero or ()), *(cls.one or ())]
+        if cls.scalar is None and identities and all(type(c) is bool for c in identities):
+            cls.scalar = bool
+        if negate := vars(cls).get("__neg__"):
+            cls.__neg__ = lambda self: of_same_algebra(self, "__neg__", negate(self))  # type: ignore[method-assign]
         for name in _SYMBOLS:
-            forward, backward = own.get(f"__{name}__"), own.get(f"__r{name}__")
-            if forward:
+            forward, backward = getattr(cls, f"__{name}__"), getattr(cls, f"__r{name}__", None)
+            if not hasattr(forward, "mixes"):
                 setattr(cls, f"__{name}__", _mixing(forward, name, reflected=False))
-            if backward and backward is not forward:
-                setattr(cls, f"__r{name}__", _mixing(backward, name, reflected=True))
-            elif backward:  # `__rmul__ = __mul__` asks for scaling, which is there already.
-                delattr(cls, f"__r{name}__")
+            if backward and not hasattr(backward, "mixes"):
+                method = _for_numbers(backward) if backward is forward else backward
+                setattr(cls, f"__r{name}__", _mixing(method, name, reflected=True))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise dataclasses.FrozenInstanceError(f"elements cannot change, so `{name}` cannot be set")
 
     @classmethod
     def _check_declaration(cls) -> None:
+        if any(field.kw_only or not field.init for field in dataclasses.fields(cls)):  # type: ignore[arg-type]
+            raise AlgebraError(f"every field of {cls.__name__} must be a positional argument")
         for name, annotation in inspect.get_annotations(cls).items():
             if name in cls._names and hasattr(Algebra, name):
                 raise AlgebraError(
@@ -201,13 +171,36 @@ class Algebra(Generic[Scalar]):
         return tuple([getattr(self, name) for name in self._names])
 
     def _fieldwise(self, function: Callable[..., Any], *others: Self) -> Self:
-        return type(self)(*map(function, self._values(), *(other._values() for other in others)))
+        return self.unchecked(
+            *map(function, self._values(), *(other._values() for other in others))
+        )
+
+    def set_fields(self, *values: Any) -> None:
+        """For `__post_init__`, which may check or reduce the values that come from outside."""
+        vars(self).update(zip(self._names, values, strict=True))
+
+    @classmethod
+    def unchecked(cls, *values: Any) -> Self:
+        """The element with these fields, which are known to be valid: no `__post_init__` runs."""
+        element = object.__new__(cls)
+        element.set_fields(*values)
+        return element
+
+    @classmethod
+    def example(cls, *numbers: Any) -> Self:
+        """A valid element from any number for each field. Checks of laws draw theirs this way."""
+        return cls(*numbers)
+
+    @classmethod
+    def from_real(cls, value: Any) -> Self:
+        """The element that a real number stands for, outside vector spaces."""
+        if len(cls._names) != 1:
+            raise AlgebraError(f"a number is not an element of {cls.__name__}; construct one")
+        return cls(*[value])
 
     @classmethod
     def _embed(cls, value: Any, inner: Families) -> Self:
-        if len(cls._names) != 1:
-            raise AlgebraError(f"a number is not an element of {cls.__name__}; construct one")
-        return cls(*[embed(value, inner)])
+        return cls.from_real(embed(value, inner))
 
     def _meet(self, other: Any, method: Callable[..., Any], name: str, reflected: bool) -> Any:
         """Apply one operator of this element's class to any other element or real."""
@@ -221,7 +214,8 @@ class Algebra(Generic[Scalar]):
             if result is not NotImplemented:
                 return result
         if mine[:1] == theirs[:1]:
-            return self._checked(method(self, other), name)
+            pair = _rounded_alike(self, other) if self.rounding else (self, other)
+            return self._checked(method(*pair), name)
         # A method that was not written for `other` fails to find a field, or would mistake it
         # for an element of its own algebra.
         result = NotImplemented
@@ -236,11 +230,13 @@ class Algebra(Generic[Scalar]):
             raise AlgebraError(
                 f"`{_SYMBOLS[name]}` is not defined between {left} and {right}; convert one to "
                 f"the other's algebra, or handle the pair in `__{name}__` or `__r{name}__`"
+                + isinstance(other, Node)
+                * ". In a kernel, a real is neither an int nor a float"
             )
         return result
 
     def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
-        if len(self._names) > 1:
+        if len(self._names) > 1 and self.from_real.__func__ is vars(Algebra)["from_real"].__func__:  # type: ignore[attr-defined]
             return NotImplemented
         return self._operate(name, reflected, *align(self, scalar))
 
@@ -249,11 +245,13 @@ class Algebra(Generic[Scalar]):
         return getattr(operator, name)(*((other, own) if reflected else (own, other)))
 
     def _checked(self, result: Any, name: str) -> Any:
-        if isinstance(result, Algebra) or is_real(result):
-            return result
-        raise AlgebraError(
-            f"{type(self).__name__}.__{name}__ must return an element, got {type(result).__name__}"
-        )
+        if name != "lt":
+            return of_same_algebra(self, f"__{name}__", result)
+        if not is_real(result):
+            raise WrongResultError(
+                f"{type(self).__name__}.__lt__ must return a truth value, got {kind_of(result)}"
+            )
+        return result
 
     __add__: ClassVar[Callable[[Any, Any], Any]] = _default("add")
     __mul__: ClassVar[Callable[[Any, Any], Any]] = _default("mul")
@@ -296,10 +294,18 @@ class Algebra(Generic[Scalar]):
     def __pos__(self) -> Self:
         return self
 
-    def __pow__(self, exponent: int) -> Self:
-        return power(
-            self, exponent, lambda: identity_element(families_of(self), "one"), self.inverse
-        )
+    def __pow__(self, exponent: Any) -> Self:
+        if isinstance(exponent, Integral):
+            return power(
+                self, exponent, lambda: identity_element(families_of(self), "one"), self.inverse
+            )
+        if is_unrelated(exponent):
+            return NotImplemented
+        if not is_real(exponent):
+            raise AlgebraError(f"an exponent must be real, got {type(exponent).__name__}")
+        if not callable(method := getattr(self, "power", None)):
+            raise missing(type(self), "real powers, only integer ones", "power(self, exponent)")
+        return method(exponent)  # type: ignore[no-any-return]
 
     def inverse(self) -> Self:
         """The x with `x * self = one`."""
@@ -327,7 +333,7 @@ class Algebra(Generic[Scalar]):
         return self * weight
 
     def __eq__(self, other: object) -> Any:
-        if _is_unrelated(other):
+        if is_unrelated(other):
             return NotImplemented
         try:
             return equal(self, other)
@@ -339,13 +345,13 @@ class Algebra(Generic[Scalar]):
         return ~same if isinstance(same, Node) else not same
 
     def __gt__(self, other: Any) -> Any:
-        return NotImplemented if _is_unrelated(other) else operator.lt(*align(other, self))
+        return NotImplemented if is_unrelated(other) else operator.lt(*align(other, self))
 
     def __le__(self, other: Any) -> Any:
-        return NotImplemented if _is_unrelated(other) else (self < other) | (self == other)
+        return NotImplemented if is_unrelated(other) else (self < other) | (self == other)
 
     def __ge__(self, other: Any) -> Any:
-        return NotImplemented if _is_unrelated(other) else (self > other) | (self == other)
+        return NotImplemented if is_unrelated(other) else (self > other) | (self == other)
 
     def __hash__(self) -> int:
         return hash(self._values())
@@ -354,37 +360,7 @@ class Algebra(Generic[Scalar]):
         return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
 
 
-def _is_unrelated(value: Any) -> bool:
-    return not (is_real(value) or isinstance(value, Algebra))
+def _rounded_alike(*values: Any) -> list[Any]:
+    from gentensor.algebras.protocol.nesting import rounded_alike
 
-
-def all_of(conditions: Iterable[Any]) -> Any:
-    """`all`, for conditions that may be traced."""
-    return functools.reduce(operator.and_, conditions)
-
-
-def equal(first: Any, second: Any) -> Any:
-    """Whether two values are equal in every component. Different algebras are an error."""
-    pairs = zip(*map(components_of, align(first, second)), strict=True)
-    return all_of(a == b for a, b in pairs)
-
-
-def unequal(first: Any, second: Any) -> Any:
-    return ~as_node(equal(first, second))
-
-
-def components_of(value: Any) -> list[Any]:
-    """The real components of an element, depth first."""
-    if is_real(value):
-        return [value]
-    if not isinstance(value, Algebra):
-        raise AlgebraError(f"expected a number or an element, got {type(value).__name__}")
-    inner = families_of(value)[1:]
-    return [part for field in value._values() for part in components_of(embed(field, inner))]
-
-
-def map_components(function: Callable[..., Any], *values: Any) -> Any:
-    """The element whose components are `function` of the matching ones of elements alike."""
-    if is_real(values[0]):
-        return function(*values)
-    return values[0]._fieldwise(lambda *fields: map_components(function, *fields), *values[1:])
+    return rounded_alike(values)

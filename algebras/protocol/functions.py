@@ -11,18 +11,20 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import (
-    Algebra,
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import (
     align,
     components_of,
     families_of,
     is_real,
     map_components,
+    of_same_algebra,
 )
 from gentensor.kernels import evaluation, nodes
+from gentensor.kernels.checks import Failure
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node
-from gentensor.kernels.scalars import common_type, encode, exact, floating, type_of
+from gentensor.kernels.scalars import BOOL, floating
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -44,6 +46,7 @@ def elementwise(function: F) -> F:
                 )
         return function(*operands)
 
+    lifted.is_elementwise = True  # type: ignore[attr-defined]
     return cast(F, lifted)
 
 
@@ -96,7 +99,7 @@ def sqrt(x: T, /) -> T:
         return cast(T, nodes.apply("sqrt", x))
     with np.errstate(all="ignore"):
         if isinstance(x, Algebra):
-            return cast(T, x.sqrt())
+            return cast(T, of_same_algebra(x, "sqrt", x.sqrt()))
         if isinstance(x, Fraction) and x >= 0:
             root = Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))
             return cast(T, root if root * root == x else math.sqrt(x))
@@ -121,13 +124,16 @@ def fma(a: Any, b: Any, c: Any, /) -> Any:
 @elementwise
 def conj(x: T, /) -> T:
     """The algebra's conjugate. A real is its own."""
-    return x if is_real(x) else cast(T, cast(Any, x).conj())
+    if isinstance(x, Node) and x.type.objects:
+        return cast(T, nodes.apply("conj", x))
+    return x if is_real(x) else cast(T, of_same_algebra(x, "conj", cast(Any, x).conj()))
 
 
 @elementwise
 def inverse(x: T, /) -> T:
     """The multiplicative inverse."""
-    return cast(T, 1 / cast(Any, x) if is_real(x) else cast(Any, x).inverse())
+    value: Any = x
+    return cast(T, 1 / value if is_real(x) else of_same_algebra(x, "inverse", value.inverse()))
 
 
 @elementwise
@@ -139,7 +145,7 @@ def abs(x: Any, /) -> Any:
 @elementwise
 def abs2(x: Any, /) -> Any:
     """The squared size, a real: in a `VectorSpace`, the sum of the squared components."""
-    return x * x if is_real(x) else x.abs2()
+    return x * conj(x) if is_real(x) else x.abs2()
 
 
 @elementwise
@@ -148,38 +154,65 @@ def unit_scale(x: Any, /) -> Any:
 
     Scaling by it is exact, and keeps squares from overflowing or vanishing. Its gradient is 0.
     """
+    if not all(family._scales for family in families_of(x)):
+        return 1
     components = components_of(x)
     if _traced(*components):
         traced = [nodes.as_node(component) for component in components]
         type_ = floating(nodes.joint_type(traced))
+        if type_.objects:
+            return 1
         sizes = (builtins.abs(nodes.cast(node, type_)) for node in traced)
         return nodes.apply("unit_scale", functools.reduce(maximum, sizes))
     largest = functools.reduce(maximum, map(builtins.abs, components))
     head = getattr(largest, "limbs", [largest])[0]
     if not isinstance(head, float | np.floating):
-        return 1
+        return 1.0 if isinstance(head, np.integer) else 1  # A machine integer's square would wrap.
     return type(head)(evaluation.unit_scale(np.asarray(head)))
 
 
 @elementwise
-def saturating_add(first: Any, second: Any, /) -> Any:
-    """The sum, with the ends of an integer type's range for the infinities that floats have.
+def normalize(x: T, /) -> T:
+    """`x / abs(x)`, and 0 at 0. It does not overflow."""
+    scaled = cast(Any, x) * unit_scale(x)
+    size = builtins.abs(scaled)
+    return cast(T, where(size == 0, 0, scaled / where(size == 0, 1, size)))
 
-    An integer sum stops at those ends and stays there, where `+` would wrap around.
-    """
-    if families_of(first) or families_of(second):
-        return first + second
-    typed = [(x.type, x.weak) if isinstance(x, Node) else type_of(x) for x in (first, second)]
-    strong = [entry[0] for entry in typed if entry and not entry[1]]
-    type_ = common_type(strong, [entry[0] for entry in typed if entry and entry[1]])
-    if not (strong and type_.is_integer):
-        return first + second
-    low, high = (
-        type_.dtype.type(end) for end in (np.iinfo(type_.dtype).min, np.iinfo(type_.dtype).max)
-    )
-    a, b = (
-        nodes.cast(x, type_) if _traced(x) else encode(exact(x), type_)[0] for x in (first, second)
-    )
-    total = a + maximum(minimum(b, high - maximum(a, 0)), low - minimum(a, 0))
-    total = where((a == high) | (b == high), high, total)
-    return where((a == low) | (b == low), low, total) if low else total
+
+@elementwise
+def next_up(x: T, /) -> T:
+    """The next float above a real. An exact number has none, and stays."""
+    if isinstance(x, Node):
+        return cast(T, nodes.apply("next_up", x)) if x.type.is_float else x
+    if isinstance(x, np.floating):
+        return cast(T, np.nextafter(x, np.inf))
+    return cast(T, math.nextafter(x, math.inf)) if isinstance(x, float) else x
+
+
+@functools.lru_cache(maxsize=256)
+def _requirement(failure: Failure) -> Callable[[Any, Any], Any]:
+    def require(value: Any, condition: Any) -> Any:
+        if not isinstance(condition, Node):
+            if not condition:
+                raise failure.error(failure.message)
+            return value
+
+        def checked(component: Any) -> Node:
+            node = nodes.as_node(component)
+            arguments = (node, nodes.cast(condition, BOOL))
+            return Node("checked", node.type, arguments, failure, node.weak)
+
+        return map_components(checked, value)
+
+    return elementwise(require)
+
+
+def require(value: Any, condition: Any, message: str, error: type[Exception] = ValueError) -> Any:
+    """`value`, if the condition holds. Else it raises, for a tensor once the kernel has run."""
+    failure: Any = Failure(error, message)
+    return _requirement(failure)(value, condition)
+
+
+def fields_of(x: Algebra[Any], /) -> tuple[Any, ...]:
+    """The values of an element's fields, in order."""
+    return x._values()

@@ -1,7 +1,8 @@
 """Laws, and the named sets of them. Sets join with `|`.
 
 A law is an equation. Its parameters say what it ranges over: `a`, `b` and `c` are any elements,
-`u` is a non-zero element, `r` and `s` are reals, and `zero` and `one` are the identities.
+`u` is a non-zero element, `p` and `q` are elements of the `weight_algebra`, which act, `r` and `s`
+are reals, and `zero` and `one` are the identities.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from gentensor.algebras.protocol.functions import abs2, conj, inverse
 __all__ = [
     "Law",
     "Laws",
+    "action",
     "additive_group",
     "additive_monoid",
     "alternative_ring",
@@ -25,19 +27,23 @@ __all__ = [
     "commutative_multiplication",
     "commutative_ring",
     "commutative_semiring",
+    "derived",
     "distributive",
     "division_ring",
     "field",
     "idempotent_addition",
+    "inverses",
     "involution",
+    "known",
     "law",
+    "multiplicative_identities",
     "multiplicative_norm",
     "ring",
     "semiring",
     "vector_space",
 ]
 
-_PARAMETERS = ("a", "b", "c", "u", "r", "s", "zero", "one")
+_PARAMETERS = ("a", "b", "c", "u", "p", "q", "r", "s", "zero", "one")
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,18 @@ class Law:
     def parameters(self) -> tuple[str, ...]:
         return tuple(inspect.signature(self.equation).parameters)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A known law stays the same object in another process."""
+        is_known = _BY_NAME.get(self.name) is self
+        return (_known_law, (self.name,)) if is_known else (Law, (self.name, self.equation))
+
 
 @dataclass(frozen=True, eq=False)
 class Laws:
     """A set of laws, in the order written. `a <= b` says that b includes every law of a."""
 
     members: tuple[Law, ...] = ()
+    if_proved: bool = False
 
     def __or__(self, other: Laws) -> Laws:
         return Laws(tuple(dict.fromkeys(self.members + other.members)))
@@ -113,30 +125,30 @@ commutative_multiplication = law("commutative multiplication", lambda a, b: (a *
 distributive = law("left distributivity", lambda a, b, c: (a * (b + c), a * b + a * c)) | law(
     "right distributivity", lambda a, b, c: ((a + b) * c, a * c + b * c)
 )
-_identities = (
+multiplicative_identities = (
     law("left multiplicative identity", lambda a, one: (one * a, a))
     | law("right multiplicative identity", lambda a, one: (a * one, a))
     | law("left annihilation", lambda a, zero: (zero * a, zero))
     | law("right annihilation", lambda a, zero: (a * zero, zero))
 )
 
-semiring = additive_monoid | _identities | distributive | associative_multiplication
+semiring = additive_monoid | multiplicative_identities | distributive | associative_multiplication
 commutative_semiring = semiring | commutative_multiplication
 ring = additive_group | semiring
 commutative_ring = ring | commutative_multiplication
 alternative_ring = (
     additive_group
-    | _identities
+    | multiplicative_identities
     | distributive
     | law("left alternativity", lambda a, b: ((a * a) * b, a * (a * b)))
     | law("right alternativity", lambda a, b: ((a * b) * b, a * (b * b)))
 )
-division_ring = (
-    ring
-    | law("left inverse", lambda u, one: (inverse(u) * u, one))
+inverses = (
+    law("left inverse", lambda u, one: (inverse(u) * u, one))
     | law("right inverse", lambda u, one: (u * inverse(u), one))
     | law("division", lambda a, u: ((a / u) * u, a))
 )
+division_ring = ring | inverses
 field = division_ring | commutative_multiplication
 
 involution = (
@@ -145,3 +157,26 @@ involution = (
     | law("conjugate of a product", lambda a, b: (conj(a * b), conj(b) * conj(a)))
 )
 multiplicative_norm = law("multiplicative norm", lambda a, b: (abs2(a * b), abs2(a) * abs2(b)))
+action = (
+    law("action of a product", lambda p, q, a: ((p * q) * a, p * (q * a)))
+    | law("action of one", lambda p, a: (p**0 * a, a))
+    | law("action on a sum", lambda p, a, b: (p * (a + b), p * a + p * b))
+)
+
+known = (
+    field
+    | alternative_ring
+    | vector_space
+    | idempotent_addition
+    | involution
+    | multiplicative_norm
+    | action
+)
+derived = Laws(known.members, if_proved=True)
+"""As an algebra's `laws=`: those of the known laws that can be proved for it."""
+
+_BY_NAME = {member.name: member for member in known}
+
+
+def _known_law(name: str) -> Law:
+    return _BY_NAME[name]

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+import types
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import product
+from numbers import Rational
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import (
-    Algebra,
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import (
     Families,
     components_of,
     describe,
@@ -24,8 +27,10 @@ from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.real import Real
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Slot
-from gentensor.kernels.nodes import Node, as_node, cast, constant, select
-from gentensor.kernels.scalars import FLOAT64, ScalarType, encode, plain
+from gentensor.kernels.nodes import Node, apply, as_node, cast, constant, joint_type, select
+from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, exact, floating, plain
+
+MOST_COMPONENTS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +45,13 @@ class Nested:
         if self.scalar is None or any(isinstance(c, Node) for c in components_of(element)):
             return element
         layout = layout_for(self.families, self.scalar)
-        return layout.build([layout.number(value) for value in components_of(element)])
+        stored = layout.encode(element)
+        return layout.decode(stored) if self.scalar.wide else layout.build(stored)
 
     def __getitem__(self, scalar: Any) -> Any:
         if self.scalar is not None:
             raise AlgebraError(f"{self} has its scalar already")
-        families, type_ = parse(scalar)
-        return _nested(self.families + families, type_)
+        return reduce(lambda inner, family: over(family, inner), self.families[::-1], scalar)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -68,19 +73,32 @@ class Nested:
         return describe(self.families, self.scalar.name if self.scalar else "")
 
 
-@cache
+_interned = cache(Nested)
+
+
 def _nested(families: Families, scalar: ScalarType | None) -> Any:
     if not families and scalar is not None:
-        return scalar.wide or scalar.dtype.type
-    return families[0] if len(families) == 1 and scalar is None else Nested(families, scalar)
+        return scalar.objects.algebra if scalar.objects else scalar.wide or scalar.dtype.type
+    if families and families[-1].scalar is not None:
+        scalar = None
+    return families[0] if len(families) == 1 and scalar is None else _interned(families, scalar)
 
 
 def over(family: Any, scalar: Any) -> Any:
     """`family[scalar]`. Equal subscripts give the same object."""
-    if hasattr(family, "scalar_type"):
-        raise AlgebraError(f"{family.__name__} is a scalar itself, and takes no subscript")
     families, type_ = parse(scalar)
+    if family.scalar is not None and not families and type_ is plain(family.scalar):
+        return family
+    if hasattr(family, "scalar_type") or family.scalar is not None:
+        raise AlgebraError(f"{family.__name__} is a scalar itself, and takes no subscript")
+    if family.rounding and (families or not (type_ is None or type_ in (FLOAT32, FLOAT64))):
+        raise AlgebraError(f"{family.__name__} takes float32 or float64, got {scalar!r}")
     return _nested((family, *families), type_)
+
+
+def weight_families(families: Families) -> Families:
+    """The algebra whose elements act on these as a layer's weights."""
+    return (families[0].weight_algebra or families[0], *families[1:]) if families else ()
 
 
 def parse(algebra: Any) -> tuple[Families, ScalarType | None]:
@@ -89,9 +107,11 @@ def parse(algebra: Any) -> tuple[Families, ScalarType | None]:
         return algebra.families, algebra.scalar
     if algebra is Real:
         return (), None
+    if isinstance(getattr(algebra, "scalar_type", None), ScalarType) and not isinstance(
+        algebra, Algebra
+    ):
+        return (), algebra.scalar_type
     if isinstance(algebra, type) and issubclass(algebra, Algebra):
-        if hasattr(algebra, "scalar_type"):
-            return (), algebra.scalar_type
         if not algebra._names:
             raise AlgebraError(f"{algebra.__name__} has no fields; annotate one for each component")
         return (algebra,), None
@@ -152,15 +172,31 @@ class Layout:
     def over(self, scalar: ScalarType) -> Layout:
         return layout_for(self.families, scalar)
 
-    def build(self, components: Sequence[Any]) -> Any:
-        """The element with these components."""
+    @cached_property
+    def validates(self) -> bool:
+        """Whether components from outside must go through the constructors."""
+        return any(hasattr(family, "__post_init__") for family in self.families)
+
+    @cached_property
+    def _rounding(self) -> tuple[int, ...]:
+        directions = (self.families and self.families[-1].rounding) or (0,)
+        return tuple(directions) * (self.width // len(directions))
+
+    def build(
+        self, components: Sequence[Any], make: Callable[[Any], Any] = attrgetter("unchecked")
+    ) -> Any:
+        """The element with these components. `make` gives each family's constructor."""
 
         def take(families: Families, rest: Iterator[Any]) -> Any:
             if not families:
                 return next(rest)
-            return families[0](*[take(families[1:], rest) for _ in families[0]._names])
+            return make(families[0])(*[take(families[1:], rest) for _ in families[0]._names])
 
         return take(self.families, iter(components))
+
+    def example(self, numbers: Sequence[Any]) -> Any:
+        """A valid element from any number for each component."""
+        return self.build(numbers, attrgetter("example"))
 
     def number(self, value: Any) -> Any:
         """A number rounded to the scalar."""
@@ -169,17 +205,37 @@ class Layout:
 
     def encode(self, value: Any) -> list[Any]:
         """The stored scalars of an element, or of a real that embeds."""
+        if self.scalar.objects and not self.families:
+            return encode(value, self.scalar)
         components = components_of(embed(value, self.families))
-        return [limb for component in components for limb in encode(component, self.scalar)]
+        pairs = zip(components, self._rounding, strict=True)
+        return [limb for pair in pairs for limb in self._encode(*pair)]
+
+    def _encode(self, number: Any, direction: int) -> list[Any]:
+        limbs = encode(number, self.scalar)
+        if direction and direction * exact(limbs[0]) < direction * exact(number):
+            return [np.nextafter(limbs[0], limbs[0].dtype.type(direction * np.inf))]
+        return limbs
+
+    def _cast(self, node: Node, direction: int) -> Node:
+        if direction and node.op == "const":
+            return constant(self._encode(node.value, direction)[0], self.scalar)
+        converted = cast(node, self.scalar)
+        if not direction or node.type is self.scalar:
+            return converted
+        back = cast(converted, node.type)
+        if direction > 0:
+            return select(back < node, apply("next_up", converted), converted)
+        return select(back > node, -apply("next_up", -converted), converted)
 
     def decode(self, stored: Sequence[Any]) -> Any:
         """The element that these stored scalars hold, with Python numbers for plain scalars."""
         wide, limbs = self.scalar.wide, self.scalar.limbs
         if wide:
             return self.build([wide(*stored[n : n + limbs]) for n in range(0, len(stored), limbs)])
-        components = [value.item() for value in stored]
+        components = list(stored) if self.scalar.objects else [value.item() for value in stored]
         if self.scalar.is_integer:
-            for n, infinity in self._infinities():
+            for n, infinity in self.infinities:
                 if components[n] == encode(infinity, self.scalar)[0]:
                     components[n] = infinity
         return self.build(components)
@@ -191,7 +247,8 @@ class Layout:
             encode(component, self.scalar)  # Refuses an identity that the scalar cannot hold.
         return [constant(component, self.scalar) for component in components]
 
-    def _infinities(self) -> list[tuple[int, float]]:
+    @cached_property
+    def infinities(self) -> list[tuple[int, float]]:
         """The components at which the identities are infinite, as in a tropical algebra."""
         found = []
         for name in ("zero", "one"):
@@ -203,8 +260,8 @@ class Layout:
     def convert(self, value: Any) -> list[Node]:
         """The components of a traced element or real, embedded here and cast to the scalar."""
         nodes = [as_node(c) for c in components_of(embed(value, self.families))]
-        converted = [cast(node, self.scalar) for node in nodes]
-        for n, infinity in self._infinities() if families_of(value) else ():
+        converted = list(map(self._cast, nodes, self._rounding))
+        for n, infinity in self.infinities if families_of(value) else ():
             # An integer holds an infinity as the end of its range, which must stay an infinity.
             if nodes[n].type.is_integer and nodes[n].type is not self.scalar and not nodes[n].weak:
                 infinite = nodes[n] == constant(infinity, nodes[n].type)
@@ -215,12 +272,45 @@ class Layout:
         return layout_of, (self.algebra,)
 
     def __repr__(self) -> str:
-        return describe(self.families, self.scalar.name)
+        return repr(self.algebra) if self.families else self.scalar.name
+
+
+_layout = cache(Layout)
 
 
 @cache
 def layout_for(families: Families, scalar: ScalarType) -> Layout:
-    return Layout(families, scalar)
+    """The layout over `scalar`, or over the one that the innermost algebra needs in its place."""
+    if families and families[-1].scalar is not None:
+        scalar = plain(families[-1].scalar)
+    elif families and families[-1].rounding:
+        scalar = FLOAT32 if scalar is FLOAT32 else FLOAT64
+    if (width := _layout(families, scalar).width) > MOST_COMPONENTS:
+        raise AlgebraError(
+            f"{describe(families)} has {width:,} components, and at most {MOST_COMPONENTS} compile "
+            "in reasonable time"
+        )
+    return _layout(families, scalar)
+
+
+@cache
+def plain_vector(width: int) -> Any:
+    """An algebra that only holds so many numbers."""
+    fields = {"__annotations__": {f"m{n}": Any for n in range(width)}}
+    return types.new_class(f"Vector{width}", (VectorSpace,), {}, lambda body: body.update(fields))
+
+
+def rounded_alike(values: Sequence[Any]) -> list[Any]:
+    """Elements of an algebra with `rounding`, over one scalar: Fractions, if all are exact."""
+    parts, families = [components_of(value) for value in values], families_of(values[0])
+    components = [component for part in parts for component in part]
+    layout = layout_for(families, floating(joint_type(list(map(as_node, components)))))
+    if any(isinstance(component, Node) for component in components):
+        return [layout.build(layout.convert(value)) for value in values]
+    if all(isinstance(component, Rational) for component in components):
+        return [layout.build(list(map(exact, part))) for part in parts]
+    read = layout.decode if layout.scalar is FLOAT64 else layout.build
+    return [read(layout.encode(value)) for value in values]
 
 
 def layout_of(algebra: Any, default: ScalarType = FLOAT64) -> Layout:

@@ -6,16 +6,8 @@ import operator
 from functools import reduce
 from typing import Any, Self
 
-from gentensor.algebras.protocol.algebra import (
-    Algebra,
-    Families,
-    Scalar,
-    align,
-    all_of,
-    components_of,
-    embed,
-    identity_element,
-)
+from gentensor.algebras.protocol.algebra import Algebra, Scalar
+from gentensor.algebras.protocol.families import Families, align, all_of, embed, identity_element
 from gentensor.algebras.protocol.functions import sqrt, unit_scale, where
 
 
@@ -29,6 +21,8 @@ class VectorSpace(Algebra[Scalar]):
     A number r also stands for the element `r * one`, if the class defines `one`.
     """
 
+    _scales = True
+
     def __init_subclass__(cls, **options: Any) -> None:
         if "zero" not in vars(cls):
             cls.zero = None
@@ -37,7 +31,7 @@ class VectorSpace(Algebra[Scalar]):
 
     @classmethod
     def _embed(cls, value: Any, inner: Families) -> Self:
-        if type(value) is int and value == 0:
+        if (type(value) is int or (type(value) is float and cls.one is None)) and value == 0:
             return identity_element((cls, *inner), "zero")  # type: ignore[no-any-return]
         units = identity_element((cls,), "one")._values()
         return cls(
@@ -63,12 +57,20 @@ class VectorSpace(Algebra[Scalar]):
     def __neg__(self) -> Self:
         return self._fieldwise(operator.neg)
 
+    def _real_components(self) -> list[Any]:
+        """The components, down to a scalar such as GF(7), whose fields are no coordinates."""
+        return [
+            part
+            for field in self._values()
+            for part in (field._real_components() if isinstance(field, VectorSpace) else [field])
+        ]
+
     def abs2(self) -> Any:
         """The sum of the squared components."""
-        return _sum_of_squares(components_of(self))
+        return _sum_of_squares(self._real_components())
 
     def __abs__(self) -> Any:
         """The Euclidean length. It overflows only if the result does, and has gradient 0 at 0."""
-        scale, components = unit_scale(self), components_of(self)
+        scale, components = unit_scale(self), self._real_components()
         length = sqrt(_sum_of_squares([component * scale for component in components])) / scale
         return where(all_of(component == 0 for component in components), 0 * scale, length)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import decimal
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import count
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import Algebra, all_of, families_of, is_real
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.elementary import real_function
+from gentensor.algebras.protocol.families import all_of, families_of, is_real
 from gentensor.algebras.protocol.functions import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering import widen
@@ -43,10 +47,7 @@ class WideReal(Algebra[Any]):
         limb = self.scalar_type.dtype.type
         ready = all(isinstance(value, limb) for value in self.limbs)
         if not (ready or self._is_traced()):
-            for name, value in zip(
-                self._names, encode(exact_sum(self.limbs), self.scalar_type), strict=True
-            ):
-                object.__setattr__(self, name, value)
+            self.set_fields(*encode(exact_sum(self.limbs), self.scalar_type))
 
     @property
     def limbs(self) -> tuple[Any, ...]:
@@ -75,6 +76,14 @@ class WideReal(Algebra[Any]):
         return self._with(
             other, (lambda a, b: self._operate(name, True, a, b)) if reflected else method
         )
+
+    def __pow__(self, exponent: Any) -> Self:
+        if isinstance(exponent, Integral) or not is_real(exponent):
+            return super().__pow__(exponent) if exponent != 0 else self._of(1)
+        return real_function("pow", self, exponent)  # type: ignore[no-any-return]
+
+    def __rpow__(self, base: Any) -> Any:
+        return real_function("pow", base, self)
 
     def __neg__(self) -> Self:
         return self._fieldwise(lambda limb: -limb)
@@ -116,9 +125,19 @@ class WideReal(Algebra[Any]):
         value = exact(self)
         if not isinstance(value, Fraction):
             return str(value)
-        context = decimal.Context(prec=int(-np.log10(self.scalar_type.epsilon)) + 1)
-        digits = context.divide(value.numerator, value.denominator).normalize(context)
+        # As for a float, the fewest digits that read back as this very number.
+        for precision in count(1):
+            context = decimal.Context(prec=precision)
+            digits = context.divide(value.numerator, value.denominator).normalize(context)
+            if exact(type(self)(*[digits])) == value:
+                break
         return f"{digits:f}" if -5 < digits.adjusted() < 16 else f"{digits:e}"
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        with decimal.localcontext(prec=decimal.MAX_PREC):
+            return format(sum(decimal.Decimal(float(limb)) for limb in self.limbs), specification)
 
     def __repr__(self) -> str:
         return super().__repr__() if self._is_traced() else f"{type(self).__name__}('{self}')"

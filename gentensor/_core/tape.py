@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ContextDecorator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ContextDecorator, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -31,11 +31,25 @@ _mode = _Mode()
 class no_grad(ContextDecorator):  # noqa: N801
     """A context, or a decorator, in which this thread's operations record no gradients."""
 
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        self = super().__new__(cls)
+        return self if function is None else self(function)
+
     def __enter__(self) -> None:
         _mode.pauses += 1
 
     def __exit__(self, *exception: object) -> None:
         _mode.pauses -= 1
+
+
+@contextmanager
+def enable_grad() -> Iterator[None]:
+    """A context, or a decorator, that records gradients even inside `no_grad`."""
+    pauses, _mode.pauses = _mode.pauses, 0
+    try:
+        yield
+    finally:
+        _mode.pauses = pauses
 
 
 def is_recording() -> bool:
@@ -56,8 +70,8 @@ def shared_version(array: Any, version: Version) -> Version:
     """The version of memory that NumPy can also reach: `version`, unless it has one already."""
     while isinstance(array.base, type(array)):
         array = array.base
-    version = _SHARED.setdefault(id(array), version)
-    version.owner = array  # Its id stays its own for as long as the entry lasts.
+    version = _SHARED.setdefault(array.ctypes.data if array.size else id(array), version)
+    version.owner = array  # Its address stays its own for as long as the entry lasts.
     return version
 
 
@@ -68,7 +82,8 @@ class Operation:
     name: str
     sources: list[Origin | Tensor | None]
     outputs: int
-    backward: Backward
+    backward: Backward | None
+    """None once what it saved has been let go."""
     saved: list[tuple[Version, int]]
     number: int = field(default_factory=_NUMBERS.__next__)
 
@@ -108,6 +123,11 @@ def _operations_behind(origin: Origin) -> list[Operation]:
     found, pending = {origin.operation}, [origin.operation]
     while pending:
         operation = pending.pop()
+        if operation.backward is None:
+            raise RuntimeError(
+                f"an earlier backward has freed what `{operation.name}` saved; compute the result "
+                "again, or give the earlier call retain_graph=True"
+            )
         if any(version.writes != writes for version, writes in operation.saved):
             raise RuntimeError(
                 f"a tensor that `{operation.name}` saved for its gradient was changed in place "
@@ -121,9 +141,9 @@ def _operations_behind(origin: Origin) -> list[Operation]:
 
 
 def gradients(
-    output: Tensor, cotangent: Tensor, add: Callable[[Tensor, Tensor], Tensor]
+    output: Tensor, cotangent: Tensor, add: Callable[[Tensor, Tensor], Tensor], retain: bool
 ) -> list[tuple[Tensor, Tensor]]:
-    """Each leaf behind `output`, with its gradient."""
+    """Each leaf behind `output`, with its gradient. Unless `retain`, saved tensors are freed."""
     pending: dict[Any, tuple[Any, Tensor]] = {}
 
     def send(source: Origin | Tensor | None, gradient: Tensor | None) -> None:
@@ -135,9 +155,11 @@ def gradients(
     send(start, cotangent)
     for operation in _operations_behind(start) if isinstance(start, Origin) else ():
         arrived = [pending.pop((operation, n), (None, None))[1] for n in range(operation.outputs)]
-        if any(gradient is not None for gradient in arrived):
+        if operation.backward and any(gradient is not None for gradient in arrived):
             for source, gradient in zip(
                 operation.sources, operation.backward(*arrived), strict=True
             ):
                 send(source, gradient)
+            if operation.saved and not retain:
+                operation.backward = None
     return list(pending.values())

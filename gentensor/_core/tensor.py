@@ -11,7 +11,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor.algebras.protocol import functions
-from gentensor.algebras.protocol.algebra import equal, unequal
+from gentensor.algebras.protocol.families import equal, unequal
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -27,15 +27,23 @@ class View(NamedTuple):
     base: Tensor
     select: Callable[[Tensor], Tensor]
     origin: tape.Origin | None
+    on_tape: bool = True
+    """False for one taken under `no_grad` from a tensor that requires a gradient."""
+
+
+def _operator(operation: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[[T, Any], T]:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, GenTensor):
+            other = operands.adapted(other, self._layout)
+            if not operands.is_operand(other):
+                return NotImplemented
+        return operation(other, self) if swap else operation(self, other)
+
+    return method
 
 
 def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[[T, Any], T]:
-    def method(self: T, other: Any) -> Any:
-        if not operands.is_operand(other):
-            return NotImplemented
-        return mapping.apply(function, (other, self) if swap else (self, other))
-
-    return method
+    return _operator(lambda *pair: mapping.apply(function, pair), swap=swap)
 
 
 def _comparison(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], GenTensor[np.bool_]]:
@@ -137,9 +145,12 @@ class GenTensor(Generic[Element]):
     def grad(self, value: GenTensor[Element] | None) -> None:
         self._grad = None if value is None else autograd.as_cotangent(self, value)
 
-    def backward(self, gradient: Any = None) -> None:
-        """Add to the `grad` of each leaf behind this tensor. A real number needs no argument."""
-        autograd.backward(self, gradient)
+    def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
+        """Add to the `grad` of each leaf behind this tensor. A real number needs no argument.
+
+        What the operations saved is freed, unless `retain_graph` keeps it for another call.
+        """
+        autograd.backward(self, gradient, retain_graph)
 
     def detach(self) -> GenTensor[Element]:
         """The same memory, off the tape."""
@@ -210,12 +221,12 @@ class GenTensor(Generic[Element]):
         return (self[n] for n in range(len(self)))
 
     def copy(self) -> GenTensor[Element]:
-        """A new tensor with the same elements. Gradients pass through it."""
-        return conversion.copy(self, self._device)
+        """A new tensor with the same elements, or copies of its objects. Gradients pass."""
+        return objects.copied(self) if self._layout.scalar.objects else self.forward()
 
     def forward(self) -> GenTensor[Element]:
-        """A new tensor that shares no memory. For elements made of numbers it is `copy`."""
-        return self.copy()
+        """A new tensor that shares its objects. For elements made of numbers it is `copy`."""
+        return conversion.copy(self, self._device)
 
     def to(self, device: str) -> GenTensor[Element]:
         """This tensor on "cpu", "cuda", "cuda:1" or "emulator". Gradients come back."""
@@ -262,26 +273,38 @@ class GenTensor(Generic[Element]):
     def __repr__(self) -> str:
         return printing.tensor_repr(self)
 
+    def __format__(self, specification: str) -> str:
+        return format(self._number(), specification) if specification else repr(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return conversion.restore, conversion.state_of(self)
 
     # Arithmetic
 
     def _apply_elementwise(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
-        return mapping.apply(function, values)
+        method = mapping.staged_method(self, function.__name__) if len(values) == 1 else None
+        return method(self) if method else mapping.apply(function, values)
 
     __add__ = _binary(operator.add)
     __sub__ = _binary(operator.sub)
     __mul__ = _binary(operator.mul)
-    __truediv__ = _binary(operator.truediv)
+    __truediv__ = _operator(lambda a, b: mapping.divide(a, b))
     __radd__ = _binary(operator.add, swap=True)
     __rsub__ = _binary(operator.sub, swap=True)
     __rmul__ = _binary(operator.mul, swap=True)
-    __rtruediv__ = _binary(operator.truediv, swap=True)
+    __rtruediv__ = _operator(lambda a, b: mapping.divide(a, b), swap=True)
+    __rpow__ = _binary(operator.pow, swap=True)
     __iadd__ = _in_place(operator.add)
     __isub__ = _in_place(operator.sub)
     __imul__ = _in_place(operator.mul)
     __itruediv__ = _in_place(operator.truediv)
+    __ipow__ = _in_place(operator.pow)
+    __iand__ = _in_place(operator.and_)
+    __ior__ = _in_place(operator.or_)
+    __ixor__ = _in_place(operator.xor)
+    __rand__ = _binary(operator.and_, swap=True)
+    __ror__ = _binary(operator.or_, swap=True)
+    __rxor__ = _binary(operator.xor, swap=True)
     __and__ = _binary(operator.and_)
     __or__ = _binary(operator.or_)
     __xor__ = _binary(operator.xor)
@@ -304,8 +327,8 @@ class GenTensor(Generic[Element]):
     def __abs__(self) -> Tensor:
         return functions.abs(self)  # type: ignore[no-any-return]
 
-    def __pow__(self, exponent: int) -> GenTensor[Element]:
-        return mapping.power(self, exponent)
+    def __pow__(self, exponent: Any) -> GenTensor[Element]:
+        return mapping.power(self, exponent)  # type: ignore[no-any-return]
 
     def __matmul__(self, other: Any) -> GenTensor[Element]:
         return products.matmul(self, other)
@@ -341,6 +364,7 @@ from gentensor._ops import (  # noqa: E402
     autograd,
     conversion,
     mapping,
+    objects,
     operands,
     printing,
     products,

@@ -49,6 +49,8 @@ def addition_of(layout: Layout) -> Addition:
     combine, real = traced.graph, real_addition(layout.slot)
     start = graphs.trace(lambda: [layout.identity("zero")])
     linear = combine is real.combine or (expand(combine) or False) == expand(real.combine)
+    if layout.scalar.objects:
+        return Addition(Kind.GENERAL, Monoid(combine, start, associative=False, commutative=False))
     if linear and start is real.start:
         return Addition(Kind.LINEAR, real)
     if _is_selective(combine):

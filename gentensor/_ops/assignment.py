@@ -9,7 +9,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, operands, reductions, views
+from gentensor._ops import conversion, objects, operands, reductions, views
 from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.device import Device
@@ -35,6 +35,8 @@ def check_writable(t: Tensor) -> None:
         raise RuntimeError(
             "a leaf tensor that requires a gradient can be changed in place only under gt.no_grad()"
         )
+    if tape.is_recording() and t._view and not t._view.on_tape:
+        raise RuntimeError("a view taken under gt.no_grad() can be written to only under it too")
 
 
 def _record_overwrite(target: Tensor, value: Tensor) -> None:
@@ -43,9 +45,11 @@ def _record_overwrite(target: Tensor, value: Tensor) -> None:
     shape, strides = value.shape, base._array.strides[:-1]
 
     def backward(cotangent: Tensor) -> tape.Gradients:
-        # With its axes in the base's order in memory, `select` gives a view of it too.
+        # Laid out in memory as the base is, it gives `select` a view too.
         order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
-        rest = views.permute_dims(views.permute_dims(cotangent, order).copy(), np.argsort(order))
+        flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)
+        rest = views.permute_dims(cotangent[flips], order).copy()
+        rest = views.permute_dims(rest, np.argsort(order))[flips]
         written = select(rest)
         gradient = reductions.sum_to(written.copy(), shape)
         assign(written, zero_gradient((), written._layout, written._device))
@@ -58,10 +62,14 @@ def assign(target: Tensor, value: Any) -> None:
     """Write `value`, converted and broadcast, as if all of it were read first."""
     check_writable(target)
     layout, device = target._layout, operands.device_of((target, value))
-    if operands.is_single(value):
+    if layout.scalar.objects and not isinstance(value, GenTensor):
+        value = objects.from_data(value, layout, embed=True)
+    elif operands.is_single(value):
         element = operands.single(as_element(value), layout)._array
         value = GenTensor(device.upload(element), layout, device)
     value = conversion.convert(operands.as_tensors(target, value)[1], layout)
+    while value.ndim > target.ndim and len(value) == 1:
+        value = value[0]
     if operands.broadcast_shape(value.shape, target.shape) != target.shape:
         raise ShapeError(f"cannot write a value of shape {value.shape} into shape {target.shape}")
     if tape.wanted([target, value]):

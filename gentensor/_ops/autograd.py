@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+import os
+import threading
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +15,14 @@ from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.graph import componentwise
+
+_accumulating = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_accumulating.acquire,
+        after_in_parent=_accumulating.release,
+        after_in_child=_accumulating.release,
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -28,7 +38,7 @@ def add_cotangents(first: Tensor, second: Tensor) -> Tensor:
 def as_cotangent(t: Tensor, gradient: Any) -> Tensor:
     """`gradient`, a tensor or the data for one, checked and converted to match `t`."""
     if not isinstance(gradient, GenTensor):
-        gradient = creation.tensor(gradient, t.algebra, device=t._device)
+        gradient = creation.unchecked(gradient, t._layout, t._device)
     operands.device_of((t, gradient))
     if gradient._layout.families != t._layout.families:
         raise AlgebraError(f"the gradient of a {t._layout} must be one too, got {gradient._layout}")
@@ -37,8 +47,10 @@ def as_cotangent(t: Tensor, gradient: Any) -> Tensor:
     return conversion.convert(gradient, t._layout)
 
 
-def leaf_gradients(t: Tensor, gradient: Any = None) -> list[tuple[Tensor, Tensor]]:
+def leaf_gradients(t: Tensor, gradient: Any, retain: bool) -> list[tuple[Tensor, Tensor]]:
     """Each leaf behind `t` with its gradient, which may share memory with others."""
+    if not t._layout.scalar.is_float:
+        raise AlgebraError(f"gradients need a float scalar, and {t._layout} is exact")
     if not t.requires_grad:
         raise RuntimeError(
             "this tensor has no gradient to give: none of its inputs has requires_grad=True, "
@@ -53,12 +65,12 @@ def leaf_gradients(t: Tensor, gradient: Any = None) -> list[tuple[Tensor, Tensor
                 )
             one = operands.single(1, t._layout.real)._array.reshape(t._array.shape)
             gradient = GenTensor(t._device.upload(one), t._layout, t._device)
-        return tape.gradients(t, as_cotangent(t, gradient), add_cotangents)
+        return tape.gradients(t, as_cotangent(t, gradient), add_cotangents, retain)
 
 
-def backward(t: Tensor, gradient: Any) -> None:
-    found = leaf_gradients(t, gradient)
-    with tape.no_grad():
+def backward(t: Tensor, gradient: Any, retain: bool) -> None:
+    found = leaf_gradients(t, gradient, retain)
+    with tape.no_grad(), _accumulating:
         for leaf, addend in found:
             if leaf._is_leaf:
                 addend = conversion.copy(addend, leaf._device)

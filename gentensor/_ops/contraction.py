@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -14,9 +13,8 @@ from gentensor._ops import conversion, mapping, operands, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Padding, Pattern, arranged
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol import Scalar, VectorSpace
-from gentensor.algebras.protocol.algebra import identity_element
-from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.families import identity_element
+from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for, plain_vector
 from gentensor.kernels import graph as graphs
 from gentensor.kernels import recipes
 from gentensor.kernels.derivatives import pull_back
@@ -36,7 +34,7 @@ def _padded(t: Tensor, padding: Padding | None, with_zero_element: bool) -> Arra
     array = device.empty(
         tuple([size + before + after for size, (before, after) in axes]), layout.slot
     )
-    if with_zero_element and not layout.is_vector_space:
+    if with_zero_element and (layout.scalar.objects or not layout.is_vector_space):
         zero = operands.single(identity_element(layout.families, "zero"), layout)
         device.assign(array, device.upload(zero._array))
     else:
@@ -72,6 +70,7 @@ class _Bilinear:
     table: Table
     layouts: tuple[Layout, Layout, Layout]
     fast: bool
+    """Whether it may use a scheme, and terms that vanish unless they meet an infinity."""
 
     @cache  # noqa: B019
     def program(self, target: int) -> Contract:
@@ -88,7 +87,8 @@ class _Bilinear:
     def solve(self, pattern: Pattern, target: int, known: dict[int, Tensor]) -> Tensor:
         """One of the three tensors, or its gradient, from the other two."""
         inputs = sorted(known.items())
-        result = _run(self.program(target), pattern, inputs, target, self.layouts[target])
+        layout = self.layouts[target]
+        result = _run(self.program(target), pattern, inputs, target, layout, exact=not self.fast)
         tensors = [tensor for _, tensor in inputs]
         if wanted := tape.wanted(tensors):
             # Each gradient reads the other operand alone.
@@ -106,13 +106,6 @@ class _Bilinear:
         return result
 
 
-@cache
-def _vector(width: int) -> Any:
-    """An algebra that only holds numbers: the entries of a weight's matrix."""
-    fields = {"__annotations__": {f"m{n}": Scalar for n in range(width)}}
-    return types.new_class(f"Matrix{width}", (VectorSpace,), {}, lambda body: body.update(fields))
-
-
 @lru_cache(maxsize=1024)
 def _linear_method(
     product: Traced, fast: bool, pads_left: bool
@@ -128,16 +121,16 @@ def _linear_method(
         return _Bilinear(table, (layouts[0], layouts[1], result), fast), {}
     # The matrix of a zero need not be zero, so a padded operand cannot be the one replaced.
     for replaced in (RIGHT,) if pads_left else (RIGHT, LEFT):
-        if linear := linear_in(product.graph, 1 - replaced):
+        linear = linear_in(product.graph, 1 - replaced)
+        if linear and linear.matrix.outputs[0].width <= MOST_COMPONENTS:
             layouts[replaced] = layout_for(
-                (_vector(linear.matrix.outputs[0].width),), result.scalar
+                (plain_vector(linear.matrix.outputs[0].width),), result.scalar
             )
             matrix = tracing.of_graph(
                 "matrix", linear.matrix, [product.inputs[replaced]], layouts[replaced]
             )
-            return _Bilinear(linear.table, (layouts[0], layouts[1], result), False), {
-                replaced: matrix
-            }
+            bilinear = _Bilinear(linear.table, (layouts[0], layouts[1], result), fast)
+            return bilinear, {replaced: matrix}
     return None
 
 

@@ -12,10 +12,12 @@ from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import mapping
 from gentensor.algebras.numpy_types import dtype_of
+from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import FLOAT64, floating
 
 
@@ -27,6 +29,16 @@ def converter(layout: Layout) -> Callable[[Any], Any]:
         return layout.build(layout.convert(x))
 
     return astype
+
+
+@lru_cache(maxsize=1024)
+def reader(layout: Layout) -> Callable[[Any], Any]:
+    """The element function that gives a plain vector's numbers to the layout's constructors."""
+
+    def read(vector: Any) -> Any:
+        return layout.build(layout.convert(layout.build(components_of(vector), lambda cls: cls)))
+
+    return read
 
 
 def convert(t: Tensor, layout: Layout) -> Tensor:
@@ -50,7 +62,7 @@ def accumulating(accumulate: Any, operation: Callable[..., Tensor], *tensors: Te
     if families or wide is None or not 0 < wide.epsilon <= narrow.epsilon:
         raise AlgebraError(
             f"accumulate= takes a float scalar at least as precise as {narrow}, such as "
-            f"DoubleFloat for float32; got {accumulate!r}"
+            f"DoubleFloat for float32 or DoubleDouble for float64; got {accumulate!r}"
         )
     result = operation(*(convert(t, t._layout.over(wide)) for t in tensors))
     return convert(result, result._layout.over(narrow))
@@ -103,9 +115,8 @@ def to_list(t: Tensor) -> Any:
     layout, array = t._layout, t._device.download(t._array)
     if not (layout.families or layout.scalar.wide):
         return array[..., 0].tolist()
-    elements = np.empty(t.size, object)
-    elements[:] = [layout.decode(stored) for stored in array.reshape(-1, array.shape[-1])]
-    return elements.reshape(t.shape).tolist()
+    elements = [layout.decode(stored) for stored in array.reshape(-1, array.shape[-1])]
+    return object_array(elements).reshape(t.shape).tolist()
 
 
 def state_of(t: Tensor) -> tuple[Any, ...]:

@@ -2,74 +2,102 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence, Sized
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import assignment, conversion, operands, views
+from gentensor._ops import assignment, conversion, joining, mapping, objects, operands, views
+from gentensor.algebras import Real
 from gentensor.algebras.numpy_types import algebra_of, as_element
-from gentensor.algebras.protocol.algebra import Families, describe, identity_element
-from gentensor.algebras.protocol.nesting import layout_for, layout_of, parse
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import describe, identity_element
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse, plain_vector
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.scalars import FLOAT64, ScalarType, exact, floating, plain
+from gentensor.kernels.objects import object_array
+from gentensor.kernels.scalars import FLOAT64, exact, floating, plain
+
+Order: TypeAlias = str | Sequence[str] | None
 
 
-def _unwrapped(data: Any) -> Any:
-    """Nested lists, with any tensors in them replaced by their elements."""
-    if isinstance(data, list | tuple) and data and isinstance(data[0], list | tuple | GenTensor):
-        return [_unwrapped(item) for item in data]
-    return data.tolist() if isinstance(data, GenTensor) else data
+def _kinds_in(data: Any) -> set[type]:
+    """The classes of what nested lists hold."""
+    kinds = set(map(type, data)) if isinstance(data, list | tuple) else {type(data)}
+    nested = any(issubclass(kind, list | tuple) for kind in kinds)
+    return set().union(*map(_kinds_in, data)) if nested else kinds
 
 
-def _as_array(data: Any, scalar: ScalarType | None) -> np.ndarray[Any, Any]:
+def _boxed(data: Any) -> Any:
+    """Nested lists with each element in an array, so that NumPy takes none for a sequence."""
+    if isinstance(data, list | tuple):
+        return [_boxed(item) for item in data]
+    return object_array([data]).reshape(()) if isinstance(data, Algebra) else data
+
+
+def _as_array(data: Any, exactly: bool) -> np.ndarray[Any, Any]:
+    """With `exactly`, Python's numbers stay objects, which NumPy would take through a float."""
     if np.ma.is_masked(data):
         raise ValueError("a tensor has no mask; fill the masked entries first, with data.filled(x)")
-    data = _unwrapped(data)
+    if any(issubclass(kind, Algebra) and issubclass(kind, Sized) for kind in _kinds_in(data)):
+        data = _boxed(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise ShapeError(f"the data's rows must all have one length: {error}") from None
-    # NumPy would take Python's numbers through a float, where these types can hold them exactly.
-    exactly = scalar is not None and (scalar.wide or scalar.is_integer)
     if array.dtype.kind == "U" or (exactly and not hasattr(data, "dtype")):
         return np.array(data, object)
     return array
 
 
-def _from_objects(
-    array: np.ndarray[Any, Any], families: Families, scalar: ScalarType | None
-) -> Tensor:
+def of_elements(values: Sequence[Any], shape: tuple[int, ...], layout: Layout) -> Tensor:
+    """A tensor in host memory, from its elements in order."""
+    scalars = (scalar for value in values for scalar in layout.encode(value))
+    stored = np.fromiter(scalars, layout.scalar.dtype)
+    stored = stored.reshape(*shape, layout.width * layout.scalar.limbs)
+    return GenTensor(stored, layout, find_device(None))
+
+
+def _from_values(array: np.ndarray[Any, Any], wanted: Layout, bare: bool, order: Order) -> Tensor:
     """A tensor of elements, or a real one of Fractions, decimal strings and other numbers."""
-    if not (scalar and scalar.wide) and any(isinstance(item, str) for item in array.flat):
-        raise AlgebraError("only a double-word algebra reads strings; convert the text to numbers")
-    values = [exact(item) if isinstance(item, str) else as_element(item) for item in array.flat]
-    kind = operands.uniform_kind(values)
-    own = (
-        families
-        if kind.families and families[: len(kind.families)] == kind.families
-        else kind.families
-    )
+    if not (wanted.scalar.wide or wanted.validates) and any(isinstance(x, str) for x in array.flat):
+        raise AlgebraError(f"{wanted} does not read strings; convert the text to numbers")
+    items = (item[()] if isinstance(item, np.ndarray) else item for item in array.flat)
+    values = [exact(item) if isinstance(item, str) else as_element(item) for item in items]
+    kind, shape, families = operands.uniform_kind(values), array.shape, wanted.families
+    if wanted.validates and not kind.families and values:
+        # Rounding the numbers first would lose what the constructor needs to see.
+        shape = views.element_shape(shape, wanted)
+        rows = object_array(values).reshape(-1, wanted.width)[:, _arrangement(order, wanted)]
+        values, own = [wanted.build(row, lambda cls: cls) for row in rows], families
+    else:
+        own = (
+            families
+            if kind.families and families[: len(kind.families)] == kind.families
+            else kind.families
+        )
     default = floating(kind.scalar) if kind.weak and (own or families) else kind.scalar
-    layout = layout_for(own, scalar or default)
-    stored = np.array([layout.encode(value) for value in values], layout.scalar.dtype)
-    shape = (*array.shape, layout.width * layout.scalar.limbs)
-    return GenTensor(stored.reshape(shape), layout, find_device(None))
+    return of_elements(values, shape, layout_for(own, default if bare else wanted.scalar))
 
 
-def _from_host(data: Any, families: Families, scalar: ScalarType | None) -> Tensor:
+def _from_host(data: Any, algebra: Any, order: Order) -> Tensor:
     """The data in whatever algebra it has by itself, sharing its memory if possible."""
-    array = _as_array(data, scalar)
+    wanted = layout_of(Real if algebra is None else algebra)
+    bare = algebra is None or parse(algebra)[1] is None
+    if wanted.scalar.objects:
+        return objects.from_data(data, wanted)
+    array = _as_array(
+        data, bool(wanted.validates or wanted.scalar.wide or wanted.scalar.is_integer)
+    )
     if array.dtype == object:
-        return _from_objects(array, families, scalar)
+        return _from_values(array, wanted, bare, order)
     dtype = (
         np.dtype(np.float32) if array.dtype.type is np.float16 else array.dtype.newbyteorder("=")
     )
-    if dtype.kind in "iu" and families and scalar is None and not hasattr(data, "dtype"):
+    if dtype.kind in "iu" and wanted.families and bare and not hasattr(data, "dtype"):
         dtype = FLOAT64.dtype
     array = np.require(array, dtype, ["ALIGNED", "ENSUREARRAY"])[..., None]
     if native := algebra_of(dtype):
@@ -78,51 +106,71 @@ def _from_host(data: Any, families: Families, scalar: ScalarType | None) -> Tens
     return GenTensor(array, layout_for((), plain(dtype)), find_device(None))
 
 
-def _as_algebra(t: Tensor, algebra: Any, order: str | Sequence[str] | None) -> Tensor:
-    families, scalar = parse(algebra)
-    own = t._layout
-    if own.families:
-        if order is not None:
-            raise AlgebraError(
-                f"order= is for an axis of components, but the data is {own} already"
-            )
-        if (
-            not families
-            or (own.families[: len(families)] != families)
-            or (scalar and own.families != families)
-        ):
-            raise AlgebraError(
-                f"the data is {own}, not {describe(families)}; use astype to convert it, or its "
-                ".components to read them anew"
-            )
-        return conversion.convert(t, own.over(scalar or own.scalar))
-    layout = layout_for(families, own.scalar)
+def _arrangement(order: Order, layout: Layout) -> list[int]:
+    """Where in the data each component is."""
+    places = range(layout.width) if order is None else conversion.positions(order, layout)
+    return sorted(range(layout.width), key=places.__getitem__)
+
+
+def _from_reals(t: Tensor, layout: Layout, order: Order) -> Tensor:
+    """The elements of `layout` whose components are on the last axis of `t`."""
     if t.shape == (0,) and layout.width > 1:
         t = views.reshape(t, (0, layout.width))
-    t = views.from_components(t, layout) if families else t
-    if order is not None:
-        arranged, given = t.copy(), t.components
-        for place, component in enumerate(conversion.positions(order, layout)):
-            if layout.width > 1:
-                arranged.components[..., component] = given[..., place]
-        t = arranged
-    default = floating(own.scalar) if layout.is_vector_space else own.scalar
-    return conversion.convert(t, layout.over(scalar or default))
+    views.element_shape(t.shape, layout)
+    if order is not None and layout.width > 1:
+        given, t = t, t.copy()
+        for component, place in enumerate(_arrangement(order, layout)):
+            t[..., component] = given[..., place]
+    if layout.validates or layout.over(t._layout.scalar).scalar is not t._layout.scalar:
+        vectors = views.from_components(
+            t, layout_for((plain_vector(layout.width),), t._layout.scalar)
+        )
+        return mapping.apply(conversion.reader(layout), (vectors,))  # type: ignore[no-any-return]
+    t = views.from_components(t, layout.over(t._layout.scalar)) if layout.families else t
+    return conversion.convert(t, layout)
+
+
+def _as_algebra(t: Tensor, algebra: Any, order: Order) -> Tensor:
+    (families, scalar), own = parse(algebra), t._layout
+    if not own.families:
+        default = floating(own.scalar) if layout_of(algebra).is_vector_space else own.scalar
+        return _from_reals(t, layout_for(families, scalar or default), order)
+    if order is not None and not own.validates:
+        raise AlgebraError(f"order= is for an axis of components, but the data is {own} already")
+    if (
+        not families
+        or own.families[: len(families)] != families
+        or (scalar and own.families != families)
+    ):
+        raise AlgebraError(
+            f"the data is {own}, not {describe(families)}; use astype to convert it, or its "
+            ".components to read them anew"
+        )
+    return conversion.convert(t, own.over(scalar or own.scalar))
+
+
+def unchecked(data: Any, layout: Layout, device: Device) -> Tensor:
+    """A tensor whose components need not make valid elements, as a gradient's need not."""
+    if not layout.validates:
+        return tensor(data, layout.algebra, device=device)
+    return views.from_components(tensor(data, layout.real.algebra, device=device), layout)
 
 
 def asarray(
     data: Any,
     algebra: Any = None,
     *,
-    order: str | Sequence[str] | None = None,
+    order: Order = None,
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
     """`gt.tensor`, but sharing the data's memory where it can, and a tensor's gradients too."""
+    if isinstance(data, list | tuple) and GenTensor in _kinds_in(data):
+        data = joining.stack(asarray(x) if isinstance(x, list | tuple) else x for x in data)
     target = data._device if device is None and isinstance(data, GenTensor) else find_device(device)
     t = data
     if not isinstance(data, GenTensor):
-        t = _from_host(data, *(((), None) if algebra is None else parse(algebra)))
+        t = _from_host(data, algebra, order)
         t._version = tape.shared_version(t._array, t._version)
     if algebra is not None or order is not None:
         t = _as_algebra(t, t.algebra if algebra is None else algebra, order)
@@ -139,7 +187,7 @@ def tensor(
     data: Any,
     algebra: Any = None,
     *,
-    order: str | Sequence[str] | None = None,
+    order: Order = None,
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
@@ -150,8 +198,8 @@ def tensor(
     A bare algebra takes its scalar from the data. Double-word algebras also take Fractions and
     decimal strings, exactly.
     """
-    data = data.detach() if isinstance(data, GenTensor) else data
-    result = asarray(data, algebra, order=order, device=device).copy()
+    with tape.no_grad():
+        result = asarray(data, algebra, order=order, device=device).forward()
     result.requires_grad = requires_grad
     return result
 

@@ -6,16 +6,20 @@ import builtins
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import operands, reductions, tracing, views
+from gentensor._ops import objects, operands, reductions, tracing, views
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.algebras.protocol.families import map_components
+from gentensor.algebras.protocol.nesting import layout_for, layout_of, plain_vector
 from gentensor.kernels.device import Device
-from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError
+from gentensor.kernels.errors import DeviceError, ShapeError
 from gentensor.kernels.loops import Nest, Shape, broadcast_access, counters
+from gentensor.kernels.scalars import BOOL
 
 
 @lru_cache(maxsize=4096)
@@ -30,9 +34,21 @@ def run(traced: Traced, inputs: Sequence[Tensor], shape: Shape, device: Device) 
     outputs: list[Tensor] = [
         GenTensor(device.empty(shape, layout.slot), layout, device) for layout in traced.outputs
     ]
-    run_into(traced, inputs, outputs)
+    if traced.failures:
+        _run_checked(traced, inputs, outputs)
+    else:
+        run_into(traced, inputs, outputs)
     record(traced, inputs, outputs, lambda cotangents: cotangents, shape)
     return outputs
+
+
+def _run_checked(traced: Traced, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    layout, device = layout_for((plain_vector(len(traced.failures)),), BOOL), outputs[0]._device
+    flags: Tensor = GenTensor(device.empty(outputs[0].shape, layout.slot), layout, device)
+    run_into(traced, inputs, [*outputs, flags])
+    for *index, number in np.argwhere(device.download(flags._array))[:1].tolist():
+        error, message = traced.failures[number]
+        raise error(f"{message} (at index {tuple(index)})" if index else message)
 
 
 def broadcast(traced: Traced, inputs: Sequence[Tensor]) -> Tensor:
@@ -94,16 +110,49 @@ def apply(function: Callable[..., Any], values: Sequence[Any]) -> Any:
     return _call(function, values, tracing.trace_once)
 
 
-def map(f: Callable[..., Any], /, *tensors: Any) -> Any:
+def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
+    """The method of a tensor's algebra, if it asks to be run on the tensor a step at a time."""
+    families = t._layout.families if isinstance(t, GenTensor) else ()
+    method = getattr(families[0], name, None) if families else None
+    return method if getattr(method, "staged", False) else None
+
+
+def divide(a: Any, b: Any) -> Any:
+    layout = (a if isinstance(a, GenTensor) else b)._layout
+    if layout.scalar.is_integer and layout.is_vector_space:  # The number need not fit the scalar.
+        a, b = (float(x) if type(x) is int else x for x in (a, b))
+    inverse = staged_method(b, "inverse")
+    return a * inverse(b) if inverse else apply(operator.truediv, (a, b))
+
+
+def map(f: Callable[..., Any], /, *tensors: Any, compiler: Literal["numba"] | None = None) -> Any:
     """`f` applied to the elements of broadcast tensors, as one fused kernel.
 
     The result's algebra is whatever `f` returns, and a tuple gives a tuple of tensors. An operand
     may also be one number or element. Pass values that change that way: one that `f` merely
     refers to becomes a constant of the kernel, and each new constant means a new compilation.
+
+    With `compiler="numba"`, `f` may loop and branch, but runs on the CPU only and has no gradient.
+    For tensors of Python objects, it is simply called on each.
     """
     if not tensors:
         raise TypeError("gt.map needs at least one tensor")
+    if compiler == "numba":
+        from gentensor._numba.mapping import map_with_numba
+
+        return map_with_numba(f, tensors)
+    if compiler is not None:
+        raise ValueError(f"compiler must be None or 'numba', got {compiler!r}")
+    if any(isinstance(t, GenTensor) and t._layout.scalar.objects for t in tensors):
+        return objects.map_objects(f, tensors)
     return _call(f, tensors, tracing.trace)
+
+
+def componentwise(f: Callable[[Any], Any], t: Any, /) -> Any:
+    """A function of a real, applied to each component of a tensor or an element."""
+    if operands.is_single(t):
+        return map_components(f, t)
+    return map(lambda x: map_components(f, x), t)
 
 
 def zip(a: Any, b: Any, f: Callable[[Any, Any], Any]) -> Any:
@@ -122,10 +171,12 @@ def _power_function(exponent: int) -> Callable[[Any], Any]:
     return power
 
 
-def power(t: Tensor, exponent: int) -> Tensor:
-    if not hasattr(exponent, "__index__"):
-        raise AlgebraError(f"an exponent must be an integer, got {exponent!r}; see also gt.sqrt")
-    return apply(_power_function(operator.index(exponent)), (t,))  # type: ignore[no-any-return]
+def power(t: Tensor, exponent: Any) -> Any:
+    if method := staged_method(t, "__pow__"):
+        return method(t, exponent)
+    if isinstance(exponent, int | np.integer):
+        return apply(_power_function(int(exponent)), (t,))
+    return apply(operator.pow, (t, exponent))
 
 
 def kernel_source(f: Callable[..., Any], /, *algebras: Any, target: str = "cuda") -> str:

@@ -14,13 +14,15 @@ from gentensor._core.tensor import Axes, GenTensor, Tensor
 from gentensor._ops import creation
 from gentensor._ops.tracing import Kind, Traced, Uniform
 from gentensor.algebras.numpy_types import as_element
-from gentensor.algebras.protocol.algebra import Algebra, components_of, families_of, is_real
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import components_of, embed, families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import DeviceError, ShapeError, TraceError
 from gentensor.kernels.loops import Shape
 from gentensor.kernels.nodes import Node
+from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import FLOAT64, INT64, common_type, type_of
 
 _PYTHON_FLOAT = Uniform((), FLOAT64, weak=True)
@@ -53,6 +55,18 @@ def uniform_kind(values: Iterable[Any]) -> Uniform:
     return Uniform(families, common_type(strong, weak) if types else FLOAT64, weak=not strong)
 
 
+def adapted(value: Any, layout: Layout) -> Any:
+    """An operator's other operand, read by an algebra for which a float would not do."""
+    if layout.validates and is_real(value):
+        return embed(value, layout.families[-1:])
+    objects = layout.scalar.objects
+    if objects and (
+        isinstance(value, objects.cls) or not isinstance(value, Algebra | np.ndarray | list)
+    ):
+        return GenTensor(object_array([objects.operand(value)]), layout.real, find_device(None))
+    return value
+
+
 def comparable(value: Any, layout: Layout) -> Any:
     """A Python integer beyond an integer scalar's range compares as an infinity does."""
     if type(value) is int and layout.scalar.is_integer and not layout.families:
@@ -77,7 +91,7 @@ def device_of(operands: Iterable[Any]) -> Device:
 
 def as_tensors(*operands: Any) -> list[Tensor]:
     """The operands as tensors on one device. An array of reals is never read as components."""
-    device = device_of(operands)
+    device = device_of(operands) if GenTensor in map(type, operands) else None
     return [x if isinstance(x, GenTensor) else creation.asarray(x, device=device) for x in operands]
 
 
@@ -118,7 +132,9 @@ def single(value: Any, layout: Layout) -> Tensor:
 
 
 def _single(value: Any, layout: Layout) -> Tensor:
-    return GenTensor(np.array(layout.encode(value)), layout, find_device(None))
+    return GenTensor(
+        np.fromiter(layout.encode(value), layout.scalar.dtype), layout, find_device(None)
+    )
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor.algebras.protocol.algebra import components_of
+from gentensor.algebras.protocol.families import components_of
+from gentensor.kernels.objects import object_array
 
 _PREFIX = "GenTensor("
 
@@ -13,6 +14,11 @@ _PREFIX = "GenTensor("
 def _elements(t: Tensor) -> str:
     """The elements as tuples of components, in NumPy's layout and under its print options."""
     layout, array = t._layout, t._device.download(t._array)
+    if layout.scalar.objects:
+        shown = object_array(
+            [tuple(row) if layout.width > 1 else row[0] for row in array.reshape(-1, layout.width)]
+        )
+        return np.array2string(shown.reshape(t.shape), separator=", ", prefix=_PREFIX)
     if not layout.scalar.wide:
         fields = np.dtype([(f"f{n}", array.dtype) for n in range(layout.width)])
         shown = (array.view(fields) if layout.width > 1 else array)[..., 0]

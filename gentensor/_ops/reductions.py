@@ -104,7 +104,7 @@ def _sum_by_additions(terms: Tensor, axes: tuple[int, ...], associative: bool) -
 def _with_wide_integers(term: Traced) -> Traced:
     """Small integers and booleans are summed in 64 bits, as in NumPy."""
     (layout,) = term.outputs
-    if layout.scalar.is_float or not layout.is_vector_space:
+    if layout.scalar.dtype.kind not in "biu" or not layout.is_vector_space:
         return term
     wide = layout.over(plain(np.uint64) if layout.scalar.dtype.kind == "u" else INT64)
     return tracing.then(term, tracing.trace_once(conversion.converter(wide), (layout,)))
@@ -145,6 +145,9 @@ def mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: An
         raise AlgebraError(f"a mean divides by a count, so {t._layout} must be a gt.VectorSpace")
     if accumulate is not None:
         return conversion.accumulating(accumulate, lambda x: mean(x, axis, keepdims=keepdims), t)
-    count = math.prod(t.shape[number] for number in operands.as_axes(axis, t.shape))
+    axis = operands.as_axes(axis, t.shape)
+    count = math.prod(t.shape[number] for number in axis)
     floats = conversion.convert(t, t._layout.over(floating(t._layout.scalar)))
-    return sum(floats, axis, keepdims=keepdims) / float(count)
+    return sum(floats, axis, keepdims=keepdims) / (
+        count if t._layout.scalar.objects else float(count)
+    )

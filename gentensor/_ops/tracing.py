@@ -8,15 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from gentensor.algebras.protocol.algebra import (
-    Algebra,
-    Families,
-    components_of,
-    families_of,
-    is_real,
-)
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import Families, components_of, families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels import graph as graphs
+from gentensor.kernels.checks import Failure, with_flags
 from gentensor.kernels.derivatives import pull_back
 from gentensor.kernels.errors import TraceError
 from gentensor.kernels.graph import Graph
@@ -50,7 +46,12 @@ class Traced:
 
     @cached_property
     def program(self) -> Map:
-        return Map(self.graph, self.uniform)
+        return Map(with_flags(self.graph)[0], self.uniform)
+
+    @cached_property
+    def failures(self) -> tuple[Failure, ...]:
+        """What may go wrong. If anything may, the program's last result says where it has."""
+        return with_flags(self.graph)[1]
 
 
 _interned = lru_cache(maxsize=4096)(Traced)
@@ -76,14 +77,17 @@ def _flatten(name: str, result: Any, context: ScalarType) -> tuple[Layout, list[
     scalar = joint_type(nodes)
     if all(node.weak for node in nodes) and (scalar.is_float or families_of(result)):
         scalar = common_type([context], [scalar])
-    return layout_for(families_of(result), scalar), [cast(node, scalar) for node in nodes]
+    layout = layout_for(families_of(result), scalar)
+    return layout, layout.convert(result) if layout.validates else [
+        cast(node, layout.scalar) for node in nodes
+    ]
 
 
 def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool = False) -> Traced:
     """Run `function` on traced elements.
 
-    Scalars promote as they meet. With `promote`, integer elements are converted beforehand,
-    by their algebra, which knows which of its values stand for infinities.
+    Scalars promote as they meet. Integer elements are converted beforehand, by their algebra, if
+    some of their values stand for infinities, and with `promote` in any case.
     """
     name = getattr(function, "__name__", "map").strip("_")
     present = [kind for kind in kinds if kind is not None]
@@ -97,8 +101,9 @@ def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool =
         elements = []
         for layout, vector in zip(inputs, vectors, strict=True):
             element = layout.build(vector)
-            if promote and layout.families and layout.scalar.is_integer:
-                element = layout.build(layout.over(common).convert(element))
+            if layout.families and layout.scalar.is_integer and (promote or layout.infinities):
+                peers = (x.scalar for x in inputs if promote or x.families == layout.families)
+                element = layout.build(layout.over(common_type(peers)).convert(element))
             elements.append(element)
         result = function(*(0 if kind is None else elements.pop(0) for kind in kinds))
         returns_tuple = isinstance(result, tuple) and len(result) > 0

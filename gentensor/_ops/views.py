@@ -29,13 +29,13 @@ def _view(
     if t._view is None:
         result._view = View(t, select, t._origin)
     else:
-        base, earlier, _ = t._view
+        base, earlier, _, on_tape = t._view
         # A chain of closures would overflow the stack when views are taken of views many times.
-        result._view = View(base, _Chain(earlier, select), base._origin)
+        result._view = View(base, _Chain(earlier, select), base._origin, on_tape)
     if tape.wanted([t]):
         tape.record(name, [t], [result], lambda cotangent: [back(cotangent)])
     elif t.requires_grad:
-        result._view = None  # Taken under no_grad, it stays off the tape, as if detached.
+        result._view = result._view._replace(on_tape=False)
     return result
 
 
@@ -59,7 +59,7 @@ class _Chain:
 def refresh(view: Tensor) -> None:
     """Take a view again, since a write has given its base a new place on the tape."""
     assert view._view is not None
-    if tape.is_recording():
+    if tape.is_recording() and view._view.on_tape:
         fresh = view._view.select(view._view.base)
         view._origin, view._view = (
             fresh._origin,
@@ -109,7 +109,8 @@ def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     new = tuple(t.size // known if size == -1 and known > 0 else size for size in given)
     if given.count(-1) > 1 or min(new, default=0) < 0 or math.prod(new) != t.size:
         raise ShapeError(f"cannot reshape the {t.size} elements of shape {old} into {given}")
-    array = t._array.reshape((*new, t._array.shape[-1]))
+    with t._device.current():
+        array = t._array.reshape((*new, t._array.shape[-1]))
     result = _view(
         "reshape", t, array, t._layout, lambda x: reshape(x, new), lambda g: reshape(g, old)
     )
@@ -163,19 +164,23 @@ def components(t: Tensor) -> Tensor:
     )
 
 
-def from_components(reals: Tensor, layout: Layout) -> Tensor:
-    """The elements whose components are on the last axis: a view, if those are adjacent."""
-    axes = len(layout.component_shape)
-    if reals.shape[reals.ndim - axes :] != layout.component_shape:
+def element_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
+    """The shape of the elements whose components fill an array of reals."""
+    rank = len(shape) - len(layout.component_shape)
+    if shape[rank:] != layout.component_shape:
         raise ShapeError(
             f"the last axis must hold the {layout.width} components of {layout}, got shape "
-            f"{reals.shape}. To embed real numbers, use gt.tensor(reals).astype(algebra)"
+            f"{shape}. To embed real numbers, use gt.tensor(reals).astype(algebra)"
         )
-    if axes and reals.size and reals._array.strides[-2] != layout.real.slot.nbytes:
+    return shape[:rank]
+
+
+def from_components(reals: Tensor, layout: Layout) -> Tensor:
+    """The elements whose components are on the last axis: a view, if those are adjacent."""
+    shape = element_shape(reals.shape, layout)
+    if layout.width > 1 and reals.size and reals._array.strides[-2] != layout.real.slot.nbytes:
         reals = reals.copy()
-    array = reals._array.reshape(
-        (*reals.shape[: reals.ndim - axes], layout.width * layout.scalar.limbs)
-    )
+    array = reals._array.reshape((*shape, layout.width * layout.scalar.limbs))
     return _view("asarray", reals, array, layout, lambda x: from_components(x, layout), components)
 
 

@@ -14,9 +14,10 @@ from gentensor import random
 from gentensor._core.tensor import Tensor
 from gentensor._ops import creation, operands, tracing
 from gentensor.algebras.protocol import Algebra
-from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
 from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import FLOAT32, FLOAT64
 from gentensor.nn._module import Module
 
@@ -95,8 +96,9 @@ class Weighted(Module):
         device: str | None,
     ) -> None:
         layout = layout_of(algebra, FLOAT32)
-        outer = layout.families[:1] and (layout.families[0].weight_algebra or layout.families[0],)
-        weights = layout_for((*outer, *layout.families[1:]), layout.scalar)
+        weights = layout_for(weight_families(layout.families), layout.scalar)
+        if not layout.scalar.is_float:
+            raise AlgebraError(f"a layer needs gradients, and so a float scalar; {layout} is exact")
         self.algebra, self.fast, self.accumulate, self.side = layout.algebra, fast, accumulate, side
 
         fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1] // groups
@@ -106,6 +108,9 @@ class Weighted(Module):
         gain, degree = _gain(_product_for(layout, side), layout, weights)
         deviation = (targets[init] / gain) ** (1 / degree)
         values = random._generator.normal(0, deviation, (*shape, *weights.component_shape))
+        if weights.validates:
+            examples = [*map(weights.example, values.reshape(-1, weights.width).tolist())]
+            values = object_array(examples).reshape(shape)
         self.weight = creation.tensor(values, weights.algebra, device=device, requires_grad=True)
         self.bias = (
             creation.zeros(shape[-1], self.algebra, device=device, requires_grad=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from gentensor._core.tensor import Tensor
 from gentensor._ops import mapping, operands, reductions
 from gentensor.algebras.protocol import abs2, where
-from gentensor.algebras.protocol.algebra import map_components
+from gentensor.algebras.protocol.families import map_components
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
 __all__ = ["hardtanh", "mse_loss", "relu"]

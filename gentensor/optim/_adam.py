@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,9 +13,9 @@ from gentensor.optim._optimizer import Optimizer
 
 def _adam(gradient: Any, value: Any, mean: Any, square: Any, *numbers: Any) -> tuple[Any, ...]:
     rate, mean_rate, square_rate, square_bias, eps, decay = numbers
-    gradient = where(decay == 0, gradient, gradient + decay * value)
+    gradient = where((decay == 0) | (abs(value) == math.inf), gradient, gradient + decay * value)
     mean = mean + mean_rate * (gradient - mean)
-    square = square + square_rate * (gradient * gradient - square)
+    square = (1 - square_rate) * square + square_rate * gradient * gradient
     return value - rate * mean / (sqrt(square) / square_bias + eps), mean, square
 
 

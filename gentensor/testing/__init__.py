@@ -2,7 +2,8 @@
 
 from gentensor.testing._closeness import assert_close
 from gentensor.testing._gradients import gradcheck
-from gentensor.testing._laws import LawReport, LawViolation, check_laws
+from gentensor.testing._laws import check_laws, discover_laws, law_tests
+from gentensor.testing._reports import LawReport, LawViolation
 from gentensor.testing._strategies import elements, tensors
 
 __all__ = [
@@ -10,7 +11,9 @@ __all__ = [
     "LawViolation",
     "assert_close",
     "check_laws",
+    "discover_laws",
     "elements",
     "gradcheck",
+    "law_tests",
     "tensors",
 ]

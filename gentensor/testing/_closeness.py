@@ -22,6 +22,8 @@ def _errors(actual: Tensor, expected: Tensor, equal_nan: bool) -> tuple[Any, Any
     common = actual._layout.over(promote(actual._layout.scalar, expected._layout.scalar))
     a, e = (_limbs(conversion.convert(t.detach().to("cpu"), common)) for t in (actual, expected))
     same = (a == e).all(-1) | (equal_nan & (a != a).any(-1) & (e != e).any(-1))
+    if common.scalar.objects:
+        return np.where(same, 0, np.inf).max(-1), np.zeros(len(a))
     a, e = a.astype(np.float64), e.astype(np.float64)
     with np.errstate(all="ignore"):
         errors = np.nan_to_num(np.abs((a - e).sum(-1)), nan=np.inf, posinf=np.inf)
@@ -35,8 +37,12 @@ def _as_tensor(data: Any, other: Any) -> Tensor:
     if isinstance(data, GenTensor) or not isinstance(other, GenTensor):
         return creation.asarray(data)
     layout = other._layout
+    if layout.scalar.objects:
+        return creation.asarray(data, layout.algebra)
     if layout.scalar.is_float:
         return creation.asarray(data, layout.over(promote(layout.scalar, FLOAT64)).algebra)
+    if layout.validates:
+        return creation.asarray(data, layout.algebra)
     return creation.asarray(data, layout.families[0] if layout.families else None)
 
 

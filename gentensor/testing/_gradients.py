@@ -19,7 +19,7 @@ def _flat(t: Tensor) -> np.ndarray[Any, Any]:
 
 def _like(t: Tensor, components: np.ndarray[Any, Any]) -> Tensor:
     shape = (*t.shape, *t._layout.component_shape)
-    return creation.tensor(components.reshape(shape), t.algebra, device=t._device)
+    return creation.unchecked(components.reshape(shape), t._layout, t._device)
 
 
 def _outputs(f: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
@@ -36,7 +36,7 @@ def _by_backward(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[An
     for output in outputs:
         for seed in np.eye(output.size * output._layout.width):
             cotangent = _like(output, seed)
-            found = autograd.leaf_gradients(output, cotangent) if output.requires_grad else []
+            found = autograd.leaf_gradients(output, cotangent, True) if output.requires_grad else []
             by_leaf = {id(leaf): _flat(gradient) for leaf, gradient in found}
             for own, leaf in zip(rows, leaves, strict=True):
                 own.append(by_leaf.get(id(leaf), np.zeros(leaf.size * leaf._layout.width)))
@@ -44,14 +44,14 @@ def _by_backward(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[An
 
 
 def _by_differences(
-    f: Callable[..., Any], inputs: Sequence[Any], number: int, component: int, eps: float
+    f: Callable[..., Any], inputs: Sequence[Any], number: int, component: int, step: float
 ) -> Any:
     """One column of the Jacobian, by a central difference. NaN where that means nothing."""
     values, ends, results = _flat(inputs[number]), [], []
     with tape.no_grad(), np.errstate(all="ignore"):
         for sign in (1, -1):
             moved = values.copy()
-            moved[component] += sign * eps * max(1, abs(values[component]))
+            moved[component] += sign * step
             changed = [*inputs[:number], _like(inputs[number], moved), *inputs[number + 1 :]]
             ends.append(moved[component])
             results.append(np.concatenate([_flat(part) for part in _outputs(f, changed)]))
@@ -62,8 +62,8 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
     """Compare the whole Jacobian of `f(*tensors)` from `backward` with central differences.
 
     Every tensor with a float scalar is checked, as a copy in float64 or better. `eps` is the step,
-    relative for components above 1. The error allowed is `rtol` times the largest derivative of
-    that output, plus the rounding of the difference. Infinite values, such as a tropical zero,
+    absolute or relative to the component. The error allowed is `rtol` times the largest derivative
+    of that output, plus the rounding of the difference. Infinite values, such as a tropical zero,
     have no difference and are skipped. Returns True, or raises `AssertionError`.
     """
     __tracebackhide__ = True
@@ -86,14 +86,19 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
         finite = np.flatnonzero(np.isfinite(_flat(inputs[number])))
         if not (finite.size and values.size):
             continue
-        wanted = np.stack(
-            [_by_differences(f, inputs, number, int(n), eps) for n in finite], axis=-1
-        )
-        rows = np.flatnonzero(np.isfinite(values))
-        given, wanted = jacobian[rows][:, finite], wanted[rows]
+        rows, sizes = np.flatnonzero(np.isfinite(values)), np.abs(_flat(inputs[number]))
         rounding = 100 * FLOAT64.epsilon / eps * np.maximum(1, np.abs(values[rows, None]))
-        allowed = rtol * np.abs(wanted).max(axis=-1, keepdims=True) + rounding
-        for row, column in np.argwhere(~(np.abs(given - wanted) <= allowed))[:1]:
+        given, wrong = jacobian[rows][:, finite], np.True_
+        # A function such as 1 / x bends too sharply near 0 for a step that is not relative.
+        for steps in (np.maximum(sizes, 1), np.where(sizes > 0, sizes, 1)):
+            if wrong.any():
+                columns = [
+                    _by_differences(f, inputs, number, n, eps * steps[n]) for n in finite.tolist()
+                ]
+                wanted = np.stack(columns, axis=-1)[rows]
+                allowed = rtol * np.abs(wanted).max(axis=-1, keepdims=True) + rounding
+                wrong = wrong & ~(np.abs(given - wanted) <= allowed)
+        for row, column in np.argwhere(wrong)[:1]:
             t = inputs[number]
             element, part = divmod(int(finite[column]), t._layout.width)
             index = tuple(map(int, np.unravel_index(element, t.shape)))

@@ -4,30 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Tensor
+from gentensor._ops import creation
 from gentensor._ops.operands import as_shape
-from gentensor.algebras.protocol.algebra import components_of, identity_element
+from gentensor.algebras.protocol.families import components_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_of, parse
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import BOOL, ScalarType
+from gentensor.kernels.scalars import BOOL
 
 _LARGEST = 100
 
 
-def _numbers(scalar: ScalarType) -> st.SearchStrategy[Any]:
+def numbers(layout: Layout) -> st.SearchStrategy[Any]:
+    """What one component is drawn from."""
+    scalar = layout.scalar
     if scalar is BOOL:
         return st.booleans()
+    if scalar.objects:
+        return st.integers(-_LARGEST, _LARGEST)
     if scalar.is_integer:
-        return st.integers(max(-_LARGEST, np.iinfo(scalar.dtype).min), _LARGEST)
+        limits = np.iinfo(scalar.dtype)
+        small = st.integers(max(-_LARGEST, limits.min), _LARGEST)
+        # An algebra that reduces its own integers must not overflow anywhere in their range.
+        return small | st.integers(limits.min, limits.max) if layout.validates else small
     if scalar.wide:  # A quotient fills every limb.
-        return st.fractions(-_LARGEST, _LARGEST, max_denominator=1000)
+        return st.builds(Fraction, st.integers(-_LARGEST, _LARGEST), st.integers(1, 1000))
     sizes = st.floats(1 / _LARGEST, _LARGEST)
     return st.one_of(st.integers(-4, 4).map(float), sizes, sizes.map(lambda size: -size))
 
@@ -54,12 +63,13 @@ def elements(
 
     By default a component is a number of the algebra's scalar, at most 100 in size, and for a
     bare algebra a Python float. With `components=st.fractions()`, a bare algebra stays exact.
+    The algebra's `example` method makes a valid element of them.
     """
     layout = layout_of(algebra)
-    drawn = vectors(layout, _numbers(layout.scalar) if components is None else components)
+    drawn = vectors(layout, numbers(layout) if components is None else components)
     if parse(algebra)[1] is not None:
-        return drawn.map(lambda vector: layout.build([*map(layout.number, vector)]))
-    return drawn.map(layout.build)
+        drawn = drawn.map(lambda vector: [*map(layout.number, vector)])
+    return drawn.map(layout.example)
 
 
 def tensors(
@@ -73,9 +83,8 @@ def tensors(
     layout, target = layout_of(algebra), find_device(device)
 
     def build(drawn: np.ndarray[Any, Any]) -> Tensor:
-        stored = np.array([layout.encode(element) for element in drawn.flat], layout.scalar.dtype)
-        stored = stored.reshape(*drawn.shape, layout.width * layout.scalar.limbs)
-        return GenTensor(target.upload(stored), layout, target)
+        t = creation.of_elements(list(drawn.flat), drawn.shape, layout)
+        return t if target is t._device else t.to(target.name)
 
     shapes = shape if isinstance(shape, st.SearchStrategy) else as_shape(shape)
     return arrays(object, shapes, elements=elements(algebra, components=components)).map(build)

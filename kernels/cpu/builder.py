@@ -174,7 +174,8 @@ class Function:
 class Module:
     """Functions and constant tables that are compiled together."""
 
-    def __init__(self) -> None:
+    def __init__(self, inline: bool = False) -> None:
+        self._inlining = "inlinehint" if inline else "noinline"
         self.declarations: dict[str, None] = {}
         self._functions: list[Function] = []
 
@@ -191,5 +192,7 @@ class Module:
 
     def __str__(self) -> str:
         # Without the width, LLVM splits 512-bit vectors in two on most AVX-512 processors.
-        attributes = 'attributes #0 = { noinline nounwind "min-legal-vector-width"="512" }'
+        attributes = (
+            f'attributes #0 = {{ {self._inlining} nounwind "min-legal-vector-width"="512" }}'
+        )
         return "\n\n".join([*self.declarations, *map(str, self._functions), attributes]) + "\n"

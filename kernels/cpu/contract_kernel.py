@@ -18,7 +18,7 @@ from gentensor.kernels.cpu.jit import Target
 from gentensor.kernels.cpu.vectors import compute, lanes_for, shuffle
 from gentensor.kernels.cpu.walking import Table
 from gentensor.kernels.graph import Graph, Slot
-from gentensor.kernels.lowering import stored
+from gentensor.kernels.lowering import lower, stored
 from gentensor.kernels.programs import Contract
 
 ENTRY_BYTES = 24
@@ -30,6 +30,7 @@ SPARE_ENTRIES = 64
 LINE = 64
 """The bytes in a cache line."""
 
+_MOST_TILE_STEPS = 256
 _BAND_TILES = 22
 """The tiles of rows that meet all the columns before the next do, and so stay in level 2."""
 
@@ -75,10 +76,15 @@ class Tile:
 
     @classmethod
     def of(cls, program: Contract, target: Target) -> Tile:
-        """Twelve sums hide a multiply-add's latency, and leave four of sixteen registers free."""
+        """The sums take three quarters of the registers, and hide a multiply-add's latency.
+
+        A long step hides its own latency, and many copies of it would only be slow to compile.
+        """
         width = stored(program.step.outputs[0]).width
         lanes = lanes_for([program.step], target.vector_bytes)
-        return cls(6, 2, lanes) if width == 1 else cls(max(1, 8 // width), 1, lanes)
+        rows, vectors = (target.registers * 3 // 8, 2) if width == 1 else (8 // width, 1)
+        copies = _MOST_TILE_STEPS // len(lower(program.step).steps)
+        return cls(max(1, min(rows, copies // vectors)), vectors if copies > 1 else 1, lanes)
 
     @property
     def columns(self) -> int:

@@ -10,6 +10,7 @@ from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.loops import Walk
 from gentensor.kernels.programs import Contract, Fold, Map
+from gentensor.kernels.reference import Reference
 
 
 class Cpu(Device):
@@ -19,6 +20,9 @@ class Cpu(Device):
 
     def __init__(self, target: Target | None = None) -> None:
         self.target = target or host()
+
+    def for_objects(self) -> Device:
+        return Reference()
 
     def plan_map(self, program: Map, walk: Walk) -> Launch:
         return map.plan_map(program, walk, self.target)

@@ -33,6 +33,11 @@ class Target:
         features = self.features.split(",")
         return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
 
+    @property
+    def registers(self) -> int:
+        """How many vector registers it has."""
+        return 32 if {"+avx512f", "+neon"} & set(self.features.split(",")) else 16
+
 
 @cache
 def host() -> Target:

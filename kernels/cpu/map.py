@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module
-from gentensor.kernels.cpu.elements import Elements, load_repeated
+from gentensor.kernels.cpu.elements import Elements, load_planar, load_repeated, store_planar
 from gentensor.kernels.cpu.jit import Call, Library, Target
 from gentensor.kernels.cpu.vectors import compute, lanes_for
 from gentensor.kernels.cpu.walking import Table, table_of
@@ -39,6 +39,17 @@ def map_source(program: Map, target: Target) -> str:
         results = compute(f, program.function, lanes, *inputs)
         for place, result in zip(places[len(inputs) :], results, strict=True):
             place.store(result)
+    return str(module)
+
+
+def element_source(program: Map, name: str) -> str:
+    """`name(*inputs, *outputs)` on pointers to single elements, for another compiler to inline."""
+    module = Module(inline=True)
+    f = module.function(name, ["ptr"] * len(program.inputs + program.outputs), exported=True)
+    inputs = [load_planar(*pair, 1) for pair in zip(program.inputs, f.arguments, strict=False)]
+    results = compute(f, program.function, 1, *inputs)
+    for output in zip(program.outputs, f.arguments[len(inputs) :], results, strict=True):
+        store_planar(*output)
     return str(module)
 
 

@@ -21,12 +21,15 @@ _INSTRUCTIONS = {
     "and": (None, "and", "and"),
     "or": (None, "or", "or"),
     "xor": (None, "xor", "xor"),
+    "shl": (None, "shl", "shl"),
+    "shr": (None, "ashr", "lshr"),
+    "quot": (None, "sdiv", "udiv"),
     "lt": ("fcmp olt", "icmp slt", "icmp ult"),
     "le": ("fcmp ole", "icmp sle", "icmp ule"),
     "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
     "ne": ("fcmp une", "icmp ne", "icmp ne"),
 }
-_INTRINSICS = {"fma": "llvm.fma", "sqrt": "llvm.sqrt", "abs": "llvm.fabs"}
+_INTRINSICS = {"fma": "llvm.fma", "sqrt": "llvm.sqrt", "abs": "llvm.fabs", "rint": "llvm.rint"}
 
 
 def memory_type(type_: ScalarType) -> str:

@@ -32,26 +32,25 @@ class Gpu(CudaDevice):
         self._number, self._process = number, os.getpid()
         self._kernels: dict[tuple[str, str], Any] = {}
 
-    def _current(self) -> Any:
-        """A context in which this is CuPy's current device."""
+    def current(self) -> Any:
         if os.getpid() != self._process:
             raise DeviceError("CUDA does not survive `fork`; start processes with 'spawn'")
         return self.xp.cuda.Device(self._number)
 
     def empty(self, shape: Shape, slot: Slot) -> Array:
-        with self._current():
+        with self.current():
             return super().empty(shape, slot)
 
     def upload(self, array: np.ndarray[Any, Any]) -> Array:
-        with self._current():
+        with self.current():
             return self.xp.asarray(array, order="C")
 
     def download(self, array: Array) -> np.ndarray[Any, Any]:
-        with self._current():
+        with self.current():
             return np.asarray(array.get())
 
     def assign(self, target: Array, source: Array | int) -> None:
-        with self._current():
+        with self.current():
             overlap = not isinstance(source, int) and self.xp.may_share_memory(target, source)
             target[...] = self.xp.array(source) if overlap else source
 
@@ -59,7 +58,7 @@ class Gpu(CudaDevice):
         return int(array.data.ptr)
 
     def _load(self, source: str, name: str) -> Any:
-        with self._current() as device, tempfile.TemporaryDirectory() as directory:
+        with self.current() as device, tempfile.TemporaryDirectory() as directory:
             path = Path(directory, "kernels.cubin")
             path.write_bytes(cubin(source, f"sm_{device.compute_capability}"))
             return self.xp.RawModule(path=str(path)).get_function(name)
@@ -70,7 +69,7 @@ class Gpu(CudaDevice):
         function = self._kernels[source, name]
 
         def launch(grid: Grid, arguments: Sequence[Any]) -> None:
-            with self._current():
+            with self.current():
                 function(
                     (grid.blocks,), (grid.threads,), tuple(arguments), shared_mem=grid.shared_bytes
                 )

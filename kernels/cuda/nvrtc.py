@@ -33,7 +33,8 @@ def compile_cuda(source: str, architecture: str) -> Compiled:
     program = nvrtc.createProgram(source, "gentensor.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"])
-        return Compiled(nvrtc.getCUBIN(program), nvrtc.getProgramLog(program))
+        # CuPy takes the cubin for a C string, and drops its last byte, which is a zero.
+        return Compiled(nvrtc.getCUBIN(program) + b"\0", nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:
         raise DeviceError(f"NVRTC refused a kernel:\n{nvrtc.getProgramLog(program)}") from error
     finally:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gentensor.kernels.graph import Graph, Slot, Step
 from gentensor.kernels.lowering import lower, stored
+from gentensor.kernels.nodes import ELEMENTARY
 from gentensor.kernels.scalars import BOOL, ScalarType, encode
 
 _TYPES = {
@@ -32,6 +33,13 @@ _SPELLINGS = {
     "abs": "fabs{f}({0})",
     "fma": "fma{f}({0}, {1}, {2})",
     "sqrt": "sqrt{f}({0})",
+    "rint": "rint{f}({0})",
+    "pow": "pow{f}({0}, {1})",
+    "atan2": "atan2{f}({0}, {1})",
+    **{name: name + "{f}({0})" for name in ELEMENTARY - {"pow", "atan2"}},
+    "shl": "{0} << {1}",
+    "shr": "{0} >> {1}",
+    "quot": "{0} / {1}",
     "lt": "{0} < {1}",
     "le": "{0} <= {1}",
     "eq": "{0} == {1}",
@@ -65,7 +73,7 @@ def _expression(step: Step, args: list[str]) -> str:
     if step.op == "not" and step.type is BOOL:
         return f"!{args[0]}"
     size = step.type.dtype.itemsize
-    if step.type.is_integer and step.op in ("add", "sub", "mul", "neg"):
+    if step.type.is_integer and step.op in ("add", "sub", "mul", "neg", "shl"):
         # Integers wrap, as in NumPy. C++ promises that only for unsigned ones.
         args = [f"({_TYPES['uint64' if size == 8 else 'uint32']}){arg}" for arg in args]
     return _SPELLINGS[step.op].format(*args, type=_TYPES[step.type.name], f="f" * (size == 4))
@@ -73,7 +81,7 @@ def _expression(step: Step, args: list[str]) -> str:
 
 def device_function(name: str, graph: Graph) -> str:
     """`void name(x0, x1, ..., y0, y1, ...)`, which reads every x before it writes any y."""
-    graph = lower(graph)
+    graph = lower(graph, polynomials=False)
     parameters = [f"const {element_type(slot)} x{n}" for n, slot in enumerate(graph.inputs)]
     parameters += [f"{element_type(slot)}& y{n}" for n, slot in enumerate(graph.outputs)]
     lines: list[str] = []

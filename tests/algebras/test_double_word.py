@@ -77,3 +77,11 @@ def test_comparisons_see_the_low_limb(word, device):
 def test_as_the_scalar_of_another_algebra(word, device):
     q = gt.tensor([Fraction(1, 3), 2, "0.1", -1], Quaternion[word], device=device)
     assert abs(exactly(q * gt.inverse(q) - 1)).max() < 30 * UNITS[word] ** 2
+
+
+def test_printing_and_parsing_keep_every_digit(word, rng):
+    for x in random_words(word, rng, "cpu").tolist()[:40]:
+        assert word(str(x)) == x == eval(repr(x))
+    third = word(1) / 3
+    assert (f"{third:.12f}", str(word("0.1"))) == ("0.333333333333", "0.1")
+    assert "0.3333333333333" in repr(gt.tensor([third]))

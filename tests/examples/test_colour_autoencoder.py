@@ -47,6 +47,8 @@ def test_images_are_read_as_they_look(tmp_path):
         tmp_path / "alpha.png"
     )
     Image.fromarray(np.array([[65535, 9 * 257]], np.uint16)).save(tmp_path / "deep.png")
+    for dtype in (np.float32, np.int32):
+        Image.fromarray(np.array([[255, 9]], dtype)).save(tmp_path / f"{dtype.__name__}.tiff")
     exif = Image.Exif()
     exif[0x0112] = 3  # upside down
     Image.fromarray(np.array([[9, 255]], np.uint8)).save(tmp_path / "turned.png", exif=exif)
@@ -65,6 +67,7 @@ def test_psnr_subtracts_as_floats(rng):
         (["--test", __file__], "as an image"),
         (["--train", "missing.png"], "missing.png"),
         (["--device", "gpu"], "unknown device"),
+        (["--output", "picture.xbm"], "cannot write mode RGB"),
         (["--output", "picture.txt"], "image file"),
     ],
 )

@@ -1,5 +1,7 @@
 import math
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -127,7 +129,7 @@ def test_changing_shared_numpy_memory_through_another_tensor_is_noticed():
 def test_an_optimiser_step_counts_as_a_change():
     w = leaf([2.0])
     loss = (w * w).sum()
-    loss.backward()
+    loss.backward(retain_graph=True)
     gt.optim.Adam([w]).step()
     with pytest.raises(RuntimeError, match="changed in place"):
         loss.backward()
@@ -193,3 +195,51 @@ def test_what_backward_needs():
         leaf([1.0, 2.0]).backward([1.0])
     with pytest.raises(RuntimeError, match="requires_grad"):
         gt.ones(()).backward()
+
+
+def test_backward_frees_what_was_saved():
+    w = leaf([2.0])
+    view, hidden = w[::-1], w * 3
+    kept, loss = weakref.ref(hidden), (hidden * hidden).sum()
+    del hidden
+    loss.backward(retain_graph=True)
+    assert kept() is not None
+    loss.backward()
+    assert (kept(), w.grad.item()) == (None, 72)
+    with pytest.raises(RuntimeError, match="retain_graph=True"):
+        loss.backward()
+    for _ in range(2):  # A view saves nothing, so it serves again.
+        view.sum().backward()
+    assert w.grad.item() == 74
+
+
+def test_threads_add_to_one_gradient():
+    w = leaf(np.ones(50_000))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: w.sum().backward(), range(200)))
+    assert (w.grad.numpy() == 200).all()
+
+
+def test_a_view_taken_without_gradients_cannot_change_the_tape():
+    y = leaf([1.0, 2.0]) * 2
+    view = gt.no_grad(lambda: y[:1])()
+    assert not view[0].requires_grad
+    with pytest.raises(RuntimeError, match="view taken under"):
+        view[0] = 5
+
+
+def test_writing_into_memory_that_runs_backward():
+    base, w = gt.asarray(np.zeros((2, 3))[::-1]), leaf([1.0, 2.0])
+    base[...] = w[1]
+    base[::-1].reshape(-1)[:2] = w[0]
+    base.sum().backward()
+    assert w.grad.tolist() == [2, 4]
+
+
+def test_lists_of_tensors_keep_gradients_scalar_and_device(device):
+    x = gt.tensor([1, 2], gt.float32, device=device, requires_grad=True)
+    total = gt.sum([[x[0] * 2, x[1]], [x[1], 5.0]])
+    total.backward()
+    assert (total.item(), total.algebra, total.device) == (11, gt.float32, x.device)
+    assert x.grad.tolist() == [2, 2]
+    assert not gt.tensor([x, x]).requires_grad

@@ -130,3 +130,24 @@ def test_the_image_is_not_unrolled(threads):
 def test_bad_geometry(x, w, options, message):
     with pytest.raises(gt.ShapeError, match=message):
         ours(**options)(gt.zeros(x), gt.zeros(w))
+
+
+def test_an_infinite_weight_meets_only_real_inputs(device):
+    x, w = gt.ones((1, 2, 1), device=device), gt.tensor([[[np.inf]], [[1.0]]], device=device)
+    assert gt.conv_transpose(x, w).numpy().ravel().tolist() == [np.inf, np.inf, 1]
+
+
+@pytest.mark.parametrize("convolve", [gt.conv, gt.conv_transpose])
+def test_accumulate_is_good_to_one_rounding(convolve, device, rng):
+    """Terms of 1e4 cancel in the value and in both gradients. float64 gives the exact answer."""
+    x, w = (rng.normal(size=shape).astype(np.float32) for shape in ((2, 9, 2), (3, 2, 2)))
+    x[..., 0], w[:, 1] = 1e4 + x[..., 0], -w[:, 0]
+    x[..., 1] += 1e4
+    found = []
+    for scalar, accumulate in ((gt.float32, gt.algebras.DoubleFloat), (gt.float64, None)):
+        inputs = [gt.tensor(v, scalar, device=device, requires_grad=True) for v in (x, w)]
+        y = convolve(*inputs, accumulate=accumulate)
+        y.backward(np.broadcast_to([[[1.0]], [[-1.0]]], y.shape))
+        found.append([t.numpy() for t in (y, *(t.grad for t in inputs))])
+    for ours, exact in zip(*found, strict=True):
+        np.testing.assert_allclose(ours, exact, rtol=2**-24, atol=1e6 * 2**-48)

@@ -200,3 +200,17 @@ def test_zip_needs_equal_shapes():
 def test_kernel_source(target, words):
     source = gt.kernel_source(operator.mul, Quaternion[gt.float32], Real[gt.float32], target=target)
     assert all(word in source for word in words)
+
+
+def test_a_divisor_need_not_fit_the_integers(device):
+    samples = gt.tensor([-32768, 16384], gt.int16, device=device)
+    assert (samples / 32768).tolist() == [-1, 0.5]
+
+
+def test_bitwise_operators_work_in_place(device):
+    bits = gt.tensor([12, 12], device=device)
+    view = bits[:1]
+    view &= 10
+    view |= 1
+    view ^= 3
+    assert bits.tolist() == [10, 12]

@@ -220,3 +220,12 @@ def test_a_bad_state_changes_nothing(entry, error):
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_adam_leaves_an_infinite_parameter_and_outlives_a_huge_gradient():
+    w = gt.tensor([-np.inf, 1], gt.float32, requires_grad=True)
+    optimizer = gt.optim.Adam([w], weight_decay=0.1)
+    for gradient in (1e30, 1):
+        w.grad = [0, gradient]
+        optimizer.step()
+    assert w.tolist() == [-np.inf, 1]

@@ -35,7 +35,7 @@ def test_public_names_are_documented(name):
 
 
 def test_built_in_algebras_use_only_what_a_user_has():
-    files = {"__init__", "numpy_types"}
+    files = {"__init__", "numpy_types", "plugins"}
     for path in (path for path in (ROOT / "algebras").glob("*.py") if path.stem not in files):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom):

@@ -124,3 +124,7 @@ def test_assert_close_accepts():
     assert_close(Quaternion(1, 1e-17, 0, 0), Quaternion(1, 0, 0, 0))
     assert_close([1.0], [1.1], atol=0.2)
     assert_close(gt.tensor([1j, 2]), np.array([1j, 2]))
+
+
+def test_gradcheck_near_a_pole():
+    assert gradcheck(gt.inverse, gt.tensor([1e-4, 3]))

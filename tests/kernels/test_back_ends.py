@@ -2,10 +2,21 @@
 
 import dataclasses
 import re
+import struct
 
 import numpy as np
 import pytest
 
+import gentensor as gt
+from gentensor.algebras import (
+    GF,
+    Boolean,
+    Clifford,
+    DoubleDouble,
+    Interval,
+    LogSemiring,
+    Quaternion,
+)
 from gentensor.kernels.cpu.contract_kernel import contract_source
 from gentensor.kernels.cpu.device import Cpu
 from gentensor.kernels.cpu.jit import Target, compile_object, host
@@ -97,9 +108,27 @@ def test_other_processors_compile(target):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_nvrtc_compiles_without_spills(name, architecture, nvrtc):
     cubin, log = compile_cuda(cuda_source(PROGRAMS[name]), architecture)
+    start, size, count = struct.unpack_from("<Q14xHH", cubin, 32)  # The last table of an ELF file.
     assert cubin.startswith(b"\x7fELF")
+    assert len(cubin) >= start + size * count
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
     assert "warning" not in log
+
+
+@pytest.mark.parametrize(
+    "algebra",
+    [GF(2**61 - 1), GF(2**8), Quaternion[GF(7)], Interval, LogSemiring, Boolean, Clifford(3)],
+    ids=repr,
+)
+def test_nvrtc_compiles_the_catalogue(algebra, nvrtc):
+    source = gt.kernel_source(lambda a, b: a * b + a, algebra, algebra)
+    assert "warning" not in compile_cuda(source, "sm_90").log
+
+
+@pytest.mark.parametrize("scalar", [gt.float32, gt.float64, DoubleDouble])
+def test_nvrtc_compiles_the_elementary_functions(scalar, nvrtc):
+    source = gt.kernel_source(lambda x: gt.atan2(gt.sin(x), gt.tanh(x)) ** gt.log1p(x), scalar)
+    assert "warning" not in compile_cuda(source, "sm_90").log
 
 
 def test_loops_that_leave_an_array_are_refused():

@@ -18,12 +18,15 @@ __attribute__((visibility("hidden"), aligned(16)))
 long long shared_memory[(SHARED_BYTES + GUARD_BYTES) / 8];
 
 #define memcpy __builtin_memcpy
-#define fabs __builtin_fabs
-#define fabsf __builtin_fabsf
+
+// The compiler knows these by name, and leaves the rest of the work to the host's libm.
+#define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
+#define BINARY(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
+UNARY(fabs) UNARY(sqrt) UNARY(rint) UNARY(exp) UNARY(log) UNARY(log1p)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
+BINARY(pow) BINARY(atan2)
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf
-#define sqrt __builtin_sqrt
-#define sqrtf __builtin_sqrtf
 
 #define __syncthreads() machine->barrier(__COUNTER__)
 

@@ -1,0 +1,231 @@
+"""Clifford (geometric) algebras."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, ClassVar, Self
+
+from gentensor.algebras import protocol as gt
+from gentensor.algebras.tabled import Constants, Tabled, multiply
+
+Blade = tuple[int, ...]
+
+MOST_GENERATORS = 6
+_MOST_TRACED_SQUARINGS = 16
+
+
+def _constants(
+    blades: list[Blade], squares: Iterable[int], keep: Callable[..., bool] | None = None
+) -> Constants:
+    """The products of blades. `keep` picks among them by the grades of factors and result."""
+    square, places, constants = (
+        dict(enumerate(squares, 1)),
+        {b: n for n, b in enumerate(blades)},
+        {},
+    )
+    for (i, a), (j, b) in itertools.product(enumerate(blades), repeat=2):
+        swaps = sum(x > y for x in a for y in b)
+        sign = (-1) ** swaps * math.prod(square[x] for x in a if x in b)
+        blade = tuple(sorted(set(a) ^ set(b)))
+        if sign and (keep is None or keep(len(a), len(b), len(blade))):
+            constants[i, j, places[blade]] = sign
+    return constants
+
+
+class Multivector(Tabled[gt.Scalar]):
+    """The base of `Clifford(p, q, r)`. `conj` is Clifford's, which negates grades 1, 2, 5, 6."""
+
+    squares: ClassVar[tuple[int, ...]]
+    blades: ClassVar[list[Blade]]
+
+    def conj(self) -> Self:
+        return _negated(self, 1, 2, 5, 6)  # type: ignore[no-any-return]
+
+    @gt.staged
+    def __pow__(self, exponent: Any) -> Self:
+        if not hasattr(exponent, "__index__"):
+            raise gt.AlgebraError(f"a multivector's exponent must be an integer, got {exponent!r}")
+        if exponent < 0:
+            return gt.inverse(self) ** -exponent  # type: ignore[no-any-return]
+        if exponent < 2:
+            return +self if exponent else _one(self)
+        half = self ** (exponent // 2)
+        return half * half * self if exponent % 2 else half * half  # type: ignore[no-any-return]
+
+    @gt.staged
+    def inverse(self) -> Self:
+        """By products of involutions (Hitzer and Sangwine 2017; Acus and Dargys 2018).
+
+        The result for an element that has no inverse is infinite or NaN.
+        """
+        scale = gt.unit_scale(_without_null_blades(self))
+        x, generators = self * scale, len(getattr(self, "algebra", self).squares)
+        if generators == 6:
+            h = x * reverse(x)
+            g = _negation(4)(h)
+            second = _negation(4)(g * _negation(1, 4, 5)(g * g))
+            adjugate = reverse(x) * (h * _negation(1, 4, 5)(h * h) + second + second)
+        else:
+            adjugate = gt.conj(x)
+            if generators > 2:
+                adjugate = (
+                    adjugate * _negation(3, 4)(x * adjugate)
+                    if generators < 5
+                    else adjugate * reverse(x * adjugate)
+                )
+            if generators > 4:
+                adjugate = adjugate * _negation(1, 4)(x * adjugate)
+        return adjugate / (x * adjugate).s * scale  # type: ignore[no-any-return]
+
+    @gt.staged
+    def exp(self) -> Self:
+        """The Taylor series of a small fraction of the element, squared back up."""
+        x = operator.mul(self, 1.0)
+        scale = _halving_scale(x)
+        bound = gt.upper_bound(1 / scale, if_traced=2**_MOST_TRACED_SQUARINGS)
+        message = "inside a mapped function, a multivector's exp takes sizes up to 2**14 only"
+        x = gt.require(x * scale, scale * bound >= 1, message, OverflowError)
+        # Null blades are not scaled down, and each of their generators delays the series a term.
+        terms = next(n for n in itertools.count(1) if 2**n * math.factorial(n) * gt.epsilon(x) > 1)
+        result = _one(x)
+        for n in reversed(range(1, terms + 1 + getattr(self, "algebra", self).squares.count(0))):
+            result = 1 + x * result / n
+        for _ in range(int(math.log2(max(1, bound)))):
+            result, scale = gt.where(scale < 1, result * result, result), scale * 2
+        return result  # type: ignore[no-any-return]
+
+
+def _parts(x: Any) -> Iterable[tuple[Blade, Any]]:
+    if not isinstance(x, Multivector):
+        raise gt.AlgebraError(f"expected an element of a Clifford algebra, got {type(x).__name__}")
+    return zip(x.blades, gt.fields_of(x), strict=True)
+
+
+def _negated(x: Any, *grades: int) -> Any:
+    return type(x)(*[-c if len(blade) in grades else c for blade, c in _parts(x)])
+
+
+@cache
+def _negation(*grades: int) -> Callable[[Any], Any]:
+    return gt.elementwise(lambda x: _negated(x, *grades))
+
+
+@gt.elementwise
+def _one(x: Any) -> Any:
+    return gt.Algebra.__pow__(x, 0)
+
+
+@gt.elementwise
+def _without_null_blades(x: Any) -> Any:
+    return type(x)(*[c if all(x.squares[n - 1] for n in blade) else 0 for blade, c in _parts(x)])
+
+
+@gt.elementwise
+@gt.floating_point
+def _halving_scale(x: Any) -> Any:
+    """A power of two, at most 1, that brings the sum of the components' sizes below 1/2."""
+    size = sum(abs(c) for _, c in _parts(_without_null_blades(x)))
+    return gt.where(size < math.inf, gt.minimum(gt.unit_scale(size) / 4, 1), 1)
+
+
+@gt.factory
+def _clifford(p: int, q: int, r: int) -> Any:
+    generators = range(1, p + q + r + 1)
+    words = [b for n in range(len(generators) + 1) for b in itertools.combinations(generators, n)]
+    commutes = gt.laws.commutative_multiplication if len(generators) < 2 else gt.laws.ring
+
+    class Clifford(
+        Multivector[gt.Scalar],
+        laws=gt.laws.ring | gt.laws.vector_space | gt.laws.involution | commutes,
+    ):
+        __annotations__ = {f"e{''.join(map(str, b))}" if b else "s": gt.Scalar for b in words}
+        squares, blades = (1,) * p + (-1,) * q + (0,) * r, words
+        constants = _constants(blades, squares)
+        one = (1, *[0] * (len(words) - 1))
+
+    Clifford.__name__ = f"Clifford({p}, {q}, {r})" if r else f"Clifford({p}, {q})"
+    return Clifford
+
+
+def Clifford(p: int, q: int = 0, r: int = 0) -> Any:  # noqa: N802
+    """The algebra whose generators square to +1 (p of them), then to -1 (q), then to 0 (r).
+
+    Its fields are the blades by grade and then by index: s, e1, e2, e3, e12, e13, e23, e123.
+    """
+    if not all(hasattr(n, "__index__") and n >= 0 for n in (p, q, r)):
+        raise gt.AlgebraError(f"Clifford takes three counts of generators, got {p!r}, {q!r}, {r!r}")
+    if p + q + r > MOST_GENERATORS:
+        raise gt.AlgebraError(
+            f"Clifford({p}, {q}, {r}) has {p + q + r} generators, and at most {MOST_GENERATORS} "
+            "compile in reasonable time"
+        )
+    return _clifford(*map(operator.index, (p, q, r)))
+
+
+@gt.elementwise
+def reverse(x: Any, /) -> Any:
+    """A multivector with the generators of each blade in the opposite order."""
+    return _negated(x, 2, 3, 6)
+
+
+@cache
+def _selection(k: int) -> Callable[[Any], Any]:
+    return gt.elementwise(lambda x: type(x)(*[c if len(b) == k else 0 for b, c in _parts(x)]))
+
+
+def grade(x: Any, k: int, /) -> Any:
+    """The part of a multivector that has grade k."""
+    return _selection(operator.index(k))(x)
+
+
+_PRODUCTS: dict[str, Callable[[int, int, int], bool]] = {
+    "outer": lambda a, b, result: result == a + b,
+    "left": lambda a, b, result: result == b - a,
+    "right": lambda a, b, result: result == a - b,
+}
+
+
+@cache
+def _graded_constants(algebra: Any, kind: str) -> Constants:
+    return _constants(algebra.blades, algebra.squares, _PRODUCTS[kind])
+
+
+def _graded_product(kind: str, a: Any, b: Any) -> Any:
+    if not isinstance(a, Multivector) or type(a) is not type(b):
+        raise gt.AlgebraError(
+            f"expected two elements of one Clifford algebra, got {type(a).__name__} and "
+            f"{type(b).__name__}"
+        )
+    return multiply(_graded_constants(type(a), kind), a, b)
+
+
+@gt.elementwise
+def outer_product(a: Any, b: Any, /) -> Any:
+    """The wedge product of multivectors: the parts of `a * b` whose grades add."""
+    return _graded_product("outer", a, b)
+
+
+@gt.elementwise
+def left_contraction(a: Any, b: Any, /) -> Any:
+    """The parts of `a * b` whose grade is b's less a's."""
+    return _graded_product("left", a, b)
+
+
+@gt.elementwise
+def right_contraction(a: Any, b: Any, /) -> Any:
+    """The parts of `a * b` whose grade is a's less b's."""
+    return _graded_product("right", a, b)
+
+
+@gt.elementwise
+def dual(x: Any, /) -> Any:
+    """`x * inverse(I)`, for the pseudoscalar I.
+
+    With null generators I has no inverse, and they count as squaring to +1 here.
+    """
+    parts, last = [c for _, c in _parts(x)], len(x.blades) - 1
+    constants = _constants(x.blades, [square or 1 for square in x.squares])
+    signs = [constants[n, last, last - n] * constants[last, last, 0] for n in range(last + 1)]
+    return type(x)(*[c if sign > 0 else -c for c, sign in zip(parts, signs, strict=True)][::-1])

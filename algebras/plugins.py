@@ -1,0 +1,36 @@
+"""Algebras that installed packages add through the entry-point group `gentensor.algebras`."""
+
+import warnings
+from functools import cache
+from typing import Any
+
+from gentensor.algebras.protocol.nesting import parse
+
+GROUP = "gentensor.algebras"
+
+
+@cache
+def installed() -> dict[str, Any]:
+    """Each algebra, or function that makes them, by name. A broken plugin is left out."""
+    from importlib.metadata import entry_points
+
+    from gentensor import algebras
+
+    found: dict[str, Any] = {}
+    for entry in entry_points(group=GROUP):
+        try:
+            if entry.name in found or entry.name in vars(algebras):
+                raise ValueError("the name is taken")
+            value = entry.load()
+            if isinstance(value, type) or not callable(value):
+                parse(value)
+            found[entry.name] = value
+        except (Exception, SystemExit) as error:
+            package = entry.dist.name if entry.dist else entry.module
+            warnings.warn(
+                f"skipping the algebra {entry.name} = {entry.value} of the package {package}: "
+                f"{type(error).__name__}: {error}",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+    return found

@@ -1,0 +1,109 @@
+"""For methods that are analytic functions: IEEE evaluation, and derivatives inside a method."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from gentensor.algebras.protocol.families import components_of, families_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
+from gentensor.kernels import nodes
+from gentensor.kernels.derivatives import push_forward
+from gentensor.kernels.evaluation import evaluate
+from gentensor.kernels.graph import Graph, trace
+from gentensor.kernels.nodes import Node, as_node, joint_type
+from gentensor.kernels.scalars import ScalarType, floating
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _nodes(values: Sequence[Any]) -> list[Node]:
+    return [as_node(component) for value in values for component in components_of(value)]
+
+
+def _float_layouts(values: Sequence[Any]) -> tuple[Layout, ...]:
+    scalar = floating(joint_type(_nodes(values)))
+    return tuple(layout_for(families_of(value), scalar) for value in values)
+
+
+def _graph(function: Callable[..., Any], layouts: tuple[Layout, ...]) -> tuple[Graph, Layout]:
+    results = []
+
+    def on_components(*vectors: list[Node]) -> list[list[Node]]:
+        result = function(*map(Layout.build, layouts, vectors))
+        results.append(layout_for(families_of(result), layouts[0].scalar))
+        return [results[0].convert(result)]
+
+    return trace(on_components, *(layout.slot for layout in layouts)), results[0]
+
+
+_kept_graph = functools.lru_cache(maxsize=1024)(_graph)
+
+
+def floating_point(function: F) -> F:
+    """Make a function of elements always compute as a kernel does, on traced floats of one type.
+
+    On Python values it then gives infinities and NaN where plain arithmetic would raise, and it
+    may use `gt.derivative` and `gt.times_zero`.
+    """
+
+    @functools.wraps(function)
+    def call(*values: Any) -> Any:
+        layouts, given = _float_layouts(values), _nodes(values)
+        pairs = list(zip(layouts, values, strict=True))
+        if any(isinstance(c, Node) for value in values for c in components_of(value)):
+            return function(*(layout.build(layout.convert(value)) for layout, value in pairs))
+        graph, layout = _kept_graph(function, layouts)
+        (stored,) = evaluate(graph, *(np.array(own.encode(value)) for own, value in pairs))
+        from_python = layout.scalar.wide or all(node.weak for node in given)
+        return layout.decode(stored) if from_python else layout.build(stored)
+
+    return cast(F, call)
+
+
+def derivative(function: Callable[..., Any], x: Any, direction: Any, /, *others: Any) -> Any:
+    """How `function(x, *others)` changes as the traced x moves in `direction`."""
+    layouts = _float_layouts([x, *others])
+    graph, result = _graph(function, layouts)
+    inputs = list(map(Layout.convert, layouts, [x, *others]))
+    return result.build(push_forward(graph, inputs, [layouts[0].convert(direction)])[0])
+
+
+def times_zero(zero: Any, factor: Any, /) -> Any:
+    """`zero * factor`, for a traced real that is known to be 0 wherever the result is used.
+
+    Its value is 0 even if the factor is infinite, and its gradient is that of the product. It
+    states a function's derivative at a point where the formula for its value has none.
+    """
+    return nodes.apply("times_zero", zero, factor)
+
+
+def _scalar_of(x: Any) -> ScalarType:
+    return parse(x.algebra)[1] if hasattr(x, "_apply_elementwise") else joint_type(_nodes([x]))  # type: ignore[return-value]
+
+
+def epsilon(x: Any, /) -> float:
+    """The relative spacing of the floats in which a number, an element or a tensor computes."""
+    return floating(_scalar_of(x)).epsilon
+
+
+def upper_bound(x: Any, /, *, if_traced: float) -> float:
+    """The largest value of a real number or tensor, to size a loop in a `gt.staged` method."""
+    if isinstance(x, Node):
+        return if_traced
+    return float(
+        np.max(np.asarray(x if hasattr(x, "_apply_elementwise") else float(x)), initial=-np.inf)
+    )
+
+
+def staged(method: F) -> F:
+    """Mark a method that is too long for one kernel, so that tensors run it a step at a time.
+
+    It gets the tensor itself for `self`, and so may use only operators and functions that take
+    both tensors and elements. Inside `gt.map` it is traced like any other.
+    """
+    method.staged = True  # type: ignore[attr-defined]
+    return method

@@ -1,0 +1,143 @@
+"""Nested elements: which algebras a value belongs to, and how it embeds in another."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.nodes import Node, as_node
+from gentensor.kernels.scalars import type_of
+
+Families: TypeAlias = tuple[Any, ...]
+"""The classes of a nested element, outermost first. A real number has none."""
+
+
+class AlgebraType(type):
+    """The type of algebras, which lets those that a function made be pickled."""
+
+    def __repr__(cls) -> str:
+        return cls.__name__
+
+
+def is_element(value: Any) -> bool:
+    return isinstance(type(value), AlgebraType)
+
+
+def is_real(value: Any) -> bool:
+    """Whether `value` is a real number of any kind, or a traced one."""
+    return isinstance(value, Node) or type_of(value) is not None
+
+
+def families_of(value: Any) -> Families:
+    if is_real(value) or not is_element(value):
+        return ()
+    return (type(value), *max(map(families_of, value._values()), key=len))
+
+
+def describe(families: Families, innermost: str = "") -> str:
+    """The name of a nesting, such as `Dual[Quaternion[float32]]`."""
+    names = [family.__name__ for family in families] + [innermost] * bool(innermost)
+    return "[".join(names) + "]" * (len(names) - 1) if names else "a real number"
+
+
+def kind_of(value: Any) -> str:
+    """What a value is, for a message."""
+    return type(value).__name__ if is_unrelated(value) else describe(families_of(value))
+
+
+def is_inner(inner: Families, outer: Families) -> bool:
+    """Whether `inner` is what the fields of `outer` hold, at any depth."""
+    return len(inner) < len(outer) and outer[len(outer) - len(inner) :] == inner
+
+
+def missing(family: type, what: str, definition: str) -> AlgebraError:
+    return AlgebraError(f"{family.__name__} has no {what}; define `{definition}` in its class")
+
+
+class WrongResultError(AlgebraError):
+    """A method exists, but returns the wrong kind of thing."""
+
+
+def of_same_algebra(x: Any, method: str, result: Any) -> Any:
+    """The result of a method of x, checked."""
+    if type(result) is not type(x):
+        name = type(x).__name__
+        raise WrongResultError(f"{name}.{method} must return a {name}, got {kind_of(result)}")
+    return result
+
+
+def identity_element(families: Families, name: str) -> Any:
+    """The `zero` or the `one` of a nested algebra."""
+    if not families:
+        return int(name == "one")
+    family, inner = families[0], families[1:]
+    components = getattr(family, name)
+    if components is None:
+        raise missing(family, name, f"{name} = ({', '.join(family._names)},)")
+    return family(
+        *(
+            identity_element(inner, "one" if c else "zero")
+            if inner and c in (0, 1)
+            else embed(c, inner)
+            for c in components
+        )
+    )
+
+
+def embed(value: Any, families: Families) -> Any:
+    """`value`, which is a real or belongs to an inner algebra, as an element of `families`."""
+    own = families_of(value)
+    if own == families:
+        return value
+    if own[:1] == families[:1] and not is_inner(own, families):
+        return families[0](*(embed(field, families[1:]) for field in value._values()))
+    if not is_inner(own, families):
+        raise AlgebraError(
+            f"{describe(own)} and {describe(families)} do not mix; convert one to the other"
+        )
+    return families[0]._embed(value, families[1:])
+
+
+def align(*values: Any) -> list[Any]:
+    """The values as elements of one algebra."""
+    families = max(map(families_of, values), key=len)
+    return [embed(value, families) for value in values]
+
+
+def is_unrelated(value: Any) -> bool:
+    return not (is_real(value) or is_element(value))
+
+
+def all_of(conditions: Iterable[Any]) -> Any:
+    """`all`, for conditions that may be traced."""
+    return functools.reduce(operator.and_, conditions)
+
+
+def equal(first: Any, second: Any) -> Any:
+    """Whether two values are equal in every component. Different algebras are an error."""
+    pairs = zip(*map(components_of, align(first, second)), strict=True)
+    return all_of(a == b for a, b in pairs)
+
+
+def unequal(first: Any, second: Any) -> Any:
+    return ~as_node(equal(first, second))
+
+
+def components_of(value: Any) -> list[Any]:
+    """The real components of an element, depth first."""
+    if is_real(value):
+        return [value]
+    if not is_element(value):
+        raise AlgebraError(f"expected a number or an element, got {type(value).__name__}")
+    inner = families_of(value)[1:]
+    return [part for field in value._values() for part in components_of(embed(field, inner))]
+
+
+def map_components(function: Callable[..., Any], *values: Any) -> Any:
+    """The element whose components are `function` of the matching ones of elements alike."""
+    if is_real(values[0]):
+        return function(*values)
+    return values[0]._fieldwise(lambda *fields: map_components(function, *fields), *values[1:])

@@ -1,0 +1,85 @@
+"""Integer arithmetic that cannot be written with operators alone, as machine integers wrap."""
+
+from __future__ import annotations
+
+import operator
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras.protocol.families import families_of
+from gentensor.algebras.protocol.functions import elementwise, maximum, minimum, require, where
+from gentensor.kernels import nodes
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.nodes import Node, cast
+from gentensor.kernels.scalars import FLOAT64, INT64, common_type, encode, exact, plain, type_of
+
+_UINT64 = plain(np.uint64)
+
+
+def residue(x: Any, n: int, /) -> Any:
+    """A whole number of any type modulo the Python integer n, below 2 ** 63, as an int64.
+
+    A Fraction whose denominator has an inverse modulo n has a residue too.
+    """
+    message = f"only a whole number has a residue modulo {n}"
+    if not isinstance(x, Node):
+        value = x if type(x) is int else exact(x) or 0
+        if isinstance(value, float) or (isinstance(x, float | np.floating) and value != int(value)):
+            raise AlgebraError(f"{message}, got {x}")
+        if not isinstance(value, Fraction):
+            return value % n
+        try:
+            return value.numerator * pow(value.denominator, -1, n) % n
+        except ValueError:
+            raise ZeroDivisionError(f"{value.denominator} has no inverse modulo {n}") from None
+    if x.type.is_float:
+        x = cast(x, FLOAT64)
+        whole = (nodes.apply("rint", x) == x) & (abs(x) <= 2.0**53)
+        x = require(x, whole, f"{message}; a float must be one, of at most 2**53", AlgebraError)
+    return cast((x if x.type is _UINT64 else cast(x, INT64)) % n, INT64)
+
+
+def _multiply_by_half_word(a: Node, b: Any, n: int) -> Node:
+    """For b up to 2 ** 32, floats give the quotient, and the remainder survives wrapping."""
+    quotient = nodes.apply("rint", cast(a, FLOAT64) * cast(b, FLOAT64) * Fraction(1, n))
+    rest = a * b - cast(quotient, INT64) * n
+    return nodes.select(rest < 0, rest + n, rest)
+
+
+def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
+    """`a * b % n` without overflow, for residues modulo the Python integer n, below 2 ** 63."""
+    if not (isinstance(a, Node) or isinstance(b, Node)):
+        return operator.index(a) * operator.index(b) % n
+    a, b = cast(a, INT64), cast(b, INT64)
+    if n <= 2**32:
+        return _multiply_by_half_word(a, b, n)
+    high = _multiply_by_half_word(_multiply_by_half_word(a, 2**32, n), b >> 32, n)
+    total = high - (n - _multiply_by_half_word(a, b & 2**32 - 1, n))
+    return nodes.select(total < 0, total + n, total)
+
+
+@elementwise
+def saturating_add(first: Any, second: Any, /) -> Any:
+    """The sum, with the ends of an integer type's range for the infinities that floats have.
+
+    An integer sum stops at those ends and stays there, where `+` would wrap around.
+    """
+    if families_of(first) or families_of(second):
+        return first + second
+    typed = [(x.type, x.weak) if isinstance(x, Node) else type_of(x) for x in (first, second)]
+    strong = [entry[0] for entry in typed if entry and not entry[1]]
+    type_ = common_type(strong, [entry[0] for entry in typed if entry and entry[1]])
+    if not (strong and type_.is_integer):
+        return first + second
+    low, high = (
+        type_.dtype.type(end) for end in (np.iinfo(type_.dtype).min, np.iinfo(type_.dtype).max)
+    )
+    a, b = (
+        nodes.cast(x, type_) if isinstance(x, Node) else encode(exact(x), type_)[0]
+        for x in (first, second)
+    )
+    total = a + maximum(minimum(b, high - maximum(a, 0)), low - minimum(a, 0))
+    total = where((a == high) | (b == high), high, total)
+    return where((a == low) | (b == low), low, total) if low else total

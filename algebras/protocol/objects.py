@@ -1,0 +1,63 @@
+"""Tensors of arbitrary Python objects."""
+
+from __future__ import annotations
+
+import sys
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras.protocol import laws as law_sets
+from gentensor.algebras.protocol.laws import Laws
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.objects import Objects
+from gentensor.kernels.scalars import ScalarType
+
+_KNOWN: dict[tuple[Any, ...], Object] = {}
+
+
+class Object:
+    """The scalar whose values are instances of `cls`, with that class's own operators.
+
+    It runs at Python's speed, on the CPU only, and has no gradients. `zero` and `one` default to
+    `cls(0)` and `cls(1)`. `laws` defaults to those of a field for Fraction and Decimal, and of a
+    commutative ring for int and sympy's classes. Sums go from left to right.
+    """
+
+    laws: Laws
+    scalar_type: ScalarType
+    _recipe: Any
+
+    def __new__(
+        cls, of: type, /, *, zero: Any = None, one: Any = None, laws: Laws | None = None
+    ) -> Object:
+        if not isinstance(of, type):
+            raise AlgebraError(f"Object takes a class, such as Fraction; got {of!r}")
+        key = (of, repr(zero), repr(one), laws)
+        if key in _KNOWN:
+            return _KNOWN[key]
+        self = super().__new__(cls)
+        self._recipe = partial(cls, zero=zero, one=one, laws=laws), (of,)
+        symbolic = of.__module__.partition(".")[0] == "sympy"
+        # Calling a class of sympy's does not convert a number, and its results change class.
+        convert = partial(sys.modules["sympy"].sympify, strict=True) if symbolic else of
+        try:
+            zero, one = convert(0) if zero is None else zero, convert(1) if one is None else one
+        except (TypeError, ValueError) as error:
+            raise AlgebraError(
+                f"{of.__name__}(0) or (1) fails; give Object zero= and one="
+            ) from error
+        usual = law_sets.commutative_ring if symbolic or of is int else Laws()
+        self.laws = laws or (law_sets.field if of in (Fraction, Decimal) else usual)
+        objects = Objects(of, convert, zero, one, self)
+        self.scalar_type = ScalarType(f"Object({of.__name__})", np.dtype(object), objects=objects)
+        return _KNOWN.setdefault(key, self)
+
+    def __reduce__(self) -> Any:
+        return self._recipe
+
+    def __repr__(self) -> str:
+        return self.scalar_type.name

@@ -1,0 +1,111 @@
+"""Quaternions as rotations. The functions take elements or tensors, and any non-zero quaternion."""
+
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras import protocol as gt
+from gentensor.algebras.quaternion import Quaternion
+from gentensor.algebras.trivector import Trivector
+
+_AXES = Trivector(1, 0, 0), Trivector(0, 1, 0), Trivector(0, 0, 1)
+
+
+class _Matrix(gt.VectorSpace[gt.Scalar]):
+    __annotations__ = {f"m{row}{column}": gt.Scalar for row in range(3) for column in range(3)}
+
+
+def _expect(value: Any, algebra: type) -> Any:
+    if not isinstance(value, algebra):
+        given = type(value).__name__ if isinstance(value, gt.Algebra) else "a real number"
+        raise gt.AlgebraError(f"expected a {algebra.__name__}, got {given}")
+    return value
+
+
+def _rotation(q: Any) -> Any:
+    """A multiple of q whose square neither overflows nor vanishes."""
+    q = _expect(q, Quaternion) * gt.unit_scale(q)
+    return gt.require(q, gt.abs2(q) != 0, "the quaternion 0 is not a rotation")
+
+
+def _pure_part(q: Any) -> Any:
+    return Trivector(q.x, q.y, q.z)
+
+
+@gt.elementwise
+def rotate(q: Any, v: Any, /) -> Any:
+    """The trivector v, rotated by q and not scaled: `q v inverse(q)`."""
+    q = _rotation(q)
+    return q * (_expect(v, Trivector) / gt.abs2(q))
+
+
+@gt.elementwise
+def slerp(p: Any, q: Any, t: Any, /) -> Any:
+    """The unit quaternion at the fraction t of the shorter way from the rotation p to q."""
+    p, q = gt.normalize(_rotation(p)), gt.normalize(_rotation(q))
+    step = gt.conj(p) * q
+    return p * from_rotation_vector(to_rotation_vector(step) * t)
+
+
+@gt.elementwise
+def to_rotation_vector(q: Any, /) -> Any:
+    """The trivector along a rotation's axis whose length is its angle, from 0 to pi."""
+    q = _rotation(q)
+    return 2 * _pure_part(gt.log(gt.where(q.w < 0, -q, q)))
+
+
+@gt.elementwise
+def from_rotation_vector(v: Any, /) -> Any:
+    """The unit quaternion that turns about the trivector v, by its length."""
+    half = _expect(v, Trivector) / 2
+    return gt.exp(Quaternion(0, half.x, half.y, half.z))
+
+
+@gt.elementwise
+def _matrix(q: Any) -> Any:
+    columns = [gt.fields_of(rotate(q, axis)) for axis in _AXES]
+    return _Matrix(*[entry for row in zip(*columns, strict=True) for entry in row])
+
+
+def to_rotation_matrix(q: Any, /) -> Any:
+    """The matrices that rotate column vectors: a real tensor of shape `(..., 3, 3)`.
+
+    For one element, it is a NumPy array.
+    """
+    matrix = _matrix(q)
+    if isinstance(matrix, _Matrix):
+        return np.reshape(gt.fields_of(matrix), (3, 3))
+    return matrix.components.reshape(*matrix.shape, 3, 3)
+
+
+@gt.elementwise
+def _from_entries(*m: Any) -> Any:
+    """Each row is a multiple of the result, and the one with the largest diagonal is accurate."""
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = (1.0 * entry for entry in m)
+    rows = [
+        Quaternion(1 + xx + yy + zz, zy - yz, xz - zx, yx - xy),
+        Quaternion(zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx),
+        Quaternion(xz - zx, xy + yx, 1 - xx + yy - zz, yz + zy),
+        Quaternion(yx - xy, xz + zx, yz + zy, 1 - xx - yy + zz),
+    ]
+    best, largest = rows[0], rows[0].w
+    for row, diagonal in zip(rows[1:], (rows[1].x, rows[2].y, rows[3].z), strict=True):
+        best, largest = gt.where(diagonal > largest, row, best), gt.maximum(diagonal, largest)
+    q = gt.normalize(gt.where(best.w < 0, -best, best))
+    error = gt.abs2(_matrix(q) - _Matrix(*m))
+    return gt.require(q, (error < 0.01) | (error != error), "the matrix is far from any rotation")
+
+
+def from_rotation_matrix(matrix: Any, /) -> Any:
+    """The unit quaternions, with w >= 0, of a real tensor of shape `(..., 3, 3)`.
+
+    One matrix given as lists or as a NumPy array gives an element.
+    """
+    matrix = np.asarray(matrix) if isinstance(matrix, list | tuple) else matrix
+    shape = getattr(matrix, "shape", ())
+    if shape[-2:] != (3, 3) or (isinstance(matrix, np.ndarray) and len(shape) > 2):
+        raise gt.ShapeError(
+            f"expected one 3x3 matrix, or a gt.tensor of shape (..., 3, 3); got a "
+            f"{type(matrix).__name__} of shape {shape}"
+        )
+    return _from_entries(*(matrix[..., row, column][()] for row in range(3) for column in range(3)))

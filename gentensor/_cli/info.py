@@ -1,0 +1,58 @@
+"""`gentensor info`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gentensor as gt
+from gentensor.algebras import plugins
+from gentensor.kernels.cache import cache_directory
+from gentensor.kernels.cpu.jit import host
+from gentensor.kernels.devices import find_device
+
+
+def _problem(device: str) -> str | None:
+    try:
+        find_device(device)
+    except gt.DeviceError as error:
+        return f"not available: {error}"
+    return None
+
+
+def _devices() -> dict[str, str]:
+    width = 8 * host().vector_bytes
+    found = {"cpu": f"{host().cpu}, {width}-bit vectors, {gt.get_num_threads()} threads"}
+    number = 0
+    while not (problem := _problem(f"cuda:{number}")):
+        found[f"cuda:{number}"], number = "available", number + 1
+    if not number:
+        found["cuda"] = problem
+    return {**found, "emulator": _problem("emulator") or "available"}
+
+
+def _summaries(algebras: dict[str, Any]) -> dict[str, str]:
+    return {name: (x.__doc__ or "").strip().partition("\n")[0] for name, x in algebras.items()}
+
+
+def _cache() -> dict[str, str]:
+    sizes = [path.stat().st_size for path in cache_directory().glob("*") if path.is_file()]
+    return {
+        "folder": str(cache_directory()),
+        "kernels": f"{len(sizes)}, in {sum(sizes) / 1e6:.1f} MB",
+    }
+
+
+def info() -> str:
+    names = [name for name in gt.algebras.__all__ if name[0].isupper()] + ["cayley_dickson"]
+    sections = {
+        "Devices": _devices(),
+        "Algebras": _summaries({name: getattr(gt.algebras, name) for name in names}),
+        "Algebras from plugins": _summaries(plugins.installed()),
+        "Cache": _cache(),
+    }
+    lines = [f"gentensor {gt.__version__}"]
+    for title, rows in sections.items():
+        width = max(map(len, rows), default=0)
+        lines += ["", title] * bool(rows)
+        lines += [f"  {name:{width}}  {text}".rstrip() for name, text in rows.items()]
+    return "\n".join(lines)

@@ -1,0 +1,106 @@
+"""Calls a traced function of elements from Numba's code."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, errors
+from numba.extending import intrinsic
+
+from gentensor._numba.elements import layout_of_type, numba_type
+from gentensor._ops import tracing
+from gentensor._ops.tracing import Traced
+from gentensor.kernels.cpu.map import element_source
+from gentensor.kernels.errors import AlgebraError, TraceError
+from gentensor.kernels.programs import Map
+
+_PYTHON_NUMBERS = (types.int64, types.float64)
+
+
+@cache
+def traced_for(function: Callable[..., Any], operands: tuple[Any, ...]) -> Traced:
+    """The trace on Numba's types. Its int64 and float64 are weak, as Python's numbers are."""
+    layouts = tuple(map(layout_of_type, operands))
+    if None in layouts:
+        raise errors.TypingError(f"expected numbers and elements, got {operands}")
+
+    def call(*values: Any) -> Any:
+        given = list(values)
+        for n, type_ in enumerate(operands):
+            if isinstance(type_, types.IntegerLiteral):
+                given[n] = type_.literal_value
+            elif type_ in _PYTHON_NUMBERS:
+                given[n].weak = True
+        return function(*given)
+
+    try:
+        return tracing.trace(call, layouts)
+    except (AlgebraError, TraceError) as error:
+        raise errors.TypingError(str(error)) from error
+
+
+def result_type(traced: Traced) -> Any:
+    results = [numba_type(layout) for layout in traced.outputs]
+    return types.Tuple(results) if traced.returns_tuple else results[0]
+
+
+@cache
+def _library(codegen: Any, program: Map) -> tuple[Any, str]:
+    name = f"gentensor_{hashlib.sha256(element_source(program, 'f').encode()).hexdigest()}"
+    library = codegen.create_library(name)
+    module = llvm.parse_assembly(element_source(program, name))
+    module.triple, module.data_layout = llvm.get_process_triple(), str(codegen.target_data)
+    library.add_llvm_module(module)
+    return library, name
+
+
+def emit(context: Any, builder: Any, traced: Traced, operands: Sequence[Any], values: Any) -> Any:
+    """Generate the call, and the raising of whatever the function requires."""
+    library, name = _library(context.codegen(), traced.program)
+    context.add_linking_libs([library])
+    results = [numba_type(layout) for layout in traced.outputs]
+    inputs = [cgutils.alloca_once(builder, context.get_data_type(type_)) for type_ in operands]
+    outputs = [cgutils.alloca_once(builder, context.get_data_type(type_)) for type_ in results]
+    flags = (
+        [cgutils.alloca_once(builder, ir.IntType(8), len(traced.failures))]
+        if traced.failures
+        else []
+    )
+    for operand in zip(operands, values, inputs, strict=True):
+        context.pack_value(builder, *operand)
+    pointers = [builder.bitcast(p, cgutils.voidptr_t) for p in (*inputs, *outputs, *flags)]
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
+    builder.call(cgutils.get_or_insert_function(builder.module, signature, name), pointers)
+    for n, (error, message) in enumerate(traced.failures):
+        failed = builder.load(cgutils.gep(builder, flags[0], n))
+        with builder.if_then(cgutils.is_true(builder, failed), likely=False):
+            context.call_conv.return_user_exc(builder, error, (message,))
+    found = [context.unpack_value(builder, *pair) for pair in zip(results, outputs, strict=True)]
+    return (
+        context.make_tuple(builder, result_type(traced), found)
+        if traced.returns_tuple
+        else found[0]
+    )
+
+
+@cache
+def compiled(function: Callable[..., Any]) -> Any:
+    """`function` for Numba's code to call, with its operands in one tuple."""
+
+    def call(typing_context: Any, operands: Any) -> Any:
+        traced = traced_for(function, tuple(operands))
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return emit(
+                context, builder, traced, operands, cgutils.unpack_tuple(builder, arguments[0])
+            )
+
+        return result_type(traced)(operands), generate
+
+    return intrinsic(call)

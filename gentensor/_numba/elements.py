@@ -1,0 +1,131 @@
+"""Numba's type for an element, and how elements pass between it and Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, imputils
+from numba.core.typeconv import Conversion
+from numba.core.typing.typeof import typeof_impl
+from numba.extending import NativeValue, box, models, register_model, unbox
+from numba.np.numpy_support import as_dtype
+
+from gentensor._ops import operands
+from gentensor.algebras import Complex
+from gentensor.algebras.protocol import Algebra
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.lowering import stored
+from gentensor.kernels.scalars import floating, plain, promote
+
+
+class ElementType(types.Type):  # type: ignore[misc]
+    """An element of one layout."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        super().__init__(repr(layout))
+
+    @property
+    def key(self) -> Layout:
+        return self.layout
+
+    def unify(self, context: Any, other: Any) -> Any:
+        """A variable that starts as a number, or over a narrower scalar, may grow into this."""
+        if isinstance(other, types.Integer | types.Float):
+            return self
+        if isinstance(other, ElementType) and other.layout.families == self.layout.families:
+            return numba_type(self.layout.over(promote(self.layout.scalar, other.layout.scalar)))
+        return None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.unsafe if self.unify(context, other) is self else None
+
+    def to_bytes(self, element: Any) -> bytes:
+        return np.array(self.layout.encode(element), self.layout.scalar.dtype).tobytes()
+
+    def from_bytes(self, data: bytes) -> Any:
+        scalars = list(np.frombuffer(data, self.layout.scalar.dtype))
+        # A Python float would come back as a float64.
+        is_single = self.layout.scalar is plain(np.float32)
+        return self.layout.build(scalars) if is_single else self.layout.decode(scalars)
+
+
+@cache
+def numba_type(layout: Layout) -> Any:
+    if layout.scalar.objects:
+        raise AlgebraError(f"Numba cannot compile for {layout}, whose elements are Python objects")
+    if layout.families or layout.scalar.wide:
+        return ElementType(layout)
+    return numba.from_dtype(layout.scalar.dtype)
+
+
+def layout_of_type(type_: Any) -> Layout | None:
+    """The layout that a value of a Numba type has in memory, if it is a number or an element."""
+    if isinstance(type_, ElementType):
+        return type_.layout
+    if isinstance(type_, types.Complex):
+        return layout_for((Complex,), plain(as_dtype(type_.underlying_float)))
+    if isinstance(type_, types.Boolean | types.Integer | types.Float):
+        return layout_for((), plain(as_dtype(types.unliteral(type_))))
+    return None
+
+
+@typeof_impl.register(Algebra)
+def _typeof_element(value: Any, context: Any) -> Any:
+    """As in a tensor, an element of Python's integers is over float64."""
+    families, scalar, weak = operands.uniform_kind([value])
+    return numba_type(layout_for(families, floating(scalar) if weak else scalar))
+
+
+@register_model(ElementType)
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, type_: ElementType) -> None:
+        scalar, count = stored(type_.layout.slot)
+        item = manager.lookup(numba.from_dtype(scalar.dtype)).get_data_type()
+        super().__init__(manager, type_, ir.ArrayType(item, count))
+
+
+_CALLED: list[Callable[[Any], Any]] = []
+"""Compiled code holds the addresses of these functions, so they must stay alive."""
+
+
+def _call_python(c: Any, function: Callable[[Any], Any], argument: Any) -> Any:
+    _CALLED.append(function)
+    address = c.context.add_dynamic_addr(c.builder, id(function), info="gentensor")
+    return c.pyapi.call_function_objargs(address, [argument])
+
+
+@unbox(ElementType)
+def _unbox(type_: ElementType, element: Any, c: Any) -> Any:
+    memory = cgutils.alloca_once(c.builder, c.context.get_value_type(type_), zfill=True)
+    data = _call_python(c, type_.to_bytes, element)
+    with c.builder.if_then(cgutils.is_not_null(c.builder, data)):
+        start = c.builder.bitcast(memory, cgutils.voidptr_t)
+        size = c.context.get_constant(types.intp, type_.layout.slot.nbytes)
+        cgutils.raw_memcpy(c.builder, start, c.pyapi.bytes_as_string(data), size, 1)
+        c.pyapi.decref(data)
+    return NativeValue(c.builder.load(memory), is_error=c.pyapi.c_api_error())
+
+
+@box(ElementType)
+def _box(type_: ElementType, value: Any, c: Any) -> Any:
+    start = c.builder.bitcast(cgutils.alloca_once_value(c.builder, value), cgutils.voidptr_t)
+    size = c.context.get_constant(types.intp, type_.layout.slot.nbytes)
+    data = c.pyapi.bytes_from_string_and_size(start, size)
+    element = _call_python(c, type_.from_bytes, data)
+    c.pyapi.decref(data)
+    return element
+
+
+@imputils.lower_constant(ElementType)
+def _constant(context: Any, builder: Any, type_: ElementType, element: Any) -> Any:
+    return ir.Constant(
+        context.get_value_type(type_), [x.item() for x in type_.layout.encode(element)]
+    )

@@ -1,0 +1,83 @@
+"""Tensors of Python objects, the only ones whose elements Python itself loops over."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops import conversion, creation, operands, views
+from gentensor.algebras import Object
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import families_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.objects import Objects, object_array
+
+
+def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], list[Any]]:
+    """The shape and the objects of nested data. An element's components make a last axis."""
+    if isinstance(data, objects.cls) and not (isinstance(data, list) and objects.cls is object):
+        return (), [data]
+    if isinstance(data, Algebra):
+        leaves = [leaf for field in data._values() for leaf in _leaves(field, objects, 1)[1]]
+        return (len(leaves),) * (width > 1), leaves
+    if isinstance(data, np.ndarray | GenTensor):
+        return (data.shape, []) if not data.size else _leaves(data.tolist(), objects, width)
+    if not isinstance(data, list | tuple):
+        return (), [objects.own(data)]
+    parts = [_leaves(item, objects, width) for item in data]
+    if len(shapes := {shape for shape, _ in parts}) > 1:
+        raise ShapeError(f"the data's rows must all have one length, got shapes {sorted(shapes)}")
+    return (len(parts), *next(iter(shapes), ())), [leaf for _, own in parts for leaf in own]
+
+
+def from_data(data: Any, layout: Layout, embed: bool = False) -> Tensor:
+    """The components in `data`, as a tensor of the layout's scalar.
+
+    With `embed`, one element is read as such, and anything else as scalars.
+    """
+    assert layout.scalar.objects is not None
+    shape, leaves = _leaves(data, layout.scalar.objects, layout.width)
+    t: Tensor = GenTensor(object_array(leaves).reshape(*shape, 1), layout.real, find_device(None))
+    is_element = embed and layout.families and isinstance(data, Algebra)
+    return views.from_components(t, layout) if is_element else t
+
+
+def copied(t: Tensor) -> Tensor:
+    array = object_array([copy.deepcopy(value) for value in t._array.flat])
+    return GenTensor(array.reshape(t._array.shape), t._layout, t._device)
+
+
+def _gathered(results: list[Any], shape: tuple[int, ...], like: Layout) -> Tensor:
+    """Results as a tensor: of the operand's kind of object if they are that, else of their own."""
+    assert like.scalar.objects is not None
+    first = results[0] if results else like.scalar.objects.zero
+    if isinstance(first, bool | np.bool_ | float) and like.scalar.objects.cls is not type(first):
+        return views.reshape(creation.tensor(results), shape)
+    fits = isinstance(first, like.scalar.objects.cls | type(like.scalar.objects.zero) | int)
+    if not (fits or isinstance(first, Algebra)):
+        like = layout_for((), Object(type(first)).scalar_type)
+    layout = layout_for(() if fits else families_of(first), like.scalar)
+    return views.reshape(creation.asarray(results, layout.algebra), shape)
+
+
+def map_objects(f: Callable[..., Any], values: Sequence[Any]) -> Any:
+    like = next(t._layout for t in values if isinstance(t, GenTensor) and t._layout.scalar.objects)
+    arrays = {n: x for n, x in enumerate(values) if isinstance(x, GenTensor | np.ndarray | list)}
+    tensors = dict(zip(arrays, operands.as_tensors(*arrays.values()), strict=True))
+    shape = operands.broadcast_shape(*(t.shape for t in tensors.values()))
+    columns = {
+        n: conversion.to_list(views.broadcast_to(t, shape).reshape(-1)) for n, t in tensors.items()
+    }
+    results = [
+        f(*(columns[n][point] if n in columns else x for n, x in enumerate(values)))
+        for point in range(len(next(iter(columns.values()))))
+    ]
+    if results and type(results[0]) is tuple:
+        return tuple(_gathered(list(column), shape, like) for column in zip(*results, strict=True))
+    return _gathered(results, shape, like)

@@ -1,0 +1,133 @@
+"""Checks one law: by exact expansion if it is polynomial, else on examples."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+import hypothesis
+import numpy as np
+from hypothesis import strategies as st
+
+from gentensor.algebras.protocol import proofs
+from gentensor.algebras.protocol.families import components_of, describe, identity_element, is_real
+from gentensor.algebras.protocol.laws import Law
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.scalars import FLOAT64, exact, type_of
+from gentensor.testing._reports import LawViolation, show, show_example
+from gentensor.testing._strategies import elements, vectors
+
+_ROUNDINGS = 64
+"""The rounding errors allowed in each component of a law that is not computed exactly."""
+
+_RATIONAL = st.builds(Fraction, st.integers(-20, 20), st.sampled_from([1, 1, 1, 2, 3, 7, 12]))
+
+
+def _agree(left: list[Any], right: list[Any], operands: list[Any]) -> bool:
+    """Exactly, or if floats took part, within rounding errors at the operands' scale."""
+    unequal = [(a, b) for a, b in zip(left, right, strict=True) if a != b]
+    types = [type_of(x) for pair in unequal for x in pair if not isinstance(x, Fraction)]
+    epsilon = max((typed[0].epsilon for typed in types if typed), default=0)
+    if not epsilon:
+        return not unequal
+
+    def size(components: list[Any]) -> float:
+        return max([1.0, *filter(math.isfinite, (abs(float(x)) for x in components))])
+
+    scale = max(size(left + right), math.prod(size(components_of(x)) for x in operands))
+    allowed = _ROUNDINGS * len(left) * epsilon * scale
+    return all(abs(float(exact(a) - exact(b))) <= allowed for a, b in unequal)
+
+
+def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
+    """What goes wrong in one example, if anything."""
+    try:
+        with np.errstate(all="ignore"):
+            if objects := layout.scalar.objects:
+                given = {"zero": objects.zero, "one": objects.one, **example}
+                left, right = law.equation(*(given[name] for name in law.parameters))
+            else:
+                left, right = proofs.sides(law, layout.families, example)
+    except ZeroDivisionError:
+        return "it divides by zero"
+    if layout.scalar.objects and not (is_real(left) and is_real(right)):
+        agree = bool(left == right)
+    else:
+        agree = _agree(components_of(left), components_of(right), list(example.values()))
+    return None if agree else f"the two sides are {show(left)} and {show(right)}"
+
+
+def _values(layout: Layout) -> st.SearchStrategy[Any]:
+    """Fractions stand in for plain floats, as they never round."""
+    if not layout.scalar.is_float or layout.scalar.wide:
+        return elements(layout.algebra)
+    return vectors(layout, _RATIONAL).map(layout.example)
+
+
+def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, Any]]:
+    """Zero divisors are rare among elements, but not among sums of two units, such as 1 + e1."""
+    names = proofs.variables(law, layout.families).keys()
+    if "u" in names and names <= {*"abcu"} and layout.is_vector_space and layout.scalar.is_float:
+        for unit in range(1, layout.width):
+            parts = [Fraction(n in (0, unit)) for n in range(layout.width)]
+            yield dict.fromkeys(names, layout.example(parts))
+
+
+def _violation(law: Law, layout: Layout, example: dict[str, Any]) -> LawViolation:
+    subject = describe(layout.families) if layout.families else layout
+    reason = _failure(law, layout, example) or "its two sides are different polynomials"
+    given = ", for\n  " * bool(example) + show_example(example, "\n  ")
+    return LawViolation(f"{subject} breaks {law.name}: {reason}{given}", law.name, example)
+
+
+def _test(law: Law, layout: Layout, examples: int) -> int:
+    __tracebackhide__ = True
+    tried = 0
+
+    def fails(example: dict[str, Any]) -> bool:
+        nonlocal tried
+        tried += 1
+        return _failure(law, layout, example) is not None
+
+    for example in _likely_divisors(law, layout):
+        if _failure(law, layout, example):
+            raise _violation(law, layout, example)
+    ranges = proofs.variables(law, layout.families)
+    strategies = {name: _values(layout_for(own, layout.scalar)) for name, own in ranges.items()}
+    if "u" in strategies:
+        objects = layout.scalar.objects
+        zero = objects.zero if objects else identity_element(layout.families, "zero")
+        strategies["u"] = strategies["u"].filter(lambda u: bool(u != zero))
+    settings = hypothesis.settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+    )
+    with suppress(hypothesis.errors.NoSuchExample):
+        example = hypothesis.find(st.fixed_dictionaries(strategies), fails, settings=settings)
+        raise _violation(law, layout, example)
+    return tried
+
+
+def check_law(law: Law, layout: Layout, examples: int) -> int | None:
+    """The number of examples that a law held on, or None if it is proved. Else it raises."""
+    __tracebackhide__ = True
+    if layout.families and layout.scalar.objects:
+        layout = layout.over(FLOAT64)
+    # A wide scalar or an object traces as a real number, which says nothing of its own arithmetic.
+    is_opaque = not layout.families and (layout.scalar.wide or layout.scalar.objects)
+    verdict = None if is_opaque else proofs.decide(law, layout.families)
+    if verdict:
+        return None
+    # Polynomials that differ may still agree on the values that an algebra allows.
+    if verdict is False and layout.scalar.is_float and not layout.validates:
+        example = proofs.counterexample(law, layout.families)
+        if "u" in example:
+            _test(law, layout, examples)
+        raise _violation(law, layout, example)
+    return _test(law, layout, examples)

@@ -1,0 +1,80 @@
+"""What a check of laws finds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras.protocol.families import is_element, is_real
+from gentensor.algebras.protocol.laws import Law, Laws
+
+
+class LawViolation(AssertionError):  # noqa: N818
+    """A law does not hold. `law` is its name, and `example` gives a value for each variable."""
+
+    def __init__(self, message: str, law: str, example: dict[str, Any]) -> None:
+        super().__init__(message, law, example)
+        self.law, self.example = law, example
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@dataclass(frozen=True, repr=False)
+class LawReport:
+    """What holds for an algebra. `in` takes a law's name, or a set such as `gt.laws.ring`.
+
+    `laws` is the set that holds. `proved` names those that were proved, and `tested` gives the
+    number of examples for the rest. `violated` has a `LawViolation` for each law that fails.
+    `kernels` and `gradients` name the operations whose compiled code was checked.
+    """
+
+    algebra: Any
+    laws: Laws
+    proved: tuple[str, ...]
+    tested: dict[str, int]
+    violated: dict[str, LawViolation] = field(default_factory=dict)
+    kernels: tuple[str, ...] = ()
+    gradients: tuple[str, ...] = ()
+
+    def __iter__(self) -> Iterator[Law]:
+        return iter(self.laws)
+
+    def __contains__(self, laws: Laws | str) -> bool:
+        return laws in (*self.proved, *self.tested) if isinstance(laws, str) else laws <= self.laws
+
+    def __repr__(self) -> str:
+        held = dict.fromkeys(self.proved, "proved")
+        held |= {name: f"tested on {count} examples" for name, count in self.tested.items()}
+        broken = {name: show_example(v.example, ", ") for name, v in self.violated.items()}
+        width = max(map(len, held | broken), default=0)
+        lines = [f"{name_of(self.algebra)} obeys {len(held)} laws:"]
+        lines += [f"  {name:{width}}  {verdict}" for name, verdict in held.items()]
+        lines += [f"It breaks {len(broken)}:"] * bool(broken)
+        lines += [f"  {name:{width}}  {example}".rstrip() for name, example in broken.items()]
+        if self.kernels:
+            lines.append(f"Kernels agree with the Python methods: {', '.join(self.kernels)}")
+        if self.gradients:
+            lines.append(f"Gradients agree with finite differences: {', '.join(self.gradients)}")
+        return "\n".join(lines)
+
+
+def name_of(algebra: Any) -> str:
+    return getattr(algebra, "__name__", None) or repr(algebra)
+
+
+def show(value: Any) -> str:
+    """A value with its Fractions written as in mathematics."""
+    if isinstance(value, Fraction | int | float | np.number):
+        return str(value)
+    if is_real(value) or not is_element(value):
+        return repr(value)
+    return f"{type(value).__name__}({', '.join(map(show, value._values()))})"
+
+
+def show_example(example: dict[str, Any], separator: str) -> str:
+    return separator.join(f"{name} = {show(value)}" for name, value in example.items())
