@@ -4,10 +4,14 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
+from fractions import Fraction
 from functools import cache
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.composition import commuting
 from gentensor.algebras.tabled import Constants, Tabled, multiply
 
 Blade = tuple[int, ...]
@@ -58,10 +62,21 @@ class Multivector(Tabled[gt.Scalar]):
     def inverse(self) -> Self:
         """By products of involutions (Hitzer and Sangwine 2017; Acus and Dargys 2018).
 
-        The result for an element that has no inverse is infinite or NaN.
+        Beyond four generators those cancel too much for floats. A tensor then solves a linear
+        system, and an element computes exactly.
         """
+        algebra = getattr(self, "algebra", type(self))
+        generators, parts = (
+            len(algebra.squares),
+            gt.fields_of(self) if algebra is type(self) else (),
+        )
+        if generators > 4 and not parts:
+            return gt.inverse_by_solving(self)
+        if generators > 4 and any(isinstance(c, float | np.floating) for c in parts):
+            exact = algebra(*(Fraction(float(c)) for c in parts)).inverse()
+            return algebra(*map(float, gt.fields_of(exact)))
         scale = gt.unit_scale(_without_null_blades(self))
-        x, generators = self * scale, len(getattr(self, "algebra", self).squares)
+        x = self * scale
         if generators == 6:
             h = x * reverse(x)
             g = _negation(4)(h)
@@ -77,7 +92,7 @@ class Multivector(Tabled[gt.Scalar]):
                 )
             if generators > 4:
                 adjugate = adjugate * _negation(1, 4)(x * adjugate)
-        return adjugate / (x * adjugate).s * scale  # type: ignore[no-any-return]
+        return adjugate / _scalar_part(x * adjugate) * scale  # type: ignore[no-any-return]
 
     @gt.staged
     def exp(self) -> Self:
@@ -110,6 +125,11 @@ def _negated(x: Any, *grades: int) -> Any:
 @cache
 def _negation(*grades: int) -> Callable[[Any], Any]:
     return gt.elementwise(lambda x: _negated(x, *grades))
+
+
+@gt.elementwise
+def _scalar_part(x: Any) -> Any:
+    return commuting(x, x.s)
 
 
 @gt.elementwise

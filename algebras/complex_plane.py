@@ -12,7 +12,7 @@ def _shift(a: Any) -> Any:
     return gt.where(a > 80, 32, 0 * gt.unit_scale(a))  # The product has the type of a.
 
 
-def _times(zero_or_not: Any, factor: Any) -> Any:
+def times(zero_or_not: Any, factor: Any) -> Any:
     """A product in which 0 absorbs even an overflow."""
     return gt.where(zero_or_not == 0, gt.times_zero(zero_or_not, factor), zero_or_not * factor)
 
@@ -21,7 +21,7 @@ def _by_hyperbolic(a: Any, with_sinh: Any, with_cosh: Any) -> Pair:
     """`with_sinh * sinh(a)` and `with_cosh * cosh(a)`."""
     shift = _shift(abs(a))
     a, rest = gt.where(a < 0, a + shift, a - shift), gt.exp(shift)
-    return _times(with_sinh, gt.sinh(a)) * rest, _times(with_cosh, gt.cosh(a)) * rest
+    return times(with_sinh, gt.sinh(a)) * rest, times(with_cosh, gt.cosh(a)) * rest
 
 
 def _size(a: Any, b: Any) -> Any:
@@ -43,7 +43,7 @@ def log(a: Any, b: Any) -> Pair:
 
 def sqrt(a: Any, b: Any) -> Pair:
     larger = gt.sqrt(_size(a, b) / 2 + gt.where(a < 0, -a, a) / 2)
-    smaller = b / (2 * larger)
+    smaller = b / gt.where(larger == 0, 1, 2 * larger)
     sign = gt.where((b < 0) | (1 / b < 0), -1, 1)  # -0.0 is below the branch cut.
     return gt.where(a < 0, sign * smaller, larger), gt.where(a < 0, sign * larger, smaller)
 
@@ -80,3 +80,51 @@ def cos(a: Any, b: Any) -> Pair:
 
 def tan(a: Any, b: Any) -> Pair:
     return tanh(b, a)[::-1]
+
+
+def exp2(a: Any, b: Any) -> Pair:
+    size, angle = gt.exp2(a), b * gt.log(2 + 0 * gt.unit_scale(b))
+    return size * gt.cos(angle), size * gt.sin(angle)
+
+
+def expm1(a: Any, b: Any) -> Pair:
+    re, im = exp(a, b)
+    return gt.where(a > 1, re - 1, gt.expm1(a) * gt.cos(b) - 2 * gt.sin(b / 2) ** 2), im
+
+
+def log1p(a: Any, b: Any) -> Pair:
+    re, im = log(1 + a, b)
+    return gt.where(abs(a) + abs(b) < 0.5, gt.log1p(a * (2 + a) + b * b) / 2, re), im
+
+
+# The inverse functions follow Kahan, "Branch cuts for complex elementary functions" (1987).
+
+
+def asin(a: Any, b: Any) -> Pair:
+    (p, q), (r, s) = sqrt(1 - a, -b), sqrt(1 + a, b)
+    return gt.atan2(a, p * r - q * s), gt.asinh(p * s - q * r)
+
+
+def acos(a: Any, b: Any) -> Pair:
+    (p, q), (r, s) = sqrt(1 - a, -b), sqrt(1 + a, b)
+    return 2 * gt.atan2(p, r), gt.asinh(q * r - p * s)
+
+
+def acosh(a: Any, b: Any) -> Pair:
+    (p, q), (r, s) = sqrt(a - 1, b), sqrt(a + 1, b)
+    return gt.asinh(p * r + q * s), 2 * gt.atan2(q, r)
+
+
+def atanh(a: Any, b: Any) -> Pair:
+    sign = gt.where(a < 0, -1, 1)
+    distance = _size(1 - sign * a, b)
+    re = sign * gt.log1p(4 * (sign * a / distance) / distance) / 4
+    return re, gt.atan2(b, ((1 - a) * (1 + a) - b * b) / 2) / 2
+
+
+def asinh(a: Any, b: Any) -> Pair:
+    return asin(b, a)[::-1]
+
+
+def atan(a: Any, b: Any) -> Pair:
+    return atanh(b, a)[::-1]

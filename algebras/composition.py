@@ -5,6 +5,16 @@ from typing import Any, Self
 from gentensor.algebras import protocol as gt
 
 
+def commuting(x: Any, divisor: Any) -> Any:
+    """A scalar of x, for a formula for the inverse that needs the scalars to commute."""
+    if not gt.laws.commutative_multiplication <= gt.laws_of(divisor):
+        raise gt.AlgebraError(
+            f"{type(x).__name__} divides only over a scalar that is known to commute, which "
+            f"{type(divisor).__name__} is not"
+        )
+    return divisor
+
+
 class Composition(gt.VectorSpace[gt.Scalar]):
     """A base for algebras with `x * conj(x) = norm(x) * one`, whose first field is the unit's."""
 
@@ -13,22 +23,19 @@ class Composition(gt.VectorSpace[gt.Scalar]):
         return type(self)(*[real, *(-field for field in others)])
 
     def _norm(self) -> Any:
-        norm = gt.fields_of(self * gt.conj(self))[0]
-        if not gt.laws.commutative_multiplication <= gt.laws_of(norm):
-            raise gt.AlgebraError(
-                f"{type(self).__name__} divides only over a scalar that is known to commute, "
-                f"which {type(norm).__name__} is not"
-            )
-        return norm
+        return commuting(self, gt.fields_of(self * gt.conj(self))[0])
 
     def inverse(self) -> Self:
         scale = gt.unit_scale(self)  # The norm of an unscaled element may overflow or vanish.
         unit = self * scale
-        return gt.conj(unit) / unit._norm() * scale  # type: ignore[no-any-return]
+        return gt.where(gt.isinf(self), 0, gt.conj(unit) / unit._norm() * scale)  # type: ignore[no-any-return]
 
     def __truediv__(self, other: Any) -> Any:
         if type(other) is not type(self):
             return NotImplemented
         scale = gt.unit_scale(other)
         unit = other * scale
-        return self * scale * gt.conj(unit) / unit._norm()
+        near_overflow = gt.unit_scale(self * scale) < 2.0**-100
+        down, up = gt.where(near_overflow, 2.0**-9, 1), gt.where(near_overflow, 2**9, 1)
+        quotient = self * down * scale * gt.conj(unit) / unit._norm() * up
+        return gt.where(gt.isinf(other) & gt.isfinite(self), 0, quotient)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Self
 
 from gentensor.algebras import protocol as gt
@@ -26,47 +27,22 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
     def conj(self) -> Self:
         return type(self)(self.re, -self.eps)
 
-    def _extend(self, function: Callable[..., Any], *others: Any) -> Self:
-        """f(re) + f'(re) eps. Over a scalar that does not commute, the derivative is along eps."""
-        slope = gt.derivative(function, self.re, self.eps, *others)
-        return type(self)(function(self.re, *others), slope)
+    def analytic(self, function: Callable[..., Any]) -> Self:
+        return _extension(function)(self)  # type: ignore[no-any-return]
 
-    @gt.floating_point
     def power(self, exponent: Any) -> Self:
-        return self._extend(operator.pow, exponent)
+        return _extension(operator.pow)(self, exponent)  # type: ignore[no-any-return]
 
-    @gt.floating_point
     def sqrt(self) -> Self:
-        return self._extend(gt.sqrt)
+        return self.analytic(gt.sqrt)
+
+
+@cache
+def _extension(function: Callable[..., Any]) -> Callable[..., Any]:
+    """f(re) + f'(re) eps. Over a scalar that does not commute, the derivative is along eps."""
 
     @gt.floating_point
-    def exp(self) -> Self:
-        return self._extend(gt.exp)
+    def extended(x: Any, *others: Any) -> Any:
+        return type(x)(function(x.re, *others), gt.derivative(function, x.re, x.eps, *others))
 
-    @gt.floating_point
-    def log(self) -> Self:
-        return self._extend(gt.log)
-
-    @gt.floating_point
-    def sin(self) -> Self:
-        return self._extend(gt.sin)
-
-    @gt.floating_point
-    def cos(self) -> Self:
-        return self._extend(gt.cos)
-
-    @gt.floating_point
-    def tan(self) -> Self:
-        return self._extend(gt.tan)
-
-    @gt.floating_point
-    def sinh(self) -> Self:
-        return self._extend(gt.sinh)
-
-    @gt.floating_point
-    def cosh(self) -> Self:
-        return self._extend(gt.cosh)
-
-    @gt.floating_point
-    def tanh(self) -> Self:
-        return self._extend(gt.tanh)
+    return extended

@@ -23,7 +23,7 @@ class _Finite(gt.Algebra[gt.Scalar]):
 
     @classmethod
     def example(cls, *numbers: Any) -> Self:
-        return cls.unchecked(int(numbers[0]) % cls.order)
+        return cls.unchecked(gt.residue(numbers[0], cls.order))
 
     @classmethod
     def _units(cls) -> int:

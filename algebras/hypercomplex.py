@@ -6,6 +6,8 @@ An element a + v lies in a copy of the complex plane, where the unit vector alon
 import math
 import operator
 from collections.abc import Callable
+from fractions import Fraction
+from functools import cache
 from typing import Any, Self
 
 from gentensor.algebras import complex_plane as plane
@@ -32,21 +34,22 @@ class Hypercomplex(Composition[gt.Scalar]):
             length = abs(type(self)(*[0, *vector]))
             re, im = in_plane(a, length, *others)
             axis = [gt.where(length == 0, int(n == 0), c / length) for n, c in enumerate(vector)]
-            imaginary = [gt.where(c == 0, gt.times_zero(c, im), c * im) for c in axis]
+            imaginary = [plane.times(c, im) for c in axis]
 
-        # On the real line there is no axis, so the derivatives there come from the Taylor series.
+        # On the real line there is no axis, so on it and just beside it the Taylor series serves.
         def slope(x: Any, *others: Any) -> Any:
             return gt.derivative(real, x, 1, *others)
 
         bend = gt.derivative(slope, a, 1, *others)
         on_line = type(self)(
             *[
-                real(a, *others) - gt.times_zero(sum(c * c for c in vector), bend / 2),
-                *(gt.times_zero(c, slope(a, *others)) for c in vector),
+                real(a, *others) - sum(plane.times(c, plane.times(c, bend / 2)) for c in vector),
+                *(plane.times(c, slope(a, *others)) for c in vector),
             ]
         )
-        off_line = type(self)(*[re, *imaginary])
-        return gt.where((length != 0) | cut, off_line, on_line)  # type: ignore[no-any-return]
+        beside = (abs(length) < gt.epsilon(a) ** 2 * gt.minimum(abs(a), 1)) & gt.isfinite(bend)
+        serves, off_line = ((length == 0) | beside) & (cut ^ True), type(self)(*[re, *imaginary])
+        return gt.where(serves, on_line, off_line)  # type: ignore[no-any-return]
 
     def _real_part(self) -> Any:
         a = gt.fields_of(self)[0]
@@ -86,30 +89,36 @@ class Hypercomplex(Composition[gt.Scalar]):
         scaled = (self * scale)._extend(operator.pow, plane.power, exponent, cut=cut)
         return scaled * scale**-exponent  # type: ignore[no-any-return]
 
-    @gt.floating_point
-    def exp(self) -> Self:
-        return self._extend(gt.exp, plane.exp)
+    def log2(self) -> Self:
+        return _log_to(self, 2)  # type: ignore[no-any-return]
 
-    @gt.floating_point
-    def sin(self) -> Self:
-        return self._extend(gt.sin, plane.sin)
+    def log10(self) -> Self:
+        return _log_to(self, 10)  # type: ignore[no-any-return]
 
-    @gt.floating_point
-    def cos(self) -> Self:
-        return self._extend(gt.cos, plane.cos)
+    def cbrt(self) -> Self:
+        return self.power(Fraction(1, 3))
 
-    @gt.floating_point
-    def tan(self) -> Self:
-        return self._extend(gt.tan, plane.tan)
+    def analytic(self, function: Callable[..., Any]) -> Self:
+        return _extension(function)(self)  # type: ignore[no-any-return]
 
-    @gt.floating_point
-    def sinh(self) -> Self:
-        return self._extend(gt.sinh, plane.sinh)
+    def cast_to(self, algebra: Any) -> Any:
+        """Each of these algebras is the first half of its double."""
+        fields = gt.fields_of(self)
+        if not issubclass(algebra, Hypercomplex) or len(algebra.one) < len(fields):
+            return NotImplemented
+        return algebra(*fields, *algebra.one[len(fields) :])
 
-    @gt.floating_point
-    def cosh(self) -> Self:
-        return self._extend(gt.cosh, plane.cosh)
 
+@gt.floating_point
+def _log_to(x: Any, base: Any) -> Any:
+    return x.log() / gt.log(base)
+
+
+@cache
+def _extension(function: Callable[..., Any]) -> Callable[[Any], Any]:
     @gt.floating_point
-    def tanh(self) -> Self:
-        return self._extend(gt.tanh, plane.tanh)
+    def extended(x: Any) -> Any:
+        real = function(x._real_part())
+        return x._extend(function, getattr(plane, function.__name__), cut=real != real)
+
+    return extended

@@ -66,7 +66,7 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
 
     @classmethod
     def example(cls, *numbers: Any) -> Self:
-        return cls(*sorted(numbers))
+        return cls.unchecked(*[gt.minimum(*numbers), gt.maximum(*numbers)])
 
     def _hull(self, bounds: list[Bounds]) -> Self:
         lows, highs = zip(*bounds, strict=True)

@@ -38,7 +38,7 @@ class MinPlus(_Ordered[gt.Scalar], laws=_TROPICAL):
         return type(self)(gt.minimum(self.value, other.value))
 
     def __mul__(self, other: Self) -> Self:
-        return type(self)(gt.saturating_add(self.value, other.value))
+        return type(self)(gt.saturating_add(self.value, other.value, absorbing=math.inf))
 
 
 class MaxTimes(_Ordered[gt.Scalar], laws=_TROPICAL):
@@ -74,6 +74,12 @@ class LogSemiring(_Ordered[gt.Scalar], laws=gt.laws.commutative_semiring):
 
     def __mul__(self, other: Self) -> Self:
         return type(self)(self.value + other.value)
+
+    @gt.floating_point
+    def star(self) -> Self:
+        """one + self + self * self + ..., for `gt.linalg.closure`."""
+        x = gt.require(self.value, self.value < 0, "the closure diverges: cycles weigh 1 or more")
+        return type(self)(-gt.log(-gt.expm1(x)))
 
 
 class Boolean(_Ordered[gt.Scalar], laws=_TROPICAL):

@@ -81,6 +81,8 @@ def _identity(size: int, constants: Constants) -> tuple[Fraction | int, ...] | N
 @gt.factory
 def _from_entries(name: str, size: int, entries: tuple[Any, ...]) -> Any:
     class FromTable(Tabled[gt.Scalar], laws=gt.laws.derived):
+        """An algebra given by its multiplication table."""
+
         __annotations__ = {f"e{n}": gt.Scalar for n in range(size)}
         constants = MappingProxyType(dict(entries))
         one = _identity(size, constants)

@@ -29,6 +29,12 @@ class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.a
     def weighted(self, weight: Any) -> Any:
         return weight * self
 
+    def cross(self, other: Any) -> Any:
+        return cross(self, other)
+
+    def cast_to(self, algebra: Any) -> Any:
+        return Quaternion(0, self.x, self.y, self.z) if algebra is Quaternion else NotImplemented
+
 
 @gt.elementwise
 def cross(a: Any, b: Any, /) -> Any:

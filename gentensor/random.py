@@ -1,8 +1,23 @@
-"""The source of random numbers."""
+"""Random tensors. The numbers are drawn on the host, so a seed gives the same on every device."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
-__all__ = ["seed"]
+from gentensor._core.tensor import Tensor
+from gentensor._ops import conversion, creation, mapping, operands, ranges, views
+from gentensor.algebras.protocol import normalize
+from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, plain_vector
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.scalars import INT64
+
+__all__ = ["bernoulli", "integers", "normal", "seed", "uniform", "unit"]
 
 _generator = np.random.default_rng()
 
@@ -10,3 +25,131 @@ _generator = np.random.default_rng()
 def seed(n: int) -> None:
     """Make what follows repeatable, such as the initial weights of layers, on every device."""
     _generator.bit_generator.state = np.random.default_rng(n).bit_generator.state
+
+
+@lru_cache(maxsize=256)
+def _example(layout: Layout) -> Callable[[Any], Any]:
+    return lambda vector: layout.build(layout.convert(layout.example(components_of(vector))))
+
+
+def _drawn(
+    draw: Callable[[Any], Any],
+    shape: int | Iterable[int],
+    layout: Layout,
+    device: str | None,
+    requires_grad: bool,
+) -> Tensor:
+    """Elements whose components are drawn. An algebra with constraints makes valid ones of them."""
+    shape = operands.as_shape(shape)
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"sizes cannot be negative, got {shape}")
+    reals = creation.asarray(np.asarray(draw((*shape, *layout.component_shape))), device=device)
+    if layout.validates:
+        vectors = layout_for((plain_vector(layout.width),), reals._layout.scalar)
+        result = mapping.apply(_example(layout), (views.from_components(reals, vectors),))
+    else:
+        result = views.from_components(conversion.convert(reals, layout.real), layout).detach()
+    result.requires_grad = requires_grad
+    return result  # type: ignore[no-any-return]
+
+
+def _of_floats(algebra: Any) -> Layout:
+    if not (layout := layout_of(algebra)).scalar.is_float:
+        raise AlgebraError(f"{layout} has no float scalar; draw it with gt.random.integers")
+    return layout
+
+
+def uniform(
+    shape: int | Iterable[int] = (),
+    algebra: Any = np.float64,
+    *,
+    low: float = 0.0,
+    high: float = 1.0,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Elements whose components are each uniform from `low` up to, but not including, `high`."""
+    layout = _of_floats(algebra)
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(f"uniform needs finite bounds with low < high, got {low} and {high}")
+    below = np.nextafter(layout.scalar.dtype.type(high), -np.inf)  # Rounding could reach `high`.
+    return _drawn(
+        lambda size: np.minimum(_generator.uniform(low, high, size), below),
+        shape,
+        layout,
+        device,
+        requires_grad,
+    )
+
+
+def normal(
+    shape: int | Iterable[int] = (),
+    algebra: Any = np.float64,
+    *,
+    mean: float = 0.0,
+    std: float = 1.0,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Elements whose components are each normal."""
+    if not std >= 0:
+        raise ValueError(f"std cannot be negative, got {std}")
+    return _drawn(
+        lambda size: _generator.normal(mean, std, size),
+        shape,
+        _of_floats(algebra),
+        device,
+        requires_grad,
+    )
+
+
+def unit(
+    shape: int | Iterable[int] = (),
+    algebra: Any = np.float64,
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Elements of size 1, uniform on that sphere. For quaternions, they are uniform rotations."""
+    result = normalize(normal(shape, algebra, device=device))
+    result.requires_grad = requires_grad
+    return result
+
+
+def integers(
+    shape: int | Iterable[int] = (),
+    algebra: Any = np.int64,
+    *,
+    low: int = 0,
+    high: int,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Elements whose components are each a whole number from `low` to `high - 1`."""
+    layout, ends = layout_of(algebra), (operator.index(low), operator.index(high))
+    scalar = layout.scalar if layout.scalar.is_integer else INT64
+    limits = np.iinfo(scalar.dtype)
+    if not limits.min <= low < high <= limits.max + 1:
+        raise ValueError(
+            f"integers needs low < high, within the range of {scalar}; got {low} and {high}"
+        )
+    return _drawn(
+        lambda size: _generator.integers(*ends, size, scalar.dtype),
+        shape,
+        layout,
+        device,
+        requires_grad,
+    )
+
+
+def bernoulli(
+    shape: int | Iterable[int] = (),
+    algebra: Any = np.bool_,
+    *,
+    p: float = 0.5,
+    device: str | None = None,
+) -> Tensor:
+    """The algebra's one with probability `p`, and else its zero."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be a probability, from 0 to 1; got {p}")
+    return ranges.indicator(uniform(shape, device=device) < float(p), algebra)

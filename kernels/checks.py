@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
+from gentensor.kernels.errors import Failure
 from gentensor.kernels.graph import Graph, Step, replay, trace
 from gentensor.kernels.nodes import Node
-
-
-class Failure(NamedTuple):
-    """The value of a `checked` step: what to raise where its condition does not hold."""
-
-    error: type[Exception]
-    message: str
 
 
 @lru_cache(maxsize=1024)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import NamedTuple
 
+from gentensor.kernels.elementary import natural_logarithm
 from gentensor.kernels.graph import Graph, replay
 from gentensor.kernels.nodes import Node, apply, cast, constant, select
 
@@ -29,6 +30,15 @@ def _tanh_rule(g: Node, y: Node, a: Node) -> tuple[Node]:
     """Not 1 - y * y, which loses every digit in the tails."""
     cosh = apply("cosh", a)
     return (select(cosh == math.inf, 0, g / cosh / cosh),)
+
+
+def _asinh_rule(g: Node, y: Node, a: Node) -> tuple[Node]:
+    scale = apply("unit_scale", apply("max", abs(a), 1))
+    return (g * scale / apply("sqrt", (a * scale) ** 2 + scale * scale),)
+
+
+def _log(n: int, like: Node) -> Node:
+    return constant(natural_logarithm(n), like.type)
 
 
 # For each operation: (cotangent, result, *arguments) -> a cotangent for each argument.
@@ -65,6 +75,18 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "sinh": lambda g, y, a: (g * apply("cosh", a),),
     "cosh": lambda g, y, a: (g * apply("sinh", a),),
     "tanh": _tanh_rule,
+    "exp2": lambda g, y, a: (g * _log(2, a) * y,),
+    "expm1": lambda g, y, a: (g * apply("exp", a),),
+    "log2": lambda g, y, a: (g / a / _log(2, a),),
+    "log10": lambda g, y, a: (g / a / _log(10, a),),
+    "cbrt": lambda g, y, a: (g / (3 * y * y),),
+    "asin": lambda g, y, a: (g / apply("sqrt", (1 - a) * (1 + a)),),
+    "acos": lambda g, y, a: (-g / apply("sqrt", (1 - a) * (1 + a)),),
+    "asinh": _asinh_rule,
+    "acosh": lambda g, y, a: (g / apply("sqrt", a - 1) / apply("sqrt", a + 1),),
+    "atanh": lambda g, y, a: (g / ((1 - a) * (1 + a)),),
+    "floordiv": lambda g, y, a, b: (None, None),
+    "mod": lambda g, y, a, b: (g, -g * (a // b)),
 }
 
 # For operations that choose: the condition under which each argument is the one chosen.
@@ -83,18 +105,23 @@ class _Cotangent(NamedTuple):
 
     value: Node
     guard: Node | None
+    vanishes: bool = False
+    """Whether it is known to be 0, and is carried only for the sake of its own derivative."""
 
     def masked(self) -> Node:
-        return self.value if self.guard is None else select(self.guard, self.value, 0)
+        value = select(self.value != self.value, 0, self.value) if self.vanishes else self.value
+        return value if self.guard is None else select(self.guard, value, 0)
 
 
 def _total(parts: list[_Cotangent]) -> _Cotangent:
     guards = list({id(part.guard): part.guard for part in parts}.values())
+    vanishes = all(part.vanishes for part in parts)
     if len(guards) == 1:
-        return _Cotangent(reduce(operator.add, (part.value for part in parts)), guards[0])
+        values = (part._replace(guard=None).masked() for part in parts)
+        return _Cotangent(reduce(operator.add, values), guards[0], vanishes)
     always = any(guard is None for guard in guards)
     value = reduce(operator.add, (part.masked() for part in parts))
-    return _Cotangent(value, None if always else reduce(operator.or_, guards))
+    return _Cotangent(value, None if always else reduce(operator.or_, guards), vanishes)
 
 
 def pull_back(
@@ -133,11 +160,12 @@ def pull_back(
         # The components of one `where` share a condition, and so get the very same guards.
         deciding = step.args[:1] * 3 if step.op == "where" else step.args
         guards = chosen(step.op, *deciding) if step.op in _CHOSEN else [None] * len(shares)
-        for arg, share, guard in zip(step.args, shares, guards, strict=True):
+        for place, (arg, share, guard) in enumerate(zip(step.args, shares, guards, strict=True)):
             if total.guard is not None:
                 guard = total.guard if guard is None else total.guard & guard
             if share is not None:
-                parts[arg].append(_Cotangent(share, guard))
+                vanishes = total.vanishes or (step.op, place) == ("times_zero", 1)
+                parts[arg].append(_Cotangent(share, guard, vanishes))
     return gradients
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
-from typing import Any, TypeAlias
+from time import perf_counter
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -14,12 +16,22 @@ from gentensor.kernels.errors import DeviceError, ShapeError
 from gentensor.kernels.graph import Slot
 from gentensor.kernels.loops import Loop, Nest, Shape, Walk, merged, points, resolve
 from gentensor.kernels.lowering import stored
-from gentensor.kernels.programs import Contract, Fold, Map, Monoid, Program
+from gentensor.kernels.programs import Contract, Fold, Map, Monoid, Program, Scan
 
 Array: TypeAlias = Any
 """A NumPy or CuPy array whose last axis, contiguous, holds one element's stored scalars."""
 
 Launch: TypeAlias = Callable[[Sequence[Array]], None]
+
+T = TypeVar("T")
+
+
+class _Stopwatch(threading.local):
+    seconds: float | None = None
+    """The time that this thread has spent in kernels, while that is being measured."""
+
+
+stopwatch = _Stopwatch()
 
 
 class Device(ABC):
@@ -48,12 +60,29 @@ class Device(ABC):
 
     def assign(self, target: Array, source: Array | int) -> None:
         """Copy, with broadcasting, as if the source were read before any of it is written."""
-        target[...] = source
+        self.timed(target.__setitem__, ..., source)
 
     def run(self, program: Program, nest: Nest, arrays: Sequence[Array]) -> None:
         """Run a program on arrays, inputs first. Plans are checked once and then remembered."""
         forms = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
-        _plan(self, program, nest, forms)(arrays)
+        launch = _plan(self, program, nest, forms)
+        if stopwatch.seconds is None:
+            launch(arrays)
+        else:
+            self.timed(launch, arrays)
+
+    def timed(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call a kernel, or one of the array library's, and count its time if this thread asks."""
+        if stopwatch.seconds is None:
+            return work(*arguments)
+        start = perf_counter()
+        result = work(*arguments)
+        self.synchronize()
+        stopwatch.seconds += perf_counter() - start
+        return result
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Wait for the work that has been launched."""
 
     def for_objects(self) -> Device:
         """What runs programs on Python objects in this device's memory."""
@@ -67,6 +96,9 @@ class Device(ABC):
 
     @abstractmethod
     def plan_contract(self, program: Contract, walk: Walk) -> Launch: ...
+
+    @abstractmethod
+    def plan_scan(self, program: Scan, walk: Walk) -> Launch: ...
 
     def in_chunks(
         self, monoid: Monoid, walk: Walk, chunks: int, plan: Callable[[Walk, int], Launch]
@@ -114,9 +146,12 @@ def _plan(
             raise ShapeError(f"a kernel expects {slot.width} adjacent {slot.type} in each element")
     if any(slot.type.objects for slot in program.inputs + program.outputs):
         device = device.for_objects()
-    walk = resolve(nest, [f[0] for f in forms], [f[1] for f in forms], len(program.inputs))
+    shapes, steps = [form[0] for form in forms], [form[1] for form in forms]
+    walk = resolve(nest, shapes, steps, len(program.inputs), isinstance(program, Scan))
     if not points(walk.kept):
         return lambda arrays: None
+    if isinstance(program, Scan):
+        return device.plan_scan(program, walk)
     if isinstance(program, Map):
         return device.plan_map(program, walk)
     if not points(walk.reduced):

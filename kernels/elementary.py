@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import cache, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -37,8 +37,10 @@ def _pi() -> Fraction:
 
 
 @cache
-def _log_two() -> Fraction:
-    return 2 * _inverse_tangent(3, 1)
+def natural_logarithm(n: int) -> Fraction:
+    """That of 2 or of 10."""
+    two = 2 * _inverse_tangent(3, 1)
+    return {2: two, 10: 3 * two + 2 * _inverse_tangent(9, 1)}[n]
 
 
 def _rint(x: Node) -> Node:
@@ -58,7 +60,7 @@ def _exponential(x: Expansion, bits: int) -> tuple[Node, Expansion]:
     """(k, p) such that exp(x) = 2 ** k * (1 + p), where p is accurate however small."""
     x = x.where(x.head > 1100, 1100).where(x.head < -1100, -1100)
     k = _rint(x.head * (1 / math.log(2)))
-    r = (x - Expansion.of(_log_two(), x.length) * k).normalised()
+    r = (x - Expansion.of(natural_logarithm(2), x.length) * k).normalised()
     return k, r * series(r, lambda n: Fraction(1, math.factorial(n + 1)), 0.35, bits)
 
 
@@ -100,7 +102,7 @@ def _log(x: Expansion, bits: int, less_one: Expansion | None = None) -> Expansio
     s = f / (f + 2)
     twice = s.each(lambda limb: limb + limb)
     result = twice * series(s * s, lambda n: Fraction(1, 2 * n + 1), 0.03, bits)
-    result = (result + Expansion.of(_log_two(), x.length) * k).normalised()
+    result = (result + Expansion.of(natural_logarithm(2), x.length) * k).normalised()
     result = result.where(x.head == math.inf, math.inf).where(x.head == 0, -math.inf)
     return result.where(x.head < 0, math.nan)
 
@@ -188,6 +190,66 @@ def _atan2(y: Expansion, x: Expansion, bits: int) -> Expansion:
     )
 
 
+def _exp2(x: Expansion, bits: int) -> Expansion:
+    return _exp(
+        x.where(x.head > 1100, 1100).where(x.head < -1100, -1100) * natural_logarithm(2), bits
+    )
+
+
+def _expm1(x: Expansion, bits: int) -> Expansion:
+    k, p = _exponential(x, bits)
+    power = (p + 1).normalised().scaled(k)
+    result = (power - 1).normalised().where(power.head == math.inf, power)
+    return result.where(k == 0, p.normalised()).where(x.head == 0, x)
+
+
+def _log_to(base: int, x: Expansion, bits: int) -> Expansion:
+    natural = _log(x, bits)
+    result = (natural * (1 / natural_logarithm(base))).normalised()
+    return result.where(_is_special(natural.head), natural)
+
+
+def _cbrt(x: Expansion, bits: int) -> Expansion:
+    root = _exp(_log(abs(x), bits + _EXPONENT_BITS) * Fraction(1, 3), bits)
+    return _odd(x, root).where(_is_special(x.head), x)
+
+
+def _complement(x: Expansion) -> Expansion:
+    """The root of 1 - x * x."""
+    return ((-x + 1).normalised() * (x + 1).normalised()).sqrt().normalised()
+
+
+def _inverse_hyperbolic(
+    x: Expansion, less_one: Callable[[Expansion], Expansion], bits: int
+) -> Expansion:
+    """log1p(less_one(x)), for a function that tends to log(2 x). A huge x is halved many times."""
+    halvings = select(x.head > 2.0**600, 500.0, select(x.head > 2.0**300, 200.0, 0.0))
+    result = _log1p(less_one(x.scaled(-cast(halvings, FLOAT64))).normalised(), bits)
+    result = (result + Expansion.of(natural_logarithm(2), x.length) * halvings).normalised()
+    return result.where(x.head == math.inf, x)
+
+
+def _asinh(x: Expansion, bits: int) -> Expansion:
+    return _odd(
+        x, _inverse_hyperbolic(abs(x), lambda a: a + a * a / ((a * a + 1).sqrt() + 1), bits)
+    )
+
+
+def _acosh(x: Expansion, bits: int) -> Expansion:
+    def less_one(a: Expansion) -> Expansion:
+        excess = (a - 1).normalised()
+        return excess + (excess * (a + 1)).sqrt()
+
+    return _inverse_hyperbolic(x, less_one, bits).where(x.head < 1, math.nan)
+
+
+def _atanh(x: Expansion, bits: int) -> Expansion:
+    a = abs(x)
+    gap = (-a + 1).normalised()
+    result = _log1p(((a + a) / gap).normalised(), bits).each(lambda limb: limb * 0.5)
+    return _odd(x, result.where(gap.head == 0, math.inf).where(gap.head < 0, math.nan))
+
+
 _FUNCTIONS: dict[str, Callable[..., Expansion]] = {
     "exp": _exp,
     "log": _log,
@@ -200,6 +262,16 @@ _FUNCTIONS: dict[str, Callable[..., Expansion]] = {
     "sinh": _sinh,
     "cosh": _cosh,
     "tanh": _tanh,
+    "exp2": _exp2,
+    "expm1": _expm1,
+    "log2": partial(_log_to, 2),
+    "log10": partial(_log_to, 10),
+    "cbrt": _cbrt,
+    "asin": lambda x, bits: _atan2(x, _complement(x), bits),
+    "acos": lambda x, bits: _atan2(_complement(x), x, bits),
+    "asinh": _asinh,
+    "acosh": _acosh,
+    "atanh": _atanh,
 }
 
 

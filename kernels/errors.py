@@ -1,5 +1,7 @@
 """The errors that gentensor raises. They live in the lowest layer so that every layer has them."""
 
+from typing import NamedTuple
+
 
 class ShapeError(ValueError):
     """The shapes given do not fit the operation."""
@@ -15,3 +17,10 @@ class TraceError(TypeError):
 
 class DeviceError(RuntimeError):
     """A device is unknown or unavailable, or operands are on different devices."""
+
+
+class Failure(NamedTuple):
+    """The value of a `checked` step: what to raise where its condition does not hold."""
+
+    error: type[Exception]
+    message: str

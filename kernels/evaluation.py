@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Graph, Step
 from gentensor.kernels.lowering import expand_wide
 from gentensor.kernels.nodes import ELEMENTARY
@@ -82,8 +83,15 @@ def _with_numpy(step: Step, args: list[Any]) -> Any:
     if objects := step.type.objects:
         if step.op == "const":
             return object_array([objects.constant(step.number)]).reshape(())
-        if step.op == "cast":
-            return np.frompyfunc(objects.own, 1, 1)(args[0], out=np.empty(args[0].shape, object))
+        if step.op in ("cast", "rint"):
+            each = objects.own if step.op == "cast" else lambda x: objects.own(round(x))
+            return np.frompyfunc(each, 1, 1)(args[0], out=np.empty(args[0].shape, object))
+        if step.op in ELEMENTARY | {"sqrt"} and not hasattr(
+            objects.one, step.op.replace("pow", "__pow__")
+        ):
+            raise AlgebraError(
+                f"{objects.cls.__name__} has no `{step.op}`; convert to a float scalar"
+            )
     if step.op == "checked":
         if not np.all(args[1]):
             raise step.value.error(step.value.message)

@@ -128,6 +128,14 @@ class Expansion:
             rest = rest - divisor * digits[-1]
         return Expansion(digits, self.length)
 
+    def sqrt(self) -> Expansion:
+        """Newton's method, which gains a limb at each step."""
+        x = self.normalised()
+        root = rough = Expansion([apply("sqrt", x.head)], self.length)
+        for _ in range(self.length - 1):
+            root = root + (x - root * root).normalised().head / (2 * rough.head)
+        return root.where(x.head == 0, rough)
+
 
 def series(
     x: Expansion, coefficient: Callable[[int], Fraction], radius: float, bits: int

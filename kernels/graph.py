@@ -4,7 +4,7 @@ Its operations:
 
     input const cast bitcast where        add sub mul div neg abs max min fma sqrt
     lt le eq ne                           and or xor not shl shr floordiv mod
-    rint next_up unit_scale               exp log log1p pow sin cos tan atan2 sinh cosh tanh
+    rint next_up unit_scale               and those in `nodes.ELEMENTARY`
 
     times_zero(z, y)    z * y where z is known to be 0: its value is z, even for an infinite y
     checked(x, holds)   x, and an error wherever `holds` is false

@@ -98,10 +98,16 @@ class Walk(NamedTuple):
         return merged(batch, 3), merged(rows, 3), merged(columns, 3)
 
 
-def resolve(nest: Nest, shapes: Sequence[Shape], strides: Sequence[Shape], inputs: int) -> Walk:
-    """Lay a nest over arrays, and check that it stays inside them: kernels do not."""
+def resolve(
+    nest: Nest, shapes: Sequence[Shape], strides: Sequence[Shape], inputs: int, scans: bool
+) -> Walk:
+    """Lay a nest over arrays, and check that it stays inside them: kernels do not.
+
+    If it `scans`, its last loop counts as reduced, so that no kernel reorders or splits that one.
+    """
     moving = {loop for index in nest.accesses[-1] for loop, _ in index.steps}
     writes = all(nest.sizes[loop] for loop in moving)
+    moving -= {len(nest.sizes) - 1} if scans else set()
     steps = [[0] * len(shapes) for _ in nest.sizes]
     offsets = []
     for array, (access, shape) in enumerate(zip(nest.accesses, shapes, strict=True)):

@@ -33,8 +33,21 @@ def _check_size(graph: Graph) -> Graph:
 
 
 def _wide_rint(a: Any) -> Any:
-    """Each limb rounded. That is the nearest whole number, or at a tie one of the two."""
-    return reduce(operator.add, (widen(apply("rint", limb), a.scalar_type) for limb in a.limbs))
+    """Each limb rounded, which is out by one if a later limb breaks a tie in an earlier one."""
+    near = reduce(operator.add, (widen(apply("rint", limb), a.scalar_type) for limb in a.limbs))
+    near = _choose(a - near > 0.5, near + 1, _choose(a - near < -0.5, near - 1, near))
+    return _choose(near == 0, widen(a.limbs[0] * 0, a.scalar_type), near)
+
+
+def _wide_floor(a: Any) -> Any:
+    near = _wide_rint(a)
+    return _choose(near > a, near - 1, near)
+
+
+def _wide_mod(a: Any, b: Any) -> Any:
+    """Good to a few units in the last place of a, and no better."""
+    rest = _choose(abs(a) < abs(b), a, a - _wide_rint(a / b) * b)
+    return _choose((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
 
 
 def _choose(condition: Node, first: Any, second: Any) -> Any:
@@ -59,6 +72,12 @@ _WIDE: dict[str, Callable[..., Any]] = {
     "fma": lambda a, b, c: a * b + c,
     "sqrt": lambda a: a.sqrt(),
     "rint": _wide_rint,
+    "mod": _wide_mod,
+    "floordiv": lambda a, b: _choose(
+        b == 0,
+        a / b,
+        _choose(abs(a) < abs(b), _wide_floor(a / b), _wide_rint((a - _wide_mod(a, b)) / b)),
+    ),
     "times_zero": lambda zero, factor: zero,
     "unit_scale": lambda a: widen(apply("unit_scale", a.limbs[0]), a.scalar_type),
 }
@@ -81,13 +100,26 @@ def widen(node: Node, type_: ScalarType) -> Any:
     return type_.wide(*limbs)
 
 
+def _wide_to_integer(value: Any, type_: ScalarType) -> Node:
+    """Toward zero, and saturating, as for a plain float."""
+    limits, whole = np.iinfo(type_.dtype), _wide_floor(abs(value))
+    whole = _choose(value < 0, -whole, whole)
+    # The head may be 2 ** 63 where the sum is less, so the limbs are added modulo 2 ** 64.
+    parts = [
+        cast(abs(limb), plain(np.uint64)) * select(limb < 0, 2**64 - 1, 1) for limb in whole.limbs
+    ]
+    inside = cast(reduce(operator.add, parts), type_)
+    below = select(value <= limits.min, limits.min, select(value == value, inside, 0))
+    return select(value >= limits.max, limits.max, below)
+
+
 def _cast_wide(value: Any, type_: ScalarType) -> Any:
     limbs = [value] if isinstance(value, Node) else list(value.limbs)
     limbs[1:] = [select(limb == 0, -0.0, limb) for limb in limbs[1:]]  # Only that adds to -0.0.
     if type_.wide:
         return reduce(operator.add, (widen(limb, type_) for limb in limbs))
     if not type_.is_float:
-        raise AlgebraError(f"{value.scalar_type} does not convert to {type_}; go through float64")
+        return _wide_to_integer(value, type_)
     wider = promote(type_, limbs[0].type)
     return cast(reduce(operator.add, (cast(limb, wider) for limb in reversed(limbs))), type_)
 
@@ -184,6 +216,15 @@ def _floor_division(a: Node, b: Node) -> tuple[Node, Node]:
     return select(b == 0, 0, quotient - low), select(b == 0, 0, select(low, rest + b, rest))
 
 
+def _float_floor_division(a: Node, b: Node) -> tuple[Node, Node]:
+    """`//` and `%` as NumPy has them, from C's `fmod`, which is exact."""
+    rest = Node("fmod", a.type, (a, b))
+    low = (rest != 0) & ((rest < 0) ^ (b < 0))
+    quotient = apply("rint", (a - rest) / b) - low
+    quotient = select(b == 0, a / b, select(quotient == 0, a / b * 0, quotient))
+    return quotient, select(rest == 0, select(b < 0, -0.0, 0.0), select(low, rest + b, rest))
+
+
 def _simple(step: Step, args: list[Node]) -> Node:
     match step.op:
         case "max" | "min":
@@ -201,13 +242,14 @@ def _simple(step: Step, args: list[Node]) -> Node:
         case "shl" | "shr":
             return _shift(step.op, *args)
         case "floordiv" | "mod":
-            return _floor_division(*args)[step.op == "mod"]
+            divide = _float_floor_division if step.type.is_float else _floor_division
+            return divide(*args)[step.op == "mod"]
         case "cast" if step.type.is_integer and args[0].type.is_float:
             return _saturate(args[0], step.type)
         case "checked":
             raise AlgebraError(
-                f"a step that can fail ({step.value.message}) cannot be part of a sum of "
-                "products; apply it to the operands first"
+                f"a step that can fail ({step.value.message}) cannot be part of a product, "
+                "fold or scan; apply it to the operands first"
             )
     return replay(step, args)
 

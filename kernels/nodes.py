@@ -8,7 +8,7 @@ from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 import numpy as np
 
-from gentensor.kernels.errors import AlgebraError, TraceError
+from gentensor.kernels.errors import AlgebraError, Failure, TraceError
 from gentensor.kernels.scalars import (
     BOOL,
     FLOAT64,
@@ -25,7 +25,8 @@ T = TypeVar("T")
 
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 ELEMENTARY = frozenset(
-    {"exp", "log", "log1p", "pow", "sin", "cos", "tan", "atan2", "sinh", "cosh", "tanh"}
+    {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "atan2"}
+    | {"sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
 )
 _FLOAT_ONLY = frozenset({"div", "sqrt", "fma", "unit_scale", "rint", "next_up", *ELEMENTARY})
 _SYMBOLS = {
@@ -35,8 +36,6 @@ _SYMBOLS = {
     "not": "~",
     "shl": "<<",
     "shr": ">>",
-    "floordiv": "//",
-    "mod": "%",
 }
 """The operations that floats do not have."""
 _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
@@ -103,7 +102,7 @@ class Node:
         if isinstance(exponent, int | np.integer):
             return power(self, exponent, lambda: constant(1, self.type), lambda: 1 / self)
         if isinstance(exponent, Node) and joint_type([self, exponent]).is_integer:
-            raise AlgebraError("an integer's exponent must be a Python integer, or a float")
+            return _integer_power(self, exponent)
         return _operator("pow")(self, exponent)
 
     def __rpow__(self, base: Any) -> Node:
@@ -141,6 +140,17 @@ def power(base: T, exponent: SupportsIndex, one: Callable[[], T], inverse: Calla
     for bit in f"{abs(exponent):b}"[1:]:
         result = result * result * factor if bit == "1" else result * result
     return result  # type: ignore[no-any-return]
+
+
+def _integer_power(base: Node, exponent: Node) -> Node:
+    type_ = joint_type([base, exponent])
+    factor, exponent, result = cast(base, type_), cast(exponent, type_), constant(1, type_)
+    for bit in range(8 * type_.dtype.itemsize):
+        result, factor = select(exponent >> bit & 1, result * factor, result), factor * factor
+    failure = Failure(
+        ValueError, "an integer has no negative integer powers; convert it to a float"
+    )
+    return Node("checked", type_, (result, exponent >= 0), failure)
 
 
 def constant(number: Any, type_: ScalarType) -> Node:

@@ -110,4 +110,23 @@ class Contract:
         )
 
 
-Program: TypeAlias = Map | Fold | Contract
+@dataclass(frozen=True)
+class Scan:
+    """`state = step(state, *inputs)` along the last loop, in order, each state going to the output.
+
+    The first input is the state to begin with. If the last loop does not move the output, only the
+    final state remains there.
+    """
+
+    step: Graph
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.step.inputs
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.step.outputs
+
+
+Program: TypeAlias = Map | Fold | Contract | Scan

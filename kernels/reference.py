@@ -9,7 +9,7 @@ import numpy as np
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.evaluation import evaluate
 from gentensor.kernels.loops import Loop, Walk
-from gentensor.kernels.programs import Contract, Fold, Map
+from gentensor.kernels.programs import Contract, Fold, Map, Scan
 
 
 def _view(arrays: Sequence[Array], number: int, offset: int, loops: list[Loop]) -> Array:
@@ -51,6 +51,16 @@ class Reference(Device):
             for inputs in _terms(walk, arrays):
                 (total,) = evaluate(program.monoid.combine, total, *evaluate(program.term, *inputs))
             _view(arrays, -1, walk.offsets[-1], walk.kept)[...] = total
+
+        return launch
+
+    def plan_scan(self, program: Scan, walk: Walk) -> Launch:
+        def launch(arrays: Sequence[Array]) -> None:
+            state = _view(arrays, 0, walk.offsets[0], walk.kept)
+            states = _view(arrays, -1, walk.offsets[-1], walk.reduced + walk.kept)
+            for place, (_, *inputs) in zip(states, _terms(walk, arrays), strict=True):
+                (state,) = evaluate(program.step, state, *inputs)
+                place[...] = state
 
         return launch
 

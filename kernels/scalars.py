@@ -118,8 +118,8 @@ def exact(number: Any) -> Exact:
             number = Decimal(number)
         except ArithmeticError:
             raise AlgebraError(f"{number!r} is not a decimal number") from None
-    if isinstance(number, Decimal) and not (number.is_finite() and abs(number.adjusted()) < 999):
-        number = float(number)  # Out of every range, and its Fraction could fill the memory.
+    if isinstance(number, Decimal) and not (number.is_normal() and abs(number.adjusted()) < 999):
+        number = float(number)  # A zero has a sign, and a vast Fraction could fill the memory.
     if isinstance(number, float):
         negative_zero = number == 0 and math.copysign(1, number) < 0
         return Fraction(number) if math.isfinite(number) and not negative_zero else number

@@ -5,11 +5,18 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import gentensor as gt
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=30)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 

@@ -284,9 +284,19 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return identity_element(families_of(self), "zero") - self  # type: ignore[no-any-return]
 
     def _bitwise(self, other: Any = None) -> Any:
-        raise AlgebraError(f"&, |, ^ and ~ take booleans or integers, not {type(self).__name__}")
+        raise AlgebraError(f"&, |, ^, ~ and shifts take integers, not {type(self).__name__}")
 
-    __and__ = __or__ = __xor__ = __invert__ = _bitwise
+    __and__ = __or__ = __xor__ = __invert__ = __lshift__ = __rshift__ = _bitwise
+
+    def __floordiv__(self, other: Any) -> Any:
+        raise missing(type(self), "`//`", "__floordiv__(self, other)")
+
+    def __mod__(self, other: Any) -> Any:
+        raise missing(type(self), "`%`", "__mod__(self, other)")
+
+    def cast_to(self, algebra: Any) -> Any:
+        """For `astype`: this element in another algebra, if it has a natural place there."""
+        return NotImplemented
 
     def __bool__(self) -> bool:
         return bool(self != identity_element(families_of(self), "zero"))
@@ -302,10 +312,13 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         if is_unrelated(exponent):
             return NotImplemented
         if not is_real(exponent):
-            raise AlgebraError(f"an exponent must be real, got {type(exponent).__name__}")
+            return _power_by_logarithm(self, exponent)  # type: ignore[no-any-return]
         if not callable(method := getattr(self, "power", None)):
-            raise missing(type(self), "real powers, only integer ones", "power(self, exponent)")
+            raise missing(type(self), "powers but by one Python integer", "power(self, exponent)")
         return method(exponent)  # type: ignore[no-any-return]
+
+    def __rpow__(self, base: Any) -> Any:
+        return _power_by_logarithm(align(base, self)[0], self) if is_real(base) else NotImplemented
 
     def inverse(self) -> Self:
         """The x with `x * self = one`."""
@@ -358,6 +371,12 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
+
+
+def _power_by_logarithm(base: Any, exponent: Any) -> Any:
+    from gentensor.algebras.protocol import exp, log, where
+
+    return where(base == 0, where(exponent == 0, 1, base), exp(log(base) * exponent))
 
 
 def _rounded_alike(*values: Any) -> list[Any]:

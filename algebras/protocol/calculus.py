@@ -17,6 +17,7 @@ from gentensor.kernels.graph import Graph, trace
 from gentensor.kernels.nodes import Node, as_node, joint_type
 from gentensor.kernels.scalars import ScalarType, floating
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -107,3 +108,8 @@ def staged(method: F) -> F:
     """
     method.staged = True  # type: ignore[attr-defined]
     return method
+
+
+def inverse_by_solving(t: T, /) -> T:
+    """For a `gt.staged` method: each element's inverse, as the solution of a linear system."""
+    return t._inverse_by_solving()  # type: ignore[attr-defined, no-any-return]

@@ -1,10 +1,13 @@
-"""The elementary functions. An element computes one by its method of the same name."""
+"""The elementary functions.
+
+An element computes one by its method of the same name, or else by `analytic(function)`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.families import is_real, missing, of_same_algebra
@@ -29,10 +32,14 @@ def real_function(op: str, *operands: Any) -> Any:
 
 def _function(op: str, x: T) -> T:
     if is_real(x):
-        return real_function(op, x)  # type: ignore[no-any-return]
-    if not callable(method := getattr(x, op, None)):
+        result = real_function("atan2", x, 1) if op == "atan" else real_function(op, x)
+    elif callable(method := getattr(x, op, None)):
+        result = of_same_algebra(x, op, method())
+    elif callable(method := getattr(x, "analytic", None)):
+        result = of_same_algebra(x, "analytic", method(globals()[op]))
+    else:
         raise missing(type(x), f"`{op}`", f"{op}(self)")
-    return of_same_algebra(x, op, method())  # type: ignore[no-any-return]
+    return cast(T, result)
 
 
 @elementwise
@@ -49,7 +56,7 @@ def log(x: T, /) -> T:
 
 @elementwise
 def log1p(x: T, /) -> T:
-    """log(1 + x), accurate for a small real x."""
+    """log(1 + x), accurate for a small x."""
     return _function("log1p", x)
 
 
@@ -87,6 +94,72 @@ def cosh(x: T, /) -> T:
 def tanh(x: T, /) -> T:
     """The hyperbolic tangent."""
     return _function("tanh", x)
+
+
+@elementwise
+def exp2(x: T, /) -> T:
+    """2 ** x."""
+    return _function("exp2", x)
+
+
+@elementwise
+def expm1(x: T, /) -> T:
+    """exp(x) - 1, accurate for a small x."""
+    return _function("expm1", x)
+
+
+@elementwise
+def log2(x: T, /) -> T:
+    """The logarithm to base 2."""
+    return _function("log2", x)
+
+
+@elementwise
+def log10(x: T, /) -> T:
+    """The logarithm to base 10."""
+    return _function("log10", x)
+
+
+@elementwise
+def cbrt(x: T, /) -> T:
+    """The cube root: the real one of a real, and the principal one of an element."""
+    return _function("cbrt", x)
+
+
+@elementwise
+def asin(x: T, /) -> T:
+    """The inverse sine."""
+    return _function("asin", x)
+
+
+@elementwise
+def acos(x: T, /) -> T:
+    """The inverse cosine."""
+    return _function("acos", x)
+
+
+@elementwise
+def atan(x: T, /) -> T:
+    """The inverse tangent."""
+    return _function("atan", x)
+
+
+@elementwise
+def asinh(x: T, /) -> T:
+    """The inverse hyperbolic sine."""
+    return _function("asinh", x)
+
+
+@elementwise
+def acosh(x: T, /) -> T:
+    """The inverse hyperbolic cosine."""
+    return _function("acosh", x)
+
+
+@elementwise
+def atanh(x: T, /) -> T:
+    """The inverse hyperbolic tangent."""
+    return _function("atanh", x)
 
 
 @elementwise

@@ -14,23 +14,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 _CALLS: dict[type, tuple[Callable[..., Any], tuple[Any, ...]]] = {}
 
 
+_CLASSES: dict[tuple[Any, ...], type] = {}
+
+
+def _made(
+    call: Callable[..., Any], function: Callable[..., Any], arguments: tuple[Any, ...]
+) -> type:
+    if (function, arguments) not in _CLASSES:
+        cls = function(*arguments)
+        # cloudpickle copies a class that it cannot find under its name, as it must for a notebook.
+        if function.__module__ != "__main__":
+            cls.__module__, cls.__qualname__ = __name__, f"made_{id(cls)}"
+            globals()[cls.__qualname__] = cls
+        _CALLS[cls] = call, arguments
+        _CLASSES.setdefault((function, arguments), cls)
+    return _CLASSES[function, arguments]
+
+
 def factory(function: F) -> F:
     """Decorate a module's function that declares and returns an algebra.
 
     Equal arguments, which must be positional and hashable, then give the same class, and the
     class pickles as the call that made it.
     """
-    made: dict[tuple[Any, ...], type] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> type:
-        if arguments not in made:
-            cls = function(*arguments)
-            # cloudpickle would copy a class that it cannot find under its name.
-            cls.__module__, cls.__qualname__ = __name__, f"made_{id(cls)}"
-            globals()[cls.__qualname__], _CALLS[cls] = cls, (call, arguments)
-            made.setdefault(arguments, cls)
-        return made[arguments]
+        return _made(call, function, arguments)
 
     return cast(F, call)
 

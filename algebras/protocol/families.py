@@ -116,6 +116,10 @@ def all_of(conditions: Iterable[Any]) -> Any:
     return functools.reduce(operator.and_, conditions)
 
 
+def any_of(conditions: Iterable[Any]) -> Any:
+    return functools.reduce(operator.or_, conditions)
+
+
 def equal(first: Any, second: Any) -> Any:
     """Whether two values are equal in every component. Different algebras are an error."""
     pairs = zip(*map(components_of, align(first, second)), strict=True)

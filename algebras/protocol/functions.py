@@ -21,8 +21,7 @@ from gentensor.algebras.protocol.families import (
     of_same_algebra,
 )
 from gentensor.kernels import evaluation, nodes
-from gentensor.kernels.checks import Failure
-from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.errors import AlgebraError, Failure
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.scalars import BOOL, floating
 
@@ -41,7 +40,7 @@ def elementwise(function: F) -> F:
         for operand in operands:
             if not (is_real(operand) or isinstance(operand, Algebra)):
                 raise TypeError(
-                    f"gt.{function.__name__} takes numbers, elements and tensors, got "
+                    f"{function.__name__} takes numbers, elements and tensors, got "
                     f"{type(operand).__name__}; convert it with gt.tensor"
                 )
         return function(*operands)

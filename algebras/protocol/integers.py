@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from fractions import Fraction
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gentensor.algebras.protocol.families import families_of
-from gentensor.algebras.protocol.functions import elementwise, maximum, minimum, require, where
+from gentensor.algebras.protocol.functions import maximum, minimum, require, where
 from gentensor.kernels import nodes
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, cast
@@ -60,11 +61,11 @@ def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
     return nodes.select(total < 0, total + n, total)
 
 
-@elementwise
-def saturating_add(first: Any, second: Any, /) -> Any:
+def saturating_add(first: Any, second: Any, /, *, absorbing: float = -math.inf) -> Any:
     """The sum, with the ends of an integer type's range for the infinities that floats have.
 
-    An integer sum stops at those ends and stays there, where `+` would wrap around.
+    An integer sum stops at those ends and stays there, where `+` would wrap around. Where the
+    two ends meet, the `absorbing` one wins. It takes numbers, traced or not.
     """
     if families_of(first) or families_of(second):
         return first + second
@@ -81,5 +82,6 @@ def saturating_add(first: Any, second: Any, /) -> Any:
         for x in (first, second)
     )
     total = a + maximum(minimum(b, high - maximum(a, 0)), low - minimum(a, 0))
-    total = where((a == high) | (b == high), high, total)
-    return where((a == low) | (b == low), low, total) if low else total
+    for end in (high, low) if absorbing < 0 else (low, high):
+        total = where((a == end) | (b == end), end, total) if end else total
+    return total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from itertools import count
@@ -85,6 +86,26 @@ class WideReal(Algebra[Any]):
     def __rpow__(self, base: Any) -> Any:
         return real_function("pow", base, self)
 
+    def __floordiv__(self, other: Any) -> Any:
+        return real_function("floordiv", self, other)
+
+    def __mod__(self, other: Any) -> Any:
+        return real_function("mod", self, other)
+
+    def __int__(self) -> int:
+        return int(exact(self))
+
+    __trunc__ = __int__
+
+    def __floor__(self) -> int:
+        return math.floor(exact(self))
+
+    def __ceil__(self) -> int:
+        return math.ceil(exact(self))
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        return round(exact(self)) if decimals is None else self._of(round(exact(self), decimals))
+
     def __neg__(self) -> Self:
         return self._fieldwise(lambda limb: -limb)
 
@@ -134,8 +155,8 @@ class WideReal(Algebra[Any]):
         return f"{digits:f}" if -5 < digits.adjusted() < 16 else f"{digits:e}"
 
     def __format__(self, specification: str) -> str:
-        if not specification:
-            return str(self)
+        if "." not in specification:
+            return format(decimal.Decimal(str(self)), specification) if specification else str(self)
         with decimal.localcontext(prec=decimal.MAX_PREC):
             return format(sum(decimal.Decimal(float(limb)) for limb in self.limbs), specification)
 

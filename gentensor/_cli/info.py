@@ -6,6 +6,7 @@ from typing import Any
 
 import gentensor as gt
 from gentensor.algebras import plugins
+from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.cache import cache_directory
 from gentensor.kernels.cpu.jit import host
 from gentensor.kernels.devices import find_device
@@ -31,7 +32,8 @@ def _devices() -> dict[str, str]:
 
 
 def _summaries(algebras: dict[str, Any]) -> dict[str, str]:
-    return {name: (x.__doc__ or "").strip().partition("\n")[0] for name, x in algebras.items()}
+    texts = {name: repr(x) if isinstance(x, Nested) else x.__doc__ for name, x in algebras.items()}
+    return {name: (text or "").strip().partition("\n")[0] for name, text in texts.items()}
 
 
 def _cache() -> dict[str, str]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ContextDecorator, contextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
+
+from gentensor._core import profiling
 
 if TYPE_CHECKING:
     from gentensor._core.tensor import Tensor
@@ -75,7 +78,7 @@ def shared_version(array: Any, version: Version) -> Version:
     return version
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Operation:
     """One entry of the tape. Later entries have higher numbers."""
 
@@ -85,6 +88,8 @@ class Operation:
     backward: Backward | None
     """None once what it saved has been let go."""
     saved: list[tuple[Version, int]]
+    retained: tuple[tuple[int, ref[Tensor]], ...] = ()
+    """The outputs, by their numbers, that keep their gradients."""
     number: int = field(default_factory=_NUMBERS.__next__)
 
 
@@ -118,32 +123,74 @@ def record(
             output._origin = Origin(operation, index)
 
 
-def _operations_behind(origin: Origin) -> list[Operation]:
-    """What led to a tensor, latest first."""
-    found, pending = {origin.operation}, [origin.operation]
+def record_with_outputs(
+    name: str,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    backward: Callable[..., Gradients],
+) -> None:
+    """Record an operation whose `backward(outputs, *cotangents)` reads its inputs and outputs.
+
+    Keeping the outputs themselves would make a cycle, which only the garbage collector frees.
+    """
+    values = [output.detach() for output in outputs]
+    alive: list[tuple[int, Any]] = []
+
+    def with_outputs(*cotangents: Tensor | None) -> Gradients:
+        again = [value.detach() for value in values]
+        for index, operation in alive:
+            again[index]._origin = Origin(operation(), index)
+        return backward(again, *cotangents)
+
+    record(name, inputs, outputs, with_outputs, [*inputs, *outputs])
+    alive += [(t._origin.output, ref(t._origin.operation)) for t in outputs if t._origin]
+
+
+def operations_behind(tensors: Iterable[Tensor], since: int = 0) -> list[Operation]:
+    """What led to some tensors, earliest first, from the operation numbered `since` on."""
+    found: set[Operation] = set()
+    pending = [tensor._source() for tensor in tensors]
     while pending:
-        operation = pending.pop()
-        if operation.backward is None:
-            raise RuntimeError(
-                f"an earlier backward has freed what `{operation.name}` saved; compute the result "
-                "again, or give the earlier call retain_graph=True"
-            )
-        if any(version.writes != writes for version, writes in operation.saved):
-            raise RuntimeError(
-                f"a tensor that `{operation.name}` saved for its gradient was changed in place "
-                "afterwards; change a copy of it, or call backward before the change"
-            )
-        for source in operation.sources:
-            if isinstance(source, Origin) and source.operation not in found:
-                found.add(source.operation)
-                pending.append(source.operation)
-    return sorted(found, key=lambda operation: -operation.number)
+        source = pending.pop()
+        operation = source.operation if isinstance(source, Origin) else None
+        if operation and operation.number >= since and operation not in found:
+            found.add(operation)
+            pending += operation.sources
+    return sorted(found, key=attrgetter("number"))
+
+
+def _depending_on(first: Operation, operations: list[Operation]) -> list[Operation]:
+    found = {first: None}
+    for operation in operations:
+        if any(isinstance(s, Origin) and s.operation in found for s in operation.sources):
+            found[operation] = None
+    return list(found)[1:]
+
+
+def _check(operation: Operation) -> None:
+    if operation.backward is None:
+        raise RuntimeError(
+            f"an earlier backward has freed what `{operation.name}` saved; compute the result "
+            "again, or give the earlier call retain_graph=True"
+        )
+    if any(version.writes != writes for version, writes in operation.saved):
+        raise RuntimeError(
+            f"a tensor that `{operation.name}` saved for its gradient was changed in place "
+            "afterwards; change a copy of it, or call backward before the change"
+        )
 
 
 def gradients(
-    output: Tensor, cotangent: Tensor, add: Callable[[Tensor, Tensor], Tensor], retain: bool
-) -> list[tuple[Tensor, Tensor]]:
-    """Each leaf behind `output`, with its gradient. Unless `retain`, saved tensors are freed."""
+    seeds: Sequence[tuple[Tensor, Tensor]],
+    add: Callable[[Tensor, Tensor], Tensor],
+    retain: bool,
+    until: Operation | None = None,
+) -> list[tuple[Origin | Tensor, Tensor]]:
+    """Send cotangents back from the tensors that they are paired with, and tell where they end.
+
+    That is at the leaves and at the tensors that retain their gradients, or at the outputs of
+    `until`. Unless `retain`, saved tensors are freed on the way.
+    """
     pending: dict[Any, tuple[Any, Tensor]] = {}
 
     def send(source: Origin | Tensor | None, gradient: Tensor | None) -> None:
@@ -151,14 +198,19 @@ def gradients(
             key = source if isinstance(source, Origin) else id(source)
             pending[key] = source, add(pending[key][1], gradient) if key in pending else gradient
 
-    start = output._source()
-    send(start, cotangent)
-    for operation in _operations_behind(start) if isinstance(start, Origin) else ():
+    operations = operations_behind((t for t, _ in seeds), until.number if until else 0)
+    operations = _depending_on(until, operations) if until else operations
+    for operation in operations:
+        _check(operation)
+    for output, cotangent in seeds:
+        send(output._source(), cotangent)
+    for operation in reversed(operations):
         arrived = [pending.pop((operation, n), (None, None))[1] for n in range(operation.outputs)]
+        for n, keeper in operation.retained:
+            send(keeper(), arrived[n])
         if operation.backward and any(gradient is not None for gradient in arrived):
-            for source, gradient in zip(
-                operation.sources, operation.backward(*arrived), strict=True
-            ):
+            found = profiling.call(f"gradient of {operation.name}", operation.backward, *arrived)
+            for source, gradient in zip(operation.sources, found, strict=True):
                 send(source, gradient)
             if operation.saved and not retain:
                 operation.backward = None

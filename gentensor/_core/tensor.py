@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from gentensor._core import tape
-from gentensor.algebras.protocol import functions
-from gentensor.algebras.protocol.families import equal, unequal
+from gentensor._core.methods import Methods
+from gentensor._core.operators import Operators
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -31,34 +31,7 @@ class View(NamedTuple):
     """False for one taken under `no_grad` from a tensor that requires a gradient."""
 
 
-def _operator(operation: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[[T, Any], T]:
-    def method(self: Any, other: Any) -> Any:
-        if not isinstance(other, GenTensor):
-            other = operands.adapted(other, self._layout)
-            if not operands.is_operand(other):
-                return NotImplemented
-        return operation(other, self) if swap else operation(self, other)
-
-    return method
-
-
-def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[[T, Any], T]:
-    return _operator(lambda *pair: mapping.apply(function, pair), swap=swap)
-
-
-def _comparison(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], GenTensor[np.bool_]]:
-    compare: Callable[[Any, Any], Any] = _binary(function)
-    return lambda self, other: compare(self, operands.comparable(other, self._layout))
-
-
-def _in_place(function: Callable[[Any, Any], Any]) -> Callable[[T, Any], T]:
-    def method(self: Any, other: Any) -> Any:
-        return assignment.update(self, function, other)
-
-    return method
-
-
-class GenTensor(Generic[Element]):
+class GenTensor(Operators, Methods, Generic[Element]):
     """A tensor of elements of one algebra. Make one with `gt.tensor` or `gt.asarray`.
 
     The elements lie in one array, whose hidden last axis holds the scalars of each.
@@ -145,12 +118,19 @@ class GenTensor(Generic[Element]):
     def grad(self, value: GenTensor[Element] | None) -> None:
         self._grad = None if value is None else autograd.as_cotangent(self, value)
 
-    def backward(self, gradient: Any = None, *, retain_graph: bool = False) -> None:
+    def backward(
+        self, gradient: Any = None, *, retain_graph: bool = False, create_graph: bool = False
+    ) -> None:
         """Add to the `grad` of each leaf behind this tensor. A real number needs no argument.
 
         What the operations saved is freed, unless `retain_graph` keeps it for another call.
+        With `create_graph`, the gradients are themselves recorded.
         """
-        autograd.backward(self, gradient, retain_graph)
+        autograd.backward(self, gradient, retain_graph, create_graph)
+
+    def retain_grad(self) -> None:
+        """Make `backward` fill the `grad` of this tensor too, although it is no leaf."""
+        autograd.retain_grad(self)
 
     def detach(self) -> GenTensor[Element]:
         """The same memory, off the tape."""
@@ -207,10 +187,10 @@ class GenTensor(Generic[Element]):
         return views.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[arg-type]
 
     def __getitem__(self, key: Any) -> GenTensor[Element]:
-        return views.index(self, key)
+        return indexing.getitem(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        assignment.assign(views.index(self, key), value)
+        indexing.setitem(self, key, value)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -218,7 +198,7 @@ class GenTensor(Generic[Element]):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[GenTensor[Element]]:
-        return (self[n] for n in range(len(self)))
+        return (views.index(self, n) for n in range(len(self)))
 
     def copy(self) -> GenTensor[Element]:
         """A new tensor with the same elements, or copies of its objects. Gradients pass."""
@@ -233,7 +213,11 @@ class GenTensor(Generic[Element]):
         return conversion.to(self, device)
 
     def astype(self, algebra: Any) -> Tensor:
-        """The elements over another scalar, or reals embedded in an algebra as `r * one`."""
+        """The elements over another scalar, or in another algebra.
+
+        Reals embed as `r * one`, complex numbers and trivectors embed in the quaternions, and an
+        element of one component converts as that number does.
+        """
         return conversion.astype(self, algebra)
 
     def numpy(self, order: str | Sequence[str] | None = None) -> np.ndarray[Any, Any]:
@@ -257,13 +241,26 @@ class GenTensor(Generic[Element]):
         return self.detach().reshape(()).tolist()
 
     def __bool__(self) -> bool:
-        return bool(self._number())
+        return bool(self.item())
 
     def __float__(self) -> float:
         return float(self._number())
 
     def __int__(self) -> int:
         return int(self._number())
+
+    def __complex__(self) -> complex:
+        return complex(self.reshape(()).numpy())
+
+    def __index__(self) -> int:
+        if self.ndim or self._layout.families:
+            raise TypeError(
+                f"only one integer can be an index, got {self._layout} of shape {self.shape}"
+            )
+        return operator.index(self.item())
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
 
     def _number(self) -> Any:
         if self._layout.families:
@@ -279,82 +276,6 @@ class GenTensor(Generic[Element]):
     def __reduce__(self) -> tuple[Any, ...]:
         return conversion.restore, conversion.state_of(self)
 
-    # Arithmetic
-
-    def _apply_elementwise(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
-        method = mapping.staged_method(self, function.__name__) if len(values) == 1 else None
-        return method(self) if method else mapping.apply(function, values)
-
-    __add__ = _binary(operator.add)
-    __sub__ = _binary(operator.sub)
-    __mul__ = _binary(operator.mul)
-    __truediv__ = _operator(lambda a, b: mapping.divide(a, b))
-    __radd__ = _binary(operator.add, swap=True)
-    __rsub__ = _binary(operator.sub, swap=True)
-    __rmul__ = _binary(operator.mul, swap=True)
-    __rtruediv__ = _operator(lambda a, b: mapping.divide(a, b), swap=True)
-    __rpow__ = _binary(operator.pow, swap=True)
-    __iadd__ = _in_place(operator.add)
-    __isub__ = _in_place(operator.sub)
-    __imul__ = _in_place(operator.mul)
-    __itruediv__ = _in_place(operator.truediv)
-    __ipow__ = _in_place(operator.pow)
-    __iand__ = _in_place(operator.and_)
-    __ior__ = _in_place(operator.or_)
-    __ixor__ = _in_place(operator.xor)
-    __rand__ = _binary(operator.and_, swap=True)
-    __ror__ = _binary(operator.or_, swap=True)
-    __rxor__ = _binary(operator.xor, swap=True)
-    __and__ = _binary(operator.and_)
-    __or__ = _binary(operator.or_)
-    __xor__ = _binary(operator.xor)
-    __lt__ = _comparison(operator.lt)
-    __le__ = _comparison(operator.le)
-    __gt__ = _comparison(operator.gt)
-    __ge__ = _comparison(operator.ge)
-    __eq__: Any = _comparison(equal)
-    __ne__: Any = _comparison(unequal)
-
-    def __neg__(self) -> GenTensor[Element]:
-        return mapping.apply(operator.neg, (self,))  # type: ignore[no-any-return]
-
-    def __pos__(self) -> GenTensor[Element]:
-        return self.copy()
-
-    def __invert__(self) -> GenTensor[Element]:
-        return mapping.apply(operator.invert, (self,))  # type: ignore[no-any-return]
-
-    def __abs__(self) -> Tensor:
-        return functions.abs(self)  # type: ignore[no-any-return]
-
-    def __pow__(self, exponent: Any) -> GenTensor[Element]:
-        return mapping.power(self, exponent)  # type: ignore[no-any-return]
-
-    def __matmul__(self, other: Any) -> GenTensor[Element]:
-        return products.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> GenTensor[Element]:
-        return products.matmul(other, self)
-
-    def __imatmul__(self, other: Any) -> GenTensor[Element]:
-        return assignment.update(self, products.matmul, other)
-
-    def conj(self) -> GenTensor[Element]:
-        """`gt.conj`."""
-        return functions.conj(self)
-
-    def sum(
-        self, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
-    ) -> GenTensor[Element]:
-        """`gt.sum`."""
-        return reductions.sum(self, axis, keepdims=keepdims, accumulate=accumulate)
-
-    def mean(
-        self, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
-    ) -> GenTensor[Element]:
-        """`gt.mean`."""
-        return reductions.mean(self, axis, keepdims=keepdims, accumulate=accumulate)
-
 
 Tensor: TypeAlias = GenTensor[Any]
 
@@ -363,11 +284,8 @@ from gentensor._ops import (  # noqa: E402
     assignment,
     autograd,
     conversion,
-    mapping,
+    indexing,
     objects,
-    operands,
     printing,
-    products,
-    reductions,
     views,
 )

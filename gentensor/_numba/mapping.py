@@ -6,6 +6,8 @@ import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -122,7 +124,11 @@ def _no_gradient(*cotangents: Any) -> NoReturn:
 
 
 def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
-    inputs = operands.as_tensors(*values)
+    layouts = [x._layout for x in values if isinstance(x, GenTensor)]
+    wide = next((layout.scalar.wide for layout in layouts if layout.scalar.wide), float)
+    inputs = operands.as_tensors(
+        *(wide(x) if isinstance(x, Fraction | Decimal) else x for x in values)
+    )
     device = inputs[0]._device
     if device.name != "cpu":
         raise DeviceError(

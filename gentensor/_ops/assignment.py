@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import conversion, objects, operands, reductions, views
 from gentensor.algebras.numpy_types import as_element
@@ -58,6 +59,7 @@ def _record_overwrite(target: Tensor, value: Tensor) -> None:
     tape.record("assignment", [base, value], [base], backward)
 
 
+@timed
 def assign(target: Tensor, value: Any) -> None:
     """Write `value`, converted and broadcast, as if all of it were read first."""
     check_writable(target)

@@ -1,20 +1,27 @@
-"""`backward`: seeds the tape, and adds what comes back to the leaves."""
+"""The ways to ask the tape for gradients, to add to it, and to look at it."""
 
 from __future__ import annotations
 
+import functools
+import json
 import operator
 import os
 import threading
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, creation, mapping, operands, tracing
+from gentensor._ops import assignment, conversion, creation, mapping, operands, tracing
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.graph import componentwise
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _accumulating = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -47,31 +54,186 @@ def as_cotangent(t: Tensor, gradient: Any) -> Tensor:
     return conversion.convert(gradient, t._layout)
 
 
-def leaf_gradients(t: Tensor, gradient: Any, retain: bool) -> list[tuple[Tensor, Tensor]]:
-    """Each leaf behind `t` with its gradient, which may share memory with others."""
+def _seed(t: Tensor, gradient: Any) -> Tensor:
     if not t._layout.scalar.is_float:
         raise AlgebraError(f"gradients need a float scalar, and {t._layout} is exact")
-    if not t.requires_grad:
-        raise RuntimeError(
-            "this tensor has no gradient to give: none of its inputs has requires_grad=True, "
-            "or it was computed under gt.no_grad()"
+    if gradient is not None:
+        return as_cotangent(t, gradient)
+    if t.size != 1 or t._layout.width != 1:
+        raise ShapeError(
+            f"a gradient is of one real number, got shape {t.shape} of {t._layout}; reduce it to "
+            "a loss, or give backward a gradient of that shape and algebra"
         )
-    with tape.no_grad():
-        if gradient is None:
-            if t.size != 1 or t._layout.width != 1:
-                raise ShapeError(
-                    f"backward() needs one real number, got shape {t.shape} of {t._layout}; "
-                    "reduce it to a loss, or pass a gradient of that shape and algebra"
+    one = operands.single(1, t._layout.real)._array.reshape(t._array.shape)
+    return GenTensor(t._device.upload(one), t._layout, t._device)
+
+
+def _recording(wanted: bool) -> AbstractContextManager[None]:
+    return tape.enable_grad() if wanted else tape.no_grad()
+
+
+def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None:
+    with _recording(create_graph):
+        seed = _seed(t, gradient)
+        if not t.requires_grad:
+            raise RuntimeError(
+                "this tensor has no gradient to give: none of its inputs has requires_grad=True, "
+                "or it was computed under gt.no_grad()"
+            )
+        found = tape.gradients([(t, seed)], add_cotangents, retain or create_graph)
+        with _accumulating:
+            for keeper, addend in found:
+                if isinstance(keeper, GenTensor) and keeper.requires_grad:
+                    addend = conversion.copy(addend, keeper._device)
+                    earlier = keeper._grad
+                    keeper._grad = addend if earlier is None else add_cotangents(earlier, addend)
+
+
+def retain_grad(t: Tensor) -> None:
+    source = t._source()
+    if source is None:
+        raise RuntimeError("this tensor has no gradient to retain: it does not require one")
+    if isinstance(source, tape.Origin):
+        others = (pair for pair in source.operation.retained if pair[1]() is not t)
+        source.operation.retained = (*others, (source.output, weakref.ref(t)))
+
+
+def pullback(
+    f: Callable[..., Sequence[Tensor]], *inputs: Tensor
+) -> tuple[Sequence[Tensor], Callable[..., list[Tensor]]]:
+    """The results of `f`, and the function from their cotangents to the gradients of the inputs.
+
+    No `grad` changes. The gradients are themselves on the tape if anything else needs them to be.
+    """
+    stand_ins = [t.detach() for t in inputs]
+    tape.record("grad", inputs, stand_ins, lambda *cotangents: cotangents)
+    assert stand_ins[0]._origin is not None
+    entry = stand_ins[0]._origin.operation
+    with tape.enable_grad():
+        results = f(*stand_ins)
+        operations = tape.operations_behind(results, entry.number)
+    outside = [
+        source for operation in operations for source in operation.sources if source is not None
+    ]
+    is_nested = any(
+        not isinstance(s, tape.Origin) or s.operation.number < entry.number for s in outside
+    )
+
+    def back(*cotangents: Tensor | None) -> list[Tensor]:
+        seeds = [(y, g) for y, g in zip(results, cotangents, strict=True) if g is not None]
+        with _recording(
+            tape.is_recording() and (is_nested or any(g.requires_grad for _, g in seeds))
+        ):
+            ends = tape.gradients(seeds, add_cotangents, True, entry)
+        found = {end: gradient for end, gradient in ends if isinstance(end, tape.Origin)}
+        origins = (tape.Origin(entry, n) for n in range(len(inputs)))
+        return [
+            found[origin]
+            if origin in found
+            else assignment.zero_gradient(t.shape, t._layout, t._device)
+            for origin, t in zip(origins, inputs, strict=True)
+        ]
+
+    return results, back
+
+
+def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The function that gives the gradient of `f`, whose result must be one real number.
+
+    It is by the argument numbered `argnums`, or a tuple by several. It can be differentiated again.
+    """
+    numbers = operands.as_shape(argnums)
+
+    def gradient(*arguments: Any, **options: Any) -> Any:
+        if not (numbers and all(0 <= n < len(arguments) for n in numbers)):
+            raise TypeError(f"argnums={argnums} does not pick among {len(arguments)} arguments")
+        chosen = [arguments[n] for n in numbers]
+        inputs = [operands.as_tensor(float(x) if type(x) is int else x) for x in chosen]
+        if exact := [t._layout for t in inputs if not t._layout.scalar.is_float]:
+            raise AlgebraError(f"gradients need a float scalar, and {exact[0]} is exact")
+
+        def of_chosen(*values: Tensor) -> list[Tensor]:
+            given = dict(zip(numbers, values, strict=True))
+            result = f(*(given.get(n, x) for n, x in enumerate(arguments)), **options)
+            return [operands.as_tensor(result)]
+
+        (result,), back = pullback(of_chosen, *inputs)
+        found = tuple(g.copy() for g in back(_seed(result, None)))
+        return found if isinstance(argnums, Sequence) else found[0]
+
+    return gradient
+
+
+def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
+    """A decorator that gives a function of tensors its own backward.
+
+        @gt.custom_gradient(lambda cotangent, result, x: cotangent)
+        def straight_through(x):
+            return gt.round(x)
+
+    `backward` gets the cotangent, the result and the arguments. It returns a gradient, or None,
+    for each positional argument: as a tuple, if there are several. For a tuple of results, the
+    cotangent is a tuple too. Written with tensor operations, it has a gradient of its own.
+    """
+
+    def decorate(f: F) -> F:
+        @functools.wraps(f)
+        def call(*arguments: Any, **options: Any) -> Any:
+            if tape.wanted([x for x in options.values() if isinstance(x, GenTensor)]):
+                raise TypeError(f"pass {call.__name__} the tensors that need gradients by position")
+            with tape.no_grad():
+                result = f(*arguments, **options)
+                several = isinstance(result, tuple)
+                outputs = [operands.as_tensor(y).copy() for y in (result if several else [result])]
+            inputs = {n: x for n, x in enumerate(arguments) if isinstance(x, GenTensor)}
+
+            def back(results: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
+                cotangents = tuple(
+                    assignment.zero_gradient(y.shape, y._layout, y._device) if g is None else g
+                    for y, g in zip(results, arrived, strict=True)
                 )
-            one = operands.single(1, t._layout.real)._array.reshape(t._array.shape)
-            gradient = GenTensor(t._device.upload(one), t._layout, t._device)
-        return tape.gradients(t, as_cotangent(t, gradient), add_cotangents, retain)
+                known = (cotangents, tuple(results)) if several else (cotangents[0], results[0])
+                found = backward(*known, *arguments, **options)
+                found = found if isinstance(found, tuple) else (found,)
+                if len(found) != len(arguments):
+                    raise ShapeError(
+                        f"the backward of {call.__name__} must return a gradient or None for each "
+                        f"of its {len(arguments)} arguments, got {len(found)}"
+                    )
+                return [
+                    None if found[n] is None else as_cotangent(x, found[n])
+                    for n, x in inputs.items()
+                ]
+
+            if tape.wanted([*inputs.values()]):
+                tape.record_with_outputs(call.__name__, [*inputs.values()], outputs, back)
+            return tuple(outputs) if several else outputs[0]
+
+        return cast(F, call)
+
+    return decorate
 
 
-def backward(t: Tensor, gradient: Any, retain: bool) -> None:
-    found = leaf_gradients(t, gradient, retain)
-    with tape.no_grad(), _accumulating:
-        for leaf, addend in found:
-            if leaf._is_leaf:
-                addend = conversion.copy(addend, leaf._device)
-                leaf._grad = addend if leaf._grad is None else add_cotangents(leaf._grad, addend)
+def graph(t: Tensor, /) -> str:
+    """The operations and the leaves behind a tensor, as Graphviz text."""
+    names: dict[int, str] = {}
+    lines = []
+
+    def node(item: tape.Operation | tape.Origin | Tensor) -> str:
+        item = item.operation if isinstance(item, tape.Origin) else item
+        if id(item) not in names:
+            names[id(item)] = f"n{len(names)}"
+            is_tensor = isinstance(item, GenTensor)
+            label = f"{item._layout} {item.shape}" if isinstance(item, GenTensor) else item.name
+            shape = "box" if is_tensor else "ellipse"
+            lines.append(
+                f"{names[id(item)]} [label={json.dumps(label, ensure_ascii=False)}, shape={shape}];"
+            )
+        return names[id(item)]
+
+    for operation in tape.operations_behind([t]):
+        for source in (source for source in operation.sources if source is not None):
+            lines.append(f"{node(source)} -> {node(operation)};")
+    last, result = t._source(), node(t)
+    lines += [f"{node(last)} -> {result};"] if isinstance(last, tape.Origin) else []
+    return "".join(["digraph {\n", *(f"  {line}\n" for line in lines), "}\n"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, mapping, operands, tracing, views
+from gentensor._ops import autograd, conversion, mapping, operands, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Padding, Pattern, arranged
 from gentensor._ops.tracing import Traced
@@ -178,6 +178,9 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
         known = [*inputs, (RESULT, result.detach())]
 
         def backward(cotangent: Tensor) -> tape.Gradients:
+            if tape.is_recording():  # The folds below have no gradients of their own.
+                _, back = autograd.pullback(lambda *x: [pattern.by_definition(product, *x)], a, b)
+                return back(cotangent)
             *programs, count = _gradient_programs(product, kind is Kind.SELECTIVE)
             if kind is Kind.SELECTIVE:
                 winners = _run(count, pattern, known, RESULT, layout, exact=True)

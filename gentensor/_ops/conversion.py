@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import mapping
+from gentensor._ops import mapping, objects
+from gentensor.algebras import Object
 from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
@@ -42,17 +45,51 @@ def reader(layout: Layout) -> Callable[[Any], Any]:
 
 
 def convert(t: Tensor, layout: Layout) -> Tensor:
-    return t if t._layout is layout else mapping.apply(converter(layout), (t,))
+    own, scalar = t._layout.scalar, layout.scalar
+    if t._layout is layout:
+        return t
+    if own is not scalar and (own.objects or (own.wide and scalar.objects)):
+        t = objects.converted(t, layout)
+    return mapping.apply(converter(layout), (t,))  # type: ignore[no-any-return]
 
 
+def with_division(layout: Layout) -> Layout:
+    """The layout over float64 in place of machine integers, and over Fractions for Python's."""
+    is_whole = layout.scalar.objects and layout.scalar.objects.cls is int
+    return layout.over(Object(Fraction).scalar_type if is_whole else floating(layout.scalar))
+
+
+@lru_cache(maxsize=256)
+def _caster(family: type) -> Callable[[Any], Any]:
+    def astype(x: Any) -> Any:
+        if (result := x.cast_to(family)) is NotImplemented:
+            raise AlgebraError(
+                f"{type(x).__name__} has no natural place in {family.__name__}; build the elements "
+                "with gt.map, or define `cast_to(self, algebra)`"
+            )
+        return result
+
+    return astype
+
+
+@timed
 def astype(t: Tensor, algebra: Any) -> Tensor:
-    families, scalar = parse(algebra)
-    own = t._layout
-    if scalar is None:
-        keeps = families == own.families[: len(families)] and bool(families)
-        families, scalar = (own.families, own.scalar) if keeps else (families, floating(own.scalar))
-    layout = layout_for(families, scalar)
-    return t.copy() if layout is own else convert(t, layout)
+    (families, scalar), own = parse(algebra), t._layout
+    if scalar is None and families and families == own.families[: len(families)]:
+        families, scalar = own.families, own.scalar
+    inner = own.families[1:]
+    if not set(own.families) <= set(families):
+        if own.width == 1:
+            return astype(t.components, algebra)
+        if not families:
+            raise AlgebraError(
+                f"an element of {own} is not one number; take a field of it, or gt.abs"
+            )
+        t = mapping.apply(_caster(families[0]), (t,))
+        families = (*families, *inner) if scalar is None and len(families) == 1 else families
+    is_vector = layout_for(families, FLOAT64).is_vector_space
+    layout = layout_for(families, scalar or (floating(own.scalar) if is_vector else own.scalar))
+    return t.copy() if layout is t._layout else convert(t, layout)
 
 
 def accumulating(accumulate: Any, operation: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
@@ -68,6 +105,7 @@ def accumulating(accumulate: Any, operation: Callable[..., Tensor], *tensors: Te
     return convert(result, result._layout.over(narrow))
 
 
+@timed
 def copy(t: Tensor, device: Device) -> Tensor:
     """A contiguous copy on `device`."""
     source = t._device

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import contraction, operands
 from gentensor._ops.windows import Axis, Window
@@ -67,6 +68,7 @@ def _pattern(x: Tensor, w: Tensor, groups: int, transposed: bool, *sizes: Sizes)
     return _window(x.shape, w.shape, options, operator.index(groups), transposed)
 
 
+@timed
 def conv(
     x: Any,
     w: Any,
@@ -91,6 +93,7 @@ def conv(
     return contraction.contract(pattern, x, w, product, fast, accumulate)
 
 
+@timed
 def conv_transpose(
     x: Any,
     w: Any,

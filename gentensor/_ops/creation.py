@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import assignment, conversion, joining, mapping, objects, operands, views
 from gentensor.algebras import Real
@@ -183,6 +184,7 @@ def asarray(
     return t
 
 
+@timed
 def tensor(
     data: Any,
     algebra: Any = None,
@@ -204,6 +206,7 @@ def tensor(
     return result
 
 
+@timed
 def full(
     shape: int | Iterable[int],
     value: Any,

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gentensor._core import tape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import conversion, operands
 from gentensor.algebras.protocol.nesting import layout_for
@@ -14,7 +15,7 @@ from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import common_type
 
 
-def _alike(values: Sequence[Any]) -> list[Tensor]:
+def alike(values: Sequence[Any]) -> list[Tensor]:
     """The values as tensors of the one algebra and scalar that holds them all."""
     if not values:
         raise ShapeError("there must be at least one tensor to join")
@@ -28,13 +29,14 @@ def _alike(values: Sequence[Any]) -> list[Tensor]:
     return [conversion.convert(t, layout) for t in tensors]
 
 
+@timed
 def concat(tensors: Iterable[Any], /, axis: int | None = 0) -> Tensor:
     """The tensors end to end along an axis that they have, or flattened if that is None."""
-    parts = _alike(list(tensors))
+    parts = alike(list(tensors))
     if axis is None:
         parts, axis = [t.reshape(-1) for t in parts], 0
     first = parts[0]
-    (axis,) = operands.as_axes(axis, first.shape)
+    axis = operands.as_axis(axis, first.shape)
     for t in parts:
         if t.ndim != first.ndim or any(
             t.shape[n] != first.shape[n] for n in range(t.ndim) if n != axis
@@ -53,10 +55,11 @@ def concat(tensors: Iterable[Any], /, axis: int | None = 0) -> Tensor:
     return result
 
 
+@timed
 def stack(tensors: Iterable[Any], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, side by side along a new axis."""
-    parts = _alike(list(tensors))
+    parts = alike(list(tensors))
     if len(shapes := dict.fromkeys(t.shape for t in parts)) > 1:
         raise ShapeError(f"to be stacked, rows must all have one shape; got {[*shapes][:2]}")
-    (axis,) = operands.as_axes(axis, (*parts[0].shape, 1))
+    axis = operands.as_axis(axis, (*parts[0].shape, 1))
     return concat([t[*[slice(None)] * axis, None] for t in parts], axis)

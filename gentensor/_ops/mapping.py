@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gentensor._core import tape
+from gentensor._core import profiling, tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import objects, operands, reductions, tracing, views
+from gentensor._ops import conversion, objects, operands, reductions, tracing, views
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol.families import map_components
+from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import layout_for, layout_of, plain_vector
 from gentensor.kernels.device import Device
 from gentensor.kernels.errors import DeviceError, ShapeError
@@ -38,7 +38,7 @@ def run(traced: Traced, inputs: Sequence[Tensor], shape: Shape, device: Device) 
         _run_checked(traced, inputs, outputs)
     else:
         run_into(traced, inputs, outputs)
-    record(traced, inputs, outputs, lambda cotangents: cotangents, shape)
+    record(traced.name, traced, inputs, outputs, lambda cotangents: cotangents, shape)
     return outputs
 
 
@@ -65,6 +65,7 @@ def run_into(traced: Traced, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
 
 
 def record(
+    name: str,
     traced: Traced,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
@@ -92,7 +93,7 @@ def record(
             reductions.sum_to(found[n], own) if n in found else None for n, own in enumerate(shapes)
         ]
 
-    tape.record(traced.name, inputs, outputs, backward, list(saved.values()))
+    tape.record(name, inputs, outputs, backward, list(saved.values()))
 
 
 def _call(function: Callable[..., Any], values: Sequence[Any], trace: Callable[..., Traced]) -> Any:
@@ -107,7 +108,7 @@ def _call(function: Callable[..., Any], values: Sequence[Any], trace: Callable[.
 
 def apply(function: Callable[..., Any], values: Sequence[Any]) -> Any:
     """`map`, for a function that depends on nothing but its operands and so is traced once."""
-    return _call(function, values, tracing.trace_once)
+    return profiling.call(function.__name__, _call, function, values, tracing.trace_once)
 
 
 def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
@@ -119,12 +120,18 @@ def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
 
 def divide(a: Any, b: Any) -> Any:
     layout = (a if isinstance(a, GenTensor) else b)._layout
+    if layout.scalar.objects and layout.scalar.objects.cls is int:
+        a, b = (
+            conversion.convert(t, conversion.with_division(t._layout))
+            for t in operands.as_tensors(a, b)
+        )
     if layout.scalar.is_integer and layout.is_vector_space:  # The number need not fit the scalar.
         a, b = (float(x) if type(x) is int else x for x in (a, b))
     inverse = staged_method(b, "inverse")
     return a * inverse(b) if inverse else apply(operator.truediv, (a, b))
 
 
+@profiling.timed
 def map(f: Callable[..., Any], /, *tensors: Any, compiler: Literal["numba"] | None = None) -> Any:
     """`f` applied to the elements of broadcast tensors, as one fused kernel.
 
@@ -145,14 +152,26 @@ def map(f: Callable[..., Any], /, *tensors: Any, compiler: Literal["numba"] | No
         raise ValueError(f"compiler must be None or 'numba', got {compiler!r}")
     if any(isinstance(t, GenTensor) and t._layout.scalar.objects for t in tensors):
         return objects.map_objects(f, tensors)
+    if constants := operands.unroundable(tensors):
+
+        def with_constants(*given: Any) -> Any:
+            rest = iter(given)
+            return f(*(x if n in constants else next(rest) for n, x in enumerate(tensors)))
+
+        return map(with_constants, *(x for n, x in enumerate(tensors) if n not in constants))
     return _call(f, tensors, tracing.trace)
 
 
 def componentwise(f: Callable[[Any], Any], t: Any, /) -> Any:
     """A function of a real, applied to each component of a tensor or an element."""
-    if operands.is_single(t):
-        return map_components(f, t)
-    return map(lambda x: map_components(f, x), t)
+
+    def each(x: Any) -> Any:
+        return f(x) if is_real(x) else type(x)(*builtins.map(each, x._values()))
+
+    if not operands.is_single(t) and (t := operands.as_tensor(t))._layout.scalar.objects:
+        results = map(f, t.components)
+        return views.from_components(results, t._layout.over(results._layout.scalar))
+    return each(t) if operands.is_single(t) else map(each, t)
 
 
 def zip(a: Any, b: Any, f: Callable[[Any, Any], Any]) -> Any:

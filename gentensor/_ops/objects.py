@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
+from fractions import Fraction
+from numbers import Rational
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,12 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import conversion, creation, operands, views
 from gentensor.algebras import Object
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.families import families_of
+from gentensor.algebras.protocol.families import families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.objects import Objects, object_array
+from gentensor.kernels.scalars import exact
 
 
 def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], list[Any]]:
@@ -81,3 +84,21 @@ def map_objects(f: Callable[..., Any], values: Sequence[Any]) -> Any:
     if results and type(results[0]) is tuple:
         return tuple(_gathered(list(column), shape, like) for column in zip(*results, strict=True))
     return _gathered(results, shape, like)
+
+
+def converted(t: Tensor, layout: Layout) -> Tensor:
+    """The same elements over the layout's scalar, where that or their own is one of objects."""
+
+    def number(value: Any) -> Any:
+        if isinstance(value, Algebra):  # A wide real.
+            return exact(value)
+        if layout.scalar.objects or is_real(value):
+            return value
+        return Fraction(value) if isinstance(value, Rational) else float(value)
+
+    reals = t.detach().components
+    values = [number(value) for value in reals.reshape(-1).tolist()]
+    if layout.validates and not t._layout.families:  # A big integer may have a small residue.
+        return creation.of_elements(values, t.shape, layout)
+    result = creation.of_elements(values, reals.shape, layout.real)
+    return conversion.to(views.from_components(result, t._layout.over(layout.scalar)), t._device)

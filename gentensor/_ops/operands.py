@@ -23,7 +23,15 @@ from gentensor.kernels.errors import DeviceError, ShapeError, TraceError
 from gentensor.kernels.loops import Shape
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.objects import object_array
-from gentensor.kernels.scalars import FLOAT64, INT64, common_type, type_of
+from gentensor.kernels.scalars import (
+    FLOAT64,
+    INT64,
+    PYTHON_NUMBERS,
+    common_type,
+    exact,
+    nearest,
+    type_of,
+)
 
 _PYTHON_FLOAT = Uniform((), FLOAT64, weak=True)
 
@@ -67,6 +75,18 @@ def adapted(value: Any, layout: Layout) -> Any:
     return value
 
 
+def unroundable(values: Sequence[Any]) -> set[int]:
+    """The places of numbers that an algebra among the operands must see before any rounding."""
+    layouts = [x._layout for x in values if isinstance(x, GenTensor) and x._layout.validates]
+    if not layouts:
+        return set()
+    scalar = layouts[0].scalar
+    numbers = {n: exact(x) for n, x in enumerate(values) if isinstance(x, PYTHON_NUMBERS)}
+    if scalar.is_float:
+        return {n for n, x in numbers.items() if x == x and exact(nearest(x, scalar.dtype)) != x}
+    return {n for n, x in numbers.items() if x % 1 or not -(2**63) <= x < 2**63}
+
+
 def comparable(value: Any, layout: Layout) -> Any:
     """A Python integer beyond an integer scalar's range compares as an infinity does."""
     if type(value) is int and layout.scalar.is_integer and not layout.families:
@@ -87,6 +107,10 @@ def device_of(operands: Iterable[Any]) -> Device:
                 )
             device = operand._device
     return device or find_device(None)
+
+
+def as_tensor(operand: Any) -> Tensor:
+    return operand if isinstance(operand, GenTensor) else creation.asarray(operand)
 
 
 def as_tensors(*operands: Any) -> list[Tensor]:
@@ -155,6 +179,16 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 
 def as_shape(shape: int | Iterable[int]) -> Shape:
     return tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+
+
+def as_axis(axis: int, shape: Shape) -> int:
+    return as_axes(operator.index(axis), shape)[0]
+
+
+def along(operand: Any, axis: int | None) -> tuple[Tensor, int]:
+    """A tensor and one of its axes. For None, it is flattened."""
+    t = as_tensor(operand)
+    return (t.reshape(-1), 0) if axis is None else (t, as_axis(axis, t.shape))
 
 
 def as_axes(axis: Axes, shape: Shape) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import contraction, mapping, operands, reductions, views
 from gentensor._ops.patterns import Passes, Pattern
@@ -50,6 +51,7 @@ class _Matmul(Pattern):
 _pattern = lru_cache(maxsize=1024)(_Matmul)
 
 
+@timed
 def matmul(
     a: Any,
     b: Any,
@@ -68,6 +70,7 @@ def matmul(
     return contraction.contract(_pattern(a.shape, b.shape), a, b, product, fast, accumulate)
 
 
+@timed
 def tensor_vector_dot_product(a: Any, b: Any) -> Tensor:
     """The sum of `a * b` over the last axis, with no conjugate. The other axes broadcast."""
     a, b = operands.as_tensors(a, b)

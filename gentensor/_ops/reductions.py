@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, GenTensor, Tensor
-from gentensor._ops import conversion, mapping, operands, tracing, views
+from gentensor._ops import conversion, mapping, operands, scans, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.functions import where
+from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.loops import Nest, Shape, broadcast_access, counters
 from gentensor.kernels.programs import Fold, Monoid
 from gentensor.kernels.recipes import real_addition
-from gentensor.kernels.scalars import INT64, floating, plain
+from gentensor.kernels.scalars import INT64, plain
 
 _program = lru_cache(maxsize=1024)(Fold)
 
@@ -51,10 +53,22 @@ def _fold(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], monoid:
     return GenTensor(array, layout, device)
 
 
+def reduced(
+    t: Tensor, axes: tuple[int, ...], monoid: Monoid, term: Callable[[Any], Any] = _itself
+) -> Tensor:
+    """A function of the elements, combined over some axes. It is not recorded."""
+    return _fold(tracing.trace_once(term, (t._layout,)), [t], axes, monoid)
+
+
+def kept(result: Tensor, t: Tensor, axes: tuple[int, ...], keepdims: bool = True) -> Tensor:
+    """The result of reducing `t`, with the reduced axes as axes of size 1 if `keepdims`."""
+    return views.reshape(result, _nest((t.shape,), axes)[2]) if keepdims else result
+
+
 def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
     nest, _, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
     total = _fold(term, inputs, axes, real_addition(term.outputs[0].slot))
-    mapping.record(term, inputs, [total], lambda g: [views.reshape(g[0], held)], nest.sizes)
+    mapping.record("sum", term, inputs, [total], lambda g: [views.reshape(g[0], held)], nest.sizes)
     return total
 
 
@@ -72,12 +86,12 @@ def _share(term: Any, total: Any, cotangent: Any, winners: Any) -> Any:
 
 
 def _selective_sum(terms: Tensor, axes: tuple[int, ...], monoid: Monoid) -> Tensor:
-    total = _fold(tracing.trace_once(_itself, (terms._layout,)), [terms], axes, monoid)
+    total = reduced(terms, axes, monoid)
     held = _nest((terms.shape,), axes)[2]
-    kept = views.reshape(total.detach(), held)
+    sums = views.reshape(total.detach(), held)
 
     def backward(cotangent: Tensor) -> tape.Gradients:
-        values, best = terms.detach().components, kept.components
+        values, best = terms.detach().components, sums.components
         winners = views.reshape(sum_of(operator.eq, (values, best), axes), best.shape)
         spread = views.reshape(cotangent, held).components
         shares = mapping.apply(_share, (values, best, spread, winners))
@@ -87,32 +101,36 @@ def _selective_sum(terms: Tensor, axes: tuple[int, ...], monoid: Monoid) -> Tens
     return total
 
 
-def _sum_by_additions(terms: Tensor, axes: tuple[int, ...], associative: bool) -> Tensor:
-    """A sum as element-wise additions that the tape can follow: in pairs, if the laws allow."""
-    kept = [axis for axis in range(terms.ndim) if axis not in axes]
-    shape = [terms.shape[axis] for axis in kept]
-    terms = views.reshape(views.permute_dims(terms, [*sorted(axes), *kept]), (-1, *shape))
+def in_pairs(
+    function: Callable[[Any, Any], Tensor], terms: Tensor, associative: bool = True
+) -> Tensor:
+    """A fold along the first axis as element-wise steps: in pairs, if the laws allow."""
     rest: list[Tensor] = []
     while associative and len(terms) > 1:
         if len(terms) % 2:
             rest.insert(0, terms[-1])
-        terms = terms[:-1:2] + terms[1::2]
-    return reduce(operator.add, [*terms, *rest]).copy()
+        terms = function(terms[:-1:2], terms[1::2])
+    return reduce(function, [*terms, *rest]).forward()
+
+
+def with_wide_integers(layout: Layout) -> Layout:
+    """Small integers and booleans are summed and multiplied in 64 bits, as in NumPy."""
+    if layout.scalar.dtype.kind not in "biu" or not layout.is_vector_space:
+        return layout
+    return layout.over(plain(np.uint64) if layout.scalar.dtype.kind == "u" else INT64)
 
 
 @lru_cache(maxsize=1024)
-def _with_wide_integers(term: Traced) -> Traced:
-    """Small integers and booleans are summed in 64 bits, as in NumPy."""
+def _widened(term: Traced) -> Traced:
     (layout,) = term.outputs
-    if layout.scalar.dtype.kind not in "biu" or not layout.is_vector_space:
+    if (wide := with_wide_integers(layout)) is layout:
         return term
-    wide = layout.over(plain(np.uint64) if layout.scalar.dtype.kind == "u" else INT64)
     return tracing.then(term, tracing.trace_once(conversion.converter(wide), (layout,)))
 
 
 def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
     """The sum over `axes` of `function` of broadcast tensors, in one kernel."""
-    term = _with_wide_integers(tracing.trace_once(function, tuple([t._layout for t in inputs])))
+    term = _widened(tracing.trace_once(function, tuple([t._layout for t in inputs])))
     kind, monoid = addition_of(term.outputs[0])
     if kind is Kind.LINEAR:
         return _linear_sum(term, inputs, axes)
@@ -121,33 +139,43 @@ def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[i
     terms = inputs[0] if function is _itself else mapping.broadcast(term, inputs)
     if kind is Kind.SELECTIVE or not terms.size:
         return _selective_sum(terms, axes, monoid)
-    return _sum_by_additions(terms, axes, monoid.associative)
+    return in_pairs(operator.add, scans.flattened(terms, axes), monoid.associative)
 
 
+@timed
 def sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None) -> Tensor:
     """The sum over `axis` by the algebra's own `+`. The sum of nothing is its zero.
 
     Terms are added as a tree if addition is known to be associative, else from left to right.
     `accumulate=DoubleFloat` adds in that scalar, and rounds once at the end.
     """
-    (t,) = operands.as_tensors(t)
+    t = operands.as_tensor(t)
     if accumulate is not None:
         return conversion.accumulating(accumulate, lambda x: sum(x, axis, keepdims=keepdims), t)
     axes = operands.as_axes(axis, t.shape)
-    total = sum_of(_itself, [t], axes)
-    return views.reshape(total, _nest((t.shape,), axes)[2]) if keepdims else total
+    return kept(sum_of(_itself, [t], axes), t, axes, keepdims)
 
 
+@timed
 def mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None) -> Tensor:
     """The sum over `axis` divided by the number of terms. Integers give float64."""
-    (t,) = operands.as_tensors(t)
-    if not t._layout.is_vector_space:
-        raise AlgebraError(f"a mean divides by a count, so {t._layout} must be a gt.VectorSpace")
+    t = operands.as_tensor(t)
     if accumulate is not None:
         return conversion.accumulating(accumulate, lambda x: mean(x, axis, keepdims=keepdims), t)
-    axis = operands.as_axes(axis, t.shape)
-    count = math.prod(t.shape[number] for number in axis)
-    floats = conversion.convert(t, t._layout.over(floating(t._layout.scalar)))
-    return sum(floats, axis, keepdims=keepdims) / (
-        count if t._layout.scalar.objects else float(count)
-    )
+    axes = operands.as_axes(axis, t.shape)
+    return averaged(sum(divisible(t), axes, keepdims=keepdims), count_of(t, axes))
+
+
+def divisible(t: Tensor) -> Tensor:
+    """The tensor over a scalar that divides, for a mean."""
+    if not t._layout.is_vector_space:
+        raise AlgebraError(f"a mean divides by a count, so {t._layout} must be a gt.VectorSpace")
+    return conversion.convert(t, conversion.with_division(t._layout))
+
+
+def count_of(t: Tensor, axes: tuple[int, ...]) -> int:
+    return math.prod(t.shape[axis] for axis in axes)
+
+
+def averaged(total: Tensor, count: float) -> Tensor:
+    return total / (count if total._layout.scalar.objects else float(count))

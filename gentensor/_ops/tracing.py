@@ -12,9 +12,9 @@ from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import Families, components_of, families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels import graph as graphs
-from gentensor.kernels.checks import Failure, with_flags
+from gentensor.kernels.checks import with_flags
 from gentensor.kernels.derivatives import pull_back
-from gentensor.kernels.errors import TraceError
+from gentensor.kernels.errors import Failure, TraceError
 from gentensor.kernels.graph import Graph
 from gentensor.kernels.nodes import Node, as_node, cast, joint_type
 from gentensor.kernels.programs import Map
@@ -127,7 +127,7 @@ class Pure(NamedTuple):
 
     function: Callable[[Any, Any], Any]
 
-    def __call__(self, a: Any, b: Any) -> Any:
+    def __call__(self, a: Any, b: Any, /) -> Any:
         return self.function(a, b)
 
 
@@ -143,8 +143,8 @@ def then(first: Traced, second: Traced) -> Traced:
     return _interned(first.name, graph, first.inputs, second.outputs, first.uniform)
 
 
-def of_graph(name: str, graph: Graph, inputs: Sequence[Layout], output: Layout) -> Traced:
-    return _interned(name, graph, tuple(inputs), (output,))
+def of_graph(name: str, graph: Graph, inputs: Sequence[Layout], *outputs: Layout) -> Traced:
+    return _interned(name, graph, tuple(inputs), outputs)
 
 
 class Pullback(NamedTuple):

@@ -7,8 +7,6 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor, View
 from gentensor._ops import assignment, operands, reductions
@@ -83,9 +81,9 @@ def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
     items = []
     for item in key if isinstance(key, tuple) else (key,):
         if not (item is None or item is ... or isinstance(item, slice)):
-            if isinstance(item, bool) or not hasattr(item, "__index__") or np.ndim(item):
+            if not hasattr(item, "__index__"):
                 raise IndexError(
-                    f"an index is an integer, a slice, None or ..., got {type(item).__name__}"
+                    f"an index is an integer, array, slice, None or ..., got {type(item).__name__}"
                 )
             item = operator.index(item)
         items.append(item)
@@ -101,7 +99,7 @@ def index(t: Tensor, key: Any) -> Tensor:
 
 def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     """The elements, in order, in another shape, where one size may be -1. A view where possible."""
-    (t,) = operands.as_tensors(t)
+    t = operands.as_tensor(t)
     given, old = operands.as_shape(shape), t.shape
     if given == old:
         return t  # type: ignore[no-any-return]
@@ -121,7 +119,7 @@ def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
 
 def permute_dims(t: Any, /, axes: Iterable[int]) -> Tensor:
     """A view whose axis n is axis `axes[n]` of `t`."""
-    (t,) = operands.as_tensors(t)
+    t = operands.as_tensor(t)
     order = operands.as_axes(tuple(axes), t.shape)
     if len(order) != t.ndim:
         raise ShapeError(f"expected a permutation of the {t.ndim} axes of {t.shape}, got {order}")
@@ -139,7 +137,7 @@ def permute_dims(t: Any, /, axes: Iterable[int]) -> Tensor:
 
 def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     """A view that repeats `t` to fill `shape`. It cannot be written to."""
-    (t,) = operands.as_tensors(t)
+    t = operands.as_tensor(t)
     new, old = operands.as_shape(shape), t.shape
     if new == old:
         return t  # type: ignore[no-any-return]

@@ -12,12 +12,11 @@ import numpy as np
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, operands, tracing
+from gentensor._ops import conversion, creation, operands, tracing
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
 from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import FLOAT32, FLOAT64
 from gentensor.nn._module import Module
 
@@ -107,11 +106,9 @@ class Weighted(Module):
             raise ValueError(f"init must be one of {', '.join(targets)}; got {init!r}")
         gain, degree = _gain(_product_for(layout, side), layout, weights)
         deviation = (targets[init] / gain) ** (1 / degree)
-        values = random._generator.normal(0, deviation, (*shape, *weights.component_shape))
-        if weights.validates:
-            examples = [*map(weights.example, values.reshape(-1, weights.width).tolist())]
-            values = object_array(examples).reshape(shape)
-        self.weight = creation.tensor(values, weights.algebra, device=device, requires_grad=True)
+        self.weight = random.normal(
+            shape, weights.algebra, std=deviation, device=device, requires_grad=True
+        )
         self.bias = (
             creation.zeros(shape[-1], self.algebra, device=device, requires_grad=True)
             if bias
@@ -134,7 +131,16 @@ class Weighted(Module):
                 f"channels last and counted in elements; got {x.shape}"
             )
         product = tracing.Pure(_product_for(layout, self.side))
-        y = operation(
-            x, self.weight, product=product, fast=self.fast, accumulate=self.accumulate, **options
+
+        def affine(x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
+            y = operation(
+                x, weight, product=product, fast=self.fast and not self.accumulate, **options
+            )
+            return y + bias[0] if bias else y
+
+        tensors = [t for t in (x, self.weight, self.bias) if t is not None]
+        return (
+            conversion.accumulating(self.accumulate, affine, *tensors)
+            if self.accumulate
+            else affine(*tensors)
         )
-        return y if self.bias is None else y + self.bias

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal
 
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import mapping, operands, reductions
 from gentensor.algebras.protocol import abs2, where
@@ -54,6 +55,7 @@ def _squared_error(x: Any, target: Any) -> Any:
     return abs2(1.0 * x - target)  # Integers, such as 8-bit pixels, would wrap around.
 
 
+@timed
 def mse_loss(
     input: Any, target: Any, *, reduction: Literal["mean", "sum", "none"] = "mean"
 ) -> Tensor:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gentensor._core import tape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import assignment, conversion, mapping, operands, tracing
 
@@ -47,6 +48,7 @@ class Optimizer(ABC):
         for parameter in self.params:
             parameter.grad = None
 
+    @timed
     def step(self) -> None:
         """Update each parameter that has a gradient, in place."""
         with tape.no_grad():

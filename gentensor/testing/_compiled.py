@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gentensor._core import tape
 from gentensor._core.tensor import Tensor
 from gentensor._ops import creation
 from gentensor.algebras.protocol import functions
@@ -122,8 +121,7 @@ def check_gradients(layout: Layout, device: str | None) -> tuple[str, ...]:
     names = []
     for name, function, operands, _ in _cases(layout) if layout.scalar.is_float else ():
         try:
-            with tape.enable_grad():
-                gradcheck(function, *(t[:2].to(device or "cpu") for t in operands.values()))
+            gradcheck(function, *(t[:2].to(device or "cpu") for t in operands.values()))
         except AssertionError as error:
             example = {variable: t[:2].tolist() for variable, t in operands.items()}
             message = f"the gradient of {name} is wrong for {layout}: {error}"

@@ -30,17 +30,15 @@ def _outputs(f: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
     return [part for part in results if part._layout.scalar.is_float]
 
 
-def _by_backward(outputs: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Any]:
-    """For each leaf, the Jacobian with a row for each component of the outputs."""
-    rows: list[list[Any]] = [[] for _ in leaves]
+def _by_backward(outputs: Sequence[Tensor], back: Callable[..., list[Tensor]]) -> list[Any]:
+    """For each input, the Jacobian with a row for each component of the outputs."""
+    rows = []
     for output in outputs:
         for seed in np.eye(output.size * output._layout.width):
-            cotangent = _like(output, seed)
-            found = autograd.leaf_gradients(output, cotangent, True) if output.requires_grad else []
-            by_leaf = {id(leaf): _flat(gradient) for leaf, gradient in found}
-            for own, leaf in zip(rows, leaves, strict=True):
-                own.append(by_leaf.get(id(leaf), np.zeros(leaf.size * leaf._layout.width)))
-    return [np.array(own) for own in rows]
+            cotangents = [_like(output, seed) if y is output else None for y in outputs]
+            with tape.no_grad():
+                rows.append([_flat(gradient) for gradient in back(*cotangents)])
+    return [np.array(own) for own in zip(*rows, strict=True)]
 
 
 def _by_differences(
@@ -71,18 +69,22 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
     for number, t in enumerate(tensors):
         if isinstance(t, GenTensor) and t._layout.scalar.is_float:
             wide = t._layout.over(promote(t._layout.scalar, FLOAT64))
-            inputs[number] = creation.tensor(conversion.convert(t, wide), requires_grad=True)
+            inputs[number] = creation.tensor(conversion.convert(t, wide))
             checked.append(number)
-    if not tape.is_recording():
-        raise RuntimeError("gradcheck needs gradients; call it outside gt.no_grad()")
-    outputs = _outputs(f, inputs)
-    if not (checked and outputs):
-        raise TypeError("gradcheck needs at least one input and one result with a float scalar")
+
+    def of_checked(*values: Tensor) -> list[Tensor]:
+        given = dict(zip(checked, values, strict=True))
+        return [y.copy() for y in _outputs(f, [given.get(n, x) for n, x in enumerate(inputs)])]
+
+    if not checked:
+        raise TypeError("gradcheck needs at least one input with a float scalar")
+    outputs, back = autograd.pullback(of_checked, *(inputs[number] for number in checked))
+    if not outputs:
+        raise TypeError("gradcheck needs at least one result with a float scalar")
     values = np.concatenate([_flat(output) for output in outputs])
     if np.isnan(values).any():
         raise AssertionError("the function gives NaN at this point, so it has no gradient to check")
-    jacobians = _by_backward(outputs, [inputs[number] for number in checked])
-    for number, jacobian in zip(checked, jacobians, strict=True):
+    for number, jacobian in zip(checked, _by_backward(outputs, back), strict=False):
         finite = np.flatnonzero(np.isfinite(_flat(inputs[number])))
         if not (finite.size and values.size):
             continue

@@ -33,8 +33,9 @@ def numbers(layout: Layout) -> st.SearchStrategy[Any]:
     if scalar.is_integer:
         limits = np.iinfo(scalar.dtype)
         small = st.integers(max(-_LARGEST, limits.min), _LARGEST)
-        # An algebra that reduces its own integers must not overflow anywhere in their range.
-        return small | st.integers(limits.min, limits.max) if layout.validates else small
+        # An algebra that chooses its own integers must work anywhere in their range.
+        chooses = layout.families and layout.families[-1].scalar is not None
+        return small | st.integers(limits.min, limits.max) if chooses else small
     if scalar.wide:  # A quotient fills every limb.
         return st.builds(Fraction, st.integers(-_LARGEST, _LARGEST), st.integers(1, 1000))
     sizes = st.floats(1 / _LARGEST, _LARGEST)
@@ -67,7 +68,7 @@ def elements(
     """
     layout = layout_of(algebra)
     drawn = vectors(layout, numbers(layout) if components is None else components)
-    if parse(algebra)[1] is not None:
+    if parse(algebra)[1] is not None or (layout.scalar.is_integer and not layout.validates):
         drawn = drawn.map(lambda vector: [*map(layout.number, vector)])
     return drawn.map(layout.example)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 
-from gentensor.kernels.cpu import contract, fold, map, ordering
+from gentensor.kernels.cpu import contract, fold, map, ordering, scan
 from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.loops import Walk
-from gentensor.kernels.programs import Contract, Fold, Map
+from gentensor.kernels.programs import Contract, Fold, Map, Scan
 from gentensor.kernels.reference import Reference
 
 
@@ -29,6 +29,9 @@ class Cpu(Device):
 
     def plan_fold(self, program: Fold, walk: Walk) -> Launch:
         return fold.plan_fold(self, program, walk, self.target)
+
+    def plan_scan(self, program: Scan, walk: Walk) -> Launch:
+        return scan.plan_scan(program, walk, self.target)
 
     def plan_contract(self, program: Contract, walk: Walk) -> Launch:
         unchecked = ordering.without_nan_checks(program)

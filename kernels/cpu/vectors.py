@@ -23,6 +23,7 @@ _INSTRUCTIONS = {
     "xor": (None, "xor", "xor"),
     "shl": (None, "shl", "shl"),
     "shr": (None, "ashr", "lshr"),
+    "fmod": ("frem", None, None),
     "quot": (None, "sdiv", "udiv"),
     "lt": ("fcmp olt", "icmp slt", "icmp ult"),
     "le": ("fcmp ole", "icmp sle", "icmp ule"),

@@ -12,7 +12,7 @@ from gentensor.kernels.cuda.source import MOST_LOOPS, THREADS, Tile, cuda_source
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Loop, Walk, points
-from gentensor.kernels.programs import Contract, Fold, Map
+from gentensor.kernels.programs import Contract, Fold, Map, Scan
 
 WARP = 32
 _TERMS_PER_THREAD = 64
@@ -99,6 +99,11 @@ class CudaDevice(Device):
             return self._launch(kernel, self._grid(points(walk.kept) * chunks * team), walk, plan)
 
         return self.in_chunks(program.monoid, walk, chunks, first_pass)
+
+    def plan_scan(self, program: Scan, walk: Walk) -> Launch:
+        plan = [_structure(_loop_words(part)) for part in (walk.kept, walk.reduced)]
+        kernel, grid = self.kernel(cuda_source(program), "scan"), self._grid(points(walk.kept))
+        return self._launch(kernel, grid, walk, plan)
 
     def plan_contract(self, program: Contract, walk: Walk) -> Launch:
         tile, depth = Tile.of(program), points(walk.reduced)

@@ -52,7 +52,11 @@ class Gpu(CudaDevice):
     def assign(self, target: Array, source: Array | int) -> None:
         with self.current():
             overlap = not isinstance(source, int) and self.xp.may_share_memory(target, source)
-            target[...] = self.xp.array(source) if overlap else source
+            super().assign(target, self.xp.array(source) if overlap else source)
+
+    def synchronize(self) -> None:
+        with self.current():
+            self.xp.cuda.get_current_stream().synchronize()
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)

@@ -13,7 +13,7 @@ from gentensor.kernels.cuda.spelling import device_function, element_type
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Graph
 from gentensor.kernels.lowering import stored
-from gentensor.kernels.programs import Contract, Fold, Map, Program
+from gentensor.kernels.programs import Contract, Fold, Map, Program, Scan
 
 THREADS = 256
 MOST_LOOPS = 16
@@ -93,6 +93,8 @@ def cuda_source(program: Program) -> str:
             arrays=arrays,
             uniform=program.uniform,
         )
+    if isinstance(program, Scan):
+        return _render("scan", {"step": program.step}, inputs=inputs, arrays=arrays)
     if isinstance(program, Fold):
         monoid = program.monoid
         return _render(

@@ -39,6 +39,7 @@ _SPELLINGS = {
     **{name: name + "{f}({0})" for name in ELEMENTARY - {"pow", "atan2"}},
     "shl": "{0} << {1}",
     "shr": "{0} >> {1}",
+    "fmod": "fmod{f}({0}, {1})",
     "quot": "{0} / {1}",
     "lt": "{0} < {1}",
     "le": "{0} <= {1}",

@@ -183,3 +183,11 @@ def test_refusals(make, message):
 def test_equal_arguments_give_one_algebra():
     makers = [lambda: Clifford(2, 1), lambda: GF(7), lambda: gt.from_table("Cross", CROSS)]
     assert [a() is b() for a, b in itertools.product(makers, repeat=2)] == list(np.eye(3).flat)
+
+
+def test_a_large_clifford_inverse_is_as_good_as_its_condition():
+    x = Clifford(6)(1.0, 0.6, 0.7999, *[0.0] * 61)
+    for found in (gt.inverse(x).s, gt.inverse(gt.tensor(x)).s.item()):
+        assert found == pytest.approx(1 / (1 - 0.6**2 - 0.7999**2), rel=1e-10)
+    with pytest.raises(gt.AlgebraError, match="known to commute"):
+        gt.inverse(gt.ones(1, Clifford(1)[Quaternion]))

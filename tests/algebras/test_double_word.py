@@ -85,3 +85,14 @@ def test_printing_and_parsing_keep_every_digit(word, rng):
     third = word(1) / 3
     assert (f"{third:.12f}", str(word("0.1"))) == ("0.333333333333", "0.1")
     assert "0.3333333333333" in repr(gt.tensor([third]))
+
+
+def test_rounding_to_whole_numbers_sees_the_low_limb(word, device):
+    tiny = UNITS[word] ** 2
+    values = [3 - tiny, Fraction(5, 2) + tiny, Fraction(5, 2), -1 - tiny, Fraction(2**40 + 1)]
+    x = gt.tensor(values, word, device=device)
+    for ours, python in ((gt.floor, math.floor), (gt.ceil, math.ceil), (gt.round, round)):
+        assert exactly(ours(x)).tolist() == [*map(python, values)] == [*map(python, x.tolist())]
+    assert x.astype(gt.int64).tolist() == [*map(int, values)]
+    assert exactly(x // 2).tolist() == [v // 2 for v in values]
+    assert str(word("-0.0")) == "-0.0"

@@ -181,3 +181,12 @@ def test_exact_quaternions():
 def test_objects_stay_on_the_cpu(emulator):
     with pytest.raises(gt.DeviceError, match="only be on the CPU"):
         gt.tensor([1], Object(int)).to(emulator)
+
+
+def test_mapped_functions_keep_elements_valid():
+    third = gt.map(operator.mul, gt.ones((), Interval), Fraction(1, 3)).item()
+    assert third.lo < Fraction(1, 3) < third.hi
+    assert gt.map(operator.mul, gt.ones((), GF(7)), Fraction(1, 2)).item() == GF(7)(4)
+    assert gt.componentwise(lambda c: c * 5, gt.tensor(3, GF(7))).item().value == 1
+    with pytest.raises(ValueError, match="lo <= hi"):
+        gt.componentwise(operator.neg, gt.tensor([1, 2], Interval))

@@ -129,6 +129,49 @@ def test_near_overflow(algebra, name, z, slope, device):
     assert_close(x.grad, element(mpmath.conj(slope(mpmath.mpc(z)))), rtol=1e-13, atol=1e-320)
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["exp2", "expm1", "log2", "log10", "log1p", "asin", "acos", "atan", "asinh", "acosh", "atanh"],
+)
+def test_the_other_functions_are_numpys(name, rng):
+    z = np.r_[rng.normal(size=(40, 2)) @ [1, 1j], 0.5, -0.5, 3, -3, 3j, -3j, 1e-9 + 2e-9j]
+    z = np.r_[z, z.conj()]
+    with np.errstate(all="ignore"):  # NumPy's log1p of a tiny complex number is inaccurate.
+        expected = (
+            np.where(abs(z) < 1e-8, z - z * z / 2, np.log1p(z))
+            if name == "log1p"
+            else getattr(np, name)(z)
+        )
+    np.testing.assert_allclose(getattr(gt, name)(gt.tensor(z)).numpy(), expected, rtol=1e-14)
+    assert gradcheck(
+        getattr(gt, name), gt.tensor([[0.3, 0.1, -2, 0.5], [0.4, 0, 0, 0]], Quaternion)
+    )
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "slope"),
+    [
+        (lambda q: q**1.5, (0, 0, 0, 0), 0),
+        (lambda q: q**2.5, (0, 0, 0, 0), 0),
+        (gt.log, (1e-170, 0, 0, 0), 1e170),
+        (gt.exp, (-500, 0, 1e-250, 0), math.exp(-500)),
+    ],
+)
+def test_gradients_where_a_higher_derivative_overflows(f, x, slope):
+    assert_close(gradient_of_components(f, gt.tensor(x, Quaternion)), [slope] * 4)
+
+
+def test_division_near_overflow(device):
+    a, b = np.array([1e308, 1e308j, 1]), np.array([1.9, 0.9 + 0j, math.inf])
+    assert_close(gt.tensor(a, device=device) / b, a / b.real, rtol=1e-15)
+
+
+def test_complex_exponents():
+    z = np.array([1 + 1j, 0.5 - 2j])
+    assert_close(2 ** gt.tensor(z), 2**z)
+    assert_close(gt.tensor(z) ** z[::-1], z ** z[::-1])
+
+
 def test_components_that_fit_where_the_size_does_not(device):
     assert_close(gt.exp(gt.tensor(710 + 0.8j, device=device)), cmath.exp(710 + 0.8j))
 

@@ -50,6 +50,7 @@ def test_the_log_semirings_zero(device):
 def test_an_integer_zero_does_not_wrap(device):
     zero = gt.zeros((), MinPlus[gt.int32], device=device)
     assert (zero * 7).item() == (zero * -7).item() == MinPlus(math.inf)
+    assert (gt.tensor(-(2**30), zero.algebra, device=device) ** 3 * zero).item() == zero.item()
 
 
 def test_reachability(device, rng):

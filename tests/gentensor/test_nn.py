@@ -229,3 +229,9 @@ def test_adam_leaves_an_infinite_parameter_and_outlives_a_huge_gradient():
         w.grad = [0, gradient]
         optimizer.step()
     assert w.tolist() == [-np.inf, 1]
+
+
+def test_accumulate_covers_the_bias():
+    layer = nn.Linear(1, 1, accumulate=gt.algebras.DoubleFloat)
+    layer(gt.ones((3, 1), gt.float32)).backward([[1e8], [1], [-1e8]])
+    assert (layer.weight.grad.item(), layer.bias.grad.item()) == (1, 1)

@@ -9,7 +9,17 @@ import pytest
 import gentensor as gt
 
 ROOT = Path(__file__).parents[2]
-PUBLIC = ["", ".algebras", ".laws", ".nn", ".nn.functional", ".optim", ".random", ".testing"]
+PUBLIC = [
+    "",
+    ".algebras",
+    ".laws",
+    ".linalg",
+    ".nn",
+    ".nn.functional",
+    ".optim",
+    ".random",
+    ".testing",
+]
 
 
 def python(code):

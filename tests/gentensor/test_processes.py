@@ -99,17 +99,25 @@ def test_an_algebra_from_a_notebook_goes_through_cloudpickle():
     send = """
 import cloudpickle, sys
 from gentensor.algebras import GF
-tensors = gt.tensor([2, 1], Split), gt.tensor([2, 1], Split[GF(3)])
+
+@gt.factory
+def Scaled(k):
+    class Scaled(Split):
+        def __mul__(self, o):
+            return Scaled(k * self.re * o.re, 0)
+    return Scaled
+
+tensors = gt.tensor([2, 1], Split), gt.tensor([2, 1], Split[GF(3)]), Scaled(5)(1, 0)
 sys.stdout.buffer.write(cloudpickle.dumps((Split, *tensors)))
 """
     receive = """
 import pickle, sys
 from gentensor.testing import check_laws
-Split, x, y = pickle.load(sys.stdin.buffer)
-print((x * x + Split(1, 0)).item(), (y * y).numpy(), len(check_laws(Split).proved))
+Split, x, y, z = pickle.load(sys.stdin.buffer)
+print((x * x + Split(1, 0)).item(), (y * y).numpy(), len(check_laws(Split).proved), (z * z).re)
 """
     done = python("-c", receive, input=python("-c", SPLIT + send).stdout)
-    assert done.stdout.decode().strip() == "Split(6.0, 4.0) [2 1] 13"
+    assert done.stdout.decode().strip() == "Split(6.0, 4.0) [2 1] 13 5"
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 import json
 import operator
+from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gentensor as gt
-from gentensor.algebras import Complex, Quaternion, Real, Trivector, cross
+from gentensor import linalg
+from gentensor.algebras import Complex, Object, Quaternion, Real, Trivector, cross
 from gentensor.nn.functional import mse_loss
 from gentensor.testing import assert_close
 
@@ -50,6 +53,7 @@ TABLE = [
         partial(mse_loss, reduction="none"),
         {"x": Real, "t": Real},
     ),
+    ("edge_pad1d", None, lambda x: gt.pad(x, [(0, 0), (2, 1), (0, 0)], "edge"), {"x": Real}),
     *layers("dense", gt.matmul),
     *layers("conv1d", gt.conv),
     *layers("conv2d", gt.conv),
@@ -68,3 +72,38 @@ def test_value_and_gradients(name, part, function, algebras, device):
     y.backward(data["grad_y"])
     for key, values in expected.items():
         assert_close(y if key == "y" else inputs[key.removeprefix("grad_")].grad, values)
+
+
+def echelon_forms(a):
+    form, order = linalg.row_echelon(a, return_order=True)
+    return form, order, linalg.row_echelon(a, leading_ones=True), linalg.rref(a)
+
+
+def inverses(a, b):
+    powers = linalg.matrix_power(a, 3), linalg.matrix_power(a, -2)
+    return linalg.adjugate(a), linalg.inv(a), *powers, linalg.solve(a, b, side="right")
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("inverse_adjugate_power_divide", inverses),
+        ("echelon_forms", echelon_forms),
+        ("plu", linalg.lu),
+    ],
+)
+def test_exact_matrices(name, function):
+    found = function(*(gt.tensor(x, Object(Fraction)) for x in CASES[name]["inputs"].values()))
+    for ours, expected in zip(found, CASES[name]["expected"].values(), strict=True):
+        if isinstance(expected, dict):
+            expected = (
+                np.array(expected["numerator"]) * Fraction(1, expected["denominator"])
+            ).tolist()
+        assert ours.tolist() == expected
+
+
+@pytest.mark.parametrize("scalar", [Object(Fraction), Object(int), gt.int32])
+def test_determinants(scalar):
+    case = CASES["determinants"]
+    found = [linalg.det(gt.tensor(m, scalar)).item() for m in case["inputs"]["matrices"]]
+    assert found == case["expected"]["det"]

@@ -9,7 +9,7 @@ from gentensor.kernels import recipes
 from gentensor.kernels.graph import Slot, componentwise, trace
 from gentensor.kernels.loops import Nest, counters
 from gentensor.kernels.nodes import apply, cast, constant, select
-from gentensor.kernels.programs import Fold, Map, Monoid
+from gentensor.kernels.programs import Fold, Map, Monoid, Scan
 from gentensor.kernels.scalars import FLOAT32, FLOAT64, plain
 from gentensor.kernels.schemes import fast_scheme
 from tests.declared import doubled_table
@@ -39,6 +39,7 @@ PROGRAMS = {
     "fold of integers": Fold(
         componentwise(operator.sub, Slot(INT16, 3)), _tropical(Slot(INT16, 3))
     ),
+    "scan": Scan(componentwise(lambda state, x, y: x * y - state, _ODD, 3)),
     "scheme": recipes.from_scheme(fast_scheme(as_table(doubled_table(2))), _Q, _Q, FLOAT32),
     "tropical": recipes.from_product(componentwise(operator.add, _ONE), _tropical(_ONE)),
     "wide": recipes.from_product(
@@ -51,6 +52,8 @@ def nest_and_shapes(program, sizes):
     """A matrix product's loops, or for a map all three of them."""
     if isinstance(program, Map):
         accesses = ((_I, _J, _K), (_K, _J), (_I,), *[(_I, _J, _K)] * len(program.outputs))
+    elif isinstance(program, Scan):
+        accesses = ((_I, _J), (_I, _K), (_K, _J), (_I, _K, _J))
     else:
         accesses = ((_I, _K), (_K, _J), (_I, _J))
     shapes = [tuple(sizes[index.steps[0][0]] for index in access) for access in accesses]

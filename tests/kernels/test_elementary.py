@@ -12,6 +12,19 @@ import gentensor as gt
 from gentensor.algebras import DoubleDouble, DoubleFloat
 
 UNARY = ["exp", "log", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+UNARY += [
+    "exp2",
+    "expm1",
+    "log2",
+    "log10",
+    "cbrt",
+    "asin",
+    "acos",
+    "atan",
+    "asinh",
+    "acosh",
+    "atanh",
+]
 BINARY = ["atan2", "pow"]
 LIMBS = {
     gt.float32: np.float32,
@@ -41,6 +54,7 @@ NEAREST_TO_A_QUARTER_TURN = {
     np.float32: 16367173 * 2.0**72,
     np.float64: 6381956970095103 * 2.0**797,
 }
+EXACT = {"pow": mpmath.power, "exp2": lambda x: 2**x, "log2": lambda x: mpmath.log(x, 2)}
 
 
 def ours(name):
@@ -62,7 +76,14 @@ def arguments(name, limb, rng):
     if name in ("sin", "cos", "tan"):
         turns = rng.integers(1, 10**6, 60) * (math.pi / 2)
         return [np.r_[*common, anywhere, turns, limits.max, NEAREST_TO_A_QUARTER_TURN[limb]]]
-    if name in ("log", "log1p"):
+    if name in ("asin", "acos", "atanh"):
+        inside = np.r_[*common, near_one, -near_one, anywhere].astype(limb)
+        return [inside[abs(inside) < 1]]
+    if name == "acosh":
+        return [1 + abs(np.r_[*common, anywhere]).astype(limb) + 2 * limits.eps]
+    if name in ("atan", "asinh"):
+        return [np.r_[*common, anywhere]]
+    if name in ("log", "log1p", "log2", "log10", "cbrt"):
         return [np.r_[abs(anywhere), near_one - (name == "log1p"), abs(common[0])]]
     if name == "atan2":
         return [np.r_[anywhere, common[0]], rng.permutation(np.r_[anywhere, common[0]])]
@@ -83,7 +104,7 @@ def worst_error(name, scalar, device, rng):
         ]
     errors = []
     with mpmath.workprec(2400):
-        true = map(getattr(mpmath, name.replace("pow", "power")), *map(exactly, inputs))
+        true = map(EXACT.get(name) or getattr(mpmath, name), *map(exactly, inputs))
         for found, y in zip(exactly(ours(name)(*inputs)), true, strict=True):
             if abs(y) < float(limits.max):
                 binade = 2 ** mpmath.floor(mpmath.log(abs(y), 2)) if y else 0

@@ -24,7 +24,9 @@ long long shared_memory[(SHARED_BYTES + GUARD_BYTES) / 8];
 #define BINARY(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
 UNARY(fabs) UNARY(sqrt) UNARY(rint) UNARY(exp) UNARY(log) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
-BINARY(pow) BINARY(atan2)
+UNARY(asin) UNARY(acos) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+UNARY(exp2) UNARY(expm1) UNARY(log2) UNARY(log10) UNARY(cbrt)
+BINARY(pow) BINARY(atan2) BINARY(fmod)
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf
 

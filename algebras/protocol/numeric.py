@@ -1,0 +1,241 @@
+"""NumPy's other element-wise functions, written on the few that a kernel has."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache, partial
+from numbers import Rational
+from typing import Any, TypeVar, cast
+
+from gentensor.algebras.protocol.calculus import floating_point
+from gentensor.algebras.protocol.elementary import exp, log, log1p, real_function, sinh
+from gentensor.algebras.protocol.families import (
+    align,
+    all_of,
+    any_of,
+    components_of,
+    equal,
+    families_of,
+    identity_element,
+    is_real,
+    map_components,
+)
+from gentensor.algebras.protocol.functions import (
+    elementwise,
+    inverse,
+    normalize,
+    sqrt,
+    where,
+)
+from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.kernels.nodes import Node, apply, constant
+from gentensor.kernels.scalars import FLOAT64
+
+T = TypeVar("T")
+
+
+def _each(function: Callable[[Any], Any], x: T) -> T:
+    return cast(T, map_components(function, x))
+
+
+def _is_exact(x: Any) -> bool:
+    return not x.type.is_float if isinstance(x, Node) else isinstance(x, Rational)
+
+
+def _nearest(x: Any) -> Any:
+    if isinstance(x, Node) and _is_exact(x):
+        return apply("rint", x) if x.type.objects else x
+    return builtins.round(x) if _is_exact(x) else real_function("rint", x)
+
+
+def _floor(x: Any) -> Any:
+    near = _nearest(x)
+    return x if near is x else where(near > x, near - 1, near)
+
+
+def _ceil(x: Any) -> Any:
+    return x if _nearest(x) is x else -_floor(-x)
+
+
+@elementwise
+def floor(x: T, /) -> T:
+    """Each component rounded down to a whole number."""
+    return _each(_floor, x)
+
+
+@elementwise
+def ceil(x: T, /) -> T:
+    """Each component rounded up to a whole number."""
+    return _each(_ceil, x)
+
+
+@elementwise
+def trunc(x: T, /) -> T:
+    """Each component rounded toward zero."""
+    return _each(lambda c: where(c < 0, _ceil(c), _floor(c)), x)
+
+
+def _to_decimals(decimals: int, x: Any) -> Any:
+    scale = 10 ** abs(decimals)
+    if isinstance(x, Node) and not (x.type.is_float or x.type.objects) and decimals < 0:
+        tens, excess = x // scale, x % scale - (scale - x % scale)
+        return (tens + ((excess > 0) | ((excess == 0) & (tens % 2 == 1)))) * scale
+    if not decimals or (decimals > 0 and _nearest(x) is x):
+        return _nearest(x)
+    if decimals < 0:
+        return _nearest(x / scale) * scale
+    scaled = _nearest(x * scale)
+    exact = scaled / (Fraction(scale) if isinstance(scaled, int) else scale)
+    return where(isfinite(scaled), exact, x)
+
+
+@lru_cache(maxsize=64)
+def _rounding(decimals: int) -> Callable[[Any], Any]:
+    def round(x: Any) -> Any:
+        return _each(partial(_to_decimals, decimals), x)
+
+    return elementwise(round)
+
+
+def round(x: T, /, decimals: int = 0) -> T:
+    """Each component rounded to so many decimals. A tie goes to the even neighbour."""
+    return cast(T, _rounding(operator.index(decimals))(x))
+
+
+@elementwise
+def sign(x: T, /) -> T:
+    """-1, 0 or 1 for a real, and `normalize(x)` for an element."""
+    if not is_real(x):
+        return normalize(x)
+    real: Any = x
+    unsigned = isinstance(x, Node) and x.type.dtype.kind in "bu"
+    return cast(T, where(real > 0, 1, x if unsigned else where(real < 0, -1, _nearest(abs(real)))))
+
+
+@elementwise
+def square(x: T, /) -> T:
+    """`x * x`. For the square of the size, see `abs2`."""
+    return cast(T, operator.mul(x, x))
+
+
+@elementwise
+def cube(x: T, /) -> T:
+    """`x * x * x`."""
+    return cast(T, operator.mul(square(x), x))
+
+
+def reciprocal(x: T, /) -> T:
+    """`gt.inverse`, by NumPy's name."""
+    return inverse(x)
+
+
+@elementwise
+def rsqrt(x: T, /) -> T:
+    """The inverse of the square root."""
+    return inverse(sqrt(x))
+
+
+@floating_point
+def _log_cosh(x: Any) -> Any:
+    size, two = abs(x), constant(2, x.type)
+    return where(size < 1, log1p(2 * sinh(x / 2) ** 2), size + log1p(exp(-2 * size)) - log(two))
+
+
+@elementwise
+def log_cosh(x: T, /) -> T:
+    """log(cosh(c)) for each component c, without overflow."""
+    return _each(_log_cosh, x)
+
+
+@elementwise
+def step(x: T, /) -> T:
+    """For each component, 1 if it is 0 or more, and else 0."""
+    return _each(lambda c: where(c >= 0, 1, constant(0, c.type) if isinstance(c, Node) else 0), x)
+
+
+@elementwise
+def nan_as_zero(x: T, /) -> T:
+    """0 in place of each component that is NaN. Infinities stay."""
+    return _each(lambda c: where(c != c, 0, c), x)
+
+
+@elementwise
+def isnan(x: Any, /) -> Any:
+    """Whether any component is NaN."""
+    return any_of(c != c for c in components_of(x))
+
+
+@elementwise
+def isinf(x: Any, /) -> Any:
+    """Whether any component is an infinite float."""
+    return any_of(c != c if _is_exact(c) else abs(c) == math.inf for c in components_of(x))
+
+
+@elementwise
+def isfinite(x: Any, /) -> Any:
+    """Whether no component is infinite or NaN."""
+    return all_of(c == c if _is_exact(c) else abs(c) < math.inf for c in components_of(x))
+
+
+@elementwise
+def _isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
+    same = equal(a, b) | ((equal_nan != 0) & isnan(a) & isnan(b))
+    layout = layout_for(max(families_of(a), families_of(b), key=len), FLOAT64)
+    if not layout.scalar.is_float:
+        return same
+    if layout.is_vector_space:
+        return same | (isfinite(b) & (abs(a - 1.0 * b) <= atol + rtol * abs(1.0 * b)))
+    pairs = zip(*map(components_of, align(a, b)), strict=True)
+    return all_of(_isclose(x, y, rtol, atol, equal_nan) for x, y in pairs)
+
+
+def isclose(
+    a: Any, b: Any, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Any:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`: outside vector spaces, for each component."""
+    return _isclose(a, b, rtol, atol, bool(equal_nan))
+
+
+@elementwise
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    raised = where((x < low) | (low != low), low, x)
+    return where((high < raised) | (high != high), high, raised)
+
+
+def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
+    """x held between two bounds, by the algebra's `<`. At a bound, the gradient is still x's."""
+    return _clip(x, x if min is None else min, x if max is None else max)
+
+
+@elementwise
+def is_nonzero(x: Any, /) -> Any:
+    """The truth of a number, or of an element: whether it is not the algebra's zero."""
+    return x != identity_element(families_of(x), "zero")
+
+
+@elementwise
+def logical_and(a: Any, b: Any, /) -> Any:
+    """Whether neither is zero."""
+    return is_nonzero(a) & is_nonzero(b)
+
+
+@elementwise
+def logical_or(a: Any, b: Any, /) -> Any:
+    """Whether either is not zero."""
+    return is_nonzero(a) | is_nonzero(b)
+
+
+@elementwise
+def logical_xor(a: Any, b: Any, /) -> Any:
+    """Whether just one is not zero."""
+    return is_nonzero(a) ^ is_nonzero(b)
+
+
+@elementwise
+def logical_not(x: Any, /) -> Any:
+    """Whether it is zero."""
+    return is_nonzero(x) ^ True

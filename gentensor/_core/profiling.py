@@ -1,0 +1,92 @@
+"""`gt.profile`: where this thread's time goes."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, TypeVar, cast
+
+from gentensor.kernels.device import stopwatch
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+@dataclass
+class Timing:
+    """The seconds that the calls of an operation spent in kernels, and around them."""
+
+    calls: int = 0
+    kernel: float = 0
+    overhead: float = 0
+
+
+@dataclass(repr=False)
+class Profile:
+    """`operations` has the timing of each operation by name. Printed, it is a table."""
+
+    operations: dict[str, Timing] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        rows = sorted(self.operations.items(), key=lambda row: -row[1].kernel - row[1].overhead)
+        width = max(map(len, ["operation", *self.operations]))
+        lines = [f"{'operation':{width}}  {'calls':>7}  {'kernel ms':>10}  {'overhead ms':>11}"]
+        lines += [
+            f"{name:{width}}  {t.calls:7}  {t.kernel * 1e3:10.3f}  {t.overhead * 1e3:11.3f}"
+            for name, t in rows
+        ]
+        return "\n".join(lines)
+
+
+class _Active(threading.local):
+    profiles: tuple[Profile, ...] = ()
+
+
+_active = _Active()
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Times the operations of this thread: `with gt.profile() as times: ...`, then `print(times)`.
+
+    An operation's time includes that of those which it uses. Its first call's overhead includes
+    compilation. On a GPU, each kernel is waited for.
+    """
+    result, outer = Profile(), _active.profiles
+    _active.profiles = (*outer, result)
+    try:
+        yield result
+    finally:
+        _active.profiles = outer
+
+
+def call(name: str, function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+    """Call an operation, and time it unless it is part of another."""
+    if not _active.profiles or stopwatch.seconds is not None:
+        return function(*arguments, **options)
+    stopwatch.seconds, start = 0.0, perf_counter()
+    try:
+        return function(*arguments, **options)
+    finally:
+        total, kernel, stopwatch.seconds = perf_counter() - start, stopwatch.seconds, None
+        for own in _active.profiles:
+            timing = own.operations.setdefault(name.strip("_"), Timing())
+            timing.calls += 1
+            timing.kernel += kernel
+            timing.overhead += total - kernel
+
+
+def timed(function: F) -> F:
+    """Make a function an operation that a profile lists under its name."""
+
+    @functools.wraps(function)
+    def operation(*arguments: Any, **options: Any) -> Any:
+        if not _active.profiles:
+            return function(*arguments, **options)
+        return call(function.__name__, function, *arguments, **options)
+
+    return cast(F, operation)

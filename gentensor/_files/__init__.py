@@ -1,0 +1,1 @@
+"""`gt.save` and `gt.load`. docs/files.md has the format. Internal."""

@@ -1,0 +1,114 @@
+"""What a file says of an algebra, and how that is matched with one in this process.
+
+An algebra is known by what it computes, not by its source: a file holds the sums and products of a
+few elements, which its methods must still give.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras import plugins
+from gentensor.algebras.names import built_in
+from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for, parse, weight_families
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalars import FLOAT64
+
+_SAMPLES = 3
+_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "sum": operator.add,
+    "product": operator.mul,
+    "weighted": lambda x, weight: x.weighted(weight),
+}
+
+
+def _operands(family: Any, operation: str) -> list[Layout]:
+    second = weight_families((family,)) if operation == "weighted" else (family,)
+    return [layout_for(own, FLOAT64) for own in ((family,), second)]
+
+
+def _numbers(element: Any) -> list[Any]:
+    return [
+        c.item() if isinstance(c, np.generic) else c if isinstance(c, int) else float(c)
+        for c in components_of(element)
+    ]
+
+
+def _result(family: Any, operation: str, operands: list[list[Any]]) -> list[Any] | None:
+    """None if the algebra lacks the operation, or it has no value there."""
+    elements = map(Layout.build, _operands(family, operation), operands)
+    with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="ignore"):
+        result = _numbers(_OPERATIONS[operation](*elements))
+        return result if all(map(math.isfinite, result)) else None
+    return None
+
+
+def _sample(layout: Layout, random: np.random.Generator) -> list[Any]:
+    if layout.scalar.is_float:
+        numbers = random.integers(1, 64, layout.width) / 64 * random.choice([-1, 1], layout.width)
+    else:
+        most = np.iinfo(layout.scalar.dtype).max if layout.scalar.is_integer else 2
+        numbers = random.integers(0, most, layout.width, np.uint64)
+    return _numbers(layout.example(numbers.tolist()))
+
+
+@cache
+def describe(family: Any) -> dict[str, Any]:
+    if hasattr(family, "scalar_type"):
+        return {"name": family.__name__, "fields": list(family._names), "samples": []}
+    random, samples = np.random.default_rng(0), []
+    for operation in [*_OPERATIONS][: 3 if family.weight_algebra else 2] * _SAMPLES:
+        operands = [_sample(layout, random) for layout in _operands(family, operation)]
+        if (result := _result(family, operation, operands)) is not None:
+            samples.append({"operation": operation, "operands": operands, "result": result})
+    return {"name": family.__name__, "fields": list(family._names), "samples": samples}
+
+
+def _change(family: Any, description: dict[str, Any]) -> str | None:
+    """How an algebra differs from the one described, if it does."""
+    if list(family._names) != description["fields"]:
+        return f"its fields were {description['fields']}, and are now {list(family._names)}"
+    for sample in description["samples"]:
+        operation, then = sample["operation"], sample["result"]
+        now = _result(family, operation, sample["operands"])
+        allowed = (
+            1e-9 * max(1, *map(abs, then)) if layout_for((family,), FLOAT64).scalar.is_float else 0
+        )
+        if now is None or any(abs(a - b) > allowed for a, b in zip(now, then, strict=True)):
+            first, second = sample["operands"]
+            return f"its {operation} of {first} and {second} was {then}, and is now {now}"
+    return None
+
+
+def _classes(algebras: Iterable[Any]) -> list[Any]:
+    found = []
+    for families, scalar in map(parse, algebras):
+        found += [*families, *([scalar.wide] if scalar and scalar.wide else [])]
+    return found
+
+
+def identify(description: dict[str, Any], given: list[Any]) -> Any:
+    """The class for a description: among those given, or else the built-in ones and plugins."""
+    name = description["name"]
+    candidates = [cls for cls in _classes(given) if cls.__name__ == name]
+    if not candidates and (own := built_in(name)):
+        candidates = [own]
+    if not candidates:
+        installed = (value for value in plugins.installed().values() if hasattr(value, "one"))
+        candidates = [cls for cls in _classes(installed) if cls.__name__ == name]
+    if not candidates:
+        raise AlgebraError(
+            f"the file's algebra {name!r} is unknown here; pass it as algebras=[...]"
+        )
+    for cls in candidates:
+        if (change := _change(cls, description)) is None:
+            return cls
+    raise AlgebraError(f"the algebra {name} has changed since the file was saved: {change}")

@@ -1,0 +1,98 @@
+"""One tensor as an array that any program can read, and the entry that says what it means."""
+
+from __future__ import annotations
+
+import json
+import re
+import zlib
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor.algebras import Object
+from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.objects import object_array
+from gentensor.kernels.scalars import ScalarType, plain
+
+_OBJECTS: dict[str, type] = {"int": int, "Fraction": Fraction, "Decimal": Decimal, "str": str}
+
+
+def _text(value: Any) -> str:
+    """Decimal has no limit on the digits that it converts, where `str` of an int has."""
+    if isinstance(value, int | Fraction):
+        digits = [str(Decimal(n)) for n in value.as_integer_ratio()]
+        return "/".join(digits) if isinstance(value, Fraction) else digits[0]
+    if not isinstance(value, Decimal | str):
+        raise AlgebraError(f"a {type(value).__name__} cannot be saved as text")
+    return str(value)
+
+
+def _value(text: str, cls: type) -> Any:
+    if cls in (Decimal, str):
+        return cls(text)
+    if not re.fullmatch(r"-?[0-9]+(/[0-9]+)?", text):
+        raise ValueError(f"{text[:40]!r} is no whole number or fraction")
+    numbers = [int(Decimal(part)) for part in text.split("/")]
+    return Fraction(*numbers) if cls is Fraction or len(numbers) > 1 else numbers[0]
+
+
+def _stored_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
+    return (*shape, *layout.component_shape, *[layout.scalar.limbs] * bool(layout.scalar.wide))
+
+
+def _checksum(array: np.ndarray[Any, Any]) -> int:
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data)
+
+
+def encode(
+    t: Tensor, number_of: Callable[[Any], int]
+) -> tuple[np.ndarray[Any, Any], dict[str, Any]]:
+    """`number_of` gives an algebra's place in the file's list of them."""
+    layout, array = t._layout, t._device.download(t._array)
+    entry: dict[str, Any] = {"shape": list(t.shape), "algebras": [*map(number_of, layout.families)]}
+    if objects := layout.scalar.objects:
+        if objects.cls not in _OBJECTS.values():
+            raise AlgebraError(
+                f"objects can be saved only if they are {', '.join(_OBJECTS)}; got {layout}"
+            )
+        array = np.frombuffer(json.dumps([*map(_text, array.flat)]).encode(), np.uint8)
+        entry["objects"] = objects.cls.__name__
+    else:
+        array = np.asarray(array, order="C").reshape(_stored_shape(t.shape, layout))
+        entry |= {"wide": number_of(layout.scalar.wide)} if layout.scalar.wide else {}
+    return array, {**entry, "crc32": _checksum(array)}
+
+
+def _object_type(cls: type, given: list[Any]) -> ScalarType:
+    for _, scalar in map(parse, given):
+        if scalar and scalar.objects and scalar.objects.cls is cls:
+            return scalar
+    return (Object(str, zero="", one="") if cls is str else Object(cls)).scalar_type
+
+
+def decode(
+    array: np.ndarray[Any, Any], entry: dict[str, Any], classes: list[Any], given: list[Any]
+) -> Tensor:
+    if _checksum(array) != entry["crc32"]:
+        raise ValueError("a tensor's bytes do not match their checksum")
+    shape, families = tuple(entry["shape"]), tuple(classes[n] for n in entry["algebras"])
+    if "objects" in entry:
+        cls = _OBJECTS[entry["objects"]]
+        scalar = _object_type(cls, given)
+        array = object_array([_value(text, cls) for text in json.loads(array.tobytes())])
+    else:
+        scalar = classes[entry["wide"]].scalar_type if "wide" in entry else plain(array.dtype)
+    layout = layout_for(families, scalar)
+    fits = scalar.objects or array.shape == _stored_shape(shape, layout)
+    if not (fits and array.dtype == layout.scalar.dtype):
+        raise ValueError(
+            f"an array of {array.dtype} {array.shape} cannot hold {layout} of shape {shape}"
+        )
+    stored = np.require(array, requirements=["WRITEABLE", "ALIGNED"])
+    return GenTensor(stored.reshape(*shape, layout.width * scalar.limbs), layout, find_device(None))

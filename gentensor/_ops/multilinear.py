@@ -1,0 +1,103 @@
+"""NumPy's other products, as cases of `einsum`. The first operand's factors go left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    einsum,
+    joining,
+    mapping,
+    operands,
+    products,
+    reductions,
+    shapes,
+)
+from gentensor.algebras.protocol.functions import conj
+from gentensor.kernels.errors import ShapeError
+
+
+@timed
+def tensordot(
+    a: Any, b: Any, /, axes: int | Sequence[Any] = 2, *, fast: bool = False, accumulate: Any = None
+) -> Tensor:
+    """Sums of products over a's last `axes` axes and b's first, or over a pair of lists of axes."""
+    a, b = operands.as_tensors(a, b)
+    pair = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
+    if len(pair) != 2 or (not isinstance(axes, Sequence) and axes < 0):
+        raise ShapeError(f"axes must be a count, or a pair of lists of axes; got {axes}")
+    first, second = operands.as_axes(pair[0], a.shape), operands.as_axes(pair[1], b.shape)
+    if [a.shape[n] for n in first] != [b.shape[n] for n in second]:
+        raise ShapeError(
+            f"axes {first} of {a.shape} and {second} of {b.shape} must have the same sizes"
+        )
+    left = tuple(range(a.ndim))
+    right = tuple(first[second.index(n)] if n in second else a.ndim + n for n in range(b.ndim))
+    result = tuple(label for label in left + right if label not in first)
+    return einsum.contracted([a, b], [left, right], result, fast, accumulate)
+
+
+@timed
+def dot(a: Any, b: Any, /) -> Tensor:
+    """Sums of `a * b`, with no conjugate, over a's last axis and b's last but one, or only one."""
+    a, b = operands.as_tensors(a, b)
+    return tensordot(a, b, (-1, -min(2, b.ndim)) if a.ndim and b.ndim else 0)
+
+
+@timed
+def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
+    """The sum of `conj(a) * b` along an axis. The other axes broadcast."""
+    a, b = (shapes.moveaxis(t, axis, -1) for t in operands.as_tensors(a, b))
+    return products.tensor_vector_dot_product(conj(a), b)
+
+
+@timed
+def outer(a: Any, b: Any, /) -> Tensor:
+    """The matrix of all `a[i] * b[j]`, of the flattened operands."""
+    a, b = operands.as_tensors(a, b)
+    return tensordot(a.reshape(-1), b.reshape(-1), 0)
+
+
+@timed
+def kron(a: Any, b: Any, /) -> Tensor:
+    """The Kronecker product: for each element of a, a block of that element times b."""
+    a, b = operands.as_tensors(a, b)
+    rank = max(a.ndim, b.ndim)
+    a, b = (t[(None,) * (rank - t.ndim)] for t in (a, b))
+    labels = [tuple(range(start, 2 * rank, 2)) for start in (0, 1)]
+    blocks = einsum.contracted([a, b], labels, tuple(range(2 * rank)))
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+
+def _own_cross(a: Any, b: Any) -> Any:
+    return a.cross(b)
+
+
+def _determinant(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a * b - c * d
+
+
+@timed
+def cross(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
+    """The cross product along an axis of length 3, or of elements that have a `cross` method."""
+    a, b = operands.as_tensors(a, b)
+    if a._layout.families and hasattr(a._layout.families[0], "cross"):
+        return mapping.apply(_own_cross, (a, b))  # type: ignore[no-any-return]
+    u, v = (shapes.unstack(t, axis) for t in (a, b))
+    if len(u) != 3 or len(v) != 3:
+        raise ShapeError(
+            f"cross needs axis {axis} to have length 3, got shapes {a.shape} and {b.shape}"
+        )
+    parts = (
+        mapping.apply(_determinant, (u[i], v[j], u[j], v[i])) for i, j in ((1, 2), (2, 0), (0, 1))
+    )
+    return joining.stack(parts, axis)
+
+
+@timed
+def trace(t: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """The sum along `gt.diagonal`."""
+    return reductions.sum(shapes.diagonal(t, offset, axis1, axis2), -1)

@@ -1,0 +1,109 @@
+"""Borders: added, and taken off."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    conversion,
+    creation,
+    indexing,
+    joining,
+    operands,
+    ordering,
+    reductions,
+    shapes,
+)
+from gentensor.algebras.protocol.numeric import round
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.loops import Shape
+
+_BY_INDEX = ("edge", "reflect", "symmetric", "wrap")
+_BY_STATISTIC = ("maximum", "minimum", "mean")
+
+
+def _widths(widths: Any, rank: int) -> list[list[int]]:
+    given = np.asarray(widths)
+    fits = given.shape in ((), (1,), (2,), (1, 1), (1, 2), (rank, 1), (rank, 2))
+    if not fits or given.dtype.kind not in "iu" or (given < 0).any():
+        raise ShapeError(
+            f"widths must be a count, a pair (before, after), or a pair for each of {rank} axes, "
+            f"with none negative; got {widths!r}"
+        )
+    return np.broadcast_to(given, (max(1, rank), 2))[:rank].tolist()  # type: ignore[no-any-return]
+
+
+def _inside(widths: list[list[int]], shape: Shape) -> tuple[slice, ...]:
+    pairs = zip(widths, shape, strict=True)
+    return tuple(slice(before, size - after) for (before, after), size in pairs)
+
+
+def _statistic(t: Tensor, mode: str, axis: int, key: Any) -> Tensor:
+    if mode != "mean":
+        return (ordering.max if mode == "maximum" else ordering.min)(
+            t, axis, keepdims=True, key=key
+        )
+    mean = reductions.mean(t, axis, keepdims=True)
+    is_whole = not (t._layout.scalar.is_float or t._layout.scalar.objects)
+    return conversion.convert(round(mean) if is_whole else mean, t._layout)
+
+
+@timed
+def pad(
+    t: Any,
+    /,
+    widths: Any,
+    mode: str = "constant",
+    *,
+    constant_values: Any = None,
+    key: Callable[[Any], Any] | None = None,
+) -> Tensor:
+    """The tensor with borders. `widths` is one count, (before, after), or that for each axis.
+
+    A "constant" border holds one element, by default the algebra's zero. "edge", "reflect",
+    "symmetric" and "wrap" copy elements. "maximum", "minimum" and "mean" are taken along each axis
+    in turn, the first two by `key` if that is given.
+    """
+    t = operands.as_tensor(t)
+    if mode not in ("constant", *_BY_INDEX, *_BY_STATISTIC):
+        raise ValueError(
+            f"mode must be one of constant, {', '.join(_BY_INDEX + _BY_STATISTIC)}; got {mode!r}"
+        )
+    if constant_values is not None and (
+        mode != "constant" or isinstance(constant_values, tuple | list)
+    ):
+        raise ValueError("constant_values is one number or element, for mode='constant'")
+    pairs = _widths(widths, t.ndim)
+    shape = tuple(size + sum(pair) for size, pair in zip(t.shape, pairs, strict=True))
+    if mode == "constant":
+        result = creation.zeros(shape, t.algebra, device=t._device)
+        if constant_values is not None:
+            result[...] = constant_values
+        result[_inside(pairs, shape)] = t
+        return result
+    result = t if any(map(any, pairs)) else t.forward()
+    for axis, pair in ((axis, pair) for axis, pair in enumerate(pairs) if any(pair)):
+        if not t.shape[axis]:
+            raise ShapeError(f"axis {axis} of {t.shape} is empty, so only a constant can pad it")
+        if mode in _BY_INDEX:
+            result = indexing.take(result, np.pad(np.arange(t.shape[axis]), pair, mode), axis)  # type: ignore[call-overload]
+        else:
+            before, after = (
+                shapes.repeat(_statistic(result, mode, axis, key), n, axis) for n in pair
+            )
+            result = joining.concat([before, result, after], axis)
+    return result
+
+
+def trim(t: Any, /, widths: Any) -> Tensor:
+    """A view without borders, which undoes `gt.pad` with the same `widths`."""
+    t = operands.as_tensor(t)
+    pairs = _widths(widths, t.ndim)
+    if any(sum(pair) > size for pair, size in zip(pairs, t.shape, strict=True)):
+        raise ShapeError(f"cannot trim {pairs} from shape {t.shape}")
+    return t[_inside(pairs, t.shape)]  # type: ignore[no-any-return]

@@ -1,0 +1,236 @@
+"""Folds and running results in a given order, on the `scan` primitive."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from gentensor._core import tape
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._ops import (
+    assignment,
+    conversion,
+    joining,
+    mapping,
+    operands,
+    reductions,
+    shapes,
+    tracing,
+    views,
+)
+from gentensor._ops.tracing import Traced
+from gentensor.algebras.protocol import laws
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.proofs import holds
+from gentensor.kernels import graph as graphs
+from gentensor.kernels.derivatives import pull_back
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.loops import Nest, Shape, counters
+from gentensor.kernels.nodes import Node
+from gentensor.kernels.programs import Monoid, Scan
+
+_program = lru_cache(maxsize=1024)(Scan)
+
+_BLOCK = 256
+"""An associative scan goes in blocks of this length, side by side, and errors grow as in a tree."""
+
+
+@lru_cache(maxsize=1024)
+def _nest(shape: Shape, inputs: int, keeps_all: bool) -> Nest:
+    *kept, along = counters(len(shape))
+    state, sequence = tuple(kept), (along, *kept)
+    return Nest(
+        (*shape[1:], shape[0]), (state, *[sequence] * inputs, sequence if keeps_all else state)
+    )
+
+
+def _run(step: Traced, initial: Tensor, inputs: Sequence[Tensor], output: Tensor) -> None:
+    nest = _nest(inputs[0].shape, len(inputs), output.ndim > initial.ndim)
+    output._device.run(_program(step.graph), nest, [t._array for t in (initial, *inputs, output)])
+
+
+@lru_cache(maxsize=1024)
+def _gradients(step: Traced) -> tuple[Traced, Traced]:
+    """The step that carries a cotangent back, and the function that gives the inputs' gradients."""
+    graph, state, name = step.graph, step.inputs[0], f"gradient of {step.name}"
+
+    def back(later: list[Node], own: list[Node], *given: list[Node]) -> list[list[Node]]:
+        return [list(map(operator.add, own, pull_back(graph, given, [later])[0]))]
+
+    carry = graphs.trace(back, state.slot, state.slot, *graph.inputs)
+    each = graphs.trace(lambda g, *given: pull_back(graph, given, [g]), state.slot, *graph.inputs)
+    return (
+        tracing.of_graph(name, carry, [state, state, *step.inputs], state),
+        tracing.of_graph(name, each, [state, *step.inputs], *step.inputs),
+    )
+
+
+def states(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
+    """`initial`, and the state after each step along the first axis of the inputs."""
+    shape, layout, device = inputs[0].shape, initial._layout, initial._device
+    result: Tensor = GenTensor(
+        device.empty((shape[0] + 1, *shape[1:]), layout.slot), layout, device
+    )
+    device.assign(result._array[0], initial._array)
+    _run(step, initial, inputs, GenTensor(result._array[1:], layout, device))
+
+    def backward(results: list[Tensor], cotangent: Tensor) -> tape.Gradients:
+        carry, each = _gradients(step)
+        known = [results[0][:-1], *inputs]
+        totals = states(carry, cotangent[-1], [t[::-1] for t in (cotangent[:-1], *known)])[::-1]
+        _, *found = mapping.run(each, [totals[1:], *known], shape, device)
+        return [totals[0], *found]
+
+    if tape.wanted([initial, *inputs]):
+        tape.record_with_outputs(step.name, [initial, *inputs], [result], backward)
+    return result
+
+
+def _step_of(
+    f: Callable[[Any, Any], Any], initial: Any, t: Tensor, trace: Callable[..., Traced]
+) -> Traced:
+    """`f`, on a state of the algebra that it settles in."""
+    kinds = operands.classify([initial, t], t._device)[0]
+    for _ in range(3):
+        step = trace(f, kinds)
+        if step.outputs == kinds[:1] and not step.returns_tuple:
+            return step
+        kinds = step.outputs[0], t._layout
+    raise AlgebraError(
+        f"`{step.name}` must return one element, of the algebra of its first argument"
+    )
+
+
+def _on_objects(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> list[Any]:
+    return list(itertools.accumulate(t, partial(mapping.map, f), initial=initial))
+
+
+def _start(initial: Any, layout: Layout, t: Tensor) -> Tensor:
+    start: Tensor = GenTensor(t._device.empty(t.shape[1:], layout.slot), layout, t._device)
+    assignment.assign(start, initial)
+    return start
+
+
+def flattened(t: Tensor, axes: Sequence[int]) -> Tensor:
+    """Some axes as one, in front of the others."""
+    kept = [axis for axis in range(t.ndim) if axis not in axes]
+    shape = math.prod(t.shape[axis] for axis in axes), *(t.shape[axis] for axis in kept)
+    return views.reshape(views.permute_dims(t, [*sorted(axes), *kept]), shape)
+
+
+@timed
+def fold(f: Callable[[Any, Any], Any], t: Any, /, axis: Axes = None, initial: Any = None) -> Tensor:
+    """`f(f(initial, t[0]), t[1])` and so on, from left to right along some axes, by default all.
+
+    Without `initial`, it begins with the first element. `f` is traced, as in `gt.map`.
+    """
+    t = operands.as_tensor(t)
+    t = flattened(t, operands.as_axes(axis, t.shape))
+    if initial is None:
+        if not len(t):
+            raise ShapeError("a fold of nothing needs an initial value")
+        initial, t = t[0], t[1:]
+    if t._layout.scalar.objects:
+        last = _on_objects(f, initial, t)[-1]
+        return _start(last, last._layout if isinstance(last, GenTensor) else t._layout, t)
+    step = _step_of(f, initial, t, tracing.trace)
+    start = _start(initial, step.inputs[0], t)
+    if tape.wanted([start, t]):
+        return states(step, start, [t])[-1].copy()
+    result = start.copy()
+    _run(step, start, [t], result)
+    return result
+
+
+def _in_order(step: Traced, t: Tensor) -> Tensor:
+    t = t if len(t) else conversion.convert(t, step.inputs[0])
+    return states(step, conversion.convert(t[0], step.inputs[0]), [t[1:]]) if len(t) else t.copy()
+
+
+def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
+    """The running results along the first axis, of a step that stays in the tensor's algebra."""
+    blocks = len(t) // _BLOCK
+    if not associative or blocks < 4:
+        return _in_order(step, t)
+    body = t[: blocks * _BLOCK].reshape(blocks, _BLOCK, *t.shape[1:])
+    local = shapes.swapaxes(_in_order(step, shapes.swapaxes(body, 0, 1)), 0, 1)
+    carried = running(step, local[:, -1], associative)
+    later = mapping.broadcast(step, [carried[:-1, None], local[1:]])
+    tail = mapping.broadcast(step, [carried[-1], _in_order(step, t[blocks * _BLOCK :])])
+    return joining.concat([local[0], later.reshape((blocks - 1) * _BLOCK, *t.shape[1:]), tail])
+
+
+@timed
+def scan(f: Callable[[Any, Any], Any], t: Any, /, axis: int = 0) -> Tensor:
+    """`t[0]`, `f(t[0], t[1])` and so on: each result of a fold from left to right along an axis."""
+    t = shapes.moveaxis(t, operator.index(axis), 0)
+    if t._layout.scalar.objects:
+        result = joining.stack(_on_objects(f, t[0], t[1:])) if len(t) else t.forward()
+    else:
+        result = _in_order(_step_of(f, t, t, tracing.trace), t)
+    return shapes.moveaxis(result, 0, axis)
+
+
+def _operation(function: Callable[[Any, Any], Any], t: Tensor) -> tuple[Traced, Tensor]:
+    """`+` or `*` within one algebra, with small integers widened as for a sum."""
+    t = conversion.convert(t, reductions.with_wide_integers(t._layout))
+    step = tracing.trace_once(function, (t._layout, t._layout))
+    if step.outputs != (t._layout,):
+        raise AlgebraError(f"`{step.name}` must keep to {t._layout}, got {step.outputs[0]}")
+    return step, t
+
+
+def _obeys(law: laws.Laws, layout: Layout) -> bool:
+    return not layout.scalar.objects and holds(law, layout.families)
+
+
+def _cumulative(
+    function: Callable[[Any, Any], Any], law: laws.Laws, t: Any, axis: int | None
+) -> Tensor:
+    t, axis = operands.along(t, axis)
+    step, t = _operation(function, shapes.moveaxis(t, axis, 0))
+    return shapes.moveaxis(running(step, t, _obeys(law, t._layout)), 0, axis)
+
+
+@timed
+def cumsum(t: Any, /, axis: int | None = None) -> Tensor:
+    """The running sums along an axis, or along the flattened tensor."""
+    return _cumulative(operator.add, laws.associative_addition, t, axis)
+
+
+@timed
+def cumprod(t: Any, /, axis: int | None = None) -> Tensor:
+    """The running products along an axis, or along the flattened tensor. Later factors go right."""
+    return _cumulative(operator.mul, laws.associative_multiplication, t, axis)
+
+
+@timed
+def prod(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The product over `axis`, with the factors in order. That of nothing is the algebra's one.
+
+    Factors are grouped as a tree only if the product is known to be associative.
+    """
+    step, t = _operation(operator.mul, operands.as_tensor(t))
+    axes, layout = operands.as_axes(axis, t.shape), t._layout
+    associative = _obeys(laws.associative_multiplication, layout)
+    if tape.wanted([t]) and t.size:
+        result = running(step, flattened(t, axes), associative)[-1].copy()
+    else:
+        one = graphs.trace(lambda: [layout.identity("one")])
+        monoid = Monoid(
+            step.graph, one, associative, _obeys(laws.commutative_multiplication, layout)
+        )
+        result = reductions.reduced(t, axes, monoid)
+        if tape.wanted([t]):
+            tape.record(
+                "prod",
+                [t],
+                [result],
+                lambda _: [assignment.zero_gradient(t.shape, layout, t._device)],
+            )
+    return reductions.kept(result, t, axes, keepdims)

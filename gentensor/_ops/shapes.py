@@ -1,0 +1,180 @@
+"""Rearrangements of axes and of elements, with NumPy's meanings."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Axes, Tensor
+from gentensor._ops import (
+    creation,
+    indexing,
+    joining,
+    operands,
+    ranges,
+    views,
+)
+from gentensor.algebras.protocol.functions import where
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import ShapeError
+
+
+def at_axis(axis: int, item: Any) -> tuple[Any, ...]:
+    """The key that applies `item` to one axis."""
+    return (*[slice(None)] * axis, item)
+
+
+def transpose(t: Any, /, axes: Iterable[int] | None = None) -> Tensor:
+    """`gt.permute_dims`, which by default reverses the axes."""
+    t = operands.as_tensor(t)
+    return t.T if axes is None else views.permute_dims(t, axes)
+
+
+def swapaxes(t: Any, first: int, second: int, /) -> Tensor:
+    """A view with two axes in each other's places."""
+    t = operands.as_tensor(t)
+    a, b = (operands.as_axis(axis, t.shape) for axis in (first, second))
+    return views.permute_dims(t, ({a: b, b: a}.get(n, n) for n in range(t.ndim)))
+
+
+def moveaxis(t: Any, /, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+    """A view with some axes in new places, and the rest in their old order."""
+    t = operands.as_tensor(t)
+    moved, places = (operands.as_axes(axes, t.shape) for axes in (source, destination))
+    if len(moved) != len(places):
+        raise ShapeError(f"each axis of {source} needs one destination, got {destination}")
+    rest = (n for n in range(t.ndim) if n not in moved)
+    return views.permute_dims(
+        t, (moved[places.index(n)] if n in places else next(rest) for n in range(t.ndim))
+    )
+
+
+def expand_dims(t: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+    """A view with new axes of size 1, at the given places in the result."""
+    t = operands.as_tensor(t)
+    shape = (*t.shape, *[1] * len(operands.as_shape(axis)))
+    new = operands.as_axes(axis, shape)
+    return t[*(None if n in new else slice(None) for n in range(len(shape)))]  # type: ignore[no-any-return]
+
+
+def squeeze(t: Any, /, axis: Axes = None) -> Tensor:
+    """A view without the given axes of size 1, or without all such."""
+    t = operands.as_tensor(t)
+    single = {n for n, size in enumerate(t.shape) if size == 1}
+    axes = single if axis is None else set(operands.as_axes(axis, t.shape))
+    if not axes <= single:
+        raise ShapeError(f"only axes of size 1 can be squeezed; got axis {axis} of {t.shape}")
+    return t[*(0 if n in axes else slice(None) for n in range(t.ndim))]  # type: ignore[no-any-return]
+
+
+def split(t: Any, /, sections: int | Iterable[int], axis: int = 0) -> list[Tensor]:
+    """Views of so many equal parts along an axis, or of the parts between the given indices."""
+    t, axis = operands.along(t, operator.index(axis))
+    size = t.shape[axis]
+    if isinstance(sections, Iterable):
+        ends = [0, *operands.as_shape(sections), size]
+    elif sections < 1 or size % sections:
+        raise ShapeError(f"an axis of size {size} does not split into {sections} equal parts")
+    else:
+        ends = [n * size // sections for n in range(sections + 1)]
+    return [t[at_axis(axis, slice(*span))] for span in itertools.pairwise(ends)]
+
+
+def unstack(t: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
+    """Views of the subtensors along an axis."""
+    return tuple(moveaxis(t, axis, 0))
+
+
+@timed
+def repeat(t: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each subtensor along an axis, so many times over: one count for all, or one for each."""
+    t, axis = operands.along(t, axis)
+    counts = indexing.as_indices(repeats, find_device(None)).numpy()
+    if counts.shape not in ((), (1,), (t.shape[axis],)) or (counts < 0).any():
+        raise ShapeError(
+            f"repeats must be one count, or {t.shape[axis]} of them, none negative; got {repeats}"
+        )
+    return indexing.take(t, np.repeat(np.arange(t.shape[axis]), counts.astype(np.int64)), axis)
+
+
+@timed
+def tile(t: Any, /, repetitions: int | Iterable[int]) -> Tensor:
+    """The whole tensor, so many times over along each axis."""
+    t, counts = operands.as_tensor(t), operands.as_shape(repetitions)
+    if min(counts, default=0) < 0:
+        raise ShapeError(f"repetitions cannot be negative, got {counts}")
+    pairs = list(itertools.zip_longest(counts[::-1], t.shape[::-1], fillvalue=1))[::-1]
+    spaced = t.reshape([n for _, size in pairs for n in (1, size)])
+    copies = views.broadcast_to(spaced, itertools.chain(*pairs)).forward()
+    return copies.reshape([count * size for count, size in pairs])
+
+
+def flip(t: Any, /, axis: Axes = None) -> Tensor:
+    """A view that runs backward along some axes, by default all."""
+    t = operands.as_tensor(t)
+    axes = operands.as_axes(axis, t.shape)
+    return t[*(slice(None, None, -1 if n in axes else 1) for n in range(t.ndim))]  # type: ignore[no-any-return]
+
+
+@timed
+def roll(t: Any, /, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
+    """The elements moved along some axes, or along the flattened tensor, and wrapped around."""
+    t = operands.as_tensor(t)
+    if axis is None:
+        return roll(t.reshape(-1), shift, 0).reshape(t.shape)
+    shifts, axes = operands.as_shape(shift), operands.as_shape(axis)
+    (count,) = operands.broadcast_shape((len(shifts),), (len(axes),))
+    for n in range(count):
+        own = operands.as_axis(axes[n % len(axes)], t.shape)
+        t = joining.concat(
+            split(t, [-shifts[n % len(shifts)] % max(1, t.shape[own])], own)[::-1], own
+        )
+    return t  # type: ignore[no-any-return]
+
+
+def _plane(t: Tensor, axes: Sequence[int]) -> tuple[int, ...]:
+    if len(axes) != 2 or t.ndim < 2:
+        raise ShapeError(f"expected two axes of a tensor, got {tuple(axes)} of shape {t.shape}")
+    return operands.as_axes(axes, t.shape)
+
+
+def rot90(t: Any, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+    """A view turned by k quarter turns, from the first axis toward the second."""
+    t = operands.as_tensor(t)
+    first, second = _plane(t, axes)
+    for _ in range(k % 4):
+        t = swapaxes(flip(t, second), first, second)
+    return t  # type: ignore[no-any-return]
+
+
+@timed
+def diagonal(t: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A copy of the elements `t[i, i + offset]`, on a last axis in place of two."""
+    t = operands.as_tensor(t)
+    t = moveaxis(t, _plane(t, (axis1, axis2)), (-2, -1))[..., max(0, -offset) :, max(0, offset) :]
+    steps = ranges.indices(min(t.shape[-2:]), t._device)
+    return t[..., steps, steps]  # type: ignore[no-any-return]
+
+
+def _triangle(t: Any, k: int, keeps: Callable[[Any, Any], Any]) -> Tensor:
+    t = operands.as_tensor(t)
+    rows, columns = (ranges.positions(t, axis) for axis in _plane(t, (-2, -1)))
+    zero = creation.zeros((), t.algebra, device=t._device)
+    return where(keeps(columns, rows + operator.index(k)), t, zero)  # type: ignore[no-any-return]
+
+
+@timed
+def tril(t: Any, /, k: int = 0) -> Tensor:
+    """The matrices on the last two axes, with the algebra's zero above diagonal k."""
+    return _triangle(t, k, operator.le)
+
+
+@timed
+def triu(t: Any, /, k: int = 0) -> Tensor:
+    """The matrices on the last two axes, with the algebra's zero below diagonal k."""
+    return _triangle(t, k, operator.ge)

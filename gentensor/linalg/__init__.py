@@ -1,0 +1,32 @@
+"""Linear algebra over any algebra, whose laws choose the method. Leading axes are a batch."""
+
+from gentensor.linalg._closure import closure
+from gentensor.linalg._determinants import adjugate, det
+from gentensor.linalg._echelon import add_row, row_echelon, rref, scale_row, swap_rows
+from gentensor.linalg._matrices import SingularMatrixError
+from gentensor.linalg._orthogonal import cholesky, qr
+from gentensor.linalg._sizes import matrix_rank, norm
+from gentensor.linalg._solving import inv, lu, matrix_power, solve
+from gentensor.linalg._spectral import eigh, svd
+
+__all__ = [
+    "SingularMatrixError",
+    "add_row",
+    "adjugate",
+    "cholesky",
+    "closure",
+    "det",
+    "eigh",
+    "inv",
+    "lu",
+    "matrix_power",
+    "matrix_rank",
+    "norm",
+    "qr",
+    "row_echelon",
+    "rref",
+    "scale_row",
+    "solve",
+    "svd",
+    "swap_rows",
+]

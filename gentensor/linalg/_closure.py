@@ -1,0 +1,65 @@
+"""The Kleene star of matrices over a semiring."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    joining,
+    mapping,
+)
+from gentensor.algebras.protocol import (
+    laws,
+    require,
+)
+from gentensor.algebras.protocol.proofs import holds
+from gentensor.kernels.errors import AlgebraError
+from gentensor.linalg._matrices import (
+    as_matrices,
+    identity,
+)
+from gentensor.linalg._solving import inv
+
+
+def _star(x: Any) -> Any:
+    if hasattr(x, "star"):
+        return x.star()
+    one = x**0
+    message = (
+        "the closure diverges, as with a cycle of negative length: one + x is not one, and the "
+        "algebra defines no `star(self)`"
+    )
+    return require(one, one + x == one, message)
+
+
+def _closure(a: Tensor) -> Tensor:
+    """By halves: paths within the first, then all paths between the vertices of the second."""
+    half = a.shape[-1] // 2
+    if not half:
+        return mapping.apply(_star, (a,))  # type: ignore[no-any-return]
+    first = _closure(a[..., :half, :half])
+    out, back = first @ a[..., :half, half:], a[..., half:, :half] @ first
+    second = _closure(a[..., half:, half:] + a[..., half:, :half] @ out)
+    across = out @ second
+    rows = (first + across @ back, across), (second @ back, second)
+    return joining.concat([joining.concat(row, -1) for row in rows], -2)
+
+
+@timed
+def closure(a: Any, /) -> Tensor:
+    """`1 + a + a @ a + ...` for matrices `(..., n, n)`: all shortest paths, or all that is reached.
+
+    In a semiring, a cycle x contributes its `star()`, or else one if `one + x` is one. Otherwise
+    the sum diverges, which is a `ValueError`. In a ring, the result is `inv(1 - a)`.
+    """
+    a = as_matrices("closure", a, square=True)
+    families = a._layout.families
+    if holds(laws.ring, families) and a._layout.algebra is not np.bool_:
+        return inv(identity(a.shape[-1], a) - a)
+    if not holds(laws.semiring, families):
+        raise AlgebraError(f"closure needs a semiring, and {a._layout} is not known to be one")
+    return _closure(a)

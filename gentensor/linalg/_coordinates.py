@@ -1,0 +1,47 @@
+"""Elements as vectors over a field, and as the matrices by which they multiply."""
+
+from __future__ import annotations
+
+import itertools
+from functools import lru_cache
+
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    ranges,
+    tracing,
+    views,
+)
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.linearity import bilinear_table
+from gentensor.kernels.scalars import FLOAT64
+from gentensor.linalg._matrices import (
+    method_for,
+)
+
+
+@lru_cache(maxsize=256)
+def field_of(layout: Layout) -> Layout | None:
+    """The field over which the algebra is a vector space with a bilinear product, if it is."""
+    outer = tuple(itertools.takewhile(lambda family: family._scales, layout.families))
+    inner = layout_for(layout.families[len(outer) :], layout.scalar)
+    if not (outer and inner.width == 1 and method_for(inner).divides):
+        return None
+    reals = layout_for(outer, FLOAT64)
+    return inner if bilinear_table(tracing.trace_product(None, reals, reals).graph) else None
+
+
+def unfolded(t: Tensor, field: Layout) -> Tensor:
+    """The coordinates, on a new last axis."""
+    return views.from_components(t.components.reshape(*t.shape, t._layout.width), field)
+
+
+def folded(t: Tensor, layout: Layout) -> Tensor:
+    return views.from_components(
+        t.components.reshape(*t.shape[:-1], *layout.component_shape), layout
+    )
+
+
+def multipliers(t: Tensor, field: Layout, right: bool = False) -> Tensor:
+    """For each element x, on two new axes, the matrix whose row c holds `x * e_c`, or `e_c * x`."""
+    units = folded(ranges.eye(t._layout.width, field.algebra, device=t._device), t._layout)
+    return unfolded(units * t[..., None] if right else t[..., None] * units, field)

@@ -1,0 +1,189 @@
+"""Row operations, and the echelon forms that they lead to. Factors go on the left of a row."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops import (
+    creation,
+    indexing,
+    mapping,
+    ordering,
+    ranges,
+    statistics,
+    views,
+)
+from gentensor.algebras import DoubleDouble
+from gentensor.algebras.protocol import (
+    inverse,
+    require,
+    where,
+)
+from gentensor.algebras.protocol.numeric import round
+from gentensor.kernels.nodes import cast
+from gentensor.kernels.scalars import INT64
+from gentensor.linalg._elimination import pivot_score
+from gentensor.linalg._matrices import (
+    Method,
+    as_matrices,
+    method_for,
+    require_division,
+)
+
+
+def _row(name: str, a: Tensor, i: int) -> Tensor:
+    """The mask of one row."""
+    if not -a.shape[-2] <= operator.index(i) < a.shape[-2]:
+        raise IndexError(f"{name}: there is no row {i} in shape {a.shape}")
+    return ranges.positions(a, -2) == i % a.shape[-2]  # type: ignore[no-any-return]
+
+
+def _factor(factor: Any) -> Any:
+    return factor[..., None, None] if isinstance(factor, GenTensor) else factor
+
+
+def swap_rows(a: Any, i: int, j: int, /) -> Tensor:
+    """A copy of matrices with rows i and j in each other's places."""
+    a = as_matrices("swap_rows", a)
+    first, second = _row("swap_rows", a, i), _row("swap_rows", a, j)
+    return where(first, a[..., j, None, :], where(second, a[..., i, None, :], a))  # type: ignore[no-any-return]
+
+
+def scale_row(a: Any, i: int, factor: Any, /) -> Tensor:
+    """A copy of matrices with `factor * row i` in place of row i."""
+    a = as_matrices("scale_row", a)
+    return where(_row("scale_row", a, i), _factor(factor) * a[..., i, None, :], a)  # type: ignore[no-any-return]
+
+
+def add_row(a: Any, target: int, source: int, /, factor: Any = None) -> Tensor:
+    """A copy of matrices with `factor * row source`, or just that row, added to row `target`."""
+    a = as_matrices("add_row", a)
+    changed, _ = _row("add_row", a, target), _row("add_row", a, source)
+    row = a[..., source, None, :] if factor is None else _factor(factor) * a[..., source, None, :]
+    return where(changed, a[..., target, None, :] + row, a)  # type: ignore[no-any-return]
+
+
+def _eliminated(x: Any, factor: Any, above: Any, pivot: Any, previous: Any) -> Any:
+    return x - factor / pivot * above
+
+
+def _fraction_free(x: Any, factor: Any, above: Any, pivot: Any, previous: Any) -> Any:
+    """Bareiss's step, whose division is exact.
+
+    Machine integers may wrap in the products although the quotient fits. A double-double estimate
+    of it is near enough for the wrapped remainder to put it right.
+    """
+    if x.type.objects:
+        return (x * pivot - factor * above) // previous
+    a, b, c, d, e = (cast(v, DoubleDouble.scalar_type) for v in (x, pivot, factor, above, previous))
+    estimate = round((a * b - c * d) / e)
+    message = "a minor of this matrix does not fit in int64; convert it to Object(int)"
+    near = cast(require(estimate, abs(estimate) < 2**63 - 2**32, message, OverflowError), INT64)
+    return near + (x * pivot - factor * above - near * previous) // previous
+
+
+def _divided(x: Any, pivot: Any) -> Any:
+    return inverse(pivot) * x
+
+
+def default_tolerance(a: Tensor) -> Tensor:
+    """Entries this small may be nothing but rounding errors. Its shape is `(..., 1, 1)`."""
+    largest = ordering.max(abs(a.detach()), (-2, -1), keepdims=True)
+    return largest * (8 * max(a.shape[-2:]) * a._layout.scalar.epsilon)
+
+
+class Echelon(NamedTuple):
+    """A form, the order in which it took the rows, whether that is odd, and the pivots' count."""
+
+    matrix: Tensor
+    order: Tensor
+    odd: Tensor
+    rank: Tensor
+
+
+def echelon(
+    a: Tensor, *, ones: bool = False, reduced: bool = False, tolerance: Any = None
+) -> Echelon:
+    """Each matrix of a batch finds its own pivots. Integers stay whole, and grow as minors do."""
+    method, device, batch = method_for(a._layout), a._device, a.shape[:-2]
+    if method is Method.FRACTION_FREE and not a._layout.scalar.objects:
+        a = mapping.apply(_as_int64, (a,))
+    if (
+        method is Method.LARGEST_PIVOT
+        and tolerance is None
+        and a._layout.scalar.is_float
+        and a.size
+    ):
+        tolerance = default_tolerance(a)
+    rows, columns = ranges.positions(a, -2), ranges.positions(a, -1)
+    order = views.broadcast_to(rows, (*a.shape[:-1], 1))
+    rank, odd = (
+        creation.zeros((*batch, 1, 1), scalar, device=device) for scalar in (np.int64, bool)
+    )
+    zero, one = (make((), a.algebra, device=device) for make in (creation.zeros, creation.ones))
+    previous = one
+    for j in range(a.shape[-1] if a.size else 0):
+        scores = mapping.apply(pivot_score(a._layout), (a.detach()[..., j, None],))
+        usable = (rows >= rank) & ~(
+            scores <= (tolerance if method is Method.LARGEST_PIVOT and tolerance is not None else 0)
+        )
+        found = statistics.any(usable, -2, keepdims=True)
+        place = where(found, rank, 0)
+        best = ordering.argmax(where(usable, scores, scores * 0), -2, keepdims=True)
+        best = where(found, best, 0)
+        swap = where(rows == place, best, where(rows == best, place, rows))
+        a, order = (indexing.take_along_axis(t, swap, -2) for t in (a, order))
+        row = indexing.take_along_axis(a, place, -2)
+        pivot = where(found, row[..., j, None], previous)
+        others = (rows > rank) | (reduced & (rows < rank))
+        step = _fraction_free if method is Method.FRACTION_FREE else _eliminated
+        factors = where(found & others, a[..., j, None], zero)
+        a = mapping.apply(
+            step, (a, factors, row, where(others | method.divides, pivot, previous), previous)
+        )
+        if ones:
+            leading = where(columns == j, one, mapping.apply(_divided, (row, pivot)))
+            a = where(found & (rows == rank), leading, a)
+        a = where((columns == j) & where(found, others, rows >= rank), zero, a)
+        rank, odd, previous = rank + found, odd ^ (best != place), pivot
+    return Echelon(a.forward(), order[..., 0].forward(), odd.reshape(batch), rank.reshape(batch))
+
+
+def _as_int64(x: Any) -> Any:
+    return require(
+        cast(x, INT64),
+        (x >= 0) == (cast(x, INT64) >= 0),
+        "an entry does not fit in int64",
+        OverflowError,
+    )
+
+
+@timed
+def row_echelon(
+    a: Any, /, *, leading_ones: bool = False, return_order: bool = False, tolerance: Any = None
+) -> Any:
+    """A row echelon form of matrices `(..., m, n)`, and with `return_order` the rows' old numbers.
+
+    Pivots are chosen as in `lu`. Integers are eliminated without fractions, unless `leading_ones`.
+    In an inexact algebra an entry no larger than `tolerance` is no pivot; by default that is
+    8 max(m, n) units in the last place of the largest entry.
+    """
+    a = as_matrices("row_echelon", a, divisible=leading_ones)
+    if method_for(a._layout) is not Method.FRACTION_FREE:
+        a = as_matrices("row_echelon", a, divisible=True)
+        require_division("row_echelon", a._layout)
+    form = echelon(a, ones=leading_ones, tolerance=tolerance)
+    return (form.matrix, form.order) if return_order else form.matrix
+
+
+@timed
+def rref(a: Any, /, *, tolerance: Any = None) -> Tensor:
+    """The reduced row echelon form: each pivot is one, and alone in its column."""
+    a = as_matrices("rref", a, divisible=True)
+    require_division("rref", a._layout)
+    return echelon(a, ones=True, reduced=True, tolerance=tolerance).matrix

@@ -1,0 +1,209 @@
+"""What all of linear algebra shares: checks, the choice of a method, and gradients."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from functools import lru_cache, partial, reduce
+from numbers import Number, Rational
+from typing import Any
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    assignment,
+    autograd,
+    conversion,
+    creation,
+    mapping,
+    operands,
+    ordering,
+    ranges,
+    reductions,
+    shapes,
+)
+from gentensor.algebras.numpy_types import dtype_of
+from gentensor.algebras.protocol import (
+    abs2,
+    conj,
+    laws,
+    sqrt,
+    unit_scale,
+    where,
+)
+from gentensor.algebras.protocol.families import (
+    components_of,
+    families_of,
+    identity_element,
+)
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.proofs import holds
+from gentensor.kernels.errors import AlgebraError, ShapeError
+
+
+class SingularMatrixError(np.linalg.LinAlgError):
+    """A matrix has no inverse, or is not positive definite where it must be."""
+
+
+class Method(Enum):
+    """How matrices of an algebra are eliminated, which its laws decide."""
+
+    LARGEST_PIVOT = auto()
+    """An inexact division ring."""
+    FIRST_PIVOT = auto()
+    """An exact one."""
+    FRACTION_FREE = auto()
+    """The integers."""
+    DIVISION_FREE = auto()
+    """Any other commutative ring."""
+    NONE = auto()
+
+    @property
+    def divides(self) -> bool:
+        return self in (Method.LARGEST_PIVOT, Method.FIRST_PIVOT)
+
+
+@lru_cache(maxsize=256)
+def method_for(layout: Layout) -> Method:
+    scalar, families = layout.scalar, layout.families
+    objects = scalar.objects
+    if objects and objects.cls is int and not families:
+        return Method.FRACTION_FREE
+    if not (scalar.is_float or objects or layout.validates or families):
+        return Method.FRACTION_FREE
+    if objects:
+        scalar_laws = objects.algebra.laws
+        rounds = issubclass(objects.cls, Number) and not issubclass(objects.cls, Rational)
+    else:
+        scalar_laws = (
+            laws.field if scalar.is_float or not layout.is_vector_space else laws.commutative_ring
+        )
+        rounds = scalar.is_float
+    if laws.division_ring <= scalar_laws and holds(laws.division_ring, families):
+        return Method.LARGEST_PIVOT if rounds else Method.FIRST_PIVOT
+    commutes = laws.commutative_ring <= scalar_laws and holds(laws.commutative_ring, families)
+    return Method.DIVISION_FREE if commutes else Method.NONE
+
+
+def as_matrices(name: str, data: Any, *, square: bool = False, divisible: bool = False) -> Tensor:
+    """A tensor with two axes or more. If `divisible`, integers become floats or Fractions."""
+    a = operands.as_tensor(data)
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        wanted = "square matrices (..., n, n)" if square else "matrices (..., m, n)"
+        raise ShapeError(f"{name} takes {wanted}, got shape {a.shape}")
+    converts = divisible and a._layout.is_vector_space
+    return conversion.convert(a, conversion.with_division(a._layout)) if converts else a
+
+
+def require_division(name: str, layout: Layout) -> None:
+    if not method_for(layout).divides:
+        raise AlgebraError(
+            f"{name} divides by pivots, and {layout} is not known to be a division ring"
+        )
+
+
+def require_conjugates(name: str, layout: Layout) -> None:
+    """Lengths and angles need `conj(x) * x` to be the real `abs2(x)`, as it is in R, C and H."""
+    wanted = laws.division_ring | laws.involution | laws.multiplicative_norm
+    if not (layout.scalar.is_float and layout.is_vector_space and holds(wanted, layout.families)):
+        raise AlgebraError(
+            f"{name} needs a division ring over floats, with an involution and a multiplicative "
+            f"norm, such as the real or complex numbers or the quaternions; got {layout}"
+        )
+
+
+def identity(n: int, like: Tensor) -> Tensor:
+    return ranges.eye(n, like.algebra, device=like._device)
+
+
+def diagonal(a: Tensor) -> Tensor:
+    return shapes.diagonal(a, 0, -2, -1)
+
+
+def only_diagonal(a: Tensor) -> Tensor:
+    return shapes.tril(shapes.triu(a))
+
+
+def real_part(x: Any) -> Any:
+    return (x + conj(x)) / 2
+
+
+def as_real(t: Tensor) -> Tensor:
+    """Elements that are real multiples of one, as reals."""
+    return mapping.apply(_along_one, (t,))  # type: ignore[no-any-return]
+
+
+def _along_one(x: Any) -> Any:
+    one = components_of(identity_element(families_of(x), "one"))
+    parts = [c * unit for c, unit in zip(components_of(x), one, strict=True) if unit]
+    return reduce(operator.add, parts) / sum(unit * unit for unit in one)
+
+
+def hermitian(a: Tensor) -> Tensor:
+    """The Hermitian matrices that have a's lower triangles."""
+    below = shapes.tril(a, -1)
+    return below + below.H + real_part(only_diagonal(a))  # type: ignore[no-any-return]
+
+
+def _scaled_square(x: Any, scale: Any) -> Any:
+    return abs2(x * scale)
+
+
+def _unscaled_root(total: Any, scale: Any) -> Any:
+    return where(total == 0, 0, sqrt(total)) / scale
+
+
+def vector_length(t: Tensor, axes: Sequence[int]) -> Tensor:
+    """The Euclidean length over some axes, which are kept. It overflows only if the result does."""
+    axes = operands.as_axes(axes, t.shape)
+    is_scaled = t.size and t._layout.scalar.is_float
+    largest = ordering.max(abs(t.detach()), axes, keepdims=True) if is_scaled else None
+    scale = (
+        creation.ones((), t._layout.real.algebra, device=t._device)
+        if largest is None
+        else unit_scale(largest)
+    )
+    total = reductions.kept(reductions.sum_of(_scaled_square, [t, scale], axes), t, axes)
+    return mapping.apply(_unscaled_root, (total, scale))  # type: ignore[no-any-return]
+
+
+def has_lapack(a: Tensor) -> bool:
+    """Whether NumPy holds these elements in a type of LAPACK's."""
+    layout = a._layout
+    is_native = not layout.families or dtype_of(layout.families, layout.scalar.dtype) is not None
+    return a.device == "cpu" and layout.scalar.is_float and not layout.scalar.wide and is_native
+
+
+def by_lapack(function: Callable[..., Any], *tensors: Tensor, **options: Any) -> list[Tensor]:
+    with np.errstate(all="ignore"):
+        arrays = [t.detach().numpy() for t in tensors]
+        found = tensors[0]._device.timed(partial(function, **options), *arrays)
+    return [
+        creation.tensor(np.asarray(x)) for x in (found if isinstance(found, tuple) else [found])
+    ]
+
+
+def with_differential(
+    name: str,
+    inputs: Sequence[Tensor],
+    compute: Callable[..., Sequence[Tensor]],
+    differential: Callable[..., Sequence[Tensor]],
+) -> list[Tensor]:
+    """`compute(*inputs)`, differentiated by a formula and not step by step.
+
+    `differential(results, *changes)` is the linear change of the results. The tape transposes it,
+    so one formula serves every algebra, and derivatives of any order.
+    """
+    with tape.no_grad():
+        results = [t.detach().forward() for t in compute(*(t.detach() for t in inputs))]
+
+    def backward(known: list[Tensor], *cotangents: Tensor | None) -> tape.Gradients:
+        zeros = [assignment.zero_gradient(t.shape, t._layout, t._device) for t in inputs]
+        return autograd.pullback(partial(differential, known), *zeros)[1](*cotangents)
+
+    if tape.wanted(inputs):
+        tape.record_with_outputs(name, inputs, results, backward)
+    return results

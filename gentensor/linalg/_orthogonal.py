@@ -1,0 +1,180 @@
+"""The QR and Cholesky factorisations."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    creation,
+    joining,
+    mapping,
+    ranges,
+    shapes,
+    statistics,
+    tracing,
+    views,
+)
+from gentensor.algebras.protocol import (
+    conj,
+    normalize,
+    sqrt,
+    where,
+)
+from gentensor.linalg._elimination import less_product, solve_triangular
+from gentensor.linalg._matrices import (
+    SingularMatrixError,
+    as_matrices,
+    as_real,
+    by_lapack,
+    diagonal,
+    has_lapack,
+    hermitian,
+    identity,
+    only_diagonal,
+    require_conjugates,
+    vector_length,
+    with_differential,
+)
+
+
+def _phase(x: Any) -> Any:
+    return where(x == 0, x**0, normalize(x))
+
+
+def phase(t: Tensor) -> Tensor:
+    """Each element divided by its size, and one for zero."""
+    return mapping.apply(_phase, (t,))  # type: ignore[no-any-return]
+
+
+def reflector(column: Tensor) -> Tensor:
+    """The unit v, `(..., m, 1)`, whose `1 - 2 v v^H` clears a column below its head. 0 for 0."""
+    length = vector_length(column, (-2,))
+    head = column[..., :1, :]
+    direction = joining.concat([head + phase(head) * length, column[..., 1:, :]], -2)
+    size = vector_length(direction, (-2,))
+    return direction / where(size == 0, 1, size)  # type: ignore[no-any-return]
+
+
+def reflect(v: Tensor, a: Tensor) -> None:
+    """Multiply by `1 - 2 v v^H` from the left, in place."""
+    mapping.run_into(tracing.trace_once(less_product, (a._layout,) * 3), [a, v, (2 * v.H) @ a], [a])
+
+
+def _triangularise(a: Tensor) -> tuple[Tensor, Tensor]:
+    """Reflect a tall matrix in place. The reflections multiply to `1 - v t v^H`: gives v and t."""
+    n = a.shape[-1]
+    if n == 1:
+        v = reflector(a)
+        reflect(v, a)
+        return v, creation.full((*a.shape[:-2], 1, 1), 2, a.algebra, device=a._device)
+    half = n // 2
+    v1, t1 = _triangularise(a[..., :half])
+    a[..., half:] -= v1 @ (t1.H @ (v1.H @ a[..., half:]))
+    v2, t2 = _triangularise(a[..., half:, half:])
+    corner = -(t1 @ (v1[..., half:, :].H @ v2) @ t2)
+    v = joining.concat([v1, joining.concat([ranges.zeros_like(corner), v2], -2)], -1)
+    rows = [joining.concat(pair, -1) for pair in ((t1, corner), (ranges.zeros_like(corner.mT), t2))]
+    return v, joining.concat(rows, -2)
+
+
+def _qr(a: Tensor, complete: bool) -> list[Tensor]:
+    m, k = a.shape[-2], min(a.shape[-2:])
+    columns = m if complete else k
+    if has_lapack(a):
+        q, r = by_lapack(np.linalg.qr, a, mode="complete" if complete else "reduced")
+    else:
+        q, r = (
+            views.broadcast_to(identity(m, a)[:, :columns], (*a.shape[:-1], columns)).forward(),
+            a.forward(),
+        )
+        if k:
+            v, t = _triangularise(r[..., :k])
+            r[..., k:] -= v @ (t.H @ (v.H @ r[..., k:]))
+            q -= v @ (t @ v[..., :columns, :].H)
+        r = shapes.triu(r[..., :columns, :])
+    sizes, phases = abs(diagonal(r)), phase(diagonal(r))
+    q[..., :k] *= phases[..., None, :]
+    r[..., :k, :] = conj(phases)[..., None] * r[..., :k, :]
+    r[..., range(k), range(k)] = sizes
+    return [q, r]
+
+
+@timed
+def qr(a: Any, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
+    """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
+
+    r's diagonal is real and not negative, which makes the pair unique, whereas NumPy leaves the
+    signs to LAPACK. q has min(m, n) columns, or for "complete" m of them.
+    """
+    a = as_matrices("qr", a, divisible=True)
+    require_conjugates("qr", a._layout)
+    if mode not in ("reduced", "complete"):
+        raise ValueError(f"mode must be 'reduced' or 'complete', got {mode!r}")
+    k = min(a.shape[-2:])
+
+    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
+        q, r = known
+        if q.shape[-1] > k:
+            raise RuntimeError(
+                "the further columns of a complete q have no gradient; use mode='reduced'"
+            )
+        moved = solve_triangular(r[..., :k], change[..., :k], upper=True, right=True)
+        inside = q.H @ moved
+        turn = shapes.tril(inside, -1) + only_diagonal(inside) / 2
+        turn = turn - turn.H
+        return [moved - q @ (inside - turn), shapes.triu(q.H @ change - turn @ r)]
+
+    q, r = with_differential("qr", [a], partial(_qr, complete=mode == "complete"), differential)
+    return q, r
+
+
+def _cholesky_in_place(a: Tensor) -> None:
+    half = a.shape[-1] // 2
+    if not half:
+        a[...] = sqrt(as_real(a))
+        return
+    corner, below, rest = a[..., :half, :half], a[..., half:, :half], a[..., half:, half:]
+    _cholesky_in_place(corner)
+    below[...] = solve_triangular(corner.H, below, upper=True, right=True)
+    rest -= below @ below.H
+    _cholesky_in_place(rest)
+
+
+def _cholesky(a: Tensor) -> list[Tensor]:
+    error = SingularMatrixError("cholesky: a matrix is not positive definite")
+    if has_lapack(a):
+        try:
+            return by_lapack(np.linalg.cholesky, a)
+        except np.linalg.LinAlgError:
+            raise error from None
+    factor = a.forward()
+    _cholesky_in_place(factor)
+    if not statistics.all(as_real(diagonal(factor)) > 0):
+        raise error
+    return [shapes.tril(factor)]
+
+
+@timed
+def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
+    """The lower triangular l with `a = l @ l.H`, for positive definite matrices `(..., n, n)`.
+
+    Only a's lower triangle is read. With `upper`, its upper one is, and the result is `l.H`.
+    """
+    a = as_matrices("cholesky", a, square=True, divisible=True)
+    require_conjugates("cholesky", a._layout)
+    if upper:
+        return cholesky(a.H).H
+
+    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
+        (factor,) = known
+        core = solve_triangular(
+            factor.H, solve_triangular(factor, hermitian(change)), upper=True, right=True
+        )
+        return [factor @ (shapes.tril(core, -1) + only_diagonal(core) / 2)]
+
+    return with_differential("cholesky", [a], _cholesky, differential)[0]

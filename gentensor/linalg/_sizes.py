@@ -1,0 +1,126 @@
+"""Norms and ranks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Axes, Tensor
+from gentensor._ops import (
+    conversion,
+    creation,
+    indexing,
+    operands,
+    ordering,
+    ranges,
+    reductions,
+    shapes,
+)
+from gentensor.algebras.protocol import (
+    unit_scale,
+    where,
+)
+from gentensor.algebras.protocol.families import is_real
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalars import floating
+from gentensor.linalg._echelon import default_tolerance, echelon
+from gentensor.linalg._matrices import (
+    Method,
+    as_matrices,
+    method_for,
+    require_division,
+    vector_length,
+)
+from gentensor.linalg._spectral import svd
+
+
+def _vector_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
+    if order in (None, 2):
+        return vector_length(t, axes)
+    if not is_real(order):
+        raise ValueError(f"the order of a vector's norm is a number, got {order!r}")
+    sizes = abs(t)
+    if order in (0, 1) or not t.size:
+        terms = conversion.convert(sizes != 0, sizes._layout) if order == 0 else sizes
+        return reductions.sum(terms, axes, keepdims=True)
+    extreme = (ordering.max if order > 0 else ordering.min)(sizes, axes, keepdims=True)
+    if order in (math.inf, -math.inf):
+        return extreme
+    scale = unit_scale(extreme.detach())
+    total = reductions.sum((sizes * scale) ** order, axes, keepdims=True)
+    return where(total == 0, 0, total ** (1 / order)) / scale  # type: ignore[no-any-return]
+
+
+def _matrix_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
+    if order in (None, "fro"):
+        return vector_length(t, axes)
+    if order in (2, -2, "nuc"):
+        values = svd(shapes.moveaxis(t, axes, (-2, -1)), compute_uv=False)
+        return reductions.kept(
+            _vector_norm(values, {2: math.inf, -2: -math.inf, "nuc": 1}[order], (-1,)), t, axes
+        )
+    if order not in (1, -1, math.inf, -math.inf):
+        raise ValueError(
+            f"a matrix norm's order is 'fro', 'nuc', or plus or minus 1, 2 or inf; got {order!r}"
+        )
+    summed, compared = axes if abs(order) == 1 else axes[::-1]
+    return _vector_norm(_vector_norm(t, 1, (summed,)), order * math.inf, (compared,))
+
+
+@timed
+def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """NumPy's norms, of the elements' sizes: a vector's over one axis, or a matrix's over two.
+
+    By default it is the Euclidean length of the whole tensor. That has gradient 0 at 0.
+    """
+    t = operands.as_tensor(t)
+    t, axes = (
+        conversion.convert(t, t._layout.over(floating(t._layout.scalar))),
+        operands.as_axes(axis, t.shape),
+    )
+    if len(axes) not in (1, 2) and ord is not None:
+        raise ShapeError(
+            f"a norm of order {ord!r} is over one axis or two, got {axes} of {t.shape}"
+        )
+    result = (_matrix_norm if len(axes) == 2 else _vector_norm)(t, ord, axes)
+    return result if keepdims else shapes.squeeze(result, axes)
+
+
+def _rank_by_largest_pivots(a: Tensor, tolerance: Any) -> Tensor:
+    """With each pivot the largest of all that is left, the pivots fall as singular values do."""
+    rank = creation.zeros((*a.shape[:-2], 1, 1), np.int64, device=a._device)
+    for _ in range(min(a.shape[-2:])):
+        i, j = divmod(ordering.argmax(abs(a), (-2, -1), keepdims=True), a.shape[-1])
+        row, column = indexing.take_along_axis(a, i, -2), indexing.take_along_axis(a, j, -1)
+        pivot = indexing.take_along_axis(row, j, -1)
+        found = abs(pivot) > tolerance
+        a = a - column / where(found, pivot, 1) * row
+        used = (ranges.positions(a, -2) == i) | (ranges.positions(a, -1) == j)
+        a, rank = where(found & ~used, a, 0), rank + found
+    return rank[..., 0, 0]
+
+
+@timed
+def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
+    """The ranks of matrices `(..., m, n)` over a division ring or the integers.
+
+    In an inexact algebra, it counts the singular values above `tolerance`, by default max(m, n)
+    units in the last place of the largest. For double words, it counts pivots instead.
+    """
+    a = as_matrices("matrix_rank", a).detach()
+    if method_for(a._layout) is not Method.FRACTION_FREE:
+        a = as_matrices("matrix_rank", a, divisible=True)
+        require_division("matrix_rank", a._layout)
+    scalar = a._layout.scalar
+    if not (scalar.is_float and a.size):
+        return echelon(a, tolerance=tolerance).rank
+    if scalar.wide:
+        return _rank_by_largest_pivots(a, default_tolerance(a) if tolerance is None else tolerance)
+    values = svd(a, compute_uv=False)
+    least = (
+        values[..., :1] * (max(a.shape[-2:]) * scalar.epsilon) if tolerance is None else tolerance
+    )
+    return reductions.sum(values > least, -1)

@@ -1,0 +1,193 @@
+"""Linear systems, inverses, powers and the LU factorisation."""
+
+from __future__ import annotations
+
+import operator
+from functools import reduce
+from typing import Any, Literal
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    conversion,
+    creation,
+    indexing,
+    joining,
+    operands,
+    ordering,
+    shapes,
+    statistics,
+    views,
+)
+from gentensor.algebras.protocol import (
+    laws,
+)
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.proofs import holds
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.linalg._coordinates import field_of, folded, multipliers, unfolded
+from gentensor.linalg._determinants import adjugate, det
+from gentensor.linalg._elimination import factored, solve_triangular
+from gentensor.linalg._matrices import (
+    Method,
+    SingularMatrixError,
+    as_matrices,
+    by_lapack,
+    diagonal,
+    has_lapack,
+    identity,
+    method_for,
+    require_division,
+    with_differential,
+)
+
+
+def _singular(name: str, bad: Tensor) -> SingularMatrixError:
+    index = tuple(np.argwhere(bad.numpy())[0].tolist())
+    return SingularMatrixError(
+        f"{name}: the matrix{f' at index {index}' * bool(index)} has no inverse"
+    )
+
+
+def _by_elimination(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
+    if has_lapack(a):
+        try:
+            (x,) = by_lapack(np.linalg.solve, *((a.mT, b.mT) if right else (a, b)))
+        except np.linalg.LinAlgError:
+            raise _singular(
+                name, by_lapack(np.linalg.slogdet, a.mT if right else a)[0] == 0
+            ) from None
+        return x.mT if right else x
+    packed, order, _ = factored(a)
+    if statistics.any(bad := ~statistics.all(diagonal(packed), -1)):
+        raise _singular(name, bad)
+    batch = operands.broadcast_shape(a.shape[:-2], b.shape[:-2])
+    order = views.broadcast_to(order, (*batch, a.shape[-1]))
+    if right:
+        x = solve_triangular(packed, b, upper=True, right=True)
+        x = solve_triangular(packed, x, unit=True, right=True)
+        return indexing.take_along_axis(x, ordering.argsort(order)[..., None, :])
+    b = indexing.take_along_axis(
+        views.broadcast_to(b, (*batch, *b.shape[-2:])), order[..., None], -2
+    )
+    return solve_triangular(packed, solve_triangular(packed, b, unit=True), upper=True)
+
+
+def _by_coordinates(name: str, a: Tensor, b: Tensor, right: bool, field: Layout) -> Tensor:
+    """Each element of a becomes the matrix by which it multiplies, in one system over the field."""
+    d, n = a._layout.width, a.shape[-1]
+    a, b = (a.mT, b.mT) if right else (a, b)
+    matrix = shapes.moveaxis(multipliers(a, field, right), -1, -3).reshape(
+        *a.shape[:-2], n * d, n * d
+    )
+    columns = unfolded(b, field).mT.reshape(*b.shape[:-2], n * d, b.shape[-1])
+    x = _solve(name, matrix, columns, False)
+    x = folded(x.reshape(*x.shape[:-2], n, d, b.shape[-1]).mT, a._layout)
+    return x.mT if right else x
+
+
+def _by_adjugate(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
+    determinant = det(a)
+    if statistics.any(bad := determinant == creation.zeros((), a.algebra, device=a._device)):
+        raise _singular(name, bad)
+    try:
+        return (b @ adjugate(a) if right else adjugate(a) @ b) / determinant[..., None, None]
+    except ZeroDivisionError as error:
+        raise SingularMatrixError(f"{name}: the determinant has no inverse: {error}") from None
+
+
+def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
+    method = method_for(a._layout)
+    if not method.divides:
+        if field := field_of(a._layout):
+            return _by_coordinates(name, a, b, right, field)
+        if method is Method.DIVISION_FREE:
+            return _by_adjugate(name, a, b, right)
+        raise AlgebraError(
+            f"{name} needs a division ring, a commutative ring or a bilinear product over a field; "
+            f"{a._layout} is none of them. For a semiring, see gt.linalg.closure"
+        )
+
+    def differential(known: list[Tensor], da: Tensor, db: Tensor) -> list[Tensor]:
+        return [(db - known[0] @ da) @ inv(a) if right else inv(a) @ (db - da @ known[0])]
+
+    return with_differential(
+        name, [a, b], lambda a, b: [_by_elimination(name, a, b, right)], differential
+    )[0]
+
+
+@timed
+def solve(a: Any, b: Any, /, *, side: Literal["left", "right"] = "left") -> Tensor:
+    """The x with `a @ x = b`, or for `side="right"`, with `x @ a = b`.
+
+    a is `(..., n, n)`. b is matrices, whose batches broadcast with a's, or one vector `(n,)`.
+    """
+    if side not in ("left", "right"):
+        raise ValueError(f"side must be 'left' (a @ x = b) or 'right' (x @ a = b), got {side!r}")
+    a, b = joining.alike([a, b])
+    a, right = as_matrices("solve", a, square=True, divisible=True), side == "right"
+    if b.ndim == 1:
+        return shapes.squeeze(
+            solve(a, b[None] if right else b[:, None], side=side), -2 if right else -1
+        )
+    if not b.ndim or b.shape[-1 if right else -2] != a.shape[-1]:
+        raise ShapeError(f"with a of shape {a.shape} on the {side}, b cannot have shape {b.shape}")
+    operands.broadcast_shape(a.shape[:-2], b.shape[:-2])
+    return _solve("solve", a, conversion.convert(b, a._layout), right)
+
+
+@timed
+def inv(a: Any, /) -> Tensor:
+    """The inverses of matrices `(..., n, n)`. A pivot of exactly 0 is a `SingularMatrixError`."""
+    a = as_matrices("inv", a, square=True, divisible=True)
+    return _solve("inv", a, identity(a.shape[-1], a), False)
+
+
+@timed
+def matrix_power(a: Any, n: int, /) -> Tensor:
+    """Square matrices to an integer power, by repeated squaring. For n >= 0, a semiring will do."""
+    a, n = as_matrices("matrix_power", a, square=True), operator.index(n)
+    if n == 0:
+        return views.broadcast_to(identity(a.shape[-1], a), a.shape).forward()
+    factor = result = inv(a) if n < 0 else a.forward()
+    if not holds(laws.associative_multiplication, a._layout.families):
+        return reduce(operator.matmul, [factor] * abs(n))
+    for bit in f"{abs(n):b}"[1:]:
+        result = result @ result @ factor if bit == "1" else result @ result
+    return result
+
+
+@timed
+def lu(a: Any, /) -> tuple[Tensor, Tensor, Tensor]:
+    """p, l and u with `p @ a = l @ u`, for matrices `(..., m, n)`.
+
+    With k the lesser of m and n, p is a permutation `(m, m)`, l is `(m, k)` with ones on its
+    diagonal, and u is `(k, n)`. A pivot is the largest of its column, or if the algebra is exact,
+    the first that is not zero.
+    """
+    a = as_matrices("lu", a, divisible=True)
+    require_division("lu", a._layout)
+    m, k = a.shape[-2], min(a.shape[-2:])
+    packed, order, _ = factored(a)
+    p = identity(m, a)[order]
+    triangles = (
+        shapes.tril(packed[..., :k], -1) + identity(m, a)[:, :k],
+        shapes.triu(packed[..., :k, :]),
+    )
+
+    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
+        (lower, upper), moved = known, p @ change
+        l1, u1 = lower[..., :k, :], upper[..., :k]
+        core = solve_triangular(l1, moved[..., :k, :k], unit=True)
+        core = solve_triangular(u1, core, upper=True, right=True)
+        dl, du = l1 @ shapes.tril(core, -1), shapes.triu(core) @ u1
+        rows = solve_triangular(
+            u1, moved[..., k:, :k] - lower[..., k:, :] @ du, upper=True, right=True
+        )
+        columns = solve_triangular(l1, moved[..., :k, k:] - dl @ upper[..., k:], unit=True)
+        return [joining.concat([dl, rows], -2), joining.concat([du, columns], -1)]
+
+    lower, upper = with_differential("lu", [a], lambda _: triangles, differential)
+    return p, lower, upper

@@ -1,0 +1,185 @@
+"""Singular values and Hermitian eigenvalues.
+
+Where LAPACK lacks the type, reflections and unit factors first make the matrix a real one with two
+or three diagonals (Sangwine and Le Bihan, 2006), and the array library decomposes that.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops import (
+    joining,
+    mapping,
+    shapes,
+    statistics,
+    tracing,
+)
+from gentensor.algebras.protocol import (
+    conj,
+    isfinite,
+    where,
+)
+from gentensor.kernels.errors import AlgebraError
+from gentensor.linalg._elimination import less_product
+from gentensor.linalg._matrices import (
+    as_matrices,
+    as_real,
+    by_lapack,
+    diagonal,
+    has_lapack,
+    hermitian,
+    require_conjugates,
+    with_differential,
+)
+from gentensor.linalg._orthogonal import phase, reflect, reflector
+
+
+def _prepared(name: str, data: Any, square: bool) -> Tensor:
+    a = as_matrices(name, data, square=square, divisible=True)
+    require_conjugates(name, a._layout)
+    if a._layout.scalar.wide:
+        raise AlgebraError(
+            f"{name} computes in float32 or float64 only; convert {a._layout} with astype"
+        )
+    if not statistics.all(isfinite(a)):
+        raise ValueError(f"{name} needs finite entries, and got an infinity or NaN")
+    return a
+
+
+def _of_reals(name: str, a: Tensor, **options: Any) -> list[Tensor]:
+    device = a._device
+    with device.current():
+        found = device.timed(partial(getattr(device.xp.linalg, name), **options), a._array[..., 0])
+        arrays = found if isinstance(found, tuple) else [found]
+        return [
+            GenTensor(device.xp.ascontiguousarray(x)[..., None], a._layout, device) for x in arrays
+        ]
+
+
+def _clear_below(a: Tensor) -> tuple[Tensor, Tensor]:
+    """Leave only a real head of the first column, in place. Gives the reflector and the phase."""
+    v = reflector(a[..., :1])
+    reflect(v, a)
+    unit = phase(a[..., :1, :1])
+    a[..., :1, :] = conj(unit) * a[..., :1, :]
+    return v, unit
+
+
+def _clear_beside(a: Tensor) -> tuple[Tensor, Tensor]:
+    """`_clear_below` of `a.H`."""
+    v = reflector(a[..., :1, :].H)
+    _reflect_columns(v, a)
+    unit = conj(phase(a[..., :1, :1]))
+    a[..., :1] *= unit
+    return v, unit
+
+
+def _reflect_columns(v: Tensor, a: Tensor) -> None:
+    mapping.run_into(tracing.trace_once(less_product, (a._layout,) * 3), [a, a @ v, 2 * v.H], [a])
+
+
+def _undone(steps: list[tuple[Tensor, Tensor]], vectors: Tensor, like: Tensor) -> Tensor:
+    """The real problem's vectors, as those of the matrix that the steps began with."""
+    result = vectors.astype(like.algebra)
+    for v, unit in reversed(steps):
+        part = result[..., -v.shape[-2] :, :]
+        part[..., :1, :] = unit * part[..., :1, :]
+        reflect(v, part)
+    return result
+
+
+def _svd(a: Tensor, full: bool, vectors: bool) -> list[Tensor]:
+    if has_lapack(a):
+        return by_lapack(np.linalg.svd, a, full_matrices=full, compute_uv=vectors)
+    if a.shape[-2] < a.shape[-1]:
+        found = _svd(a.H, full, vectors)
+        return [found[2].H, found[1], found[0].H] if vectors else found
+    work, left, right = a.forward(), [], []
+    for k in range(a.shape[-1]):
+        left.append(_clear_below(work[..., k:, k:]))
+        if k + 1 < a.shape[-1]:
+            right.append(_clear_beside(work[..., k:, k + 1 :]))
+    found = _of_reals(
+        "svd", shapes.tril(shapes.triu(as_real(work)), 1), full_matrices=full, compute_uv=vectors
+    )
+    return (
+        [_undone(left, found[0], a), found[1], _undone(right, found[2].mT, a).H]
+        if vectors
+        else found
+    )
+
+
+def _over(x: Any, gap: Any) -> Any:
+    """Where two values coincide their vectors are arbitrary, and get no gradient."""
+    return where(gap == 0, 0, x / where(gap == 0, 1, gap))
+
+
+@timed
+def svd(a: Any, /, full_matrices: bool = True, *, compute_uv: bool = True) -> Any:
+    """u, s and vh with `a = (u[..., :k] * s[..., None, :]) @ vh[..., :k, :]`, for `(..., m, n)`.
+
+    s is the k = min(m, n) singular values, real and falling. u and vh are unitary, or without
+    `full_matrices` have only those k columns and rows. Without `compute_uv`, it gives s alone.
+    """
+    a = _prepared("svd", a, square=False)
+    k = min(a.shape[-2:])
+    if not compute_uv:
+        return svd(a, False)[1] if tape.wanted([a]) else _svd(a.detach(), False, False)[0]
+
+    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
+        u, v, s = known[0][..., :k], known[2].H[..., :k], known[1][..., None, :]
+        core = u.H @ change @ v
+        gaps, total = s - s.mT, s + s.mT
+        even, odd = (
+            mapping.apply(_over, pair) / 2
+            for pair in ((core + core.H, gaps), (core - core.H, total))
+        )
+        du = u @ (even + odd) + mapping.apply(_over, (change @ v - u @ core, s))
+        dv = v @ (even - odd) + mapping.apply(_over, (change.H @ u - v @ core.H, s))
+        # The further vectors only have to stay at right angles to the first k.
+        du, dv = (
+            joining.concat([d, -(first @ (d.H @ whole[..., k:]))], -1)
+            for d, first, whole in ((du, u, known[0]), (dv, v, known[2].H))
+        )
+        return [du, as_real(diagonal(core)), dv.H]
+
+    return tuple(
+        with_differential("svd", [a], partial(_svd, full=full_matrices, vectors=True), differential)
+    )
+
+
+def _eigh(a: Tensor) -> list[Tensor]:
+    if has_lapack(a):
+        return by_lapack(np.linalg.eigh, a)
+    work, steps = hermitian(a), []
+    for k in range(1, a.shape[-1]):
+        v, unit = _clear_below(work[..., k:, k - 1 :])
+        _reflect_columns(v, work[..., k:, k:])
+        work[..., k:, k : k + 1] *= unit
+        steps.append((v, unit))
+    values, vectors = _of_reals("eigh", shapes.triu(shapes.tril(as_real(work)), -1))
+    return [values, _undone(steps, vectors, a)]
+
+
+@timed
+def eigh(a: Any, /) -> tuple[Tensor, Tensor]:
+    """The real, rising w and the unitary v with `a @ v = v * w[..., None, :]`, for a Hermitian a.
+
+    Only the lower triangle of a, `(..., n, n)`, is read.
+    """
+    a = _prepared("eigh", a, square=True)
+
+    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
+        w, v = known[0][..., None, :], known[1]
+        core = v.H @ hermitian(change) @ v
+        return [as_real(diagonal(core)), v @ mapping.apply(_over, (core, w - w.mT))]
+
+    w, v = with_differential("eigh", [a], _eigh, differential)
+    return w, v

@@ -1,0 +1,55 @@
+"""The scan kernel. Each lane carries the state of one sequence."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from gentensor.kernels.cpu.builder import Module, Operand, Variables
+from gentensor.kernels.cpu.elements import Elements
+from gentensor.kernels.cpu.jit import Call, Library, Target
+from gentensor.kernels.cpu.map import filling_lanes, grain_for
+from gentensor.kernels.cpu.vectors import compute, lanes_for
+from gentensor.kernels.cpu.walking import Table, table_of
+from gentensor.kernels.device import Launch
+from gentensor.kernels.loops import Walk, points
+from gentensor.kernels.lowering import lower
+from gentensor.kernels.programs import Scan
+
+
+def scan_source(program: Scan, target: Target) -> str:
+    slots = program.inputs + program.outputs
+    lanes = lanes_for([program.step], target.vector_bytes)
+    module = Module()
+    f = module.function("scan", ["ptr", "i64", "i64", *["ptr"] * len(slots)], exported=True)
+    plan, begin, end, *arrays = f.arguments
+    length, *steps = (plan[n] for n in range(1 + len(slots)))
+    table = Table(plan + 8 * (1 + len(slots)), len(slots))
+    with table.runs(begin, end) as run, f.loop(0, run.length, lanes) as column:
+        count = (run.length - column).at_most(lanes)
+
+        def place(n: int, position: Operand) -> Elements:
+            start = arrays[n] + run.offsets[n] + column * table.strides[n] + steps[n] * position
+            return Elements.strided(slots[n], lanes, start, table.strides[n], count)
+
+        state = Variables(f, place(0, 0).load())
+        with f.loop(0, length) as position:
+            inputs = [place(n, position).load() for n in range(1, len(program.inputs))]
+            (following,) = compute(f, program.step, lanes, state.get(), *inputs)
+            state.set(following)
+            place(-1, position).store(following)
+    return str(module)
+
+
+@lru_cache(maxsize=1024)
+def _library(program: Scan, target: Target) -> Library:
+    return Library(scan_source(program, target), ["scan"], target)
+
+
+def plan_scan(program: Scan, walk: Walk, target: Target) -> Launch:
+    ((length, steps),) = walk.reduced
+    loops = filling_lanes(walk.kept, lanes_for([program.step], target.vector_bytes))
+    plan = [length, *steps, *table_of(loops, walk.offsets)]
+    call = Call(_library(program, target), "scan", len(steps), plan)
+    cost = sum(slot.nbytes for slot in program.inputs) + len(lower(program.step).steps)
+    total, grain = points(loops), grain_for(cost * max(1, length))
+    return lambda arrays: call.run(arrays, total, grain)
