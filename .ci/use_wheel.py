@@ -35,6 +35,8 @@ for device in ("cpu", "emulator"):
     assert gt.abs2(layer(x)).sum() < before
 counted = gt.map(lambda x: x.re if x.re > 0 else 0.0, gt.ones(2, Split), compiler="numba")
 assert counted.tolist() == [1, 1]
+gt.save("inverse.safetensors", gt.linalg.inv(gt.cumsum(x, 0)))
+assert_close(gt.load("inverse.safetensors", algebras=[Split]), [[[2 / 3, -1 / 3]]])
 subprocess.run(
     [Path(sys.executable).with_name("gentensor"), "info"], check=True, capture_output=True
 )

@@ -11,7 +11,7 @@ import gentensor as gt
 from benchmarks.blocks import BlockConvolution, planar, right_blocks
 from benchmarks.timing import Contest
 from examples.colour_autoencoder import QuaternionNet
-from gentensor.algebras import MaxPlus, Quaternion
+from gentensor.algebras import DoubleDouble, MaxPlus, Quaternion
 from gentensor.nn.functional import mse_loss
 
 random = np.random.default_rng(0)
@@ -50,6 +50,14 @@ def max_plus_matmul(size):
     x, y = gt.asarray(a, MaxPlus), gt.asarray(b, MaxPlus)
     check((x @ y).numpy(), tropical_gemm.maxplus_matmul(a, b).reshape(size, size), 0)
     return Contest(lambda: x @ y, {"tropical-gemm": partial(tropical_gemm.maxplus_matmul, a, b)})
+
+
+def solve_in_five_products(algebra, size):
+    """The peer is gentensor itself, with as many right-hand sides as unknowns."""
+    gt.random.seed(0)
+    a, b = gt.random.normal((2, size, size), algebra)
+    check(b.numpy(), (a @ gt.linalg.solve(a, b)).numpy(), 1e4 * max(gt.epsilon(a), 1e-16))
+    return Contest(partial(gt.linalg.solve, a, b), {"5 matmuls": lambda: [a @ b for _ in range(5)]})
 
 
 def training(model, optimizer, loss_of, x):
@@ -96,4 +104,11 @@ CONTESTS = [
     ("quaternion product, 2^22, float64", 1, partial(quaternion_product, 1 << 22)),
     ("max-plus matmul, 1024³, float32", 2, partial(max_plus_matmul, 1024)),
     ("training step of the demo, 64²", 1, partial(demo_step, 64)),
+    ("quaternion solve, 512², float64", 1, partial(solve_in_five_products, Quaternion, 512)),
+    (
+        "quaternion solve, 512², float32",
+        1,
+        partial(solve_in_five_products, Quaternion[gt.float32], 512),
+    ),
+    ("DoubleDouble solve, 512²", 1, partial(solve_in_five_products, DoubleDouble, 512)),
 ]

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
+from operator import attrgetter
 from time import perf_counter
 from typing import Any, TypeAlias, TypeVar
 
@@ -22,6 +23,8 @@ Array: TypeAlias = Any
 """A NumPy or CuPy array whose last axis, contiguous, holds one element's stored scalars."""
 
 Launch: TypeAlias = Callable[[Sequence[Array]], None]
+
+_form = attrgetter("shape", "strides", "dtype")
 
 T = TypeVar("T")
 
@@ -64,8 +67,7 @@ class Device(ABC):
 
     def run(self, program: Program, nest: Nest, arrays: Sequence[Array]) -> None:
         """Run a program on arrays, inputs first. Plans are checked once and then remembered."""
-        forms = tuple([(array.shape, array.strides, array.dtype) for array in arrays])
-        launch = _plan(self, program, nest, forms)
+        launch = _plan(self, program, nest, tuple(map(_form, arrays)))
         if stopwatch.seconds is None:
             launch(arrays)
         else:

@@ -222,7 +222,12 @@ def take_along_axis(t: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
         raise ShapeError(
             f"the indices need the {t.ndim} axes of {t.shape}, got shape {index.shape}"
         )
-    return t[*(index if n == axis else ranges.positions(t, n) for n in range(t.ndim))]  # type: ignore[no-any-return]
+    # Last axes along which the indices do not vary move in one piece.
+    used = t.ndim
+    while used > axis + 1 and index.shape[used - 1] == 1:
+        used -= 1
+    key = (index if n == axis else ranges.positions(t, n) for n in range(used))
+    return t[*(item[..., *[0] * (t.ndim - used)] for item in key)]  # type: ignore[no-any-return]
 
 
 def ndenumerate(t: Any, /) -> Iterator[tuple[tuple[int, ...], Any]]:

@@ -44,6 +44,7 @@ from gentensor.kernels.programs import Fold, Monoid
 from gentensor.kernels.scalars import FLOAT64, INT64
 from gentensor.linalg._matrices import (
     Method,
+    diagonal,
     identity,
     method_for,
     with_differential,
@@ -143,20 +144,23 @@ class Eliminator:
         self._change(self._subtract, target, product._array)
 
     def substitute(self, triangle: Array, b: Array, unit: bool) -> None:
-        """Replace b by the x with `lower x = b`. If `unit`, the diagonal counts as ones."""
+        """Replace b by the x with `lower x = b`. If `unit`, the diagonal counts as ones.
+
+        Otherwise the triangle's rows are first divided, in place, so that it does.
+        """
         n = triangle.shape[1]
-        if n > _BLOCK:
-            half = _half(n)
-            self.substitute(triangle[:, :half, :half], b[:, :half], unit)
-            self._less_matmul(b[:, half:], triangle[:, half:, :half], b[:, :half])
-            self.substitute(triangle[:, half:, half:], b[:, half:], unit)
+        if not unit:
+            pivots = diagonal(self._tensor(triangle))._array[:, :, None]
+            self._change(self._divide_left, triangle, pivots)
+            self._change(self._divide_left, b, pivots)
+        if n <= _BLOCK:
+            for k in range(1, n):
+                self._change(self._update, b[:, k:], triangle[:, k:, k - 1 : k], b[:, k - 1 : k])
             return
-        for k in range(n):
-            row, column = b[:, k : k + 1], triangle[:, k:, k : k + 1]
-            if not unit:
-                self._change(self._divide_left, row, column[:, :1])
-            if k + 1 < n:
-                self._change(self._update, b[:, k + 1 :], column[:, 1:], row)
+        half = _half(n)
+        self.substitute(triangle[:, :half, :half], b[:, :half], unit=True)
+        self._less_matmul(b[:, half:], triangle[:, half:, :half], b[:, :half])
+        self.substitute(triangle[:, half:, half:], b[:, half:], unit=True)
 
     def factor(self, a: Array) -> tuple[Array, Array]:
         """Replace a by its two triangles. Gives the order of its rows, and each pivot's row."""
@@ -186,21 +190,23 @@ class Eliminator:
         block = xp.array(a[:, start:, start:stop].swapaxes(1, 2), order="C")
         batch, width, rows, _ = block.shape
         matrices, places = xp.arange(batch), xp.arange(rows, dtype=np.int64)[:, None]
-        best = device.empty((batch,), search.outputs[0])
+        best, moved = device.empty((batch,), search.outputs[0]), xp.tile(places.T, (batch, 1))
+        found, lines = pivots[:, start:stop], block.swapaxes(1, 2)
         for k in range(width):
             device.run(search, _search_nest(batch, rows - k), [block[:, k, k:], places[k:], best])
-            found = best[:, best.shape[1] // 2].astype(np.int64)
-            pivots[:, start + k] = found + start
-            for lines in (block.swapaxes(1, 2), a[:, start:], order[:, start:]):
-                chosen = lines[matrices, found]
-                lines[matrices, found] = lines[:, k]
-                lines[:, k] = chosen
-            below = block[:, k : k + 1, k + 1 :]
+            found[:, k] = best[:, best.shape[1] // 2]
+            # One matrix has one row to swap, which a plain index finds far sooner than an array.
+            chosen = (slice(None), int(found[0, k])) if batch == 1 else (matrices, found[:, k])
+            for array in (lines, moved):
+                array[:, k], array[chosen] = array[chosen].copy(), array[:, k].copy()
+            below, beside = block[:, k : k + 1, k + 1 :], block[:, k + 1 :, k : k + 1]
             self._change(self._divide_right, below, block[:, k : k + 1, k : k + 1])
-            self._change(
-                self._update, block[:, k + 1 :, k + 1 :], below, block[:, k + 1 :, k : k + 1]
-            )
-        a[:, start:, start:stop] = block.swapaxes(1, 2)
+            self._change(self._update, block[:, k + 1 :, k + 1 :], below, beside)
+        matrix, row = xp.nonzero(moved != places.T)
+        for array in (a, order):
+            array[matrix, start + row] = array[matrix, start + moved[matrix, row]]
+        a[:, start:, start:stop] = lines
+        found += start
 
 
 def _half(n: int) -> int:

@@ -198,7 +198,7 @@ def with_differential(
     so one formula serves every algebra, and derivatives of any order.
     """
     with tape.no_grad():
-        results = [t.detach().forward() for t in compute(*(t.detach() for t in inputs))]
+        results = [t.detach() for t in compute(*(t.detach() for t in inputs))]
 
     def backward(known: list[Tensor], *cotangents: Tensor | None) -> tape.Gradients:
         zeros = [assignment.zero_gradient(t.shape, t._layout, t._device) for t in inputs]

@@ -17,6 +17,7 @@ from gentensor.kernels.device import Array
 
 _OPTIMISATION = 2
 _LIBRARY_NUMBERS = count()
+_OBJECT_HEAD = object.__basicsize__
 _POINTER_AT = ctypes.c_void_p.from_address
 
 
@@ -90,7 +91,7 @@ def address_of(array: Array) -> ctypes.c_void_p:
 
     `array.ctypes.data` says the same, but takes longer than a small kernel does.
     """
-    return _POINTER_AT(id(array) + object.__basicsize__)
+    return _POINTER_AT(id(array) + _OBJECT_HEAD)
 
 
 class Call:

@@ -1,7 +1,8 @@
+import pytest
 from PIL import Image
 
 import gentensor as gt
-from examples import mandelbrot, new_algebra, shortest_paths
+from examples import erasure_code, hilbert, mandelbrot, new_algebra, quaternion_svd, shortest_paths
 from gentensor.algebras import DoubleDouble
 
 
@@ -21,3 +22,22 @@ def test_mandelbrot(tmp_path):
     assert scores[gt.float64] < 0.5
     with Image.open(tmp_path / "zoom.png") as picture:
         assert picture.size == (120, 60)
+
+
+def test_hilbert():
+    errors = hilbert.main()
+    assert errors["float64"] > 0.1
+    assert errors["DoubleDouble"] < 1e-8
+    assert errors["Fraction"] == 0
+
+
+@pytest.mark.parametrize("content", [b"", b"x", bytes(range(256)) * 9])
+def test_erasure_code(content, tmp_path):
+    (tmp_path / "file").write_bytes(content)
+    assert erasure_code.main([str(tmp_path / "file")])
+
+
+def test_quaternion_svd(tmp_path):
+    scores, error = quaternion_svd.main(step=10, ranks=(3, 12), output=tmp_path / "ranks.png")
+    assert error < 1e-12
+    assert 20 < scores[0] < scores[1] - 5

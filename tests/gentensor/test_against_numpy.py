@@ -351,3 +351,11 @@ def test_astype(source):
     x = np.array([0, 1, 2.75, 100]).astype(source)
     for target in REAL:
         agree(*[operator.methodcaller("astype", target)] * 2, x)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n, f in vars(gt).items() if "named_op" in getattr(f, "__module__", "")]
+)
+def test_operators_by_name(name):
+    lists = [[5, -3, 2], [2, 3, 2]][: getattr(np, name).nin]
+    assert getattr(gt, name)(*lists).tolist() == getattr(np, name)(*lists).tolist()

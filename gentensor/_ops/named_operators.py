@@ -1,0 +1,105 @@
+"""The operators under NumPy's names, for numbers, elements, tensors and the data for tensors."""
+
+from typing import Any
+
+from gentensor._ops import operands
+
+
+def _operand(value: Any, *others: Any) -> Any:
+    """A list would otherwise be joined by `+`, and repeated by `*`."""
+    is_data = operands.is_operand(value) and not operands.is_single(value)
+    return (
+        operands.as_tensors(value, *(x for x in others if not operands.is_single(x)))[0]
+        if is_data
+        else value
+    )
+
+
+def add(a: Any, b: Any, /) -> Any:
+    """`a + b`."""
+    return _operand(a, b) + _operand(b, a)
+
+
+def subtract(a: Any, b: Any, /) -> Any:
+    """`a - b`."""
+    return _operand(a, b) - _operand(b, a)
+
+
+def multiply(a: Any, b: Any, /) -> Any:
+    """`a * b`."""
+    return _operand(a, b) * _operand(b, a)
+
+
+def divide(a: Any, b: Any, /) -> Any:
+    """`a / b`."""
+    return _operand(a, b) / _operand(b, a)
+
+
+def floor_divide(a: Any, b: Any, /) -> Any:
+    """`a // b`."""
+    return _operand(a, b) // _operand(b, a)
+
+
+def remainder(a: Any, b: Any, /) -> Any:
+    """`a % b`."""
+    return _operand(a, b) % _operand(b, a)
+
+
+def pow(a: Any, b: Any, /) -> Any:
+    """`a ** b`."""
+    return _operand(a, b) ** _operand(b, a)
+
+
+def equal(a: Any, b: Any, /) -> Any:
+    """`a == b`."""
+    return _operand(a, b) == _operand(b, a)
+
+
+def not_equal(a: Any, b: Any, /) -> Any:
+    """`a != b`."""
+    return _operand(a, b) != _operand(b, a)
+
+
+def less(a: Any, b: Any, /) -> Any:
+    """`a < b`."""
+    return _operand(a, b) < _operand(b, a)
+
+
+def less_equal(a: Any, b: Any, /) -> Any:
+    """`a <= b`."""
+    return _operand(a, b) <= _operand(b, a)
+
+
+def greater(a: Any, b: Any, /) -> Any:
+    """`a > b`."""
+    return _operand(a, b) > _operand(b, a)
+
+
+def greater_equal(a: Any, b: Any, /) -> Any:
+    """`a >= b`."""
+    return _operand(a, b) >= _operand(b, a)
+
+
+def bitwise_and(a: Any, b: Any, /) -> Any:
+    """`a & b`."""
+    return _operand(a, b) & _operand(b, a)
+
+
+def bitwise_or(a: Any, b: Any, /) -> Any:
+    """`a | b`."""
+    return _operand(a, b) | _operand(b, a)
+
+
+def bitwise_xor(a: Any, b: Any, /) -> Any:
+    """`a ^ b`."""
+    return _operand(a, b) ^ _operand(b, a)
+
+
+def negative(a: Any, /) -> Any:
+    """`-a`."""
+    return -_operand(a)
+
+
+def bitwise_invert(a: Any, /) -> Any:
+    """`~a`."""
+    return ~_operand(a)
