@@ -12,16 +12,13 @@ def _shift(a: Any) -> Any:
     return gt.where(a > 80, 32, 0 * gt.unit_scale(a))  # The product has the type of a.
 
 
-def times(zero_or_not: Any, factor: Any) -> Any:
-    """A product in which 0 absorbs even an overflow."""
-    return gt.where(zero_or_not == 0, gt.times_zero(zero_or_not, factor), zero_or_not * factor)
-
-
 def _by_hyperbolic(a: Any, with_sinh: Any, with_cosh: Any) -> Pair:
     """`with_sinh * sinh(a)` and `with_cosh * cosh(a)`."""
     shift = _shift(abs(a))
     a, rest = gt.where(a < 0, a + shift, a - shift), gt.exp(shift)
-    return times(with_sinh, gt.sinh(a)) * rest, times(with_cosh, gt.cosh(a)) * rest
+    return gt.absorbing_product(with_sinh, gt.sinh(a)) * rest, gt.absorbing_product(
+        with_cosh, gt.cosh(a)
+    ) * rest
 
 
 def _size(a: Any, b: Any) -> Any:

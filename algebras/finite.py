@@ -30,6 +30,9 @@ class _Finite(gt.Algebra[gt.Scalar]):
         """How many elements have an inverse."""
         return cls.order - 1
 
+    def conj(self) -> Self:
+        return self
+
     def inverse(self) -> Self:
         inverse = self ** (self._units() - 1)
         culprit = "zero" if self._units() == self.order - 1 else "a multiple of a factor of n"

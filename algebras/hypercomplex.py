@@ -34,7 +34,7 @@ class Hypercomplex(Composition[gt.Scalar]):
             length = abs(type(self)(*[0, *vector]))
             re, im = in_plane(a, length, *others)
             axis = [gt.where(length == 0, int(n == 0), c / length) for n, c in enumerate(vector)]
-            imaginary = [plane.times(c, im) for c in axis]
+            imaginary = [gt.absorbing_product(c, im) for c in axis]
 
         # On the real line there is no axis, so on it and just beside it the Taylor series serves.
         def slope(x: Any, *others: Any) -> Any:
@@ -43,8 +43,9 @@ class Hypercomplex(Composition[gt.Scalar]):
         bend = gt.derivative(slope, a, 1, *others)
         on_line = type(self)(
             *[
-                real(a, *others) - sum(plane.times(c, plane.times(c, bend / 2)) for c in vector),
-                *(plane.times(c, slope(a, *others)) for c in vector),
+                real(a, *others)
+                - sum(gt.absorbing_product(c, gt.absorbing_product(c, bend / 2)) for c in vector),
+                *(gt.absorbing_product(c, slope(a, *others)) for c in vector),
             ]
         )
         beside = (abs(length) < gt.epsilon(a) ** 2 * gt.minimum(abs(a), 1)) & gt.isfinite(bend)

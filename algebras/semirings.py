@@ -13,6 +13,9 @@ _TROPICAL = gt.laws.commutative_semiring | gt.laws.idempotent_addition
 class _Ordered(gt.Algebra[gt.Scalar]):
     value: gt.Scalar
 
+    def conj(self) -> Self:
+        return self
+
     def __lt__(self, other: Self) -> Any:
         return self.value < other.value
 

@@ -60,10 +60,7 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "rint": lambda g, y, a: (None,),
     "next_up": lambda g, y, a: (g,),
     "checked": lambda g, y, a, holds: (g, None),
-    "times_zero": lambda g, y, a, b: (
-        select(g == 0, apply("times_zero", g, b), g * b),
-        apply("times_zero", a, g),
-    ),
+    "times_zero": lambda g, y, a, b: (apply("times_zero", g, b), apply("times_zero", a, g)),
     "exp": lambda g, y, a: (g * y,),
     "log": lambda g, y, a: (g / a,),
     "log1p": lambda g, y, a: (g / (1 + a),),
@@ -105,17 +102,20 @@ class _Cotangent(NamedTuple):
 
     value: Node
     guard: Node | None
-    vanishes: bool = False
-    """Whether it is known to be 0, and is carried only for the sake of its own derivative."""
+    vanishes: Node | None = None
+    """Where it is known to be 0, and is carried only for the sake of its own derivative."""
 
     def masked(self) -> Node:
-        value = select(self.value != self.value, 0, self.value) if self.vanishes else self.value
+        value = self.value
+        if self.vanishes is not None:
+            value = select(self.vanishes & (value != value), 0, value)
         return value if self.guard is None else select(self.guard, value, 0)
 
 
 def _total(parts: list[_Cotangent]) -> _Cotangent:
     guards = list({id(part.guard): part.guard for part in parts}.values())
-    vanishes = all(part.vanishes for part in parts)
+    zeros = list({id(part.vanishes): part.vanishes for part in parts}.values())
+    vanishes = None if any(zero is None for zero in zeros) else reduce(operator.and_, zeros)
     if len(guards) == 1:
         values = (part._replace(guard=None).masked() for part in parts)
         return _Cotangent(reduce(operator.add, values), guards[0], vanishes)
@@ -164,7 +164,9 @@ def pull_back(
             if total.guard is not None:
                 guard = total.guard if guard is None else total.guard & guard
             if share is not None:
-                vanishes = total.vanishes or (step.op, place) == ("times_zero", 1)
+                vanishes = total.vanishes
+                if (step.op, place) == ("times_zero", 1):
+                    vanishes = nodes[step.args[0]] == 0
                 parts[arg].append(_Cotangent(share, guard, vanishes))
     return gradients
 

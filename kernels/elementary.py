@@ -223,7 +223,7 @@ def _inverse_hyperbolic(
     x: Expansion, less_one: Callable[[Expansion], Expansion], bits: int
 ) -> Expansion:
     """log1p(less_one(x)), for a function that tends to log(2 x). A huge x is halved many times."""
-    halvings = select(x.head > 2.0**600, 500.0, select(x.head > 2.0**300, 200.0, 0.0))
+    halvings = select(x.head > 2.0**700, 600.0, select(x.head > 2.0**400, 300.0, 0.0))
     result = _log1p(less_one(x.scaled(-cast(halvings, FLOAT64))).normalised(), bits)
     result = (result + Expansion.of(natural_logarithm(2), x.length) * halvings).normalised()
     return result.where(x.head == math.inf, x)

@@ -73,7 +73,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "mod": np.remainder,
     "where": np.where,
     "next_up": lambda x: np.nextafter(x, np.inf),
-    "times_zero": lambda zero, factor: zero,
+    "times_zero": lambda a, b: np.where(a == 0, a, a * b),
     "conj": np.conjugate,
     **{name: getattr(np, name) for name in (*ELEMENTARY, "rint")},
 }
@@ -103,6 +103,9 @@ def _with_numpy(step: Step, args: list[Any]) -> Any:
     if step.op == "bitcast":
         return args[0].view(step.type.dtype)
     result = _FUNCTIONS[step.op](*args)
+    is_rational_power = step.op == "pow" and objects and objects.cls is Fraction
+    if is_rational_power and not all(isinstance(x, Fraction) for x in np.ravel(result)):
+        raise AlgebraError("a Fraction has only whole powers; convert to a float scalar")
     # On arrays without axes, NumPy gives a bare object.
     bare = step.type.objects and not any(arg.ndim for arg in args) and step.op != "where"
     return object_array([result]).reshape(()) if bare else result

@@ -6,7 +6,7 @@ Its operations:
     lt le eq ne                           and or xor not shl shr floordiv mod
     rint next_up unit_scale               and those in `nodes.ELEMENTARY`
 
-    times_zero(z, y)    z * y where z is known to be 0: its value is z, even for an infinite y
+    times_zero(z, y)    z * y, except that it is 0 where z is, even for an infinite y
     checked(x, holds)   x, and an error wherever `holds` is false
     conj(x)             the conjugate of a Python object
 """

@@ -78,7 +78,7 @@ _WIDE: dict[str, Callable[..., Any]] = {
         a / b,
         _choose(abs(a) < abs(b), _wide_floor(a / b), _wide_rint((a - _wide_mod(a, b)) / b)),
     ),
-    "times_zero": lambda zero, factor: zero,
+    "times_zero": lambda a, b: _choose(a == 0, a, a * b),
     "unit_scale": lambda a: widen(apply("unit_scale", a.limbs[0]), a.scalar_type),
 }
 
@@ -238,7 +238,7 @@ def _simple(step: Step, args: list[Node]) -> Node:
         case "next_up":
             return _next_up(args[0])
         case "times_zero":
-            return args[0]
+            return select(args[0] == 0, args[0], args[0] * args[1])
         case "shl" | "shr":
             return _shift(step.op, *args)
         case "floordiv" | "mod":

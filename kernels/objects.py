@@ -22,6 +22,8 @@ class Objects:
     zero: Any
     one: Any
     algebra: Any
+    quotients: Any = None
+    """The scalar type in which they are divided, if it is not their own."""
 
     def constant(self, number: Fraction | float) -> Any:
         """A constant of a graph. 0 and 1 are the identities."""

@@ -77,6 +77,8 @@ def promote(first: ScalarType, second: ScalarType) -> ScalarType:
     """The common type: NumPy's for plain types, else the widest of the wide ones."""
     if first.objects or second.objects:
         if first.objects and second.objects and first is not second:
+            if first.objects.cls is int or second.objects.cls is int:
+                return second if first.objects.cls is int else first
             raise AlgebraError(f"{first} and {second} do not mix; convert one with astype")
         return first if first.objects else second
     if first.wide or second.wide:
@@ -95,7 +97,9 @@ def common_type(strong: Iterable[ScalarType], weak: Iterable[ScalarType] = ()) -
 
 def floating(type_: ScalarType) -> ScalarType:
     """The type in which values of `type_` are divided."""
-    return type_ if type_.is_float or type_.objects else FLOAT64
+    if type_.objects:
+        return type_.objects.quotients or type_
+    return type_ if type_.is_float else FLOAT64
 
 
 def type_of(number: Any) -> tuple[ScalarType, bool] | None:

@@ -3,12 +3,12 @@
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.algebra import Algebra, Scalar
 from gentensor.algebras.protocol.calculus import (
+    absorbing_product,
     derivative,
     epsilon,
     floating_point,
     inverse_by_solving,
     staged,
-    times_zero,
     upper_bound,
 )
 from gentensor.algebras.protocol.elementary import (
@@ -90,6 +90,7 @@ __all__ = [
     "WideReal",
     "abs",
     "abs2",
+    "absorbing_product",
     "acos",
     "acosh",
     "asin",
@@ -154,7 +155,6 @@ __all__ = [
     "structure_constants",
     "tan",
     "tanh",
-    "times_zero",
     "trunc",
     "unit_scale",
     "upper_bound",

@@ -48,7 +48,7 @@ def floating_point(function: F) -> F:
     """Make a function of elements always compute as a kernel does, on traced floats of one type.
 
     On Python values it then gives infinities and NaN where plain arithmetic would raise, and it
-    may use `gt.derivative` and `gt.times_zero`.
+    may use `gt.derivative` and `gt.absorbing_product`.
     """
 
     @functools.wraps(function)
@@ -73,13 +73,12 @@ def derivative(function: Callable[..., Any], x: Any, direction: Any, /, *others:
     return result.build(push_forward(graph, inputs, [layouts[0].convert(direction)])[0])
 
 
-def times_zero(zero: Any, factor: Any, /) -> Any:
-    """`zero * factor`, for a traced real that is known to be 0 wherever the result is used.
+def absorbing_product(x: Any, factor: Any, /) -> Any:
+    """`x * factor` for traced reals, except that it is 0 where x is, even for an infinite factor.
 
-    Its value is 0 even if the factor is infinite, and its gradient is that of the product. It
-    states a function's derivative at a point where the formula for its value has none.
+    Its gradients are as careful, so it can state a function's derivative at a singular point.
     """
-    return nodes.apply("times_zero", zero, factor)
+    return nodes.apply("times_zero", x, factor)
 
 
 def _scalar_of(x: Any) -> ScalarType:

@@ -32,6 +32,7 @@ from gentensor.algebras.protocol.functions import (
     where,
 )
 from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, apply, constant
 from gentensor.kernels.scalars import FLOAT64
 
@@ -148,6 +149,8 @@ def _log_cosh(x: Any) -> Any:
 @elementwise
 def log_cosh(x: T, /) -> T:
     """log(cosh(c)) for each component c, without overflow."""
+    if not layout_for(families_of(x), FLOAT64).is_vector_space:
+        raise AlgebraError(f"log_cosh takes reals and vector spaces, got {type(x).__name__}")
     return _each(_log_cosh, x)
 
 
@@ -169,16 +172,22 @@ def isnan(x: Any, /) -> Any:
     return any_of(c != c for c in components_of(x))
 
 
+def _is_infinite(x: Any) -> Any:
+    if isinstance(x, Node) and x.type.objects:
+        return (x != 0) & (x + x == x)
+    return x != x if _is_exact(x) else abs(x) == math.inf
+
+
 @elementwise
 def isinf(x: Any, /) -> Any:
-    """Whether any component is an infinite float."""
-    return any_of(c != c if _is_exact(c) else abs(c) == math.inf for c in components_of(x))
+    """Whether any component is infinite."""
+    return any_of(map(_is_infinite, components_of(x)))
 
 
 @elementwise
 def isfinite(x: Any, /) -> Any:
     """Whether no component is infinite or NaN."""
-    return all_of(c == c if _is_exact(c) else abs(c) < math.inf for c in components_of(x))
+    return (isnan(x) | isinf(x)) ^ True
 
 
 @elementwise

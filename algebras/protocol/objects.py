@@ -52,7 +52,8 @@ class Object:
             ) from error
         usual = law_sets.commutative_ring if symbolic or of is int else Laws()
         self.laws = laws or (law_sets.field if of in (Fraction, Decimal) else usual)
-        objects = Objects(of, convert, zero, one, self)
+        quotients = Object(Fraction).scalar_type if of is int else None
+        objects = Objects(of, convert, zero, one, self, quotients)
         self.scalar_type = ScalarType(f"Object({of.__name__})", np.dtype(object), objects=objects)
         return _KNOWN.setdefault(key, self)
 

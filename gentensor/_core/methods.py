@@ -11,6 +11,11 @@ if TYPE_CHECKING:
     from gentensor._core.tensor import Axes, Tensor
 
 
+def _own(options: dict[str, Any]) -> dict[str, Any]:
+    """`np.sum(t)` calls the method, and passes these as None."""
+    return {name: x for name, x in options.items() if x is not None or name not in ("dtype", "out")}
+
+
 class Methods:
     __slots__ = ()
 
@@ -46,47 +51,47 @@ class Methods:
 
     def sum(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.sum`."""
-        return _ops.reductions.sum(self, axis, **options)  # type: ignore[return-value]
+        return _ops.reductions.sum(self, axis, **_own(options))  # type: ignore[return-value]
 
     def mean(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.mean`."""
-        return _ops.reductions.mean(self, axis, **options)  # type: ignore[return-value]
+        return _ops.reductions.mean(self, axis, **_own(options))  # type: ignore[return-value]
 
     def prod(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.prod`."""
-        return _ops.scans.prod(self, axis, **options)  # type: ignore[return-value]
+        return _ops.scans.prod(self, axis, **_own(options))  # type: ignore[return-value]
 
     def max(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.max`."""
-        return _ops.ordering.max(self, axis, **options)  # type: ignore[return-value]
+        return _ops.ordering.max(self, axis, **_own(options))  # type: ignore[return-value]
 
     def min(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.min`."""
-        return _ops.ordering.min(self, axis, **options)  # type: ignore[return-value]
+        return _ops.ordering.min(self, axis, **_own(options))  # type: ignore[return-value]
 
     def argmax(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.argmax`."""
-        return _ops.ordering.argmax(self, axis, **options)
+        return _ops.ordering.argmax(self, axis, **_own(options))
 
     def argmin(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.argmin`."""
-        return _ops.ordering.argmin(self, axis, **options)
+        return _ops.ordering.argmin(self, axis, **_own(options))
 
     def var(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.var`."""
-        return _ops.statistics.var(self, axis, **options)
+        return _ops.statistics.var(self, axis, **_own(options))
 
     def std(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.std`."""
-        return _ops.statistics.std(self, axis, **options)
+        return _ops.statistics.std(self, axis, **_own(options))
 
     def any(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.any`."""
-        return _ops.statistics.any(self, axis, **options)
+        return _ops.statistics.any(self, axis, **_own(options))
 
     def all(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.all`."""
-        return _ops.statistics.all(self, axis, **options)
+        return _ops.statistics.all(self, axis, **_own(options))
 
     def cumsum(self, axis: int | None = None) -> Self:
         """`gt.cumsum`."""
@@ -98,7 +103,7 @@ class Methods:
 
     def argsort(self, axis: int | None = -1, **options: Any) -> Tensor:
         """`gt.argsort`."""
-        return _ops.ordering.argsort(self, axis, **options)
+        return _ops.ordering.argsort(self, axis, **_own(options))
 
     def squeeze(self, axis: Axes = None) -> Self:
         """`gt.squeeze`."""

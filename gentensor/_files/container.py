@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from gentensor._ops import operands
 from gentensor.algebras.protocol import Algebra
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalars import ScalarType
 
 VERSION = 1
 
@@ -25,17 +27,20 @@ VERSION = 1
 class _Writer:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray[Any, Any]] = {}
-        self.classes: dict[Any, int] = {}
+        self.algebras: list[dict[str, Any]] = []
+
+    def _number_of(self, family: Any, scalar: ScalarType) -> int:
+        description = identities.describe(family, scalar)
+        if description not in self.algebras:
+            self.algebras.append(description)
+        return self.algebras.index(description)
 
     def node(self, value: Any, path: tuple[Any, ...]) -> dict[str, Any]:
         name = ".".join(map(str, path)) or "tensor"
         if isinstance(value, GenTensor | np.ndarray | np.generic | Algebra):
             while name in (*self.arrays, "__metadata__"):
                 name += "_"
-            self.arrays[name], entry = tensors.encode(
-                operands.as_tensor(value),
-                lambda cls: self.classes.setdefault(cls, len(self.classes)),
-            )
+            self.arrays[name], entry = tensors.encode(operands.as_tensor(value), self._number_of)
             return {"tensor": name, **entry}
         if isinstance(value, Mapping):
             if unfit := [key for key in value if not isinstance(key, str | int)]:
@@ -47,9 +52,15 @@ class _Writer:
         if value is None or isinstance(value, str | int | float):
             return {"value": value}
         raise TypeError(
-            f"cannot save the {type(value).__name__} at {name!r}: only tensors, numbers and "
-            "strings, in dicts and lists. For a model, save its state_dict()"
+            f"cannot save the {type(value).__name__} at {name!r}: only tensors, ints, floats "
+            "and strings, in dicts and lists. For a model, save its state_dict()"
         )
+
+
+def _checksum(metadata: dict[str, str]) -> str:
+    return str(
+        zlib.crc32((metadata["gentensor.algebras"] + metadata["gentensor.contents"]).encode())
+    )
 
 
 def save(path: str | os.PathLike[str], data: Any, /) -> None:
@@ -63,9 +74,10 @@ def save(path: str | os.PathLike[str], data: Any, /) -> None:
     contents = writer.node(data, ())
     metadata = {
         "gentensor.version": str(VERSION),
-        "gentensor.algebras": json.dumps([identities.describe(cls) for cls in writer.classes]),
+        "gentensor.algebras": json.dumps(writer.algebras),
         "gentensor.contents": json.dumps(contents),
     }
+    metadata["gentensor.crc32"] = _checksum(metadata)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
     with tempfile.TemporaryDirectory(prefix=".gentensor-", dir=target.parent) as drafts:
@@ -121,6 +133,8 @@ def load(
     try:
         with safe_open(path, "numpy") as file:
             _check_version(metadata := file.metadata())
+            if metadata["gentensor.crc32"] != _checksum(metadata):
+                raise ValueError("its metadata does not match its checksum")
             classes = [
                 identities.identify(x, given) for x in json.loads(metadata["gentensor.algebras"])
             ]

@@ -6,6 +6,7 @@ few elements, which its methods must still give.
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable
@@ -20,9 +21,9 @@ from gentensor.algebras.names import built_in
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse, weight_families
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.scalars import FLOAT64, ScalarType, plain
 
-_SAMPLES = 3
+_SIZES = (1, 1, 16, 256, 4096)
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "sum": operator.add,
     "product": operator.mul,
@@ -30,46 +31,66 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _operands(family: Any, operation: str) -> list[Layout]:
+def _operands(family: Any, operation: str, scalar: ScalarType) -> list[Layout]:
     second = weight_families((family,)) if operation == "weighted" else (family,)
-    return [layout_for(own, FLOAT64) for own in ((family,), second)]
+    return [layout_for(own, scalar) for own in ((family,), second)]
 
 
 def _numbers(element: Any) -> list[Any]:
-    return [
-        c.item() if isinstance(c, np.generic) else c if isinstance(c, int) else float(c)
-        for c in components_of(element)
-    ]
+    plain_numbers = (c.item() if isinstance(c, np.generic) else c for c in components_of(element))
+    return [c if isinstance(c, int) else float(c) for c in plain_numbers]
 
 
-def _result(family: Any, operation: str, operands: list[list[Any]]) -> list[Any] | None:
+def _element(layout: Layout, numbers: list[Any]) -> Any:
+    """Machine integers wrap as in a kernel, unless the algebra reduces them itself."""
+    is_machine = layout.scalar.is_integer and not layout.validates
+    return layout.build([*map(layout.number, numbers)] if is_machine else numbers)
+
+
+def _result(
+    family: Any, operation: str, scalar: ScalarType, operands: list[Any]
+) -> list[Any] | None:
     """None if the algebra lacks the operation, or it has no value there."""
-    elements = map(Layout.build, _operands(family, operation), operands)
+    elements = map(_element, _operands(family, operation, scalar), operands)
     with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="ignore"):
         result = _numbers(_OPERATIONS[operation](*elements))
         return result if all(map(math.isfinite, result)) else None
     return None
 
 
-def _sample(layout: Layout, random: np.random.Generator) -> list[Any]:
+def _sample(layout: Layout, size: int, random: np.random.Generator) -> list[Any]:
+    """Floats get few digits, so that a polynomial of them does not round in any order."""
     if layout.scalar.is_float:
-        numbers = random.integers(1, 64, layout.width) / 64 * random.choice([-1, 1], layout.width)
+        numbers = (
+            random.integers(1, 64, layout.width) * random.choice([-size, size], layout.width) / 64
+        )
     else:
         most = np.iinfo(layout.scalar.dtype).max if layout.scalar.is_integer else 2
+        most = most if layout.validates else min(most, 8 * size)
         numbers = random.integers(0, most, layout.width, np.uint64)
     return _numbers(layout.example(numbers.tolist()))
 
 
 @cache
-def describe(family: Any) -> dict[str, Any]:
-    if hasattr(family, "scalar_type"):
-        return {"name": family.__name__, "fields": list(family._names), "samples": []}
+def describe(family: Any, scalar: ScalarType) -> dict[str, Any]:
+    """The samples are over `scalar` if that is an integer or boolean, and else over float64."""
+    scalar = scalar if scalar.dtype.kind in "biu" else FLOAT64
     random, samples = np.random.default_rng(0), []
-    for operation in [*_OPERATIONS][: 3 if family.weight_algebra else 2] * _SAMPLES:
-        operands = [_sample(layout, random) for layout in _operands(family, operation)]
-        if (result := _result(family, operation, operands)) is not None:
+    operations = [*_OPERATIONS][: 3 if family.weight_algebra else 2]
+    for operation, size in itertools.product(
+        operations, () if hasattr(family, "scalar_type") else _SIZES
+    ):
+        operands = [
+            _sample(layout, size, random) for layout in _operands(family, operation, scalar)
+        ]
+        if (result := _result(family, operation, scalar, operands)) is not None:
             samples.append({"operation": operation, "operands": operands, "result": result})
-    return {"name": family.__name__, "fields": list(family._names), "samples": samples}
+    return {
+        "name": family.__name__,
+        "fields": list(family._names),
+        "scalar": scalar.name,
+        "samples": samples,
+    }
 
 
 def _change(family: Any, description: dict[str, Any]) -> str | None:
@@ -78,10 +99,8 @@ def _change(family: Any, description: dict[str, Any]) -> str | None:
         return f"its fields were {description['fields']}, and are now {list(family._names)}"
     for sample in description["samples"]:
         operation, then = sample["operation"], sample["result"]
-        now = _result(family, operation, sample["operands"])
-        allowed = (
-            1e-9 * max(1, *map(abs, then)) if layout_for((family,), FLOAT64).scalar.is_float else 0
-        )
+        now = _result(family, operation, plain(description["scalar"]), sample["operands"])
+        allowed = 1e-9 * max(1, *map(abs, then)) * any(isinstance(c, float) for c in then)
         if now is None or any(abs(a - b) > allowed for a, b in zip(now, then, strict=True)):
             first, second = sample["operands"]
             return f"its {operation} of {first} and {second} was {then}, and is now {now}"

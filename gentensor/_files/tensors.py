@@ -18,7 +18,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.objects import object_array
-from gentensor.kernels.scalars import ScalarType, plain
+from gentensor.kernels.scalars import FLOAT64, ScalarType, plain
 
 _OBJECTS: dict[str, type] = {"int": int, "Fraction": Fraction, "Decimal": Decimal, "str": str}
 
@@ -47,15 +47,18 @@ def _stored_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
 
 
 def _checksum(array: np.ndarray[Any, Any]) -> int:
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data)
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(array.dtype.name.encode()))
 
 
 def encode(
-    t: Tensor, number_of: Callable[[Any], int]
+    t: Tensor, number_of: Callable[[Any, ScalarType], int]
 ) -> tuple[np.ndarray[Any, Any], dict[str, Any]]:
     """`number_of` gives an algebra's place in the file's list of them."""
     layout, array = t._layout, t._device.download(t._array)
-    entry: dict[str, Any] = {"shape": list(t.shape), "algebras": [*map(number_of, layout.families)]}
+    # Integers that belong to an inner algebra, such as GF(7), mean nothing to the outer ones.
+    scalar = FLOAT64 if layout.validates else layout.scalar
+    numbers = [number_of(family, scalar) for family in layout.families]
+    entry: dict[str, Any] = {"shape": list(t.shape), "algebras": numbers}
     if objects := layout.scalar.objects:
         if objects.cls not in _OBJECTS.values():
             raise AlgebraError(
@@ -65,7 +68,9 @@ def encode(
         entry["objects"] = objects.cls.__name__
     else:
         array = np.asarray(array, order="C").reshape(_stored_shape(t.shape, layout))
-        entry |= {"wide": number_of(layout.scalar.wide)} if layout.scalar.wide else {}
+        entry |= (
+            {"wide": number_of(layout.scalar.wide, layout.scalar)} if layout.scalar.wide else {}
+        )
     return array, {**entry, "crc32": _checksum(array)}
 
 

@@ -56,7 +56,12 @@ def _record_overwrite(target: Tensor, value: Tensor) -> None:
         assign(written, zero_gradient((), written._layout, written._device))
         return [rest, gradient]
 
+    before = base._origin
     tape.record("assignment", [base, value], [base], backward)
+    if before and base._origin:  # A retained gradient is that of the new value.
+        kept = before.operation.retained
+        before.operation.retained = tuple(pair for pair in kept if pair[1]() is not base)
+        base._origin.operation.retained = tuple((0, ref) for _, ref in kept if ref() is base)
 
 
 @timed

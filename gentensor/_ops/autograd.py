@@ -145,15 +145,19 @@ def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable
     numbers = operands.as_shape(argnums)
 
     def gradient(*arguments: Any, **options: Any) -> Any:
-        if not (numbers and all(0 <= n < len(arguments) for n in numbers)):
-            raise TypeError(f"argnums={argnums} does not pick among {len(arguments)} arguments")
+        if not (
+            0 < len(numbers) == len(set(numbers)) and all(0 <= n < len(arguments) for n in numbers)
+        ):
+            raise TypeError(
+                f"argnums={argnums} must pick, each once, among {len(arguments)} arguments"
+            )
         chosen = [arguments[n] for n in numbers]
         inputs = [operands.as_tensor(float(x) if type(x) is int else x) for x in chosen]
         if exact := [t._layout for t in inputs if not t._layout.scalar.is_float]:
             raise AlgebraError(f"gradients need a float scalar, and {exact[0]} is exact")
 
         def of_chosen(*values: Tensor) -> list[Tensor]:
-            given = dict(zip(numbers, values, strict=True))
+            given = {n: t.copy() for n, t in zip(numbers, values, strict=True)}  # f may write.
             result = f(*(given.get(n, x) for n, x in enumerate(arguments)), **options)
             return [operands.as_tensor(result)]
 
@@ -189,7 +193,9 @@ def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
 
             def back(results: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
                 cotangents = tuple(
-                    assignment.zero_gradient(y.shape, y._layout, y._device) if g is None else g
+                    assignment.zero_gradient(y.shape, y._layout, y._device)
+                    if g is None
+                    else g.copy()
                     for y, g in zip(results, arrived, strict=True)
                 )
                 known = (cotangents, tuple(results)) if several else (cotangents[0], results[0])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -13,7 +12,6 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import mapping, objects
-from gentensor.algebras import Object
 from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
@@ -55,8 +53,7 @@ def convert(t: Tensor, layout: Layout) -> Tensor:
 
 def with_division(layout: Layout) -> Layout:
     """The layout over float64 in place of machine integers, and over Fractions for Python's."""
-    is_whole = layout.scalar.objects and layout.scalar.objects.cls is int
-    return layout.over(Object(Fraction).scalar_type if is_whole else floating(layout.scalar))
+    return layout.over(floating(layout.scalar))
 
 
 @lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Sized
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,24 @@ def _kinds_in(data: Any) -> set[type]:
     kinds = set(map(type, data)) if isinstance(data, list | tuple) else {type(data)}
     nested = any(issubclass(kind, list | tuple) for kind in kinds)
     return set().union(*map(_kinds_in, data)) if nested else kinds
+
+
+def needs_exactness(data: Any) -> bool:
+    """Whether data holds numbers that are none of NumPy's, such as Fractions."""
+    data = data.tolist() if isinstance(data, np.ndarray) and data.dtype == object else data
+    usual = (int, float, complex, GenTensor, Algebra)
+    return any(
+        not (issubclass(kind, usual) or hasattr(kind, "__array__")) for kind in _kinds_in(data)
+    )
+
+
+def exactly(data: Any, like: Layout) -> Tensor:
+    """Reals as the scalars of a layout, or as its elements if it decides how they round."""
+    values = np.array(data, object)
+    layout = like if like.validates else like.real
+    if not like.validates and any(isinstance(x, Fraction) and x % 1 for x in values.flat):
+        layout = layout.over(floating(layout.scalar))
+    return of_elements(list(values.flat), values.shape, layout)
 
 
 def _boxed(data: Any) -> Any:
@@ -222,7 +241,7 @@ def full(
     layout = asarray(value)._layout if algebra is None else layout_of(algebra)
     result: Tensor = GenTensor(target.empty(shape, layout.slot), layout, target)
     assignment.assign(result, value)
-    result.requires_grad = requires_grad
+    result.requires_grad = requires_grad or result.requires_grad
     return result
 
 

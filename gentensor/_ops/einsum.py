@@ -27,6 +27,7 @@ from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Index, Nest, Shape, counters
+from gentensor.kernels.scalars import common_type
 
 Labels: TypeAlias = tuple[Any, ...]
 
@@ -120,6 +121,9 @@ def contracted(
             accumulate, lambda *x: contracted(x, labels, result), *tensors
         )
     _sizes(zip(labels, (t.shape for t in tensors), strict=True))
+    scalar = common_type(t._layout.scalar for t in tensors)
+    if len(tensors) > 2:  # The first products would otherwise wrap or round in a narrower type.
+        tensors = [conversion.convert(t, t._layout.over(scalar)) for t in tensors]
     (total, own), *rest = map(_without_repeats, tensors, labels)
     if not rest:
         (spread,), summed = _side_by_side([own, result], total)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gentensor._core import profiling, tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, objects, operands, reductions, tracing, views
+from gentensor._ops import objects, operands, reductions, tracing, views
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import layout_for, layout_of, plain_vector
@@ -120,11 +120,6 @@ def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
 
 def divide(a: Any, b: Any) -> Any:
     layout = (a if isinstance(a, GenTensor) else b)._layout
-    if layout.scalar.objects and layout.scalar.objects.cls is int:
-        a, b = (
-            conversion.convert(t, conversion.with_division(t._layout))
-            for t in operands.as_tensors(a, b)
-        )
     if layout.scalar.is_integer and layout.is_vector_space:  # The number need not fit the scalar.
         a, b = (float(x) if type(x) is int else x for x in (a, b))
     inverse = staged_method(b, "inverse")

@@ -12,7 +12,6 @@ from gentensor._ops import (
     joining,
     mapping,
     operands,
-    products,
     reductions,
     shapes,
 )
@@ -51,7 +50,9 @@ def dot(a: Any, b: Any, /) -> Tensor:
 def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
     """The sum of `conj(a) * b` along an axis. The other axes broadcast."""
     a, b = (shapes.moveaxis(t, axis, -1) for t in operands.as_tensors(a, b))
-    return products.tensor_vector_dot_product(conj(a), b)
+    if a.shape[-1] != b.shape[-1]:
+        raise ShapeError(f"vecdot needs axes of one length, got {a.shape[-1]} and {b.shape[-1]}")
+    return einsum.einsum("...i,...i->...", conj(a), b)
 
 
 @timed

@@ -63,7 +63,9 @@ def _gathered(results: list[Any], shape: tuple[int, ...], like: Layout) -> Tenso
     if isinstance(first, bool | np.bool_ | float) and like.scalar.objects.cls is not type(first):
         return views.reshape(creation.tensor(results), shape)
     fits = isinstance(first, like.scalar.objects.cls | type(like.scalar.objects.zero) | int)
-    if not (fits or isinstance(first, Algebra)):
+    if like.scalar.objects.quotients and any(isinstance(x, Fraction) for x in results):
+        like = like.over(like.scalar.objects.quotients)
+    elif not (fits or isinstance(first, Algebra)):
         like = layout_for((), Object(type(first)).scalar_type)
     layout = layout_for(() if fits else families_of(first), like.scalar)
     return views.reshape(creation.asarray(results, layout.algebra), shape)

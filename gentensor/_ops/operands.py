@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import Axes, GenTensor, Tensor
-from gentensor._ops import creation
+from gentensor._ops import conversion, creation
 from gentensor._ops.tracing import Kind, Traced, Uniform
 from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.algebra import Algebra
@@ -116,7 +116,16 @@ def as_tensor(operand: Any) -> Tensor:
 def as_tensors(*operands: Any) -> list[Tensor]:
     """The operands as tensors on one device. An array of reals is never read as components."""
     device = device_of(operands) if GenTensor in map(type, operands) else None
-    return [x if isinstance(x, GenTensor) else creation.asarray(x, device=device) for x in operands]
+    return [x if isinstance(x, GenTensor) else _beside(x, operands, device) for x in operands]
+
+
+def _beside(data: Any, operands: Sequence[Any], device: Device | None) -> Tensor:
+    """Data as a tensor. Fractions and the like stay exact beside a tensor that can hold them."""
+    for layout in (x._layout for x in operands if isinstance(x, GenTensor)):
+        holds_more = layout.scalar.objects or layout.scalar.wide or layout.validates
+        if holds_more and creation.needs_exactness(data):
+            return conversion.to(creation.exactly(data, layout), device or find_device(None))
+    return creation.asarray(data, device=device)
 
 
 def classify(operands: Sequence[Any], device: Device) -> tuple[tuple[Kind, ...], list[Any]]:
@@ -135,7 +144,7 @@ def classify(operands: Sequence[Any], device: Device) -> tuple[tuple[Kind, ...],
             operand = as_element(operand)
             kinds.append(uniform_kind([operand]))
         else:
-            operand = creation.asarray(operand, device=device)
+            operand = _beside(operand, operands, device)
             kinds.append(operand._layout)
         values.append(operand)
     return tuple(kinds), values

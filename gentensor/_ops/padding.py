@@ -49,7 +49,7 @@ def _statistic(t: Tensor, mode: str, axis: int, key: Any) -> Tensor:
             t, axis, keepdims=True, key=key
         )
     mean = reductions.mean(t, axis, keepdims=True)
-    is_whole = not (t._layout.scalar.is_float or t._layout.scalar.objects)
+    is_whole = mean._layout is not t._layout
     return conversion.convert(round(mean) if is_whole else mean, t._layout)
 
 

@@ -113,15 +113,19 @@ def one_hot(labels: Any, /, classes: int, algebra: Any = np.float64) -> Tensor:
 
 
 def _numbers(values: Sequence[Any], algebra: Any, device: str | Device | None) -> list[Tensor]:
-    """Numbers as tensors. For a wide scalar or for objects, they do not go through a float."""
-    real = None if algebra is None else layout_of(algebra).real
-    scalar = real.algebra if real and (real.scalar.wide or real.scalar.objects) else None
-    given = [x for x in values if isinstance(x, GenTensor)]
-    target = operands.device_of(given) if device is None else find_device(device)
-    return [
-        creation.asarray(x, scalar if isinstance(x, str) or is_real(x) else None, device=target)
+    """Tensors of one algebra. Numbers do not go through a float if `algebra` can do better."""
+    layout = layout_of(algebra or np.float64)
+    is_exact = (
+        layout.scalar.wide or layout.scalar.objects or (layout.validates and layout.scalar.is_float)
+    )
+    target = operands.device_of(values) if device is None else find_device(device)
+    read = (
+        creation.exactly(exact(x), layout if layout.validates else layout.real)
+        if is_exact and (isinstance(x, str) or is_real(x))
+        else x
         for x in values
-    ]
+    )
+    return joining.alike([creation.asarray(x, device=target) for x in read])
 
 
 def _finished(t: Tensor, algebra: Any, requires_grad: bool) -> Tensor:
@@ -150,13 +154,13 @@ def arange(
     is_float = any(isinstance(x, float | np.floating) for x in (start, stop, step))
     # With floats, the length is rounded as NumPy rounds it.
     length = (float(last) - float(first)) / float(stride) if is_float else (last - first) / stride
-    origin, spacing, _ = joining.alike(_numbers((start, step, stop), algebra, device))
+    origin, spacing, _ = _numbers((start, step, stop), algebra, device)
     steps = conversion.convert(indices(max(0, math.ceil(length)), origin._device), origin._layout)
     return _finished(origin + steps * spacing, algebra, requires_grad)
 
 
 def _between(start: Any, stop: Any, position: Any, intervals: Any) -> Any:
-    inside = start + (stop - start) * position / intervals
+    inside = start + (stop - start) / intervals * position
     return where(position == 0, start, where(position == intervals, stop, inside))
 
 
@@ -172,12 +176,14 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`num` evenly spaced values along a new first axis. The ends may be elements or tensors."""
-    first, last = joining.alike(_numbers((start, stop), algebra, device))
+    first, last = _numbers((start, stop), algebra, device)
     real = layout_for((), floating(first._layout.scalar))
     steps = conversion.convert(indices(_count("num", num), first._device), real)
     steps = steps.reshape(num, *[1] * max(first.ndim, last.ndim))
     first, last = (conversion.convert(t, t._layout.over(real.scalar)) for t in (first, last))
     values = mapping.apply(_between, (first, last, steps, max(1, num - bool(endpoint))))
+    if algebra is not None and floating(scalar := layout_of(algebra).scalar) is not scalar:
+        values = elements.floor(values)
     return _finished(values, algebra, requires_grad)
 
 

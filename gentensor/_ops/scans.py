@@ -194,7 +194,8 @@ def _cumulative(
 ) -> Tensor:
     t, axis = operands.along(t, axis)
     step, t = _operation(function, shapes.moveaxis(t, axis, 0))
-    return shapes.moveaxis(running(step, t, _obeys(law, t._layout)), 0, axis)
+    result = shapes.moveaxis(running(step, t, _obeys(law, t._layout)), 0, axis)
+    return result.copy() if result.requires_grad else result  # The tape has saved the other.
 
 
 @timed

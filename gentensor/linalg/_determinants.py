@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import (
@@ -21,6 +22,7 @@ from gentensor._ops import (
 )
 from gentensor.algebras import GF
 from gentensor.algebras.protocol import (
+    isfinite,
     laws,
     laws_of,
     unit_scale,
@@ -48,6 +50,10 @@ def _commutative(name: str, data: Any) -> Tensor:
     a = as_matrices(name, data, square=True)
     layout = a._layout
     own = laws_of(layout.algebra) if layout.scalar.objects else laws.commutative_ring
+    if not holds(laws.additive_group | laws.distributive, layout.families):
+        raise AlgebraError(
+            f"{name} needs a commutative ring, and {layout} is not known to be a ring"
+        )
     if not (laws.commutative_ring <= own and holds(laws.commutative_ring, layout.families)):
         raise AlgebraError(
             f"{name} needs a commutative ring, and {layout} is not known to be one. Where factors "
@@ -193,6 +199,9 @@ def adjugate(a: Any, /) -> Tensor:
                 "the adjugate does not fit in int64; convert the matrix to Object(int)"
             )
         return result
-    if method.divides and statistics.all(determinant := det(a)):
-        return determinant[..., None, None] * _inverse(a)
+    # Near a singular matrix this product is still accurate, but its own derivative is not.
+    if method.divides and not tape.wanted([a]) and statistics.all(determinant := det(a)):
+        result = determinant[..., None, None] * _inverse(a)
+        if statistics.all(isfinite(result)):
+            return result
     return _by_bordering(a)[1] if a.size and _rounds(a) else _adjugate_without_division(a)

@@ -13,6 +13,7 @@ from gentensor._ops import (
     creation,
     indexing,
     mapping,
+    operands,
     ordering,
     ranges,
     statistics,
@@ -91,9 +92,9 @@ def _divided(x: Any, pivot: Any) -> Any:
     return inverse(pivot) * x
 
 
-def default_tolerance(a: Tensor) -> Tensor:
-    """Entries this small may be nothing but rounding errors. Its shape is `(..., 1, 1)`."""
-    largest = ordering.max(abs(a.detach()), (-2, -1), keepdims=True)
+def default_tolerance(a: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Entries this small may be only the rounding errors of the largest along some axes."""
+    largest = ordering.max(abs(a.detach()), axes, keepdims=True)
     return largest * (8 * max(a.shape[-2:]) * a._layout.scalar.epsilon)
 
 
@@ -113,13 +114,10 @@ def echelon(
     method, device, batch = method_for(a._layout), a._device, a.shape[:-2]
     if method is Method.FRACTION_FREE and not a._layout.scalar.objects:
         a = mapping.apply(_as_int64, (a,))
-    if (
-        method is Method.LARGEST_PIVOT
-        and tolerance is None
-        and a._layout.scalar.is_float
-        and a.size
-    ):
-        tolerance = default_tolerance(a)
+    if method is not Method.LARGEST_PIVOT or tolerance is None:
+        rounds = method is Method.LARGEST_PIVOT and a._layout.scalar.is_float and a.size
+        tolerance = default_tolerance(a, (-2,)) if rounds else 0
+    tolerances = views.broadcast_to(operands.as_tensors(tolerance, a)[0], (*batch, 1, a.shape[-1]))
     rows, columns = ranges.positions(a, -2), ranges.positions(a, -1)
     order = views.broadcast_to(rows, (*a.shape[:-1], 1))
     rank, odd = (
@@ -129,9 +127,7 @@ def echelon(
     previous = one
     for j in range(a.shape[-1] if a.size else 0):
         scores = mapping.apply(pivot_score(a._layout), (a.detach()[..., j, None],))
-        usable = (rows >= rank) & ~(
-            scores <= (tolerance if method is Method.LARGEST_PIVOT and tolerance is not None else 0)
-        )
+        usable = (rows >= rank) & ~(scores <= tolerances[..., j, None])
         found = statistics.any(usable, -2, keepdims=True)
         place = where(found, rank, 0)
         best = ordering.argmax(where(usable, scores, scores * 0), -2, keepdims=True)
@@ -171,7 +167,7 @@ def row_echelon(
 
     Pivots are chosen as in `lu`. Integers are eliminated without fractions, unless `leading_ones`.
     In an inexact algebra an entry no larger than `tolerance` is no pivot; by default that is
-    8 max(m, n) units in the last place of the largest entry.
+    8 max(m, n) units in the last place of its column's largest entry.
     """
     a = as_matrices("row_echelon", a, divisible=leading_ones)
     if method_for(a._layout) is not Method.FRACTION_FREE:

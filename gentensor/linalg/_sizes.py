@@ -18,7 +18,9 @@ from gentensor._ops import (
     ranges,
     reductions,
     shapes,
+    statistics,
 )
+from gentensor.algebras import Object
 from gentensor.algebras.protocol import (
     unit_scale,
     where,
@@ -103,6 +105,14 @@ def _rank_by_largest_pivots(a: Tensor, tolerance: Any) -> Tensor:
     return rank[..., 0, 0]
 
 
+def _rank_of_integers(a: Tensor) -> Tensor:
+    """Floats settle it if the matrices are far from losing rank. Minors soon outgrow int64."""
+    values = svd(a, compute_uv=False)
+    if statistics.all(values[..., -1] > 1e-8 * values[..., 0]):
+        return creation.full(a.shape[:-2], min(a.shape[-2:]), device=a._device)
+    return echelon(a.astype(Object(int)) if a.device == "cpu" else a).rank
+
+
 @timed
 def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
@@ -115,10 +125,14 @@ def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
         a = as_matrices("matrix_rank", a, divisible=True)
         require_division("matrix_rank", a._layout)
     scalar = a._layout.scalar
+    if method_for(a._layout) is Method.FRACTION_FREE and not scalar.objects and a.size:
+        return _rank_of_integers(a)
     if not (scalar.is_float and a.size):
         return echelon(a, tolerance=tolerance).rank
     if scalar.wide:
-        return _rank_by_largest_pivots(a, default_tolerance(a) if tolerance is None else tolerance)
+        return _rank_by_largest_pivots(
+            a, default_tolerance(a, (-2, -1)) if tolerance is None else tolerance
+        )
     values = svd(a, compute_uv=False)
     least = (
         values[..., :1] * (max(a.shape[-2:]) * scalar.epsilon) if tolerance is None else tolerance

@@ -178,7 +178,7 @@ def lu(a: Any, /) -> tuple[Tensor, Tensor, Tensor]:
     )
 
     def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
-        (lower, upper), moved = known, p @ change
+        (lower, upper), moved = known, indexing.take_along_axis(change, order[..., None], -2)
         l1, u1 = lower[..., :k, :], upper[..., :k]
         core = solve_triangular(l1, moved[..., :k, :k], unit=True)
         core = solve_triangular(u1, core, upper=True, right=True)

@@ -30,6 +30,7 @@ _OPTIONS = (
     *("-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions"),
 )
+_KERNEL_LINKING = ("-nodefaultlibs", "-lm", "-lc")  # C++'s own library is slow to link.
 _MOST_PARAMETER_BYTES = 32764
 _KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\(")
 
@@ -47,10 +48,10 @@ def _compiler() -> tuple[str, str]:
     return path, subprocess.check_output([path, "--version"], text=True)
 
 
-def _compile(source: str) -> bytes:
+def _compile(source: str, linking: Sequence[str]) -> bytes:
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "module.so")
-        command = [_compiler()[0], *_OPTIONS, "-x", "c++", "-", "-o", str(output)]
+        command = [_compiler()[0], *_OPTIONS, "-x", "c++", "-", "-o", str(output), *linking]
         done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
         if done.returncode:
             raise DeviceError(f"g++ refused a kernel:\n{done.stderr}")
@@ -58,11 +59,11 @@ def _compile(source: str) -> bytes:
 
 
 @cache
-def _library(source: str) -> ctypes.CDLL:
+def _library(source: str, *linking: str) -> ctypes.CDLL:
     key = (source, _compiler()[1], platform.machine(), *platform.libc_ver(), *_OPTIONS)
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "module.so")
-        path.write_bytes(cached(lambda: _compile(source), *key))
+        path.write_bytes(cached(lambda: _compile(source, linking), *key, *linking))
         return ctypes.CDLL(str(path))
 
 
@@ -83,7 +84,9 @@ class Emulator(CudaDevice):
 
     def kernel(self, source: str, name: str) -> Kernel:
         exports = "".join(f"\nEMULATE({kernel})" for kernel in _KERNEL_NAMES.findall(source))
-        library = _library(_text("machine.h") + _text("cuda.h") + source + exports)
+        library = _library(
+            _text("machine.h") + _text("cuda.h") + source + exports, *_KERNEL_LINKING
+        )
         sizes = (ctypes.c_int * 1024)()
         expected = sizes[: library[f"sizes_of_{name}"](sizes)]
         entry = library[f"entry_of_{name}"]

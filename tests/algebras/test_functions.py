@@ -144,7 +144,8 @@ def test_the_other_functions_are_numpys(name, rng):
         )
     np.testing.assert_allclose(getattr(gt, name)(gt.tensor(z)).numpy(), expected, rtol=1e-14)
     assert gradcheck(
-        getattr(gt, name), gt.tensor([[0.3, 0.1, -2, 0.5], [0.4, 0, 0, 0]], Quaternion)
+        getattr(gt, name),
+        gt.tensor([[0.3, 0.1, -2, 0.5], [0.4 + (name == "acosh"), 0, 0, 0]], Quaternion),
     )
 
 

@@ -297,3 +297,17 @@ def test_tied_maxima_share_and_repeated_indices_add(algebra, device):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call(gt.ones((2, 3), Quaternion))
+
+
+def test_listed_fractions_stay_exact_beside_an_exact_tensor():
+    third = Fraction(1, 3)
+    for algebra in (Object(Fraction), Object(int), DoubleDouble):
+        one = gt.ones(1, algebra)
+        assert (one * [third] == one / 3).item()
+        assert gt.linalg.solve(one[None], [third]).tolist() == gt.inverse(3 * one).tolist()
+    bounds = gt.zeros(1, Interval)
+    bounds[:] = [third]
+    for interval in (bounds.item(), gt.linspace(0, 1, 4, Interval)[1].item()):
+        assert interval.lo < third < interval.hi
+    with pytest.raises(gt.AlgebraError, match="whole powers"):
+        gt.tensor([2], Object(Fraction)) ** 0.5

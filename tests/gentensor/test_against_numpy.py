@@ -359,3 +359,17 @@ def test_astype(source):
 def test_operators_by_name(name):
     lists = [[5, -3, 2], [2, 3, 2]][: getattr(np, name).nin]
     assert getattr(gt, name)(*lists).tolist() == getattr(np, name)(*lists).tolist()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda m, x: m.einsum("i,i,j->j", x, x, x / 2),
+        lambda m, x: m.vecdot(x, x),
+        lambda m, x: m.linspace(0, 1e307, 50),
+        lambda m, x: (np.sum(x), np.mean(x), np.max(x, 0)),
+        lambda m, x: m.linalg.matrix_rank((x[:, None] * m.arange(40) ** 3 % 251)[[0, 1] * 20]),
+    ],
+)
+def test_small_integers(call):
+    both(call, np.array([100, 101], np.int8))

@@ -182,10 +182,10 @@ def test_no_grad_belongs_to_its_thread():
 
 def test_a_long_chain():
     x = y = leaf(1.0)
-    for _ in range(5000):
-        y = y + x
+    for _ in range(100_000):
+        y = -y
     y.backward()
-    assert x.grad.item() == 5001
+    assert x.grad.item() == 1
 
 
 def test_what_backward_needs():

@@ -1,8 +1,10 @@
 import json
+import operator
 import os
 import pickle
 import subprocess
 import sys
+import zlib
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -157,9 +159,27 @@ def test_an_algebra_is_known_by_what_it_computes(path):
         gt.load(path, algebras=[by_table("Plane", clifford_table(1))])
 
 
+def test_an_algebra_of_bits_is_sampled_over_its_integers(path):
+    def bits(product):
+        class Bits(gt.Algebra):
+            value: gt.Scalar
+
+            def __mul__(self, other):
+                return Bits(product(self.value, other.value))
+
+        return Bits
+
+    gt.save(path, gt.tensor([5], bits(operator.and_)[gt.int32]))
+    assert gt.load(path, algebras=[bits(operator.and_)]).numpy().tolist() == [5]
+    with pytest.raises(gt.AlgebraError, match="has changed"):
+        gt.load(path, algebras=[bits(operator.xor)])
+
+
 def rewritten(content, key, change):
     metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
     metadata[f"gentensor.{key}"] = change(metadata[f"gentensor.{key}"])
+    listed = metadata["gentensor.algebras"] + metadata["gentensor.contents"]
+    metadata["gentensor.crc32"] = str(zlib.crc32(listed.encode()))
     return safetensors.numpy.save(safetensors.numpy.load(content), metadata)
 
 
@@ -171,6 +191,8 @@ def rewritten(content, key, change):
         (lambda b: b"", "truncated"),
         (lambda b: pickle.dumps([1] * 99), "no safetensors file"),
         (lambda b: b[:-1] + b"!", "checksum"),
+        (lambda b: b.replace(b"F64", b"I64"), "checksum"),
+        (lambda b: b.replace(b"result", b"resulT"), "checksum"),
         (lambda b: safetensors.numpy.save({"w": np.ones(2)}), "not one that gt.save wrote"),
         (lambda b: rewritten(b, "version", lambda _: "2"), "format version 2"),
         (lambda b: rewritten(b, "contents", lambda _: "[]"), "damaged"),

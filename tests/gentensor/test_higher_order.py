@@ -148,3 +148,22 @@ def test_graph_quotes_its_names():
     edges = {(labels[a], labels[b]) for a, b in re.findall(r"(n\d+) -> (n\d+)", text)}
     leaf, quoted = "Quaternion[float64] (2,)", r"a\"b\\\n"
     assert {(leaf, quoted), (quoted, "add"), (leaf, "add"), ("add", "sum")} < edges
+
+
+def test_writes_reach_neither_arguments_nor_shared_cotangents():
+    def zeroing(x):
+        x[0] = 0
+        return (x * x).sum()
+
+    def scaling(cotangent, result, x):
+        cotangent *= 7
+        return cotangent
+
+    data, f = np.array([1.0, 2.0]), gt.custom_gradient(scaling)(lambda x: x)
+    assert (gt.grad(zeroing)(data).tolist(), data.tolist()) == ([0, 4], [1, 2])
+    assert gt.grad(lambda x: x * 1 + f(x))(1.0).item() == 8
+    y = gt.full(2, gt.tensor(1.0, requires_grad=True))
+    y.retain_grad()
+    y *= 3
+    y.sum().backward()
+    assert y.grad.tolist() == [1, 1]

@@ -102,14 +102,13 @@ def test_a_kernel_that_differs_from_python_is_caught():
 
 
 def test_a_wrong_gradient_is_caught():
-    class Overconfident(Dual):
+    class Stairs(Dual):
         def conj(self):
-            return Overconfident(
-                self.re, gt.times_zero(self.eps, 2.0) if "traced" in repr(self) else self.eps
-            )
+            """Steps too fine for a finite difference to see, each with a derivative of 0."""
+            return Stairs(self.re, gt.floor(self.eps * 2.0**45) / 2.0**45)
 
     with pytest.raises(LawViolation, match=r"gradient of conj\(a\)"):
-        check_laws(Overconfident, gt.laws.distributive)
+        check_laws(Stairs, gt.laws.distributive)
 
 
 def test_law_tests_fail_one_by_one():

@@ -297,3 +297,13 @@ def test_gradients_in_commutative_rings(algebra):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_second_derivatives_of_a_nearly_singular_determinant():
+    a = gt.arange(1, 10).reshape(3, 3) / 10
+    near(gt.grad(lambda a: gt.grad(linalg.det)(a)[0, 0])(a)[1:, 1:], [[0.9, -0.8], [-0.6, 0.5]])
+
+
+def test_a_large_column_hides_no_pivot():
+    a = gt.tensor([[1, 2, 1e6], [3, 4, 1e6]], gt.float32)
+    assert_close(linalg.rref(a), [[1, 0, -1e6], [0, 1, 1e6]])
