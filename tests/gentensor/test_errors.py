@@ -44,7 +44,7 @@ CASES = [
     (lambda: m - m, gt.AlgebraError, "__sub__"),
     (lambda: -m, gt.AlgebraError, "__neg__"),
     (lambda: m / m, gt.AlgebraError, "__truediv__"),
-    (lambda: gt.conj(m), gt.AlgebraError, r"conj\(self\)"),
+    (lambda: gt.sqrt(m), gt.AlgebraError, r"sqrt\(self\)"),
     (lambda: gt.inverse(v), gt.AlgebraError, r"inverse\(self\)"),
     (lambda: q < q, gt.AlgebraError, "__lt__"),
     (lambda: gt.maximum(q, q), gt.AlgebraError, "__lt__"),
