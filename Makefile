@@ -8,7 +8,7 @@ demo: .venv/examples.installed
 	$(BIN)/python examples/colour_autoencoder.py $(ARGS)
 
 test: .venv/dev.installed
-	$(BIN)/python -m pytest --numprocesses=auto $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, p
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalars import INT64
 
-__all__ = ["bernoulli", "integers", "normal", "seed", "uniform", "unit"]
+__all__ = ["bernoulli", "get_state", "integers", "normal", "seed", "set_state", "uniform", "unit"]
 
 _generator = np.random.default_rng()
 
@@ -25,6 +25,16 @@ _generator = np.random.default_rng()
 def seed(n: int) -> None:
     """Make what follows repeatable, such as the initial weights of layers, on every device."""
     _generator.bit_generator.state = np.random.default_rng(n).bit_generator.state
+
+
+def get_state() -> dict[str, Any]:
+    """Where the random numbers have got to, in a form that `gt.save` takes."""
+    return dict(_generator.bit_generator.state)
+
+
+def set_state(state: dict[str, Any]) -> None:
+    """Go on from a `get_state()`, so that a resumed run drops out the same elements."""
+    _generator.bit_generator.state = state
 
 
 @lru_cache(maxsize=256)

@@ -32,7 +32,7 @@ def _inverse_tangent(n: int, sign: int) -> Fraction:
 
 
 @cache
-def _pi() -> Fraction:
+def pi() -> Fraction:
     return 16 * _inverse_tangent(5, -1) - 4 * _inverse_tangent(239, -1)  # Machin's formula
 
 
@@ -131,7 +131,7 @@ def _turns(x: Node, digits: int, largest: int) -> list[Node]:
     """
     stages = [1 << n for n in reversed(range(max(0, (largest - 55) // 53).bit_length()))]
     window: list[Node | float] = [
-        int(2 / _pi() * 2 ** (53 * n + 53)) % 2**53 * 2.0**-53 for n in range(digits + sum(stages))
+        int(2 / pi() * 2 ** (53 * n + 53)) % 2**53 * 2.0**-53 for n in range(digits + sum(stages))
     ]
     for stage in stages:
         beyond = abs(x) >= 2.0 ** (53 * stage + 55)
@@ -153,7 +153,7 @@ def _circular(x: Expansion, bits: int) -> tuple[Expansion, Expansion]:
     terms = [term for limb in x.limbs for term in _turns(limb, digits, largest)]
     turns = Expansion.total([terms], limbs_for(absolute))
     quadrant = _rint(turns.head)
-    r = Expansion.of((turns - quadrant).normalised(), x.length) * (_pi() / 2)
+    r = Expansion.of((turns - quadrant).normalised(), x.length) * (pi() / 2)
     r = r.where(abs(x.head) < 0.78, x)
     square = r * r
     s = r * series(square, lambda n: Fraction((-1) ** n, math.factorial(2 * n + 1)), 0.62, bits)
@@ -181,9 +181,9 @@ def _atan2(y: Expansion, x: Expansion, bits: int) -> Expansion:
     far = low.head > high.head * math.tan(math.pi / 8)
     t = low.where(far, low - high) / high.where(far, low + high)
     angle = t * series(t * t, lambda n: Fraction((-1) ** n, 2 * n + 1), 0.172, bits)
-    angle = angle.where(far, angle + _pi() / 4)
-    angle = angle.where(steep, -angle + _pi() / 2)
-    angle = angle.where(_has_minus_sign(x), -angle + _pi()).normalised()
+    angle = angle.where(far, angle + pi() / 4)
+    angle = angle.where(steep, -angle + pi() / 2)
+    angle = angle.where(_has_minus_sign(x), -angle + pi()).normalised()
     angle = abs(angle).where(angle.head == 0, 0.0)
     return angle.where(_has_minus_sign(y), -angle).where(
         (x.head != x.head) | (y.head != y.head), math.nan

@@ -171,7 +171,7 @@ def _as_algebra(t: Tensor, algebra: Any, order: Order) -> Tensor:
 
 def unchecked(data: Any, layout: Layout, device: Device) -> Tensor:
     """A tensor whose components need not make valid elements, as a gradient's need not."""
-    if not layout.validates:
+    if not layout.validates or (isinstance(data, GenTensor) and data._layout.families):
         return tensor(data, layout.algebra, device=device)
     return views.from_components(tensor(data, layout.real.algebra, device=device), layout)
 

@@ -1,14 +1,19 @@
-"""The dense layer."""
+"""The dense layer, and the table of embeddings."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from gentensor import random
 from gentensor._core.tensor import Tensor
+from gentensor._ops import creation, indexing, statistics
 from gentensor._ops.products import matmul
 from gentensor.algebras import Real
+from gentensor.algebras.protocol import where
 from gentensor.algebras.protocol.nesting import layout_of
-from gentensor.nn._weighted import Init, Side, Weighted, positive
+from gentensor.nn._initialisation import Init, mean_gain
+from gentensor.nn._module import Module
+from gentensor.nn._weighted import Side, Weighted, float_layout, positive
 
 
 class Linear(Weighted):
@@ -18,6 +23,7 @@ class Linear(Weighted):
     `side="left"` makes each term `w * x` in place of `x * w`. `fast` and `accumulate` are as for
     `gt.matmul`. The bias starts at zero, and the weights normal, such that each scales a value's
     abs2 on average by 2 / (in + out) for `init="glorot"`, 2 / in for "he" or 1 / in for "lecun".
+    With `polar`, their angles from the real line are uniform (Parcollet and others, 2019).
     """
 
     def __init__(
@@ -31,24 +37,67 @@ class Linear(Weighted):
         accumulate: Any = None,
         side: Side = None,
         init: Init = "glorot",
+        polar: bool = False,
         device: str | None = None,
     ) -> None:
         self.in_features = positive("in_features", in_features)
         self.out_features = positive("out_features", out_features)
         super().__init__(
             (self.in_features, self.out_features),
-            1,
+            mean_gain(init, (self.in_features, self.out_features)),
             algebra=algebra,
             bias=bias,
             fast=fast,
             accumulate=accumulate,
             side=side,
-            init=init,
+            polar=polar,
             device=device,
         )
 
-    def forward(self, x: Any) -> Tensor:
-        return self._apply(matmul, x, ("...", self.in_features))
+    def _input_shape(self) -> tuple[Any, ...]:
+        return "...", self.in_features
 
-    def __repr__(self) -> str:
-        return f"Linear({self.in_features}, {self.out_features}, algebra={layout_of(self.algebra)})"
+    def _sum_of_products(self, x: Tensor, weight: Tensor, **options: Any) -> Tensor:
+        return matmul(x, weight, **options)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_features}, {self.out_features}, algebra={layout_of(self.algebra)}"
+
+
+class Embedding(Module):
+    """Integers `(...)` to the rows that they number, `(..., embedding_dim)`.
+
+    The elements start normal, with a mean abs2 of 1. Row `padding_idx` starts at zero, and gets no
+    gradient.
+    """
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        padding_idx: int | None = None,
+        algebra: Any = Real,
+        device: str | None = None,
+    ) -> None:
+        layout = float_layout("Embedding", algebra)
+        shape = positive("num_embeddings", num_embeddings), positive("embedding_dim", embedding_dim)
+        self.algebra, self.padding_idx = layout.algebra, padding_idx
+        self.weight = random.normal(shape, self.algebra, std=layout.width**-0.5, device=device)
+        if padding_idx is not None:
+            self.weight[padding_idx] = creation.zeros((), self.algebra, device=device)
+        self.weight.requires_grad = True
+
+    def forward(self, indices: Any) -> Tensor:
+        numbers, count = indexing.as_indices(indices, self.weight._device), len(self.weight)
+        if statistics.any(wrong := (numbers < 0) | (numbers >= count)):
+            raise IndexError(
+                f"Embedding has rows 0 to {count - 1}, got index {numbers[wrong][0].item()}"
+            )
+        rows = indexing.take(self.weight, numbers, 0)
+        if self.padding_idx is None:
+            return rows
+        return where(numbers[..., None] == self.padding_idx % count, rows.detach(), rows)  # type: ignore[no-any-return]
+
+    def extra_repr(self) -> str:
+        return f"{', '.join(map(str, self.weight.shape))}, algebra={layout_of(self.algebra)}"

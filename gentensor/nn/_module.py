@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import assignment, conversion, creation
+from gentensor._ops import assignment, conversion
+from gentensor._ops.states import checked_state
+from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.devices import find_device
-from gentensor.kernels.errors import AlgebraError, ShapeError
 
 
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -27,6 +28,15 @@ def _walk(value: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[s
         yield ".".join(path), value
         for name, member in _members(value):
             yield from _walk(member, (*path, str(name)), seen)
+
+
+def _callables(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """The layers and functions in an attribute, for printing. An algebra is neither."""
+    if not callable(value):
+        for name, member in _members(value):
+            yield from _callables(member, (*path, str(name)))
+    elif not (isinstance(value, type | Nested) or path[0].startswith("_")):
+        yield path, value
 
 
 class Module:
@@ -71,21 +81,9 @@ class Module:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
-        own, values = self._state(), {}
-        if own.keys() != state.keys():
-            missing, extra = sorted(own.keys() - state.keys()), sorted(state.keys() - own.keys())
-            raise KeyError(f"the state does not fit: missing {missing}, unexpected {extra}")
+        own = self._state()
         with tape.no_grad():
-            for name, tensor in own.items():
-                assignment.check_writable(tensor)
-                try:
-                    values[name] = creation.tensor(
-                        state[name], tensor.algebra, device=tensor._device
-                    )
-                except (AlgebraError, ShapeError) as error:
-                    raise type(error)(f"{name}: {error}") from None
-                if values[name].shape != tensor.shape:
-                    raise ShapeError(f"{name} has shape {tensor.shape}, got {values[name].shape}")
+            values = checked_state(own, state)
             for name, tensor in own.items():
                 assignment.assign(tensor, values[name])
 
@@ -112,14 +110,21 @@ class Module:
                     tensor.grad = conversion.to(tensor.grad, target)
         return self
 
+    def extra_repr(self) -> str:
+        """The settings to print after the module's name."""
+        return ""
+
     def __repr__(self) -> str:
         members = [
-            f"{name}: {getattr(value, '__name__', None) or repr(value)}"
-            for name, value in self._attributes()
-            if callable(value)
+            f"{'.'.join(path)}: {getattr(value, '__name__', None) or repr(value)}"
+            for name, attribute in self._attributes()
+            for path, value in _callables(attribute, (str(name),))
         ]
         body = textwrap.indent("".join(f"\n{member}" for member in members), "  ")
-        return f"{type(self).__name__}({body}{chr(10) if body else ''})"
+        sizes = [(t.size, t.size * t._layout.width) for t in self.parameters()]
+        count, reals = (sum(size[n] for size in sizes) for n in (0, 1))
+        note = f"  # {count:,} parameters{f', {reals:,} reals' * (reals != count)}" * bool(count)
+        return f"{type(self).__name__}({self.extra_repr()}{body}{chr(10) if body else ''}){note}"
 
 
 class Sequential(Module):

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
-from gentensor import random
 from gentensor._core.tensor import Tensor
 from gentensor._ops import conversion, creation, operands, tracing
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
-from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.scalars import FLOAT32, FLOAT64
+from gentensor.kernels.scalars import FLOAT32
+from gentensor.nn._initialisation import initial_weights
 from gentensor.nn._module import Module
 
 Side: TypeAlias = Literal["left", "right"] | None
-Init: TypeAlias = Literal["glorot", "he", "lecun"]
-
-_GAIN_SAMPLES = 4096
 
 
 def _on_the_left(x: Any, weight: Any) -> Any:
@@ -46,36 +38,43 @@ def _product_for(layout: Layout, side: Side) -> Callable[[Any, Any], Any]:
     return _on_the_left if side == "left" else operator.mul
 
 
-@lru_cache(maxsize=256)
-def _gain(
-    product: Callable[[Any, Any], Any], values: Layout, weights: Layout
-) -> tuple[float, float]:
-    """(gain, degree): weights with components of deviation s scale abs2 by gain * s ** degree.
-
-    The sampled weights are whitened, which makes this exact for a bilinear product.
-    """
-    if not values.is_vector_space:
-        return weights.width, 2
-    graph = tracing.trace_once(product, (values.over(FLOAT64), weights.over(FLOAT64))).graph
-    samples = np.random.default_rng(0).normal(size=(_GAIN_SAMPLES, weights.width))
-    samples = np.linalg.qr(samples)[0] * math.sqrt(_GAIN_SAMPLES)
-    unit, doubled = (
-        float(
-            np.square(evaluation.evaluate(graph, np.eye(values.width)[:, None], s * samples)[0])
-            .sum(-1)
-            .mean()
-        )
-        for s in (1, 2)
-    )
-    return (
-        (unit, math.log2(doubled / unit)) if 0 < unit < doubled < math.inf else (weights.width, 2)
-    )
-
-
 def positive(name: str, value: int) -> int:
     if not hasattr(value, "__index__") or value < 1:
         raise ShapeError(f"{name} must be a positive whole number, got {value!r}")
     return operator.index(value)
+
+
+def float_layout(name: str, algebra: Any, *, scales: bool = False) -> Layout:
+    """That of a layer's values. If the layer `scales` them, they must form a vector space."""
+    layout = layout_of(algebra, FLOAT32)
+    if not layout.scalar.is_float:
+        raise AlgebraError(f"{name} needs gradients, and so a float scalar; {layout} is exact")
+    if scales and not layout.is_vector_space:
+        raise AlgebraError(f"{name} scales elements, so {layout} must be a gt.VectorSpace")
+    return layout
+
+
+def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None) -> Tensor:
+    """A layer's input as a tensor. `expected` has a size, a name or "..." for each axis."""
+    name, layout = type(layer).__name__, layout_of(layer.algebra)
+    t = operands.as_tensor(x) if like is None else operands.as_tensors(x, like)[0]
+    if t._layout.families != layout.families:
+        raise AlgebraError(
+            f"{name} takes {layout}, got {t._layout}; read components with "
+            "gt.asarray(x, algebra), or embed reals with x.astype(algebra)"
+        )
+    axes = [axis for axis in expected if axis != "..."]
+    sizes = zip(axes[::-1], t.shape[::-1], strict=False)
+    fits = t.ndim >= len(axes) if "..." in expected else t.ndim == len(axes)
+    if not fits or any(isinstance(axis, int) and axis != size for axis, size in sizes):
+        is_first = t.ndim > 2 and t.shape[1] == axes[-1]
+        raise ShapeError(
+            f"{name} takes shape ({', '.join(map(str, expected))}), with the channels last and "
+            f"counted in elements; got {t.shape}"
+            + ". If its channels come first, use gt.moveaxis(x, 1, -1)"
+            * is_first
+        )
+    return t
 
 
 class Weighted(Module):
@@ -84,61 +83,48 @@ class Weighted(Module):
     def __init__(
         self,
         shape: tuple[int, ...],
-        groups: int,
+        target: float,
         *,
         algebra: Any,
         bias: bool,
         fast: bool,
         accumulate: Any,
         side: Side,
-        init: Init,
+        polar: bool,
         device: str | None,
     ) -> None:
-        layout = layout_of(algebra, FLOAT32)
+        layout = float_layout(type(self).__name__, algebra)
         weights = layout_for(weight_families(layout.families), layout.scalar)
-        if not layout.scalar.is_float:
-            raise AlgebraError(f"a layer needs gradients, and so a float scalar; {layout} is exact")
         self.algebra, self.fast, self.accumulate, self.side = layout.algebra, fast, accumulate, side
-
-        fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1] // groups
-        targets = {"glorot": 2 / (fan_in + fan_out), "he": 2 / fan_in, "lecun": 1 / fan_in}
-        if init not in targets:
-            raise ValueError(f"init must be one of {', '.join(targets)}; got {init!r}")
-        gain, degree = _gain(_product_for(layout, side), layout, weights)
-        deviation = (targets[init] / gain) ** (1 / degree)
-        self.weight = random.normal(
-            shape, weights.algebra, std=deviation, device=device, requires_grad=True
-        )
+        product = _product_for(layout, side)
+        self.weight = initial_weights(shape, product, layout, weights, target, polar, device)
         self.bias = (
             creation.zeros(shape[-1], self.algebra, device=device, requires_grad=True)
             if bias
             else None
         )
 
-    def _apply(
-        self, operation: Callable[..., Tensor], x: Any, expected: tuple[Any, ...], **options: Any
-    ) -> Tensor:
-        """The layer's output, where `expected` describes the input's shape for an error."""
-        layout, x = layout_of(self.algebra), operands.as_tensors(x, self.weight)[0]
-        if x._layout.families != layout.families:
-            raise AlgebraError(
-                f"{type(self).__name__} takes {layout}, got {x._layout}; read components with "
-                "gt.asarray(x, algebra), or embed reals with x.astype(algebra)"
-            )
-        if x.shape[-1:] != expected[-1:] or (expected[0] != "..." and x.ndim != len(expected)):
-            raise ShapeError(
-                f"{type(self).__name__} takes shape ({', '.join(map(str, expected))}), with the "
-                f"channels last and counted in elements; got {x.shape}"
-            )
-        product = tracing.Pure(_product_for(layout, self.side))
+    def _input_shape(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def _sum_of_products(self, x: Tensor, weight: Tensor, **options: Any) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, x: Any) -> Tensor:
+        return self._affine(
+            check_input(self, x, self._input_shape(), self.weight), self.weight, self.bias
+        )
+
+    def _affine(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        product = tracing.Pure(_product_for(layout_of(self.algebra), self.side))
 
         def affine(x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
-            y = operation(
-                x, weight, product=product, fast=self.fast and not self.accumulate, **options
+            y = self._sum_of_products(
+                x, weight, product=product, fast=self.fast and not self.accumulate
             )
             return y + bias[0] if bias else y
 
-        tensors = [t for t in (x, self.weight, self.bias) if t is not None]
+        tensors = [t for t in (x, weight, bias) if t is not None]
         return (
             conversion.accumulating(self.accumulate, affine, *tensors)
             if self.accumulate

@@ -1,6 +1,24 @@
-"""Optimisers. Each treats every real component as a parameter of its own."""
+"""Optimisers, which treat each real component as a parameter of its own, and their helpers."""
 
-from gentensor.optim._adam import Adam
+from gentensor.optim._adam import Adam, Adamax, AdamW, NAdam
+from gentensor.optim._clipping import clip_grad_norm, clip_grad_value
+from gentensor.optim._descent import SGD, Adadelta, Adagrad, RMSprop
 from gentensor.optim._optimizer import Optimizer
+from gentensor.optim._schedules import CosineAnnealingLR, ExponentialLR, StepLR
 
-__all__ = ["Adam", "Optimizer"]
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "NAdam",
+    "Optimizer",
+    "RMSprop",
+    "StepLR",
+    "clip_grad_norm",
+    "clip_grad_value",
+]

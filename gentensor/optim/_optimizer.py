@@ -2,70 +2,172 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import assignment, conversion, mapping, operands, tracing
+from gentensor._ops import (
+    assignment,
+    conversion,
+    mapping,
+    operands,
+    tracing,
+)
+from gentensor._ops.states import checked_state
+from gentensor.algebras.double_word import two_sum
+from gentensor.algebras.protocol import (
+    where,
+)
+
+Rule: TypeAlias = Callable[..., Any]
+"""Takes the gradient, the dict of buffers, which it updates, and numbers. Gives the step down."""
+
+
+def as_parameters(params: Iterable[Tensor]) -> list[Tensor]:
+    if isinstance(params, GenTensor):
+        raise TypeError("an optimiser takes a list of tensors; put this one in a list")
+    listed = list({id(parameter): parameter for parameter in params}.values())
+    if any(not isinstance(parameter, GenTensor) or parameter._origin for parameter in listed):
+        raise TypeError("an optimiser takes tensors that no recorded operation has made")
+    return listed
 
 
 @dataclass
-class _State:
-    steps: int
-    buffers: list[Tensor]
+class Progress:
+    """What is kept for one parameter. `factor` is a running product, for a rule that needs one."""
+
+    steps: int = 0
+    factor: float = 1.0
+    buffers: dict[str, Tensor] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=256)
+def _fused(rule: Rule, names: tuple[str, ...], decouples: bool) -> Callable[..., tuple[Any, ...]]:
+    """The rule with weight decay before it, and the update of the value after."""
+
+    def step(gradient: Any, value: Any, *rest: Any) -> tuple[Any, ...]:
+        buffers, (decay, *numbers) = dict(zip(names, rest, strict=False)), rest[len(names) :]
+        is_finite = abs(value) < math.inf  # A tropical zero stays where it is.
+        pull = where(is_finite, decay * value, 0)
+        down = (
+            pull + rule(gradient, buffers, *numbers)
+            if decouples
+            else rule(gradient + pull, buffers, *numbers)
+        )
+        if "rounding_error" not in buffers:
+            return value - down, *buffers.values()
+        value, error = two_sum(value, buffers["rounding_error"] - down)
+        buffers["rounding_error"] = where(error == error, error, 0)
+        return value, *buffers.values()
+
+    return step
 
 
 class Optimizer(ABC):
-    """The base class of optimisers. A step is one fused kernel for each parameter."""
+    """The base class of optimisers. A step is one fused kernel for each parameter.
 
-    _buffers = 0
-    """How many running values the rule keeps for each component."""
+    Options are attributes, and may be changed between steps. With `compensated`, each update's
+    rounding error is carried into the next, so that steps below half an ulp still add up.
+    """
 
-    def __init__(self, params: Iterable[Tensor]) -> None:
-        if isinstance(params, GenTensor):
-            raise TypeError("an optimiser takes a list of tensors; put this one in a list")
-        self.params = list({id(parameter): parameter for parameter in params}.values())
+    lr: float
+    weight_decay: float
+    compensated: bool
+    _decouples: ClassVar[bool] = False
+    """Whether weight decay shrinks the value itself, and is no part of the gradient."""
+
+    def __init__(self, params: Iterable[Tensor], **options: Any) -> None:
+        self.params = as_parameters(params)
         if not self.params:
             raise ValueError("the optimiser got no parameters")
-        for parameter in self.params:
-            if not isinstance(parameter, GenTensor) or parameter._origin is not None:
-                raise TypeError("an optimiser takes tensors that no recorded operation has made")
-        self._states = [_State(0, []) for _ in self.params]
+        for name, value in options.items():
+            if name == "betas":
+                if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
+                    raise ValueError(
+                        f"betas must be two numbers from 0 up to but not 1, got {value}"
+                    )
+                options[name] = tuple(map(float, value))
+            elif not value >= 0 or (name in ("rho", "alpha", "dampening") and value > 1):
+                raise ValueError(
+                    f"{name} must not be negative{' or above 1' * (value > 1)}, got {value}"
+                )
+        vars(self).update(options)
+        self._options, self._progress = tuple(options), [Progress() for _ in self.params]
 
     @abstractmethod
-    def _rule(self, step: int) -> tuple[Callable[..., tuple[Any, ...]], Sequence[float]]:
-        """The update for a parameter's step number `step`, from 1, and the numbers that it needs.
+    def _buffers(self) -> dict[str, bool]:
+        """The running values that the rule may keep for each component, and whether it does."""
 
-        It takes (gradient, value, *buffers, *numbers), and gives the new (value, *buffers).
-        """
+    @abstractmethod
+    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
+        """The rule for step number `progress.steps`, from 1, and the numbers that it takes."""
 
     def zero_grad(self) -> None:
         """Forget the gradients of all parameters."""
         for parameter in self.params:
             parameter.grad = None
 
+    def _prepared(self, value: Tensor, progress: Progress) -> dict[str, Tensor]:
+        """The buffers in use, on the value's device."""
+        used, device = {**self._buffers(), "rounding_error": self.compensated}, value._device
+        progress.buffers = {
+            name: conversion.to(progress.buffers[name], device)
+            if name in progress.buffers
+            else assignment.zero_gradient(value.shape, value._layout, device)
+            for name in used
+            if used[name]
+        }
+        return progress.buffers
+
     @timed
     def step(self) -> None:
         """Update each parameter that has a gradient, in place."""
         with tape.no_grad():
-            for parameter, state in zip(self.params, self._states, strict=True):
+            for parameter, progress in zip(self.params, self._progress, strict=True):
                 if parameter._grad is not None:
                     assignment.check_writable(parameter)
-                    self._update(parameter.detach().components, parameter._grad.components, state)
+                    self._update(
+                        parameter.detach().components, parameter._grad.components, progress
+                    )
 
-    def _update(self, value: Tensor, gradient: Tensor, state: _State) -> None:
-        device = value._device
-        state.buffers = [conversion.to(buffer, device) for buffer in state.buffers] or [
-            assignment.zero_gradient(value.shape, value._layout, device)
-            for _ in range(self._buffers)
+    def _update(self, value: Tensor, gradient: Tensor, progress: Progress) -> None:
+        buffers = self._prepared(value, progress)
+        progress.steps += 1
+        rule, numbers = self._rule(progress)
+        numbers = [
+            float(x) for x in (self.weight_decay * (self.lr if self._decouples else 1), *numbers)
         ]
-        rule, numbers = self._rule(state.steps + 1)
-        kinds, inputs = operands.classify([gradient, value, *state.buffers, *numbers], device)
-        traced = tracing.trace_once(rule, kinds)
-        mapping.run_into(traced, operands.with_uniforms(traced, inputs), [value, *state.buffers])
+        kinds, inputs = operands.classify(
+            [gradient, value, *buffers.values(), *numbers], value._device
+        )
+        traced = tracing.trace_once(_fused(rule, tuple(buffers), self._decouples), kinds)
+        mapping.run_into(traced, operands.with_uniforms(traced, inputs), [value, *buffers.values()])
         value._version.writes += 1
-        state.steps += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the options, and of what is kept for each parameter, under its number."""
+        state: dict[str, Any] = {"optimizer": type(self).__name__}
+        for name in self._options:
+            value = getattr(self, name)
+            state[name] = value.item() if isinstance(value, np.generic) else value
+        for n, (parameter, progress) in enumerate(zip(self.params, self._progress, strict=True)):
+            buffers = self._prepared(parameter.detach().components, progress)
+            state |= {f"{n}.steps": progress.steps, f"{n}.factor": progress.factor}
+            state |= {f"{n}.{name}": buffer.copy() for name, buffer in buffers.items()}
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
+        values = checked_state(self.state_dict(), state)
+        vars(self).update({name: values[name] for name in self._options})
+        for n, progress in enumerate(self._progress):
+            progress.steps, progress.factor = values[f"{n}.steps"], values[f"{n}.factor"]
+            progress.buffers = {name: values[f"{n}.{name}"] for name in progress.buffers}

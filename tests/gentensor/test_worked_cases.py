@@ -10,7 +10,7 @@ import pytest
 import gentensor as gt
 from gentensor import linalg
 from gentensor.algebras import Complex, Object, Quaternion, Real, Trivector, cross
-from gentensor.nn.functional import mse_loss
+from gentensor.nn import functional
 from gentensor.testing import assert_close
 
 FILE = json.loads(Path(__file__).with_name("worked_cases.json").read_text(encoding="utf-8"))
@@ -19,10 +19,6 @@ CASES = {case["name"]: case for case in FILE["cases"]}
 
 def rotated(v, q):
     return q * v
-
-
-def square(x):
-    return x * x
 
 
 def layers(name, function):
@@ -37,22 +33,43 @@ def layers(name, function):
     return [case for case in found if case[0] in CASES]
 
 
+UNARY = {"square": gt.square, "conj": gt.conj, "normalize": gt.normalize}
+
 # The case, its part, the function, and the algebra of each of its arguments.
 TABLE = [
     ("complex_mul", None, operator.mul, {"a": Complex, "b": Complex}),
     ("quaternion_mul", None, operator.mul, {"a": Quaternion, "b": Quaternion}),
     ("trivector_quaternion_mul", None, rotated, {"v": Trivector, "q": Quaternion}),
     ("trivector_cross", None, cross, {"a": Trivector, "b": Trivector}),
-    ("complex_unary", "square", square, {"x": Complex}),
-    ("complex_unary", "conj", gt.conj, {"x": Complex}),
-    ("quaternion_unary", "square", square, {"x": Quaternion}),
-    ("quaternion_unary", "conj", gt.conj, {"x": Quaternion}),
+    *(
+        (f"{name}_unary", part, UNARY.get(part) or getattr(functional, part), {"x": algebra})
+        for name, algebra in (
+            ("complex", Complex),
+            ("quaternion", Quaternion),
+            ("trivector", Trivector),
+        )
+        for part in CASES[f"{name}_unary"]["expected"]
+    ),
+    *(
+        ("elementwise_losses", part, partial(loss, reduction="none"), {"x": Real, "t": Real})
+        for part, loss in (
+            ("absolute_error", functional.l1_loss),
+            ("square_error", functional.mse_loss),
+            ("hinge", functional.hinge_loss),
+            ("huber", partial(functional.huber_loss, delta=1.5)),
+        )
+    ),
     (
-        "elementwise_losses",
-        "square_error",
-        partial(mse_loss, reduction="none"),
+        "softmax_cross_entropy",
+        None,
+        partial(functional.cross_entropy, reduction="none"),
         {"x": Real, "t": Real},
     ),
+    ("yamatani_slope_0.1", None, partial(functional.yamatani, slope=0.1), {"a": Real, "b": Real}),
+    ("neighbor_zoom2d", None, partial(functional.upsample, scale=2), {"x": Real}),
+    ("linear_zoom2d", None, partial(functional.upsample, scale=2, mode="thirds"), {"x": Real}),
+    ("channel_to_space2d", None, partial(functional.channel_to_space, scale=2), {"x": Real}),
+    ("image_to_column2d", None, partial(functional.image_to_column, kernel=3), {"x": Real}),
     ("edge_pad1d", None, lambda x: gt.pad(x, [(0, 0), (2, 1), (0, 0)], "edge"), {"x": Real}),
     *layers("dense", gt.matmul),
     *layers("conv1d", gt.conv),
@@ -66,12 +83,20 @@ def test_value_and_gradients(name, part, function, algebras, device):
     data, expected = CASES[name]["inputs"], CASES[name]["expected"]
     expected = expected[part] if part else expected
     inputs = {
-        n: gt.tensor(data[n], A, device=device, requires_grad=True) for n, A in algebras.items()
+        n: gt.tensor(np.array(data[n], float), A, device=device, requires_grad=True)
+        for n, A in algebras.items()
     }
     y = function(*inputs.values())
-    y.backward(data["grad_y"])
+    y.backward(data.get("grad_y", np.ones(y.shape)))
     for key, values in expected.items():
         assert_close(y if key == "y" else inputs[key.removeprefix("grad_")].grad, values)
+
+
+def test_multibox(device):
+    *data, rate = CASES["multibox"]["inputs"].values()
+    losses = functional.multibox_loss(*(gt.tensor(x, device=device) for x in data), rate)
+    for found, expected in zip(losses, CASES["multibox"]["expected"].values(), strict=True):
+        assert_close(found, expected)
 
 
 def echelon_forms(a):

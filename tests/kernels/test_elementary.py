@@ -103,11 +103,11 @@ def worst_error(name, scalar, device, rng):
             gt.where(np.arange(len(x)) % 2, x * (1 - Fraction(2, 3) ** 95), x) for x in inputs
         ]
     errors = []
-    with mpmath.workprec(2400):
+    with mpmath.workprec(300):
         true = map(EXACT.get(name) or getattr(mpmath, name), *map(exactly, inputs))
         for found, y in zip(exactly(ours(name)(*inputs)), true, strict=True):
             if abs(y) < float(limits.max):
-                binade = 2 ** mpmath.floor(mpmath.log(abs(y), 2)) if y else 0
+                binade = mpmath.ldexp(1, mpmath.frexp(y)[1] - 1) if y else 0
                 unit = abs(y) * float(limits.epsneg) ** 2 if is_wide else binade * float(limits.eps)
                 errors.append(abs(found - y) / max(unit, float(limits.smallest_subnormal)))
     assert len(errors) > 200

@@ -1,0 +1,260 @@
+"""Activations. One of the reals acts on each component."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from decimal import Decimal, localcontext
+from fractions import Fraction
+from typing import Any, Literal
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    conversion,
+    mapping,
+    operands,
+    ordering,
+    views,
+)
+from gentensor.algebras import protocol as elements
+from gentensor.algebras.protocol import (
+    abs2,
+    clip,
+    epsilon,
+    exp,
+    expm1,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    normalize,
+    where,
+)
+from gentensor.algebras.protocol.families import (
+    align,
+    all_of,
+    components_of,
+    families_of,
+    identity_element,
+    map_components,
+)
+from gentensor.kernels.elementary import pi
+from gentensor.kernels.errors import AlgebraError
+
+
+def _apply(function: Callable[..., Any], x: Any, *others: Any) -> Tensor:
+    return mapping.apply(function, (operands.as_tensor(x), *others))  # type: ignore[no-any-return]
+
+
+def _on_components(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of a real and some numbers, as one of an element and those numbers."""
+
+    def each(x: Any, *numbers: Any) -> Any:
+        return map_components(lambda c: function(c, *numbers), x)
+
+    each.__name__ = function.__name__
+    return each
+
+
+@_on_components
+def _relu(c: Any) -> Any:
+    return where(c <= 0, 0, c)
+
+
+def relu(x: Any) -> Tensor:
+    """`max(0, c)` for each component c. The gradient at 0 is 0."""
+    return _apply(_relu, x)
+
+
+@_on_components
+def _leaky_relu(c: Any, slope: Any) -> Any:
+    return where(c > 0, c, slope * c)
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
+    """Each component, scaled by `negative_slope` where it is not positive."""
+    return _apply(_leaky_relu, x, float(negative_slope))
+
+
+@_on_components
+def _hardtanh(c: Any, low: Any, high: Any) -> Any:
+    return where(c <= low, low, where(c >= high, high, c))
+
+
+def hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """Each component clamped to the range. The gradient is 0 at its ends and beyond."""
+    if not min_val <= max_val:
+        raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
+    return _apply(_hardtanh, x, min_val, max_val)
+
+
+@_on_components
+def _elu(c: Any, alpha: Any) -> Any:
+    return where(c > 0, c, alpha * expm1(c))
+
+
+def elu(x: Any, alpha: float = 1.0) -> Tensor:
+    """Each component c if it is positive, else `alpha * (exp(c) - 1)`."""
+    return _apply(_elu, x, float(alpha))
+
+
+def _erfc(x: Any) -> Any:
+    """For x >= 0, by the midpoint rule with a term for the poles (Chiarella and Reichel, 1968).
+
+    Every term is positive, so none cancels.
+    """
+    digits = -math.log(epsilon(x) / 4)
+    step = Fraction(int(64 * math.pi / math.sqrt(digits)), 64)
+    squares = [
+        ((k + Fraction(1, 2)) * step) ** 2 for k in range(math.ceil(math.sqrt(digits) / step))
+    ]
+    with localcontext(prec=60):
+        weights = [(-Decimal(t.numerator) / t.denominator).exp() for t in squares]
+    total = sum(w / (t + x * x) for w, t in zip(weights[::-1], squares[::-1], strict=True))
+    poles = where(x < pi() / step, 2 * logistic(-2 * pi() / step * x), 0)
+    return 2 * step / pi() * x * exp(-x * x) * total + poles
+
+
+@_on_components
+def _gelu(c: Any) -> Any:
+    tail = (
+        _erfc(clip(where(c < 0, -c, c), 0, 50) * Decimal("0.70710678118654752440084436210484904"))
+        / 2
+    )
+    return c * where(c < 0, tail, 1 - tail)
+
+
+@_on_components
+def _gelu_by_tanh(c: Any) -> Any:
+    return c * logistic(math.sqrt(8 / math.pi) * (c + 0.044715 * c**3))
+
+
+def gelu(x: Any, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    """Each component c, times the probability that a standard normal number is below c."""
+    if approximate not in ("none", "tanh"):
+        raise ValueError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
+    return _apply(_gelu if approximate == "none" else _gelu_by_tanh, floats(x))
+
+
+@_on_components
+def _softplus(c: Any, beta: Any) -> Any:
+    z = beta * c
+    return where(z > 0, c, 0) + log1p(exp(where(z > 0, -z, z))) / beta
+
+
+def softplus(x: Any, beta: float = 1.0) -> Tensor:
+    """`log(1 + exp(beta * c)) / beta` for each component c, without overflow."""
+    return _apply(_softplus, x, float(beta))
+
+
+def logistic(c: Any) -> Any:
+    small = exp(where(c > 0, -c, c))
+    return where(c > 0, 1, small) / (1 + small)
+
+
+_sigmoid, _tanh = _on_components(logistic), _on_components(elements.tanh)
+
+
+def sigmoid(x: Any) -> Tensor:
+    """`1 / (1 + exp(-c))` for each component c."""
+    return _apply(_sigmoid, floats(x))
+
+
+def tanh(x: Any) -> Tensor:
+    """The hyperbolic tangent of each component. `gt.tanh` is the algebra's own."""
+    return _apply(_tanh, x)
+
+
+def floats(x: Any) -> Tensor:
+    t = operands.as_tensor(x)
+    return conversion.convert(t, conversion.with_division(t._layout))
+
+
+def _shifted(x: Tensor, axis: int) -> Tensor:
+    """The components, less their largest along an axis."""
+    reals = x.components
+    return reals - ordering.max(reals.detach(), axis, keepdims=True) if x.size else reals
+
+
+@timed
+def softmax(x: Any, axis: int = -1) -> Tensor:
+    """`exp(c)` over its sum along an axis, for each component c apart."""
+    x, axis = operands.along(floats(x), operator.index(axis))
+    powers = exp(_shifted(x, axis))
+    return views.from_components(powers / powers.sum(axis, keepdims=True), x._layout)
+
+
+@timed
+def log_softmax(x: Any, axis: int = -1) -> Tensor:
+    """The logarithm of `softmax`, without underflow."""
+    x, axis = operands.along(floats(x), operator.index(axis))
+    shifted = _shifted(x, axis)
+    return views.from_components(shifted - log(exp(shifted).sum(axis, keepdims=True)), x._layout)
+
+
+def _squash(x: Any) -> Any:
+    return x / (1 + abs(x))
+
+
+def squash(x: Any) -> Tensor:
+    """`x / (1 + r)`, where r is `abs(x)`."""
+    return _apply(_squash, floats(x))
+
+
+def _nonlinear_decay(x: Any) -> Any:
+    size, square = abs(x), abs2(x)
+    return x * where(size > 1, 1 / (1 + size**-2), square / (1 + square))
+
+
+def nonlinear_decay(x: Any) -> Tensor:
+    """`x r² / (1 + r²)`, where r is `abs(x)`."""
+    return _apply(_nonlinear_decay, floats(x))
+
+
+def _real_relu(x: Any) -> Any:
+    one = identity_element(families_of(x), "one")
+    if any(components_of(one)[1:]) or components_of(one)[0] != 1:
+        raise AlgebraError(
+            f"real_relu needs a real part, and no component of {type(x).__name__} is its one"
+        )
+    return map_components(lambda c, unit: _relu(c) if unit else c, x, one)
+
+
+def real_relu(x: Any) -> Tensor:
+    """The real part becomes `max(0, re)`, and the other components stay."""
+    return _apply(_real_relu, x)
+
+
+def _zrelu(x: Any) -> Any:
+    return where(all_of(~(c < 0) for c in components_of(x)), x, 0)
+
+
+def zrelu(x: Any) -> Tensor:
+    """x if none of its components is negative, and else 0."""
+    return _apply(_zrelu, x)
+
+
+def _modrelu(x: Any, bias: Any) -> Any:
+    if families_of(bias):
+        raise AlgebraError(f"modrelu's bias must be real, got {type(bias).__name__}")
+    return normalize(x) * _relu(abs(x) + bias)
+
+
+def modrelu(x: Any, bias: Any) -> Tensor:
+    """`x max(0, r + bias) / r`, where r is `abs(x)`, and 0 at 0. The real bias broadcasts."""
+    return _apply(_modrelu, x, bias)
+
+
+def _yamatani(x: Any, y: Any, slope: Any) -> Any:
+    def each(a: Any, b: Any) -> Any:
+        nearer = where((a > 0) & (b > 0), minimum(a, b), where((a < 0) & (b < 0), maximum(a, b), 0))
+        return slope * (a + b) + nearer
+
+    return map_components(each, *align(x, y))
+
+
+def yamatani(a: Any, b: Any, slope: float = 0.0) -> Tensor:
+    """For each component, `slope (a + b)`, plus the one nearer 0 if both have one strict sign."""
+    return _apply(_yamatani, *operands.as_tensors(a, b), float(slope))

@@ -1,0 +1,227 @@
+"""Attention, and the layers of a transformer, on `(N, length, features)`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    conversion,
+    operands,
+    ranges,
+    statistics,
+    views,
+)
+from gentensor.algebras import Real
+from gentensor.algebras.protocol import (
+    where,
+)
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.nn._activations import relu, softmax
+from gentensor.nn._linear import Linear
+from gentensor.nn._module import Module
+from gentensor.nn._normalisation import LayerNorm
+from gentensor.nn._stateless import dropout, probability
+from gentensor.nn._weighted import check_input, float_layout, positive
+
+
+def _penalty(
+    name: str, mask: Any, scores: Tensor, allowed: dict[tuple[int, ...], tuple[int, ...]]
+) -> Tensor:
+    """What a mask adds to the scores. `allowed` maps the shapes that it may have to four axes."""
+    t = operands.as_tensors(mask, scores)[0]
+    if t.shape not in allowed:
+        raise ShapeError(f"{name} must have shape {' or '.join(map(str, allowed))}, got {t.shape}")
+    if t.algebra is not np.bool_ and (t._layout.families or not t._layout.scalar.is_float):
+        raise AlgebraError(
+            f"{name} is booleans that hide keys, or reals to add to scores; got {t._layout}"
+        )
+    t = where(t, -math.inf, 0.0) if t.algebra is np.bool_ else t
+    return conversion.convert(t, scores._layout).reshape(allowed[t.shape])
+
+
+class MultiheadAttention(Module):
+    """Attention whose four projections use the algebra's product, and whose scores are real.
+
+    A score is the dot product of all the components of a head's query and key, over the root of
+    their number. The other options go to each `Linear`.
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        *,
+        dropout: float = 0.0,
+        algebra: Any = Real,
+        **options: Any,
+    ) -> None:
+        self.algebra = float_layout("MultiheadAttention", algebra, scales=True).algebra
+        self.embed_dim, self.num_heads = (
+            positive("embed_dim", embed_dim),
+            positive("num_heads", num_heads),
+        )
+        if embed_dim % num_heads:
+            raise ShapeError(f"num_heads={num_heads} must divide embed_dim={embed_dim}")
+        self.dropout = probability("dropout", dropout)
+        self.query, self.key, self.value, self.output = (
+            Linear(embed_dim, embed_dim, algebra=algebra, **options) for _ in range(4)
+        )
+
+    def _heads(self, x: Tensor) -> Tensor:
+        """`(N, heads, length, reals)`"""
+        reals = self.embed_dim * x._layout.width // self.num_heads
+        return x.components.reshape(*x.shape[:2], self.num_heads, reals).swapaxes(1, 2)
+
+    def forward(
+        self,
+        query: Any,
+        key: Any,
+        value: Any,
+        *,
+        attn_mask: Any = None,
+        key_padding_mask: Any = None,
+        is_causal: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        """The result `(N, L, embed_dim)`, and the weights `(N, L, S)`, averaged over the heads.
+
+        `attn_mask` is `(L, S)`, `(N, heads, L, S)` or `(N * heads, L, S)`, and `key_padding_mask`
+        is `(N, S)`. True hides a key, and a real number is added to its score. `is_causal` hides
+        later keys. A query that sees no key gets weights of 0.
+        """
+        query = check_input(self, query, ("N", "L", self.embed_dim), self.query.weight)
+        key = check_input(self, key, (len(query), "S", self.embed_dim), query)
+        value = check_input(self, value, key.shape, query)
+        q, k, v = (self._heads(x) for x in (self.query(query), self.key(key), self.value(value)))
+        scores = q @ k.mT / math.sqrt(q.shape[-1])
+        n, heads, length, sources = full = scores.shape
+        if attn_mask is not None:
+            forms = {full[2:]: (1, 1, *full[2:]), full: full, (n * heads, *full[2:]): full}
+            scores = scores + _penalty("attn_mask", attn_mask, scores, forms)
+        if key_padding_mask is not None:
+            scores = scores + _penalty(
+                "key_padding_mask", key_padding_mask, scores, {(n, sources): (n, 1, 1, sources)}
+            )
+        if is_causal:
+            scores = where(
+                ranges.positions(scores, -1) > ranges.positions(scores, -2), -math.inf, scores
+            )
+        sees = statistics.any(scores != -math.inf, -1, keepdims=True)
+        weights = dropout(
+            where(sees, softmax(where(sees, scores, 0)), 0), self.dropout, self.training
+        )
+        mixed = (
+            (weights @ v)
+            .swapaxes(1, 2)
+            .reshape(n, length, self.embed_dim, *query._layout.component_shape)
+        )
+        return self.output(
+            views.from_components(mixed, query._layout.over(mixed._layout.scalar))
+        ), weights.mean(1)
+
+    def extra_repr(self) -> str:
+        return f"{self.embed_dim}, {self.num_heads}"
+
+
+class _Transformer(Module):
+    _attentions: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int = 2048,
+        *,
+        dropout: float = 0.1,
+        activation: Callable[[Tensor], Tensor] = relu,
+        layer_norm_eps: float = 1e-5,
+        norm_first: bool = False,
+        algebra: Any = Real,
+        **options: Any,
+    ) -> None:
+        if not callable(activation):
+            raise TypeError(
+                f"activation must be a function, such as nn.functional.gelu; got {activation!r}"
+            )
+        self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
+        self.d_model, self.dropout, self.norm_first = (
+            d_model,
+            probability("dropout", dropout),
+            norm_first,
+        )
+        options["algebra"] = algebra
+        self.attentions = [
+            MultiheadAttention(d_model, nhead, dropout=dropout, **options) for _ in self._attentions
+        ]
+        self.linear1, self.activation = Linear(d_model, dim_feedforward, **options), activation
+        self.linear2 = Linear(dim_feedforward, d_model, **options)
+        shared = {name: options[name] for name in ("algebra", "bias", "device") if name in options}
+        self.norms = [
+            LayerNorm(d_model, eps=layer_norm_eps, **shared)
+            for _ in range(len(self.attentions) + 1)
+        ]
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        return self.linear2(dropout(self.activation(self.linear1(x)), self.dropout, self.training))  # type: ignore[no-any-return]
+
+    def _through(self, x: Any, *blocks: Callable[[Tensor], Tensor]) -> Tensor:
+        """Each block, and then the feed-forward one, adds to its own input."""
+        y = check_input(self, x, ("N", "length", self.d_model), self.linear1.weight)
+        for block, norm in zip((*blocks, self._feed_forward), self.norms, strict=True):
+            y = y + dropout(block(norm(y) if self.norm_first else y), self.dropout, self.training)
+            y = y if self.norm_first else norm(y)
+        return y
+
+
+class TransformerEncoderLayer(_Transformer):
+    """Self-attention and a feed-forward block, as in PyTorch. Other options go to each `Linear`."""
+
+    _attentions = ("self",)
+
+    def forward(
+        self,
+        src: Any,
+        *,
+        src_mask: Any = None,
+        src_key_padding_mask: Any = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        masks = {
+            "attn_mask": src_mask,
+            "key_padding_mask": src_key_padding_mask,
+            "is_causal": is_causal,
+        }
+        return self._through(src, lambda x: self.attentions[0](x, x, x, **masks)[0])
+
+
+class TransformerDecoderLayer(_Transformer):
+    """Self-attention, attention to an encoder's `memory`, and a feed-forward block."""
+
+    _attentions = ("self", "memory")
+
+    def forward(
+        self,
+        tgt: Any,
+        memory: Any,
+        *,
+        tgt_mask: Any = None,
+        memory_mask: Any = None,
+        tgt_key_padding_mask: Any = None,
+        memory_key_padding_mask: Any = None,
+        tgt_is_causal: bool = False,
+    ) -> Tensor:
+        own = {
+            "attn_mask": tgt_mask,
+            "key_padding_mask": tgt_key_padding_mask,
+            "is_causal": tgt_is_causal,
+        }
+        other = {"attn_mask": memory_mask, "key_padding_mask": memory_key_padding_mask}
+        return self._through(
+            tgt,
+            lambda x: self.attentions[0](x, x, x, **own)[0],
+            lambda x: self.attentions[1](x, memory, memory, **other)[0],
+        )

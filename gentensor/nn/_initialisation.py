@@ -1,0 +1,109 @@
+"""The first weights of a layer, scaled from the product by which they act."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gentensor import random
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    mapping,
+    tracing,
+)
+from gentensor.algebras import protocol as elements
+from gentensor.algebras.protocol import (
+    laws,
+    normalize,
+)
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.proofs import holds
+from gentensor.kernels import evaluation
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalars import FLOAT64
+
+Init: TypeAlias = Literal["glorot", "he", "lecun"]
+
+_GAIN_SAMPLES = 4096
+
+
+@lru_cache(maxsize=256)
+def _gain(
+    product: Callable[[Any, Any], Any], values: Layout, weights: Layout
+) -> tuple[float, float]:
+    """(gain, degree): weights with components of deviation s scale abs2 by gain * s ** degree.
+
+    The sampled weights are whitened, which makes this exact for a bilinear product.
+    """
+    if not values.is_vector_space:
+        return weights.width, 2
+    graph = tracing.trace_once(product, (values.over(FLOAT64), weights.over(FLOAT64))).graph
+    samples = np.random.default_rng(0).normal(size=(_GAIN_SAMPLES, weights.width))
+    samples = np.linalg.qr(samples)[0] * math.sqrt(_GAIN_SAMPLES)
+    unit, doubled = (
+        float(
+            np.square(evaluation.evaluate(graph, np.eye(values.width)[:, None], s * samples)[0])
+            .sum(-1)
+            .mean()
+        )
+        for s in (1, 2)
+    )
+    return (
+        (unit, math.log2(doubled / unit)) if 0 < unit < doubled < math.inf else (weights.width, 2)
+    )
+
+
+def mean_gain(init: Init, shape: tuple[int, ...], groups: int = 1, sparsity: int = 1) -> float:
+    """By how much each weight should scale abs2. One tap in `sparsity` reaches each output."""
+    fan_in, fan_out = math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1] // groups
+    gains = {
+        "glorot": 2 / (fan_in + fan_out),
+        "he": 2 * sparsity / fan_in,
+        "lecun": sparsity / fan_in,
+    }
+    if init not in gains:
+        raise ValueError(f"init must be one of {', '.join(gains)}; got {init!r}")
+    return gains[init]
+
+
+def _polar(weight: Any, angle: Any) -> Any:
+    """The weight's own size and axis, at another angle from the real line."""
+    return abs(weight) * (
+        elements.cos(angle) + elements.sin(angle) * normalize(weight - elements.conj(weight))
+    )
+
+
+def initial_weights(
+    shape: tuple[int, ...],
+    product: Callable[[Any, Any], Any],
+    values: Layout,
+    weights: Layout,
+    target: float,
+    polar: bool,
+    device: str | None,
+) -> Tensor:
+    gain, degree = _gain(product, values, weights)
+    result = random.normal(
+        shape, weights.algebra, std=(target / gain) ** (1 / degree), device=device
+    )
+    if polar:
+        if weights.width < 2 or not holds(
+            laws.involution | laws.multiplicative_norm, weights.families
+        ):
+            raise AlgebraError(
+                f"polar=True needs weights with an axis, such as quaternions; got {weights}"
+            )
+        if weights is not values:  # Their rotations would lean toward the identity, and add up.
+            raise AlgebraError(
+                f"polar=True is for weights that multiply, not those that act on {values}"
+            )
+        angles = random.uniform(
+            shape, weights.real.algebra, low=-math.pi, high=math.pi, device=device
+        )
+        result = mapping.apply(_polar, (result, angles))
+    result.requires_grad = True
+    return result

@@ -1,0 +1,215 @@
+"""Losses. With `reduction="mean"`, each is a mean over elements, not over their components."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    creation,
+    mapping,
+    operands,
+    ordering,
+    ranges,
+    reductions,
+    statistics,
+)
+from gentensor.algebras import protocol as elements
+from gentensor.algebras.protocol import (
+    abs2,
+    maximum,
+    where,
+)
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.nn._activations import log_softmax
+
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+
+def _check(reduction: str) -> None:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', got {reduction!r}")
+
+
+def _reals(name: str, what: str, t: Tensor) -> None:
+    if t._layout.families:
+        raise AlgebraError(
+            f"{name} takes real {what}, got {t._layout}; use their gt.abs, a field or .components"
+        )
+
+
+def _loss(term: Callable[..., Any], x: Any, target: Any, reduction: str, *numbers: float) -> Tensor:
+    _check(reduction)
+    x, target = operands.as_tensors(x, target)
+    if x._layout.families != target._layout.families:
+        raise AlgebraError(f"a loss compares like with like, got {x._layout} and {target._layout}")
+    if x.shape != target.shape:
+        raise ShapeError(
+            f"a loss needs a target of the input's shape {x.shape}, got {target.shape}"
+        )
+    if reduction == "none":
+        return mapping.apply(term, (x, target, *numbers))  # type: ignore[no-any-return]
+    if numbers:
+        total = reductions.sum(mapping.apply(term, (x, target, *numbers)))
+    else:
+        total = reductions.sum_of(term, (x, target), tuple(range(x.ndim)))
+    return total / float(x.size) if reduction == "mean" else total
+
+
+def _difference(x: Any, target: Any) -> Any:
+    return 1.0 * x - target  # Integers, such as 8-bit pixels, would wrap around.
+
+
+def _squared_error(x: Any, target: Any) -> Any:
+    return abs2(_difference(x, target))
+
+
+@timed
+def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    """`abs2(input - target)`, for tensors of one shape and algebra."""
+    return _loss(_squared_error, input, target, reduction)
+
+
+def _absolute_error(x: Any, target: Any) -> Any:
+    return abs(_difference(x, target))
+
+
+@timed
+def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    """`abs(input - target)`, for tensors of one shape and algebra."""
+    return _loss(_absolute_error, input, target, reduction)
+
+
+def _huber(x: Any, target: Any, delta: Any) -> Any:
+    size = _absolute_error(x, target)
+    return where(size < delta, _squared_error(x, target) / 2, delta * (size - delta / 2))
+
+
+@timed
+def huber_loss(
+    input: Any, target: Any, *, delta: float = 1.0, reduction: Reduction = "mean"
+) -> Tensor:
+    """With r = `abs(input - target)`: `r² / 2` below `delta`, and `delta (r - delta / 2)` above."""
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, got {delta}")
+    return _loss(_huber, input, target, reduction, float(delta))
+
+
+def _hinge(x: Any, target: Any) -> Any:
+    gap = 1 - 1.0 * x * target
+    return where(gap <= 0, 0, gap)
+
+
+@timed
+def hinge_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+    """`max(0, 1 - input * target)`, for real scores and targets of -1 or 1."""
+    _reals("hinge_loss", "scores", operands.as_tensor(input))
+    return _loss(_hinge, input, target, reduction)
+
+
+def _labels(name: str, labels: Tensor, logits: Tensor, ignored: int | None = None) -> Tensor:
+    """The labels as int64, once they are known to be classes."""
+    classes = logits.shape[-1]
+    if labels.shape != logits.shape[:-1] or not (
+        labels._layout.scalar.is_integer or not labels.size
+    ):
+        raise ShapeError(
+            f"{name} takes scores (..., classes), with the classes last, and integer labels (...); "
+            f"got {logits.shape}, and {labels._layout} of shape {labels.shape}"
+        )
+    wrong = (labels < 0) | (labels >= classes)
+    if statistics.any(wrong := wrong if ignored is None else wrong & (labels != ignored)):
+        raise IndexError(
+            f"{name}: label {labels[wrong][0].item()} is out of range for {classes} classes"
+        )
+    return labels.astype(np.int64)
+
+
+def _weighed(chance: Any, logarithm: Any) -> Any:
+    """A class that cannot occur adds nothing, although its logarithm is infinite."""
+    return -elements.absorbing_product(chance, logarithm)
+
+
+@timed
+def cross_entropy(
+    input: Any,
+    target: Any,
+    *,
+    weight: Any = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: Reduction = "mean",
+) -> Tensor:
+    """The negative log-likelihood of real scores `(..., classes)`, with PyTorch's options.
+
+    The target is integer labels `(...)`, or probabilities of the input's shape.
+    """
+    _check(reduction)
+    logits, target = operands.as_tensors(input, target)
+    _reals("cross_entropy", "scores", logits)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
+    logarithms = log_softmax(logits)
+    classes, scalar = logits.shape[-1], logarithms.algebra
+    weights = creation.asarray(
+        np.ones(classes) if weight is None else weight, scalar, device=logits._device
+    )
+    if weights.shape != (classes,):
+        raise ShapeError(
+            f"cross_entropy needs a weight for each of {classes} classes, got {weights.shape}"
+        )
+    count: Any = float(logits.size // max(1, classes))
+    if target.shape == logits.shape:
+        chances, counted = target.astype(scalar), True
+    else:
+        labels = _labels("cross_entropy", target, logits, ignore_index)[..., None]
+        chances = (labels == ranges.positions(logits, -1)).astype(scalar)
+        count, counted = reductions.sum(chances * weights), labels != ignore_index
+    if label_smoothing:
+        chances = (chances * (1 - label_smoothing) + label_smoothing / classes) * counted
+    losses = reductions.sum_of(_weighed, (chances * weights, logarithms), (logits.ndim - 1,))
+    return losses if reduction == "none" else losses.sum() / (count if reduction == "mean" else 1)
+
+
+@timed
+def multibox_loss(
+    loc: Any,
+    gt: Any,
+    conf: Any,
+    label: Any,
+    negative_rate: float = 3,
+    *,
+    reduction: Reduction = "none",
+) -> tuple[Tensor, Tensor]:
+    """The location and confidence losses of a single-shot detector, each `(N, boxes)`.
+
+    `loc` and `gt` are `(N, boxes, coordinates)`, `conf` is `(N, boxes, classes)`, and `label` is
+    `(N, boxes)`, with 0 for the background. Location: the Huber loss summed over coordinates, on
+    positive boxes. Confidence: the cross-entropy on those, and on each image's
+    `negative_rate * positives` negatives of highest loss. A mean is over the positive boxes.
+    """
+    _check(reduction)
+    loc, gt, conf, label = operands.as_tensors(loc, gt, conf, label)
+    if (loc.ndim, conf.ndim) != (3, 3) or loc.shape[:2] != conf.shape[:2]:
+        raise ShapeError(
+            "multibox_loss takes loc (N, boxes, coordinates) and conf (N, boxes, classes), "
+            f"got {loc.shape} and {conf.shape}"
+        )
+    if not negative_rate >= 0:
+        raise ValueError(f"negative_rate cannot be negative, got {negative_rate}")
+    positive = _labels("multibox_loss", label, conf) > 0
+    entropy = cross_entropy(conf, label, reduction="none")
+    ranks = ordering.argsort(
+        ordering.argsort(where(positive, -1, entropy.detach()), descending=True)
+    )
+    chosen = positive | (ranks + 1 <= float(negative_rate) * positive.sum(-1, keepdims=True))
+    location = where(positive, huber_loss(loc, gt, reduction="none").sum(-1), 0)
+    confidence = where(chosen, entropy, 0)
+    if reduction == "none":
+        return location, confidence
+    count = maximum(positive.sum(), 1).astype(confidence.algebra) if reduction == "mean" else 1
+    return location.sum() / count, confidence.sum() / count

@@ -1,0 +1,181 @@
+"""Recurrent layers. The linear maps use the algebra's product, and gates act on each component."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+from gentensor._core import tape
+from gentensor._core.tensor import Tensor
+from gentensor._ops import (
+    assignment,
+    creation,
+    joining,
+    mapping,
+    shapes,
+    views,
+)
+from gentensor.algebras import Real
+from gentensor.algebras import protocol as elements
+from gentensor.kernels.errors import ShapeError
+from gentensor.nn._activations import logistic, relu, tanh
+from gentensor.nn._linear import Linear
+from gentensor.nn._module import Module
+from gentensor.nn._stateless import dropout, probability
+from gentensor.nn._weighted import check_input, float_layout, positive
+
+
+def _moments(x: Tensor) -> list[Tensor]:
+    """The steps of `(N, time, ...)`. Views would each send back a gradient of the whole size."""
+    steps = [t.detach() for t in shapes.unstack(x.detach(), 1)]
+    shape, layout, device = steps[0].shape, x._layout, x._device
+
+    def backward(*cotangents: Tensor | None) -> tape.Gradients:
+        zero = assignment.zero_gradient(shape, layout, device)
+        return [joining.stack([zero if g is None else g for g in cotangents], 1)]
+
+    if tape.wanted([x]):
+        tape.record("unstack", [x], steps, backward)
+    return steps
+
+
+class _Cell(Module):
+    def __init__(self, inputs: int, hidden: int, gates: int, **options: Any) -> None:
+        self.input = Linear(inputs, gates * hidden, **options)
+        self.hidden = Linear(hidden, gates * hidden, **options)
+
+
+class _Recurrent(Module):
+    _gates: ClassVar[int]
+    _states: ClassVar[int] = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        *,
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        algebra: Any = Real,
+        **options: Any,
+    ) -> None:
+        self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
+        self.input_size, self.hidden_size = (
+            positive("input_size", input_size),
+            positive("hidden_size", hidden_size),
+        )
+        self.num_layers, self.bidirectional = (
+            positive("num_layers", num_layers),
+            bool(bidirectional),
+        )
+        self.dropout, directions = probability("dropout", dropout), 1 + self.bidirectional
+        self.cells = [
+            _Cell(
+                directions * hidden_size if layer else input_size,
+                hidden_size,
+                self._gates,
+                algebra=algebra,
+                **options,
+            )
+            for layer in range(num_layers)
+            for _ in range(directions)
+        ]
+
+    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        """The next state, from the two linear maps' results."""
+        raise NotImplementedError
+
+    def _initial(self, x: Tensor, state: Any) -> list[Tensor]:
+        shape = len(self.cells), len(x), self.hidden_size
+        if state is None:
+            return [creation.zeros(shape, x.algebra, device=x._device)] * self._states
+        if self._states > 1 and not (
+            isinstance(state, tuple | list) and len(state) == self._states
+        ):
+            raise TypeError(f"the state of an {type(self).__name__} is a pair (h, c)")
+        return [
+            check_input(self, part, shape, x) for part in (state if self._states > 1 else [state])
+        ]
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Any]:
+        x = check_input(self, x, ("N", "time", self.input_size), self.cells[0].input.weight)
+        if not x.shape[1]:
+            raise ShapeError(
+                f"{type(self).__name__} needs at least one step of time, got shape {x.shape}"
+            )
+        initial, finals, directions = self._initial(x, state), [], 1 + self.bidirectional
+        for layer in range(self.num_layers):
+            x, outputs = dropout(x, self.dropout, self.training and layer > 0), []
+            for number, way in enumerate((1, -1)[:directions], layer * directions):
+                cell, current, steps = self.cells[number], tuple(t[number] for t in initial), []
+                for given in _moments(cell.input(x))[::way]:
+                    current = self._step(given, cell.hidden(current[0]), *current)
+                    steps.append(current[0])
+                outputs.append(joining.stack(steps[::way], 1))
+                finals.append(current)
+            x = joining.concat(outputs, -1)
+        last = tuple(map(joining.stack, zip(*finals, strict=True)))
+        return x, last if self._states > 1 else last[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}"
+
+
+class RNN(_Recurrent):
+    """`h = tanh(input(x) + hidden(h))` along the time of `(N, time, input_size)`, or with "relu".
+
+    It gives the last layer's `(N, time, directions * hidden_size)`, and the final state
+    `(layers * directions, N, hidden_size)`, which is also the shape of a first one. `dropout` acts
+    between layers. The other options go to each `Linear`.
+    """
+
+    _gates = 1
+
+    def __init__(
+        self, *sizes: int, nonlinearity: Literal["tanh", "relu"] = "tanh", **options: Any
+    ) -> None:
+        if nonlinearity not in ("tanh", "relu"):
+            raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got {nonlinearity!r}")
+        super().__init__(*sizes, **options)
+        self.nonlinearity = nonlinearity
+
+    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        return ((tanh if self.nonlinearity == "tanh" else relu)(given + hidden),)
+
+
+def _lstm(entry: Any, forget: Any, new: Any, exit: Any, cell: Any) -> tuple[Any, Any]:
+    cell = logistic(forget) * cell + logistic(entry) * elements.tanh(new)
+    return logistic(exit) * elements.tanh(cell), cell
+
+
+def _gated(function: Callable[..., Any], *tensors: Tensor) -> tuple[Tensor, ...]:
+    """One kernel on the components."""
+    results = mapping.apply(function, [t.components for t in tensors])
+    return tuple(
+        views.from_components(y, tensors[0]._layout.over(y._layout.scalar)) for y in results
+    )
+
+
+class LSTM(_Recurrent):
+    """Long short-term memory, with the gates in PyTorch's order. As `RNN`, with a state (h, c)."""
+
+    _gates, _states = 4, 2
+
+    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        return _gated(_lstm, *shapes.split(given + hidden, 4, -1), state[1])
+
+
+def _gru(*parts: Any) -> tuple[Any]:
+    (reset, update, new), (own_reset, own_update, own_new), old = parts[:3], parts[3:6], parts[6]
+    candidate = elements.tanh(new + logistic(reset + own_reset) * own_new)
+    return (candidate + logistic(update + own_update) * (old - candidate),)
+
+
+class GRU(_Recurrent):
+    """Gated recurrent units, with PyTorch's rule and order of gates. See `RNN`."""
+
+    _gates = 3
+
+    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        return _gated(_gru, *shapes.split(given, 3, -1), *shapes.split(hidden, 3, -1), *state)

@@ -1,0 +1,43 @@
+"""Limits on gradients, applied in place between `backward` and a step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gentensor import linalg
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor.algebras.protocol import (
+    clip,
+    minimum,
+)
+from gentensor.optim._optimizer import as_parameters
+
+
+def _gradients(params: Tensor | Iterable[Tensor], limit: float) -> list[Tensor]:
+    """The components of each gradient."""
+    if not limit >= 0:
+        raise ValueError(f"a gradient's limit must not be negative, got {limit}")
+    listed = as_parameters([params] if isinstance(params, GenTensor) else params)
+    return [t.grad.detach().components for t in listed if t.grad is not None]
+
+
+def clip_grad_value(params: Tensor | Iterable[Tensor], limit: float) -> None:
+    """Clamp each real component of the gradients between `-limit` and `limit`."""
+    for gradient in _gradients(params, limit):
+        gradient[...] = clip(gradient, -float(limit), float(limit))
+
+
+def clip_grad_norm(
+    params: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0
+) -> Tensor:
+    """Scale the gradients down, so that all their components together have at most this norm.
+
+    It gives the norm that they had.
+    """
+    gradients = _gradients(params, max_norm)
+    norms = [linalg.norm(gradient.reshape(-1), norm_type) for gradient in gradients]
+    total = linalg.norm(norms or [0.0], norm_type)
+    scale = minimum(float(max_norm) / (total + 1e-6), 1)
+    for gradient in gradients:
+        gradient *= scale
+    return total
