@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -19,7 +19,11 @@ Sizes: TypeAlias = int | Sequence[int]
 
 def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
     """One whole number, or one for each spatial axis, as a tuple."""
-    values: tuple[Any, ...] = tuple(value) if isinstance(value, tuple | list) else (value,) * rank
+    values: tuple[Any, ...] = (
+        tuple(value)
+        if isinstance(value, Iterable) and not isinstance(value, str)
+        else (value,) * rank
+    )
     if len(values) != rank or not all(hasattr(n, "__index__") and n >= least for n in values):
         raise ShapeError(
             f"{name} must be a whole number of at least {least}, or {rank} of them; got {value!r}"

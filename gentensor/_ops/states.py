@@ -31,6 +31,8 @@ def _checked(own: Any, given: Any) -> Any:
 
 def checked_state(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Copies of the given entries, each like its own. Else an error that names the entry."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"a state is a dict, as state_dict() gives; got {type(given).__name__}")
     if own.keys() != given.keys():
         missing, extra = (
             [name for name in a if name not in b] for a, b in ((own, given), (given, own))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from gentensor._core import tape
@@ -94,7 +95,7 @@ def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
 
 def index(t: Tensor, key: Any) -> Tensor:
     array = t._array[_basic_key(key, t.shape)]
-    return _part("index", t, array, t._layout, lambda x: index(x, key))
+    return _part("index", t, array, t._layout, partial(index, key=key))
 
 
 def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
@@ -110,7 +111,7 @@ def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     with t._device.current():
         array = t._array.reshape((*new, t._array.shape[-1]))
     result = _view(
-        "reshape", t, array, t._layout, lambda x: reshape(x, new), lambda g: reshape(g, old)
+        "reshape", t, array, t._layout, partial(reshape, shape=new), lambda g: reshape(g, old)
     )
     if not t._device.xp.may_share_memory(array, t._array):
         result._version, result._view = tape.Version(), None
@@ -130,7 +131,7 @@ def permute_dims(t: Any, /, axes: Iterable[int]) -> Tensor:
         t,
         array,
         t._layout,
-        lambda x: permute_dims(x, order),
+        partial(permute_dims, axes=order),
         lambda g: permute_dims(g, undo),
     )
 
@@ -149,7 +150,7 @@ def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
         t,
         array,
         t._layout,
-        lambda x: broadcast_to(x, new),
+        partial(broadcast_to, shape=new),
         lambda g: reductions.sum_to(g, old),
     )
 
@@ -179,7 +180,9 @@ def from_components(reals: Tensor, layout: Layout) -> Tensor:
     if layout.width > 1 and reals.size and reals._array.strides[-2] != layout.real.slot.nbytes:
         reals = reals.copy()
     array = reals._array.reshape((*shape, layout.width * layout.scalar.limbs))
-    return _view("asarray", reals, array, layout, lambda x: from_components(x, layout), components)
+    return _view(
+        "asarray", reals, array, layout, partial(from_components, layout=layout), components
+    )
 
 
 def field(t: Tensor, name: str) -> Tensor:
@@ -190,7 +193,7 @@ def field(t: Tensor, name: str) -> Tensor:
     inner = layout_for(layout.families[1:], layout.scalar)
     size = inner.width * inner.scalar.limbs
     start = layout.fields.index(name) * size
-    return _part("field", t, t._array[..., start : start + size], inner, lambda x: field(x, name))
+    return _part("field", t, t._array[..., start : start + size], inner, partial(field, name=name))
 
 
 def limbs(t: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
 from gentensor.nn._normalisation import LayerNorm
 from gentensor.nn._stateless import dropout, probability
-from gentensor.nn._weighted import check_input, float_layout, positive
+from gentensor.nn._weighted import check_input, float_layout, linear_options, positive
 
 
 def _penalty(
@@ -60,6 +60,7 @@ class MultiheadAttention(Module):
         algebra: Any = Real,
         **options: Any,
     ) -> None:
+        options = linear_options(type(self).__name__, options)
         self.algebra = float_layout("MultiheadAttention", algebra, scales=True).algebra
         self.embed_dim, self.num_heads = (
             positive("embed_dim", embed_dim),
@@ -147,6 +148,7 @@ class _Transformer(Module):
             raise TypeError(
                 f"activation must be a function, such as nn.functional.gelu; got {activation!r}"
             )
+        options = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
         self.d_model, self.dropout, self.norm_first = (
             d_model,

@@ -11,7 +11,6 @@ from gentensor._core.tensor import Tensor
 from gentensor._ops.convolution import Sizes, conv, conv_transpose, per_axis
 from gentensor._ops.padding import pad
 from gentensor.algebras import Real
-from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._initialisation import Init, mean_gain
 from gentensor.nn._weighted import Side, Weighted, positive
@@ -48,8 +47,12 @@ class _Convolution(Weighted):
         self.out_channels = positive("out_channels", out_channels)
         self.kernel_size = per_axis("kernel_size", kernel_size, rank, 1)
         self.stride = per_axis("stride", stride, rank, 1)
-        given: Any = 0 if padding == "valid" else padding
-        self.padding = "same" if given == "same" else per_axis("padding", given, rank, 0)
+        given: Any = (
+            {"same": None, "valid": 0}.get(padding, padding)
+            if isinstance(padding, str)
+            else padding
+        )
+        self.padding = "same" if given is None else per_axis("padding", given, rank, 0)
         if padding_mode not in _MODES:
             raise ValueError(
                 f"padding_mode must be one of {', '.join(_MODES)}; got {padding_mode!r}"
@@ -128,7 +131,7 @@ class _Convolution(Weighted):
             if value not in (usual[name], (usual[name],) * len(self._space))
         )
         sizes = f"{self.in_channels}, {self.out_channels}, {self.kernel_size}"
-        return f"{sizes}{shown}, algebra={layout_of(self.algebra)}"
+        return f"{sizes}{shown}, {super().extra_repr()}"
 
 
 class _TransposedConvolution(_Convolution):
@@ -143,6 +146,10 @@ class _TransposedConvolution(_Convolution):
     ) -> None:
         self.output_padding = per_axis("output_padding", output_padding, len(self._space), 0)
         super().__init__(in_channels, out_channels, kernel_size, **options)
+        if any(map(operator.ge, self.output_padding, map(max, self.stride, self.dilation))):
+            raise ShapeError(
+                f"output_padding {output_padding} must be below the stride or the dilation"
+            )
 
     def _options(self) -> dict[str, Any]:
         return {**super()._options(), "output_padding": self.output_padding}
@@ -161,6 +168,10 @@ class _TransposedConvolution(_Convolution):
         for axis, (before, after) in enumerate(borders):
             step, last = self.stride[axis], reach[axis] + x.shape[1 + axis] - 1
             stop = last * step + spans[axis] - after + self.output_padding[axis]
+            if stop <= reach[axis] * step + before:
+                raise ShapeError(
+                    f"{type(self).__name__}: padding {self.padding} leaves no output of {x.shape}"
+                )
             key.append(slice(reach[axis] * step + before, stop))
         options |= {"padding": 0, "output_padding": 0}
         return conv_transpose(self._padded(x, zip(reach, reach, strict=True)), weight, **options)[

@@ -29,6 +29,7 @@ from gentensor.kernels.scalars import FLOAT64
 Init: TypeAlias = Literal["glorot", "he", "lecun"]
 
 _GAIN_SAMPLES = 4096
+_DEPTH = 32
 
 
 @lru_cache(maxsize=256)
@@ -44,17 +45,33 @@ def _gain(
     graph = tracing.trace_once(product, (values.over(FLOAT64), weights.over(FLOAT64))).graph
     samples = np.random.default_rng(0).normal(size=(_GAIN_SAMPLES, weights.width))
     samples = np.linalg.qr(samples)[0] * math.sqrt(_GAIN_SAMPLES)
-    unit, doubled = (
-        float(
-            np.square(evaluation.evaluate(graph, np.eye(values.width)[:, None], s * samples)[0])
-            .sum(-1)
-            .mean()
-        )
-        for s in (1, 2)
-    )
-    return (
-        (unit, math.log2(doubled / unit)) if 0 < unit < doubled < math.inf else (weights.width, 2)
-    )
+    basis = np.eye(values.width)[:, None]
+    images, larger = (evaluation.evaluate(graph, basis, s * samples)[0] for s in (1, 2))
+    unit, doubled = (float(np.square(x).sum(-1).mean()) for x in (images, larger))
+    if not 0 < unit < doubled < math.inf:
+        return weights.width, 2
+    return _gain_in_depth(images.swapaxes(0, 1)), math.log2(doubled / unit)
+
+
+def _gain_in_depth(matrices: Any) -> float:
+    """The mean factor on abs2 in each layer of a stack, for samples of the matrix of a weight.
+
+    The first layer's would do only if it left the components alike, as the dual numbers' does not.
+    """
+    _, rows, columns = matrices.shape
+    moments = np.eye(rows) / rows
+    growths: list[float] = []
+    while len(growths) < _DEPTH:
+        later = np.tensordot(matrices, moments @ matrices, ((0, 1), (0, 1))) / len(matrices)
+        growths.append(later.trace())
+        if (
+            rows != columns
+            or not growths[-1]
+            or np.allclose(later / growths[-1], moments, atol=1e-12)
+        ):
+            break
+        moments = later / growths[-1]
+    return float(np.exp(np.log([*filter(None, growths)]).mean()))
 
 
 def mean_gain(init: Init, shape: tuple[int, ...], groups: int = 1, sparsity: int = 1) -> float:

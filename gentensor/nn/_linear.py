@@ -61,7 +61,7 @@ class Linear(Weighted):
         return matmul(x, weight, **options)
 
     def extra_repr(self) -> str:
-        return f"{self.in_features}, {self.out_features}, algebra={layout_of(self.algebra)}"
+        return f"{self.in_features}, {self.out_features}, {super().extra_repr()}"
 
 
 class Embedding(Module):

@@ -129,6 +129,10 @@ def _labels(name: str, labels: Tensor, logits: Tensor, ignored: int | None = Non
     return labels.astype(np.int64)
 
 
+def _is_not_one_hot(target: Tensor) -> bool:
+    return bool(statistics.any(target < 0) | statistics.any(target.sum(-1) != 1))
+
+
 def _weighed(chance: Any, logarithm: Any) -> Any:
     """A class that cannot occur adds nothing, although its logarithm is infinite."""
     return -elements.absorbing_product(chance, logarithm)
@@ -163,7 +167,8 @@ def cross_entropy(
             f"cross_entropy needs a weight for each of {classes} classes, got {weights.shape}"
         )
     count: Any = float(logits.size // max(1, classes))
-    if target.shape == logits.shape:
+    is_whole = not target._layout.scalar.is_float
+    if target.shape == logits.shape and not (is_whole and _is_not_one_hot(target)):
         chances, counted = target.astype(scalar), True
     else:
         labels = _labels("cross_entropy", target, logits, ignore_index)[..., None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -43,28 +44,69 @@ class Module:
     """The base class of layers and models. Define `forward`, and call the module.
 
     Its state is the tensors among its attributes, also inside lists, tuples, dicts and other
-    modules. Those that require a gradient are its parameters.
+    modules. Those that require a gradient are its parameters. What a call stores in an attribute
+    is no part of it. A view of a parameter, such as a tied weight, follows that parameter.
     """
 
     training = True
+    _stored: frozenset[str] = frozenset()
+    _running = False
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What calling the module computes."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.forward(*args, **kwargs)
+        outer, vars(self)["_running"] = self._running, True
+        try:
+            return self.forward(*args, **kwargs)
+        finally:
+            vars(self)["_running"] = outer
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        def tensors(value: Any) -> list[Tensor]:
+            return [t for _, t in _walk(value, (), set()) if isinstance(t, GenTensor)]
+
+        # A call may update the state that there is, and make parameters, but adds nothing else.
+        was_state = name not in self._stored and tensors(vars(self).get(name))
+        is_stored = self._running and not (was_state or any(t._is_leaf for t in tensors(value)))
+        if is_stored != (name in self._stored) and (not is_stored or tensors(value)):
+            vars(self)["_stored"] = self._stored ^ {name}
+        super().__setattr__(name, value)
+
+    def _ties(self) -> dict[str, tuple[Any, Tensor]]:
+        """The attributes that are views of a parameter: how each is taken, and from which."""
+        recorded = {n: t for n, t in self._attributes() if isinstance(t, GenTensor) and t._origin}
+        views = {name: t._view for name, t in recorded.items() if t._view}
+        return {name: (v.select, v.base) for name, v in views.items() if v.base._origin is None}
+
+    def _tie(self, ties: dict[str, tuple[Any, Tensor]]) -> None:
+        with tape.enable_grad():
+            vars(self).update({name: select(base) for name, (select, base) in ties.items()})
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, tuple[Any, Tensor]]]:
+        ties = self._ties()
+        return {name: None if name in ties else value for name, value in vars(self).items()}, ties
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, tuple[Any, Tensor]]]) -> None:
+        vars(self).update(state[0])
+        self._tie(state[1])
 
     def _attributes(self) -> Iterable[tuple[Any, Any]]:
-        return vars(self).items()
+        return [(name, value) for name, value in vars(self).items() if name not in self._stored]
 
     def _state(self) -> dict[str, Tensor]:
-        """Each tensor once, leaving out results that a forward pass has stored."""
-        return {
-            name: value
-            for name, value in _walk(self, (), set())
-            if isinstance(value, GenTensor) and value._origin is None
-        }
+        """Each tensor once, leaving out the results of recorded operations."""
+        found = dict(_walk(self, (), set()))
+        for module in (value for value in found.values() if isinstance(value, Module)):
+            for name, t in module._attributes():
+                if isinstance(t, GenTensor) and t._origin and name not in module._ties():
+                    warnings.warn(
+                        f"{type(module).__name__}.{name} is the result of a recorded operation, so "
+                        "it is neither trained nor saved; use gt.tensor(value, requires_grad=True)",
+                        stacklevel=3,
+                    )
+        return {n: t for n, t in found.items() if isinstance(t, GenTensor) and t._origin is None}
 
     def parameters(self) -> list[Tensor]:
         """The tensors to train, each once."""
@@ -72,8 +114,8 @@ class Module:
 
     def zero_grad(self) -> None:
         """Forget the gradients of all parameters."""
-        for parameter in self.parameters():
-            parameter.grad = None
+        for tensor in self._state().values():  # One that was frozen may still have its last.
+            tensor.grad = None
 
     def state_dict(self) -> dict[str, Tensor]:
         """A copy of the state, by dotted name."""
@@ -108,6 +150,9 @@ class Module:
                 tensor._version.writes += 1
                 if tensor.grad is not None:
                     tensor.grad = conversion.to(tensor.grad, target)
+        for _, module in list(_walk(self, (), set())):
+            if isinstance(module, Module):
+                module._tie(module._ties())
         return self
 
     def extra_repr(self) -> str:
@@ -143,7 +188,7 @@ class Sequential(Module):
     def _attributes(self) -> Iterable[tuple[Any, Any]]:
         return [
             *enumerate(self._layers),
-            *(item for item in vars(self).items() if item[0] != "_layers"),
+            *(item for item in super()._attributes() if item[0] != "_layers"),
         ]
 
     def __getitem__(self, index: int | slice) -> Any:

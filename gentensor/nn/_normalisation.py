@@ -8,7 +8,7 @@ from typing import Any
 
 from gentensor import linalg
 from gentensor._core import tape
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import (
     creation,
     mapping,
@@ -56,7 +56,8 @@ class _Norm(Module):
         self.bias = creation.zeros(self.shape, self.algebra, **options) if affine and bias else None
 
     def _input(self, x: Any, *leading: str) -> Tensor:
-        return check_input(self, x, (*leading, "...", *self.shape), self.weight)
+        like = next((t for t in vars(self).values() if isinstance(t, GenTensor)), None)
+        return reductions.divisible(check_input(self, x, (*leading, "...", *self.shape), like))
 
     def _affine(self, y: Tensor) -> Tensor:
         y = y if self.weight is None else y * self.weight
@@ -86,7 +87,7 @@ class BatchNorm(_Norm):
         device: str | None = None,
     ) -> None:
         super().__init__(operator.index(channels), eps, affine, True, algebra, device)
-        if not 0 <= momentum <= 1:
+        if momentum is None or not 0 <= momentum <= 1:
             raise ValueError(f"momentum must be from 0 to 1, got {momentum}")
         self.momentum, self.whiten, layout = float(momentum), whiten, layout_of(self.algebra)
         self.running_mean = creation.zeros(channels, self.algebra, device=device)

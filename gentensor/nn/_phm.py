@@ -53,7 +53,7 @@ class _Phm(Module):
         )
         reals, groups = (
             [size * layout.width for size in (in_features, out_features)],
-            options.get("groups", 1),
+            positive("groups", options.get("groups", 1)),
         )
         if any(size % (self.n * groups) for size in reals):
             raise ShapeError(

@@ -22,7 +22,7 @@ from gentensor.nn._activations import logistic, relu, tanh
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
 from gentensor.nn._stateless import dropout, probability
-from gentensor.nn._weighted import check_input, float_layout, positive
+from gentensor.nn._weighted import check_input, float_layout, linear_options, positive
 
 
 def _moments(x: Tensor) -> list[Tensor]:
@@ -60,6 +60,7 @@ class _Recurrent(Module):
         algebra: Any = Real,
         **options: Any,
     ) -> None:
+        options = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
         self.input_size, self.hidden_size = (
             positive("input_size", input_size),

@@ -54,6 +54,18 @@ def float_layout(name: str, algebra: Any, *, scales: bool = False) -> Layout:
     return layout
 
 
+def linear_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Those that a layer hands on to its linear maps."""
+    if options.get("batch_first") is not None and not options.pop("batch_first"):
+        raise ValueError(
+            f"{name} takes sequences with the batch first only; use gt.swapaxes(x, 0, 1)"
+        )
+    known = ("bias", "fast", "accumulate", "side", "init", "polar", "device")
+    if unknown := [option for option in options if option not in known]:
+        raise TypeError(f"{name} has no option {unknown[0]!r}")
+    return options
+
+
 def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None) -> Tensor:
     """A layer's input as a tensor. `expected` has a size, a name or "..." for each axis."""
     name, layout = type(layer).__name__, layout_of(layer.algebra)
@@ -130,3 +142,8 @@ class Weighted(Module):
             if self.accumulate
             else affine(*tensors)
         )
+
+    def extra_repr(self) -> str:
+        options = {"side": self.side, "accumulate": self.accumulate}
+        shown = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"algebra={layout_of(self.algebra)}{shown}" + ", bias=False" * (self.bias is None)

@@ -36,8 +36,8 @@ def clip_grad_norm(
     """
     gradients = _gradients(params, max_norm)
     norms = [linalg.norm(gradient.reshape(-1), norm_type) for gradient in gradients]
-    total = linalg.norm(norms or [0.0], norm_type)
+    total = linalg.norm([norm.to(norms[0].device) for norm in norms] or [0.0], norm_type)
     scale = minimum(float(max_norm) / (total + 1e-6), 1)
     for gradient in gradients:
-        gradient *= scale
+        gradient *= scale.to(gradient.device)
     return total

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -35,6 +36,8 @@ def as_parameters(params: Iterable[Tensor]) -> list[Tensor]:
     if isinstance(params, GenTensor):
         raise TypeError("an optimiser takes a list of tensors; put this one in a list")
     listed = list({id(parameter): parameter for parameter in params}.values())
+    if any(isinstance(parameter, Mapping) for parameter in listed):
+        raise TypeError("there are no parameter groups; make an optimiser for each")
     if any(not isinstance(parameter, GenTensor) or parameter._origin for parameter in listed):
         raise TypeError("an optimiser takes tensors that no recorded operation has made")
     return listed
@@ -71,6 +74,19 @@ def _fused(rule: Rule, names: tuple[str, ...], decouples: bool) -> Callable[...,
     return step
 
 
+def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
+    for name, value in options.items():
+        if name == "betas":
+            if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
+                raise ValueError(f"betas must be two numbers from 0 up to but not 1, got {value}")
+            options[name] = tuple(map(float, value))
+        elif not value >= 0 or (name in ("rho", "alpha", "dampening") and value > 1):
+            raise ValueError(
+                f"{name} must not be negative{' or above 1' * (value > 1)}, got {value}"
+            )
+    return options
+
+
 class Optimizer(ABC):
     """The base class of optimisers. A step is one fused kernel for each parameter.
 
@@ -88,18 +104,7 @@ class Optimizer(ABC):
         self.params = as_parameters(params)
         if not self.params:
             raise ValueError("the optimiser got no parameters")
-        for name, value in options.items():
-            if name == "betas":
-                if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
-                    raise ValueError(
-                        f"betas must be two numbers from 0 up to but not 1, got {value}"
-                    )
-                options[name] = tuple(map(float, value))
-            elif not value >= 0 or (name in ("rho", "alpha", "dampening") and value > 1):
-                raise ValueError(
-                    f"{name} must not be negative{' or above 1' * (value > 1)}, got {value}"
-                )
-        vars(self).update(options)
+        vars(self).update(_checked_options(options))
         self._options, self._progress = tuple(options), [Progress() for _ in self.params]
 
     @abstractmethod
@@ -166,8 +171,17 @@ class Optimizer(ABC):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
-        values = checked_state(self.state_dict(), state)
-        vars(self).update({name: values[name] for name in self._options})
-        for n, progress in enumerate(self._progress):
-            progress.steps, progress.factor = values[f"{n}.steps"], values[f"{n}.factor"]
+        # The options decide which buffers there are, so a twin tries them first.
+        twin, own = copy.copy(self), {name: getattr(self, name) for name in self._options}
+        given = (
+            {name: state.get(name, own[name]) for name in own}
+            if isinstance(state, Mapping)
+            else own
+        )
+        vars(twin).update(_checked_options(checked_state(own, given)))
+        twin._progress = [Progress() for _ in self.params]
+        values = checked_state(twin.state_dict(), state)
+        for n, progress in enumerate(twin._progress):
+            progress.steps, progress.factor = int(values[f"{n}.steps"]), values[f"{n}.factor"]
             progress.buffers = {name: values[f"{n}.{name}"] for name in progress.buffers}
+        vars(self).update(vars(twin))

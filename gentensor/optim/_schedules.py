@@ -17,21 +17,21 @@ class _Schedule(ABC):
         self.optimizer, self.initial_lr, self.steps = optimizer, float(optimizer.lr), 0
 
     @abstractmethod
-    def _rate(self) -> float: ...
+    def _next(self, lr: float) -> float:
+        """It changes the current rate, so that schedules combine, and a rate set by hand stays."""
 
     def step(self) -> None:
         """Go on by one epoch, or whatever the schedule counts."""
         self.steps += 1
-        self.optimizer.lr = self._rate()
+        self.optimizer.lr = self._next(self.optimizer.lr)
 
     def state_dict(self) -> dict[str, Any]:
-        """The settings, and the number of steps so far."""
+        """The settings, and the number of steps so far. The rate is in the optimiser's state."""
         return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state, and set the optimiser's `lr` to match."""
+        """Go on from a state."""
         vars(self).update(checked_state(self.state_dict(), state))
-        self.optimizer.lr = self._rate()
 
 
 def _length(name: str, value: int) -> int:
@@ -49,8 +49,8 @@ class StepLR(_Schedule):
             raise ValueError(f"gamma must not be negative, got {gamma}")
         self.step_size, self.gamma = _length("step_size", step_size), float(gamma)
 
-    def _rate(self) -> float:
-        return self.initial_lr * self.gamma ** (self.steps // self.step_size)
+    def _next(self, lr: float) -> float:
+        return lr if self.steps % self.step_size else lr * self.gamma
 
 
 class ExponentialLR(StepLR):
@@ -67,6 +67,10 @@ class CosineAnnealingLR(_Schedule):
         super().__init__(optimizer)
         self.T_max, self.eta_min = _length("T_max", T_max), float(eta_min)
 
-    def _rate(self) -> float:
-        share = (1 + math.cos(math.pi * self.steps / self.T_max)) / 2
-        return self.eta_min + (self.initial_lr - self.eta_min) * share
+    def _next(self, lr: float) -> float:
+        before, now = (
+            (1 + math.cos(math.pi * n / self.T_max)) / 2 for n in (self.steps - 1, self.steps)
+        )
+        if not before:  # It rises again from its least.
+            return lr + (self.initial_lr - self.eta_min) * now
+        return self.eta_min + (lr - self.eta_min) * now / before

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import gentensor as gt
 from gentensor import nn
-from gentensor.algebras import Clifford, Complex, MaxPlus, Quaternion, Trivector
+from gentensor.algebras import Clifford, Complex, Dual, MaxPlus, Quaternion, Trivector
 from gentensor.nn import functional
 from gentensor.testing import assert_close, gradcheck
 from tests.declared import Matrix2, doubled_table
@@ -225,6 +226,51 @@ def test_a_deep_stack_keeps_its_mean_square(algebra, polar):
     assert 0.4 < gt.abs2(x).mean() / gt.abs2(first).mean() < 2.5
 
 
+@pytest.mark.parametrize(
+    "algebra", [Dual, gt.from_table("Wide", [[[1, 0], [0, 1]], [[0, 1], [-4, 0]]])]
+)
+def test_a_deep_stack_of_unlike_components(algebra):
+    x = first = gt.random.normal((8, 256), algebra[gt.float32])
+    for _ in range(30):
+        x = nn.Linear(256, 256, algebra=algebra, init="lecun")(x).detach()
+    assert 0.4 < gt.abs2(x).mean() / gt.abs2(first).mean() < 2.5
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        self.embedding, self.output, self.last = nn.Embedding(5, 3), nn.Linear(3, 5), None
+        self.output.weight = self.embedding.weight.T
+
+    def forward(self, words):
+        self.last = self.embedding(words).detach()
+        return self.output(self.last)
+
+
+def test_a_tied_weight_stays_tied_and_a_stored_result_is_no_state(device):
+    model = Tied()
+    model([1, 2])
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model)), model):
+        assert list(twin.to(device).state_dict()) == ["embedding.weight", "output.bias"]
+        twin([0]).sum().backward()
+        assert_close(twin.embedding.weight.grad, gt.tile(twin.last, (5, 1)))
+    model.embedding.weight.requires_grad = False
+    model.zero_grad()
+    assert model.embedding.weight.grad is None
+
+
+def test_a_weight_that_would_not_train_is_pointed_out():
+    layer = nn.Linear(2, 2)
+    layer.weight = layer.weight * 0.1
+    with pytest.warns(UserWarning, match="Linear.weight is the result"):
+        layer.parameters()
+
+
+def test_rms_norm_of_8_bit_pixels():
+    assert_close(
+        nn.RMSNorm(2)(np.array([200, 100], np.uint8)), np.array([2, 1]) / 2.5**0.5, rtol=1e-6
+    )
+
+
 def test_polar_angles_are_uniform():
     weight = nn.Linear(100, 100, algebra=Quaternion, polar=True).weight
     assert np.histogram(gt.acos(weight.w / abs(weight)).numpy(), 4)[0] == pytest.approx(
@@ -278,6 +324,18 @@ def test_a_model_prints_its_layers_and_counts():
         (lambda x: nn.PHMLinear(6, 4, n=4), gt.ShapeError, "must divide"),
         (lambda x: nn.LayerNorm(2, algebra=MaxPlus), gt.AlgebraError, "VectorSpace"),
         (lambda x: nn.Linear(2, 2, polar=True), gt.AlgebraError, "axis"),
+        (lambda x: functional.cross_entropy([[1.0]], [[5]]), gt.ShapeError, "integer labels"),
+        (lambda x: nn.LSTM(2, 2, batch_first=False), ValueError, "batch first"),
+        (
+            lambda x: nn.MultiheadAttention(2, 2, kdim=3),
+            TypeError,
+            "MultiheadAttention has no option",
+        ),
+        (
+            lambda x: nn.ConvTranspose1d(5, 1, 3, padding=4, padding_mode="edge")(x[0]),
+            gt.ShapeError,
+            "no output",
+        ),
         (lambda x: nn.Linear(2, 2, algebra=Trivector, polar=True), gt.AlgebraError, "multiply"),
         (lambda x: functional.real_relu(gt.ones(1, Matrix2)), gt.AlgebraError, "real part"),
     ],

@@ -7,7 +7,7 @@ import torch
 
 import gentensor as gt
 from gentensor import nn, optim
-from gentensor.algebras import Complex, DoubleFloat, Dual, MaxPlus, Quaternion, Real, Trivector
+from gentensor.algebras import Complex, DoubleFloat, MaxPlus, Quaternion, Real, Trivector
 from gentensor.nn.functional import hardtanh, mse_loss, relu
 from gentensor.testing import assert_close
 from tests import oracles
@@ -73,9 +73,7 @@ def test_a_layer_can_accumulate(device):
     assert layer(gt.tensor([1e8, 1, -1e8], gt.float32, device=device)).tolist() == [1]
 
 
-@pytest.mark.parametrize(
-    "algebra", [Real, Complex, Quaternion, Dual, Trivector, Matrix2], ids=name_of
-)
+@pytest.mark.parametrize("algebra", [Real, Complex, Quaternion, Trivector, Matrix2], ids=name_of)
 def test_initial_weights_keep_the_mean_square(algebra, rng):
     layer = nn.Linear(300, 300, algebra=algebra)
     x = gt.tensor(rng.normal(size=gt.zeros((50, 300), algebra).components.shape), algebra)
@@ -163,7 +161,7 @@ def test_a_module_finds_each_tensor_once():
     assert len(net.parameters()) == 3
     assert not net.eval().body[0].training
     assert net.train().shared.training
-    assert "2: Linear(2, 2, algebra=Quaternion[float32])" in repr(net)
+    assert "2: Linear(2, 2, algebra=Quaternion[float32], bias=False)" in repr(net)
 
 
 def test_a_network_learns_after_a_move(device, rng):

@@ -73,10 +73,20 @@ def test_schedules(name, arguments):
         getattr(optim, name)(ours, *arguments),
         getattr(torch.optim.lr_scheduler, name)(theirs, *arguments),
     )
-    for _ in range(10):
+    for n in range(10):
+        if n == 2:
+            ours.lr = theirs.param_groups[0]["lr"] = 0.05
         for stepping in (theirs, *schedules):
             stepping.step()
         assert ours.lr == pytest.approx(theirs.param_groups[0]["lr"], rel=1e-12)
+
+
+def test_a_state_brings_its_options():
+    w = gt.ones(1, requires_grad=True)
+    first, second, w.grad = optim.SGD([w], momentum=0.9), optim.SGD([w]), [2]
+    first.step()
+    second.load_state_dict(first.state_dict())
+    assert plain(second.state_dict()) == plain(first.state_dict())
 
 
 def test_clipping(device):
