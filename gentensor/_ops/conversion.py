@@ -51,9 +51,9 @@ def convert(t: Tensor, layout: Layout) -> Tensor:
     return mapping.apply(converter(layout), (t,))  # type: ignore[no-any-return]
 
 
-def with_division(layout: Layout) -> Layout:
-    """The layout over float64 in place of machine integers, and over Fractions for Python's."""
-    return layout.over(floating(layout.scalar))
+def with_division(t: Tensor) -> Tensor:
+    """The tensor over float64 in place of machine integers, and over Fractions for Python's."""
+    return convert(t, t._layout.over(floating(t._layout.scalar)))
 
 
 @lru_cache(maxsize=256)

@@ -170,7 +170,7 @@ def divisible(t: Tensor) -> Tensor:
     """The tensor over a scalar that divides, for a mean."""
     if not t._layout.is_vector_space:
         raise AlgebraError(f"a mean divides by a count, so {t._layout} must be a gt.VectorSpace")
-    return conversion.convert(t, conversion.with_division(t._layout))
+    return conversion.with_division(t)
 
 
 def count_of(t: Tensor, axes: tuple[int, ...]) -> int:

@@ -91,13 +91,11 @@ def states(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
     return result
 
 
-def _step_of(
-    f: Callable[[Any, Any], Any], initial: Any, t: Tensor, trace: Callable[..., Traced]
-) -> Traced:
+def _step_of(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> Traced:
     """`f`, on a state of the algebra that it settles in."""
     kinds = operands.classify([initial, t], t._device)[0]
     for _ in range(3):
-        step = trace(f, kinds)
+        step = tracing.trace(f, kinds)
         if step.outputs == kinds[:1] and not step.returns_tuple:
             return step
         kinds = step.outputs[0], t._layout
@@ -138,7 +136,7 @@ def fold(f: Callable[[Any, Any], Any], t: Any, /, axis: Axes = None, initial: An
     if t._layout.scalar.objects:
         last = _on_objects(f, initial, t)[-1]
         return _start(last, last._layout if isinstance(last, GenTensor) else t._layout, t)
-    step = _step_of(f, initial, t, tracing.trace)
+    step = _step_of(f, initial, t)
     start = _start(initial, step.inputs[0], t)
     if tape.wanted([start, t]):
         return states(step, start, [t])[-1].copy()
@@ -172,7 +170,7 @@ def scan(f: Callable[[Any, Any], Any], t: Any, /, axis: int = 0) -> Tensor:
     if t._layout.scalar.objects:
         result = joining.stack(_on_objects(f, t[0], t[1:])) if len(t) else t.forward()
     else:
-        result = _in_order(_step_of(f, t, t, tracing.trace), t)
+        result = _in_order(_step_of(f, t, t), t)
     return shapes.moveaxis(result, 0, axis)
 
 

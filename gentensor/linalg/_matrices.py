@@ -95,7 +95,7 @@ def as_matrices(name: str, data: Any, *, square: bool = False, divisible: bool =
         wanted = "square matrices (..., n, n)" if square else "matrices (..., m, n)"
         raise ShapeError(f"{name} takes {wanted}, got shape {a.shape}")
     converts = divisible and a._layout.is_vector_space
-    return conversion.convert(a, conversion.with_division(a._layout)) if converts else a
+    return conversion.with_division(a) if converts else a
 
 
 def require_division(name: str, layout: Layout) -> None:

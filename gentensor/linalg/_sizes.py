@@ -27,7 +27,6 @@ from gentensor.algebras.protocol import (
 )
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.scalars import floating
 from gentensor.linalg._echelon import default_tolerance, echelon
 from gentensor.linalg._matrices import (
     Method,
@@ -80,7 +79,7 @@ def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = Fals
     """
     t = operands.as_tensor(t)
     t, axes = (
-        conversion.convert(t, t._layout.over(floating(t._layout.scalar))),
+        conversion.with_division(t),
         operands.as_axes(axis, t.shape),
     )
     if len(axes) not in (1, 2) and ord is not None:

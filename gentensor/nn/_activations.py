@@ -168,8 +168,7 @@ def tanh(x: Any) -> Tensor:
 
 
 def floats(x: Any) -> Tensor:
-    t = operands.as_tensor(x)
-    return conversion.convert(t, conversion.with_division(t._layout))
+    return conversion.with_division(operands.as_tensor(x))
 
 
 def _shifted(x: Tensor, axis: int) -> Tensor:

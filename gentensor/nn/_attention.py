@@ -129,7 +129,7 @@ class MultiheadAttention(Module):
 
 
 class _Transformer(Module):
-    _attentions: ClassVar[tuple[str, ...]]
+    _attention_count: ClassVar[int]
 
     def __init__(
         self,
@@ -157,7 +157,8 @@ class _Transformer(Module):
         )
         options["algebra"] = algebra
         self.attentions = [
-            MultiheadAttention(d_model, nhead, dropout=dropout, **options) for _ in self._attentions
+            MultiheadAttention(d_model, nhead, dropout=dropout, **options)
+            for _ in range(self._attention_count)
         ]
         self.linear1, self.activation = Linear(d_model, dim_feedforward, **options), activation
         self.linear2 = Linear(dim_feedforward, d_model, **options)
@@ -182,7 +183,7 @@ class _Transformer(Module):
 class TransformerEncoderLayer(_Transformer):
     """Self-attention and a feed-forward block, as in PyTorch. Other options go to each `Linear`."""
 
-    _attentions = ("self",)
+    _attention_count = 1
 
     def forward(
         self,
@@ -203,7 +204,7 @@ class TransformerEncoderLayer(_Transformer):
 class TransformerDecoderLayer(_Transformer):
     """Self-attention, attention to an encoder's `memory`, and a feed-forward block."""
 
-    _attentions = ("self", "memory")
+    _attention_count = 2
 
     def forward(
         self,
