@@ -1,36 +1,54 @@
-"""Quaternion layers as PyTorch users write them: each weight expanded to a real 4x4 block."""
+"""Hypercomplex products as PyTorch users write them: each weight expanded to a real block."""
 
+import numpy as np
 import torch
 from torch.nn import functional
 
 
-def right_blocks(w, x, y, z, concatenate):
-    """The real matrix, with inputs down and outputs across, of multiplying by a weight."""
-    rows = [(w, x, y, z), (-x, w, -z, y), (-y, z, w, -x), (-z, -y, x, w)]
-    return concatenate([concatenate(row, 1) for row in rows], 0)
+def expanded(a, b, constants):
+    """Real matrices whose product holds that of two matrices, with the components on the last axis."""
+    right = np.einsum("...kni,jic->...kjnc", b, constants.astype(b.dtype), optimize=True)
+    *batch, k, j, n, c = right.shape
+    return a.reshape(*a.shape[:-2], -1), np.ascontiguousarray(right.reshape(*batch, k * j, n * c))
+
+
+def right_blocks(w, x, y, z):
+    """The 4x4 block, with inputs down and outputs across, of multiplying by a weight."""
+    return [(w, x, y, z), (-x, w, -z, y), (-y, z, w, -x), (-z, -y, x, w)]
+
+
+def rotation_blocks(w, x, y, z):
+    """The 3x3 block of q v conj(q)."""
+    return [
+        (w * w + x * x - y * y - z * z, 2 * (x * y + w * z), 2 * (x * z - w * y)),
+        (2 * (x * y - w * z), w * w - x * x + y * y - z * z, 2 * (y * z + w * x)),
+        (2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z),
+    ]
 
 
 class BlockConvolution(torch.nn.Module):
-    """The twin of a gentensor layer, on channels that are grouped by component."""
+    """The twin of a gentensor layer, on real channels that are grouped by element."""
 
-    def __init__(self, layer):
+    def __init__(self, layer, blocks=right_blocks):
         super().__init__()
-        parts = torch.tensor(layer.weight.numpy()).permute(4, 2, 3, 0, 1)
+        parts = torch.tensor(layer.weight.numpy()).permute(4, 3, 0, 1, 2)
         self.parts = torch.nn.Parameter(parts.contiguous())
-        self.bias = torch.nn.Parameter(torch.tensor(layer.bias.numpy()).T.flatten())
-        self.options = {"stride": layer.stride, "padding": layer.padding}
+        self.bias = torch.nn.Parameter(torch.tensor(layer.bias.numpy()).flatten())
+        self.blocks = blocks
+        self.options = {"stride": layer.stride, "padding": layer.padding, "groups": layer.groups}
         self.output_padding = getattr(layer, "output_padding", None)
 
     def forward(self, x):
-        weight = right_blocks(*self.parts, torch.cat)
+        rows = [torch.stack(row, 1) for row in self.blocks(*self.parts)]
+        weight = torch.stack(rows, -1).flatten(0, 1).flatten(-2).permute(0, 3, 1, 2)
         if self.output_padding is None:
-            return functional.conv2d(x, weight.transpose(0, 1), self.bias, **self.options)
+            return functional.conv2d(x, weight, self.bias, **self.options)
         return functional.conv_transpose2d(
-            x, weight, self.bias, output_padding=self.output_padding, **self.options
+            x, weight.transpose(0, 1), self.bias, output_padding=self.output_padding, **self.options
         )
 
 
-def planar(t, memory_format):
-    """A gentensor image as a PyTorch one, with its channels grouped by component."""
-    channels = torch.tensor(t.numpy()).permute(0, 4, 3, 1, 2).flatten(1, 2)
+def as_image(t, memory_format):
+    """A gentensor image as a PyTorch one."""
+    channels = torch.tensor(t.numpy()).flatten(-2).permute(0, 3, 1, 2)
     return channels.contiguous(memory_format=memory_format)

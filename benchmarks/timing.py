@@ -5,35 +5,86 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 ROUNDS = 7
 TURN_SECONDS = 0.3
 REST_SECONDS = 0.3
 """Idle BLAS and OpenMP threads spin for a while, and would take cores from the next contender."""
 
+random = np.random.default_rng(0)
+
 
 class Contest(NamedTuple):
-    """Calls that have been checked to compute the same thing."""
+    """Calls that have been checked to compute the same thing.
+
+    `work` is what ours does, as an amount of one of the machine's limits: multiply-adds in
+    "float32" or "float64", or "bytes" read and written. A call that is `self_timed` runs once a
+    turn, and returns its own seconds.
+    """
 
     ours: Callable[[], object]
     peers: dict[str, Callable[[], object]]
+    work: tuple[float, str] | None = None
+    self_timed: bool = False
 
 
-def _turn(call):
-    """The median time of a call, after a rest and one call to warm up."""
-    time.sleep(REST_SECONDS)
+class Row(NamedTuple):
+    """A line of the table: the work, the least ratio aimed at, and how to set the contest up."""
+
+    name: str
+    aim: float
+    set_up: Callable[[], Contest]
+
+
+class Result(NamedTuple):
+    """Our median seconds, the fastest peer and its seconds, and the ratio in each round."""
+
+    ours: float
+    peer: str
+    theirs: float
+    ratios: list[float]
+
+    @property
+    def ratio(self):
+        return statistics.median(self.ratios)
+
+
+def check(ours, theirs, tolerance):
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    assert ours.shape == theirs.shape, f"the shapes are {ours.shape} and {theirs.shape}"
+    error = np.abs(ours - theirs).max() / np.abs(ours).max()
+    assert error <= tolerance, f"the results differ by {error:.2g}"
+
+
+def median_seconds(call):
+    """The median time of a call, after one to warm up. Short calls are timed many at once."""
+    start = time.perf_counter()
     call()
+    repeats = range(1 if time.perf_counter() - start > 1e-3 else 20)
     times = []
     while sum(times) < TURN_SECONDS:
         start = time.perf_counter()
-        call()
+        for _ in repeats:
+            call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(times) / len(repeats)
 
 
-def measure(contest):
-    """Our median time, the fastest peer's name and median time, and the ratio in each round."""
-    calls = {None: contest.ours, **contest.peers}
-    rounds = [{name: _turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
-    medians = {name: statistics.median(times[name] for times in rounds) for name in calls}
-    peer = min(contest.peers, key=medians.get)
-    return medians[None], peer, medians[peer], [times[peer] / times[None] for times in rounds]
+def measure(contest, rounds=ROUNDS):
+    """A peer that takes three times as long as another in the first round drops out."""
+
+    def turn(call):
+        time.sleep(REST_SECONDS)
+        return call() if contest.self_timed else median_seconds(call)
+
+    ours = [turn(contest.ours)]
+    peers = {name: [turn(call)] for name, call in contest.peers.items()}
+    peers = {name: times for name, times in peers.items() if times[0] < 3 * min(peers.values())[0]}
+    for _ in range(rounds - 1):
+        ours.append(turn(contest.ours))
+        for name, times in peers.items():
+            times.append(turn(contest.peers[name]))
+    peer = min(peers, key=lambda name: statistics.median(peers[name]))
+    ratios = [theirs / own for theirs, own in zip(peers[peer], ours, strict=True)]
+    return Result(statistics.median(ours), peer, statistics.median(peers[peer]), ratios)

@@ -85,6 +85,12 @@ class Library:
     def address(self, name: str) -> int:
         return int(self._loaded[name])
 
+    def function(self, name: str, arguments: int) -> Any:
+        """A function of 64-bit integers and pointers. ctypes releases the GIL for it."""
+        function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(self.address(name))
+        function.library = self  # type: ignore[attr-defined]  # The code is unloaded with it.
+        return function
+
 
 def address_of(array: Array) -> ctypes.c_void_p:
     """Where an array's data begins. It is the first field of NumPy's array structure.
