@@ -12,10 +12,14 @@ def _shift(a: Any) -> Any:
     return gt.where(a > 80, 32, 0 * gt.unit_scale(a))  # The product has the type of a.
 
 
+def _exp_of(shift: Any) -> Any:
+    return gt.where(shift == 0, 1, gt.exp(shift))  # A kernel skips the arm that is seldom taken.
+
+
 def _by_hyperbolic(a: Any, with_sinh: Any, with_cosh: Any) -> Pair:
     """`with_sinh * sinh(a)` and `with_cosh * cosh(a)`."""
     shift = _shift(abs(a))
-    a, rest = gt.where(a < 0, a + shift, a - shift), gt.exp(shift)
+    a, rest = gt.where(a < 0, a + shift, a - shift), _exp_of(shift)
     return gt.absorbing_product(with_sinh, gt.sinh(a)) * rest, gt.absorbing_product(
         with_cosh, gt.cosh(a)
     ) * rest
@@ -28,7 +32,7 @@ def _size(a: Any, b: Any) -> Any:
 
 def exp(a: Any, b: Any) -> Pair:
     shift = _shift(a)
-    size, rest = gt.exp(a - shift), gt.exp(shift)
+    size, rest = gt.exp(a - shift), _exp_of(shift)
     return size * gt.cos(b) * rest, size * gt.sin(b) * rest
 
 

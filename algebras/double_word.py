@@ -62,6 +62,16 @@ class DoubleWord(gt.WideReal, laws=gt.laws.field):
         cross = gt.fma(self.lo, other.hi, gt.fma(self.hi, other.lo, self.lo * other.lo))
         return self._result(head, error + cross, head)
 
+    def plus_product(self, a: Self, b: Self) -> Self:
+        """The heads add as floats, and all that those lose gathers in the tail: 12 operations."""
+        head, error = _two_product(a.hi, b.hi)
+        hi, lost = two_sum(self.hi, head)
+        return self.unchecked(hi, self.lo + (lost + gt.fma(a.lo, b.hi, gt.fma(a.hi, b.lo, error))))
+
+    def settled(self) -> Self:
+        hi, lo = two_sum(self.hi, gt.where(abs(self.lo) < math.inf, self.lo, self._no_limb))
+        return self.unchecked(hi, gt.where(abs(hi) < math.inf, lo, self._no_limb))
+
     def __truediv__(self, other: Self) -> Self:
         head = self.hi / other.hi
         product, error = _two_product(other.hi, head)

@@ -96,7 +96,7 @@ def _residues(n: int) -> Any:
     class Residues(
         _Residue[gt.Scalar], laws=gt.laws.field if is_prime(n) else gt.laws.commutative_ring
     ):
-        order = n
+        order = residues_modulo = n
 
     Residues.__name__ = f"GF({n})" if is_prime(n) else f"Mod({n})"
     return Residues

@@ -48,9 +48,11 @@ class Hypercomplex(Composition[gt.Scalar]):
                 *(gt.absorbing_product(c, slope(a, *others)) for c in vector),
             ]
         )
-        beside = (abs(length) < gt.epsilon(a) ** 2 * gt.minimum(abs(a), 1)) & gt.isfinite(bend)
-        serves, off_line = ((length == 0) | beside) & (cut ^ True), type(self)(*[re, *imaginary])
-        return gt.where(serves, on_line, off_line)  # type: ignore[no-any-return]
+        beside = abs(length) < gt.epsilon(a) ** 2 * gt.minimum(abs(a), 1)
+        serves = ((length == 0) | gt.isfinite(bend)) & (cut ^ True)
+        off_line = type(self)(*[re, *imaginary])
+        near = gt.where(serves, on_line, off_line)  # A kernel skips the arm that is seldom taken.
+        return gt.where((length == 0) | beside, near, off_line)  # type: ignore[no-any-return]
 
     def _real_part(self) -> Any:
         a = gt.fields_of(self)[0]

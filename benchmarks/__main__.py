@@ -33,7 +33,9 @@ ROWS = [*matrices.PRODUCTS, *networks.ROWS, *elementwise.ROWS, *starting.ROWS]
 ROWS += [*matrices.SHAPES, *matrices.SOLVES]
 
 print(f"{host().cpu}, {threads} threads\n")
-print(f"{'work':34}{'ours':>12}{'peer':>12}{'ratio':>8}{'range':>13}{'aim':>6}{'of limit':>9}  peer")
+print(
+    f"{'work':34}{'ours':>12}{'peer':>12}{'ratio':>8}{'range':>13}{'aim':>6}{'of limit':>9}  peer"
+)
 for name, aim, set_up in ROWS:
     if any(word in name for word in arguments.words or [""]):
         contest = set_up()
@@ -43,6 +45,7 @@ for name, aim, set_up in ROWS:
         print(
             f"{name:34}{result.ours * 1e3:9.3f} ms{result.theirs * 1e3:9.3f} ms{result.ratio:7.2f}x"
             f"{min(result.ratios):7.2f}-{max(result.ratios):<5.2f}{aim:5}x{share:>9}  {result.peer}"
-            + "  (missed)" * (result.ratio < aim),
+            + "  (missed)"
+            * (result.ratio < aim),
             flush=True,
         )

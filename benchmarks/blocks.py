@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def expanded(a, b, constants):
-    """Real matrices whose product holds that of two matrices, with the components on the last axis."""
+    """Real matrices with the same product as two whose last axis holds the components."""
     right = np.einsum("...kni,jic->...kjnc", b, constants.astype(b.dtype), optimize=True)
     *batch, k, j, n, c = right.shape
     return a.reshape(*a.shape[:-2], -1), np.ascontiguousarray(right.reshape(*batch, k * j, n * c))

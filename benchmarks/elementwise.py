@@ -45,7 +45,9 @@ def quaternion_exp(size):
     a = random.normal(size=(size, 4))
     x, q = gt.asarray(a, Quaternion), quaternion.as_quat_array(a)
     check(gt.exp(x).numpy(), quaternion.as_float_array(np.exp(q)), 1e-14)
-    return Contest(partial(gt.exp, x), {"numpy-quaternion": partial(np.exp, q)}, (2 * a.nbytes, "bytes"))
+    return Contest(
+        partial(gt.exp, x), {"numpy-quaternion": partial(np.exp, q)}, (2 * a.nbytes, "bytes")
+    )
 
 
 def real(name, **options):

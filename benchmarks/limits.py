@@ -1,5 +1,6 @@
 """What this machine can do at best: multiply-adds and copied bytes a second."""
 
+import ctypes
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -35,9 +36,11 @@ def _multiply_adds(dtype, threads, steps=10**7):
     f = module.function("spin", ["ptr"], exported=True)
     sums = Variables(f, load_planar(slot, f.arguments[0], lanes))
     with f.loop(0, steps):
-        sums.set(*compute(f, componentwise(lambda x: apply("fma", x, x, x), slot, 1), lanes, sums.get()))
+        sums.set(
+            *compute(f, componentwise(lambda x: apply("fma", x, x, x), slot, 1), lanes, sums.get())
+        )
     store_planar(slot, f.arguments[0], sums.get())
-    spin = Library(str(module), ["spin"], host()).function("spin", 1)
+    spin = Library(str(module), ["spin"], host()).function("spin", ctypes.c_void_p)
     zeros = np.zeros(CHAINS * lanes, dtype)
     return _best_rate(steps * zeros.size, [lambda: spin(zeros.ctypes.data)] * threads)
 

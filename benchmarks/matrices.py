@@ -62,7 +62,9 @@ def double_double_matmul(size):
     limbs = [t.limbs.numpy() for t in (x, y, x @ y)]
     a, b = (np.ascontiguousarray(t).view(xprec.ddouble)[..., 0] for t in limbs[:2])
     flint.ctx.prec = 106
-    p, q = (flint.arb_mat(t[..., 0].tolist()) + flint.arb_mat(t[..., 1].tolist()) for t in limbs[:2])
+    p, q = (
+        flint.arb_mat(t[..., 0].tolist()) + flint.arb_mat(t[..., 1].tolist()) for t in limbs[:2]
+    )
 
     def exact(pairs):
         return np.array([Fraction(hi) + Fraction(lo) for hi, lo in pairs.tolist()])
@@ -110,7 +112,11 @@ PRODUCTS = [
 ]
 
 SHAPES = [
-    Row("odd matmul, 1001x997x1013, fast", 1.7, partial(quaternion_matmul, (1001, 997), (997, 1013), True)),
+    Row(
+        "odd matmul, 1001x997x1013, fast",
+        1.7,
+        partial(quaternion_matmul, (1001, 997), (997, 1013), True),
+    ),
     Row("tall matmul, 65536x16x16", 1, partial(quaternion_matmul, (65536, 16), (16, 16))),
     Row("flat matmul, 16x16x65536", 1, partial(quaternion_matmul, (16, 16), (16, 65536))),
     Row("deep matmul, 16x65536x16", 1, partial(quaternion_matmul, (16, 65536), (65536, 16))),

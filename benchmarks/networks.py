@@ -28,7 +28,9 @@ def passes(layer, x, cotangent, leaves):
 def convolution(algebra, blocks, products, groups=1, shape=(32, 32, 32, 32), device="cpu"):
     gt.random.seed(0)
     channels = shape[-1]
-    layer = nn.Conv2d(channels, channels, 3, padding=1, groups=groups, algebra=algebra, device=device)
+    layer = nn.Conv2d(
+        channels, channels, 3, padding=1, groups=groups, algebra=algebra, device=device
+    )
     x, cotangent = (gt.random.normal(shape, algebra[gt.float32], device=device) for _ in range(2))
     x.requires_grad = True
     ours = partial(passes, layer, x, cotangent, [x, layer.weight, layer.bias])
@@ -39,7 +41,11 @@ def convolution(algebra, blocks, products, groups=1, shape=(32, 32, 32, 32), dev
         leaves = [image.requires_grad_(), twin.parts, twin.bias]
         peers[name] = partial(passes, twin, image, seed, leaves)
         y, by_image, by_parts, by_bias = (t.detach().cpu() for t in peers[name]())
-        theirs = y.permute(0, 2, 3, 1), by_image.permute(0, 2, 3, 1), by_parts.permute(2, 3, 4, 1, 0)
+        theirs = (
+            y.permute(0, 2, 3, 1),
+            by_image.permute(0, 2, 3, 1),
+            by_parts.permute(2, 3, 4, 1, 0),
+        )
         for own, other in zip(ours(), [*theirs, by_bias], strict=True):
             check(own.numpy().ravel(), other.ravel(), 1e-4)
     return Contest(ours, peers, (3 * x.size * channels // groups * products, "float32"))
@@ -83,7 +89,11 @@ ROWS = [
     Row("quaternion convolution", 1.5, partial(convolution, Quaternion, right_blocks, 9 * 8)),
     Row("trivector convolution", 0.9, partial(convolution, Trivector, rotation_blocks, 9 * 9)),
     Row("depthwise convolution", 0.9, partial(convolution, Quaternion, right_blocks, 9 * 8, 32)),
-    Row("odd convolution", 1.5, partial(convolution, Quaternion, right_blocks, 9 * 8, 1, (29, 31, 33, 35))),
+    Row(
+        "odd convolution",
+        1.5,
+        partial(convolution, Quaternion, right_blocks, 9 * 8, 1, (29, 31, 33, 35)),
+    ),
     Row("demo step, 64²", 1.5, partial(demo_step, 64)),
     Row("demo step, 256²", 1.5, partial(demo_step, 256)),
 ]

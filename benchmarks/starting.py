@@ -12,7 +12,8 @@ FORMULA = """
 import numpy as np
 
 def formula(a, b, c, d, w, x, y, z):
-    return (a*w - b*x + c*y + d*z, a*x + b*w - c*z + d*y, a*y - b*z + c*w + d*x, a*z + b*y - c*x + d*w)
+    return (a*w - b*x + c*y + d*z, a*x + b*w - c*z + d*y,
+            a*y - b*z + c*w + d*x, a*z + b*y - c*x + d*w)
 
 p, q = np.random.default_rng(0).standard_normal((2, 1000, 4), np.float32)
 expected = np.stack(formula(*p.T, *q.T), -1)
@@ -51,7 +52,9 @@ def seconds_of(before, statement, after=""):
     with tempfile.TemporaryDirectory() as empty:
         settings = {"XDG_CACHE_HOME": empty, "PYTHONPYCACHEPREFIX": "build/bytecode"}
         environment = {**os.environ, **settings, "PYTHONDONTWRITEBYTECODE": ""}
-        return float(subprocess.check_output([sys.executable, "-c", "\n".join(lines)], env=environment))
+        return float(
+            subprocess.check_output([sys.executable, "-c", "\n".join(lines)], env=environment)
+        )
 
 
 def in_new_processes(ours, name, peer):
@@ -72,5 +75,9 @@ ROWS = [
             (FORMULA + JITTED, "result = product(x, y).block_until_ready()", CHECK),
         ),
     ),
-    Row("import", 1 / 2, partial(in_new_processes, ("", "import gentensor"), "NumPy", ("", "import numpy"))),
+    Row(
+        "import",
+        1 / 2,
+        partial(in_new_processes, ("", "import gentensor"), "NumPy", ("", "import numpy")),
+    ),
 ]

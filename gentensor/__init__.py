@@ -1,12 +1,14 @@
 """Tensors whose elements come from any algebra, with generated CPU and CUDA kernels."""
 
+import importlib as _importlib
+import typing as _typing
+
 import numpy as _np
 
 from gentensor._core.tensor import GenTensor  # isort: skip
-from gentensor import algebras, laws, linalg, nn, optim, random
+from gentensor import algebras, laws
 from gentensor._core.profiling import profile
 from gentensor._core.tape import enable_grad, no_grad
-from gentensor._files.container import load, save
 from gentensor._ops.autograd import custom_gradient, grad, graph
 from gentensor._ops.convolution import conv, conv_transpose
 from gentensor._ops.creation import asarray, full, ones, tensor, zeros
@@ -146,8 +148,25 @@ from gentensor.algebras.protocol import (
     where,
 )
 from gentensor.algebras.tabled import from_table
-from gentensor.kernels.cpu.pool import get_num_threads, set_num_threads
+from gentensor.kernels.cpu.threads import get_num_threads, set_num_threads
 from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError, TraceError
+
+if _typing.TYPE_CHECKING:
+    from gentensor import linalg, nn, optim, random
+    from gentensor._files.container import load, save
+else:
+
+    def __getattr__(name):
+        """What not every program needs is loaded on first use, to keep the import quick."""
+        if name in ("load", "save"):
+            return getattr(_importlib.import_module("gentensor._files.container"), name)
+        if name in ("linalg", "nn", "optim", "random"):
+            return _importlib.import_module(f"gentensor.{name}")
+        raise AttributeError(f"module 'gentensor' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

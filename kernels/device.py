@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from operator import attrgetter
 from time import perf_counter
 from typing import Any, TypeAlias, TypeVar
@@ -15,7 +15,7 @@ import numpy as np
 
 from gentensor.kernels.errors import DeviceError, ShapeError
 from gentensor.kernels.graph import Slot
-from gentensor.kernels.loops import Loop, Nest, Shape, Walk, merged, points, resolve
+from gentensor.kernels.loops import Loop, Nest, Shape, Walk, broadcast_nest, merged, points, resolve
 from gentensor.kernels.lowering import stored
 from gentensor.kernels.programs import Contract, Fold, Map, Monoid, Program, Scan
 
@@ -24,9 +24,25 @@ Array: TypeAlias = Any
 
 Launch: TypeAlias = Callable[[Sequence[Array]], None]
 
-_form = attrgetter("shape", "strides", "dtype")
+Form: TypeAlias = tuple[Shape, Shape, Any]
+
+form_of = attrgetter("shape", "strides", "dtype")
+"""All that a plan depends on, of an array."""
 
 T = TypeVar("T")
+
+
+def in_turn(launches: Sequence[Launch]) -> Launch:
+    def launch(arrays: Sequence[Array]) -> None:
+        for each in launches:
+            each(arrays)
+
+    return launch
+
+
+def flipped(launch: Launch) -> Launch:
+    """A contraction's launch, for its inputs in the other order."""
+    return lambda arrays: launch((arrays[1], arrays[0], arrays[2]))
 
 
 class _Stopwatch(threading.local):
@@ -47,11 +63,15 @@ class Device(ABC):
         """A context in which `xp` makes its arrays on this device."""
         return nullcontext()
 
-    def empty(self, shape: Shape, slot: Slot) -> Array:
-        """An array of unset elements."""
+    def allocator(self, shape: Shape, slot: Slot) -> Callable[[], Array]:
+        """A quick way to make arrays of unset elements."""
         if slot.type.objects:
             self.for_objects()
-        return self.xp.empty((*shape, slot.width * slot.type.limbs), slot.type.dtype)
+        return partial(self.xp.empty, (*shape, slot.scalars), slot.type.dtype)
+
+    def empty(self, shape: Shape, slot: Slot) -> Array:
+        """An array of unset elements."""
+        return _allocator(self, shape, slot)()
 
     def upload(self, array: np.ndarray[Any, Any]) -> Array:
         """A host array on this device. It may share memory."""
@@ -67,20 +87,25 @@ class Device(ABC):
 
     def run(self, program: Program, nest: Nest, arrays: Sequence[Array]) -> None:
         """Run a program on arrays, inputs first. Plans are checked once and then remembered."""
-        launch = _plan(self, program, nest, tuple(map(_form, arrays)))
+        launch = plan(self, program, nest, tuple(map(form_of, arrays)))
         if stopwatch.seconds is None:
             launch(arrays)
         else:
             self.timed(launch, arrays)
 
+    def map(self, program: Map, arrays: Sequence[Array]) -> None:
+        """Run a map whose inputs broadcast to the shape of its outputs."""
+        shapes = [array.shape[:-1] for array in arrays]
+        self.run(program, broadcast_nest(shapes[-1], *shapes), arrays)
+
     def timed(self, work: Callable[..., T], *arguments: Any) -> T:
         """Call a kernel, or one of the array library's, and count its time if this thread asks."""
         if stopwatch.seconds is None:
             return work(*arguments)
-        start = perf_counter()
+        before, start = stopwatch.seconds, perf_counter()
         result = work(*arguments)
         self.synchronize()
-        stopwatch.seconds += perf_counter() - start
+        stopwatch.seconds = before + perf_counter() - start
         return result
 
     def synchronize(self) -> None:  # noqa: B027
@@ -124,12 +149,12 @@ class Device(ABC):
             Fold.of(monoid),
             Walk((0, walk.offsets[-1]), merged(second_loops, 2), [Loop(chunks, (stride, 0))]),
         )
-        shape = (chunks, points(walk.kept))
+        allocate = self.allocator((chunks, points(walk.kept)), slot)
 
         def launch(arrays: Sequence[Array]) -> None:
-            partial = self.empty(shape, slot)
-            first([*arrays[:-1], partial])
-            second([partial, arrays[-1]])
+            sums = allocate()
+            first((*arrays[:-1], sums))
+            second((sums, arrays[-1]))
 
         return launch
 
@@ -138,9 +163,13 @@ class Device(ABC):
 
 
 @lru_cache(maxsize=4096)
-def _plan(
-    device: Device, program: Program, nest: Nest, forms: tuple[tuple[Shape, Shape, Any], ...]
-) -> Launch:
+def _allocator(device: Device, shape: Shape, slot: Slot) -> Callable[[], Array]:
+    return device.allocator(shape, slot)
+
+
+@lru_cache(maxsize=4096)
+def plan(device: Device, program: Program, nest: Nest, forms: tuple[Form, ...]) -> Launch:
+    """The launch for arrays of these forms, and no others."""
     slots = map(stored, program.inputs + program.outputs)
     for slot, (shape, strides, dtype) in zip(slots, forms, strict=True):
         packed = slot.width == 1 or 0 in shape or strides[-1] == dtype.itemsize

@@ -66,7 +66,7 @@ def _exponential(x: Expansion, bits: int) -> tuple[Node, Expansion]:
 
 def _exp(x: Expansion, bits: int) -> Expansion:
     k, p = _exponential(x, bits)
-    return (p + 1).normalised().scaled(k)
+    return p.plus_larger(1).normalised().scaled(k)
 
 
 def _hyperbolic(x: Expansion, bits: int) -> tuple[Expansion, Expansion, Node]:
@@ -145,8 +145,8 @@ def _turns(x: Node, digits: int, largest: int) -> list[Node]:
     return [apply("fma", _rint(t * 0.25), -4, t) for t in terms[:large]] + terms[large:]
 
 
-def _circular(x: Expansion, bits: int) -> tuple[Expansion, Expansion]:
-    """The sine and the cosine."""
+def _reduced(x: Expansion, bits: int) -> tuple[Node, Expansion]:
+    """(k, r) such that x = k * pi / 2 + r, modulo 2 pi, for any x."""
     # A number of b bits may lie within about 2 ** -(b + 10) of a multiple of pi / 2.
     absolute = 2 * bits + 10
     digits, largest = math.ceil((108 + absolute) / 53), 128 if x.length == 1 else 1024
@@ -154,13 +154,31 @@ def _circular(x: Expansion, bits: int) -> tuple[Expansion, Expansion]:
     turns = Expansion.total([terms], limbs_for(absolute))
     quadrant = _rint(turns.head)
     r = Expansion.of((turns - quadrant).normalised(), x.length) * (pi() / 2)
-    r = r.where(abs(x.head) < 0.78, x)
+    return quadrant, r.where(abs(x.head) < 0.78, x)
+
+
+def _quickly_reduced(x: Node, length: int) -> tuple[Node, Expansion, Node]:
+    """The same for one float (Cody and Waite), and whether it holds: it does for nearly all."""
+    quadrant, (first, second) = _rint(x * (2 / math.pi)), Expansion.of(pi() / 2, 2).limbs
+    head, tail = apply("fma", quadrant, -first, x), quadrant * -second  # The head is exact.
+    holds = (abs(x) < 2.0**20) & (abs(head) >= abs(tail) * 2.0**12)
+    total = head + tail
+    return quadrant, Expansion([total, tail - (total - head)], length), holds
+
+
+def _circular(x: Expansion, bits: int) -> tuple[Expansion, Expansion]:
+    """The sine and the cosine."""
+    quadrant, r = _reduced(x, bits)
+    if len(x.limbs) == 1 and bits < 64:
+        near, rest, holds = _quickly_reduced(x.head, x.length)
+        quadrant, r = select(holds, near, quadrant), r.where(holds, rest)
     square = r * r
     s = r * series(square, lambda n: Fraction((-1) ** n, math.factorial(2 * n + 1)), 0.62, bits)
     c = series(square, lambda n: Fraction((-1) ** n, math.factorial(2 * n)), 0.62, bits)
     quadrant = quadrant - 4 * _rint(quadrant * 0.25 - 0.375)  # 0 to 3
     odd = (quadrant == 1) | (quadrant == 3)
-    s, c = s.where(odd, c).normalised(), c.where(odd, -s).normalised()
+    s, c = s.normalised(), c.normalised()
+    s, c = s.where(odd, c), c.where(odd, -s)
     return s.where(quadrant >= 2, -s).where(x.head == 0, x), c.where(quadrant >= 2, -c)
 
 

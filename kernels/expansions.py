@@ -108,6 +108,14 @@ class Expansion:
         levels = [self.limbs[n : n + 1] + theirs[n : n + 1] for n in range(self.length)]
         return Expansion.total(levels, self.length)
 
+    def plus_larger(self, other: Any) -> Expansion:
+        """The sum with something at least as large. In two limbs, that takes half the work."""
+        if self.length != 2:
+            return self.__add__(other)
+        head, *tail = Expansion.of(other, 2).limbs
+        total = head + self.head
+        return Expansion([total, sum([*self.limbs[1:], *tail], self.head - (total - head))], 2)
+
     def __sub__(self, other: Any) -> Expansion:
         return self + -Expansion.of(other, self.length)
 
@@ -142,7 +150,8 @@ def series(
 ) -> Expansion:
     """A power series whose first coefficient is 1, to so many bits for |x| up to `radius`.
 
-    Horner's rule takes only as many limbs for each term as that term's size calls for.
+    Each term must exceed the sum of the later ones. Horner's rule takes only as many limbs for each
+    term as that term's size calls for.
     """
     needed = (bits + math.log2(abs(coefficient(n))) + n * math.log2(radius) for n in count())
     lengths = [limbs_for(own) for own in takewhile(lambda own: own > 0, needed)]
@@ -151,5 +160,5 @@ def series(
         if length == 1:
             total = Expansion([apply("fma", total.head, x.head, coefficient(n))], 1)
         else:
-            total = Expansion.of(total, length) * x + coefficient(n)
+            total = (Expansion.of(total, length) * x).plus_larger(coefficient(n))
     return Expansion.of(total, x.length)

@@ -8,6 +8,7 @@ Its operations:
 
     times_zero(z, y)    z * y, except that it is 0 where z is, even for an infinite y
     checked(x, holds)   x, and an error wherever `holds` is false
+    plus_product(s, a, b), settled(s)   the methods of a wide real, for long sums
     conj(x)             the conjugate of a Python object
 """
 
@@ -16,7 +17,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
@@ -34,8 +35,13 @@ class Slot(NamedTuple):
     width: int
 
     @property
+    def scalars(self) -> int:
+        """The length of an array's last axis."""
+        return self.width * self.type.limbs
+
+    @property
     def nbytes(self) -> int:
-        return self.width * self.type.limbs * self.type.dtype.itemsize
+        return self.scalars * self.type.dtype.itemsize
 
 
 class Step(NamedTuple):
@@ -164,3 +170,30 @@ def without_unused_inputs(graph: Graph) -> Graph:
         return graph(*(given.get(index, []) for index in range(len(graph.inputs))))
 
     return trace(call, *(graph.inputs[index] for index in graph.used_inputs))
+
+
+@lru_cache(maxsize=1024)
+def on_one_component(graph: Graph, whole: tuple[int, ...] = ()) -> Graph | None:
+    """The function of single components, if the graph only applies that to each position in turn.
+
+    Every position may read the inputs numbered in `whole`, which stay as they are.
+    """
+    width = graph.outputs[0].width
+    parted = [slot for n, slot in enumerate(graph.inputs) if n not in whole]
+    if width == 1 or any(slot.width != width for slot in (*parted, *graph.outputs)):
+        return None
+
+    def first(*vectors: list[Node]) -> list[list[Node]]:
+        given = (v if n in whole else v * width for n, v in enumerate(vectors))
+        return [result[:1] for result in graph(*given)]
+
+    slots = (s if n in whole else s._replace(width=1) for n, s in enumerate(graph.inputs))
+    single = trace(first, *slots)
+
+    def each(*vectors: list[Node]) -> list[list[Node]]:
+        given = ([v if n in whole else [v[k]] for n, v in enumerate(vectors)] for k in range(width))
+        results = zip(*(single(*inputs) for inputs in given), strict=True)
+        return [[node for (node,) in result] for result in results]
+
+    is_short = len(single.steps) * width <= 2 * len(graph.steps) + 64 * width
+    return single if is_short and trace(each, *graph.inputs) is graph else None

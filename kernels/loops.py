@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from gentensor.kernels.errors import ShapeError
@@ -54,6 +55,13 @@ class Nest:
     accesses: tuple[Access, ...]
 
 
+@lru_cache(maxsize=4096)
+def broadcast_nest(shape: Shape, *shapes: Shape) -> Nest:
+    """A loop for each axis of `shape`, over arrays that broadcast to it."""
+    indices = counters(len(shape))
+    return Nest(shape, tuple(broadcast_access(own, indices) for own in shapes))
+
+
 class Loop(NamedTuple):
     """A loop as a kernel sees it: its size, and each array's stride along it, in bytes."""
 
@@ -89,6 +97,14 @@ class Walk(NamedTuple):
         if terms.size < lanes or points(self.kept) < lanes:
             return terms.size > points(self.kept)
         return max(map(abs, terms.strides[:-1])) < max(map(abs, results.strides[:-1]))
+
+    def flipped(self) -> Walk:
+        """That of a contraction, with its inputs in the other order."""
+        kept, reduced = (
+            [Loop(size, (b, a, c)) for size, (a, b, c) in loops]
+            for loops in (self.kept, self.reduced)
+        )
+        return Walk((self.offsets[1], self.offsets[0], self.offsets[2]), kept, reduced)
 
     def contraction_loops(self) -> tuple[list[Loop], list[Loop], list[Loop]]:
         """The kept loops as (batch, rows, columns): which move both inputs, the left, the right."""

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from gentensor.kernels.activations import IN_FLOAT32
 from gentensor.kernels.elementary import approximate
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Graph, Slot, Step, replay, trace
 from gentensor.kernels.nodes import ELEMENTARY, Node, apply, bitcast, cast, constant, select
-from gentensor.kernels.scalars import FLOAT64, ScalarType, encode, plain, promote
+from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, plain, promote
 
 MOST_STEPS = 40_000
 """The largest graph to compile. The time taken grows faster than the size."""
@@ -70,6 +71,8 @@ _WIDE: dict[str, Callable[..., Any]] = {
     "max": lambda a, b: _choose((b < a) | ~(a == a), a, b),
     "min": lambda a, b: _choose((a < b) | ~(a == a), a, b),
     "fma": lambda a, b, c: a * b + c,
+    "plus_product": lambda total, a, b: total.plus_product(a, b),
+    "settled": lambda total: total.settled(),
     "sqrt": lambda a: a.sqrt(),
     "rint": _wide_rint,
     "mod": _wide_mod,
@@ -201,6 +204,8 @@ def _next_up(x: Node) -> Node:
 def _shift(op: str, a: Node, b: Node) -> Node:
     """A machine shifts only by less than the width. NumPy shifts everything out."""
     width = 8 * a.type.dtype.itemsize
+    if b.op == "const" and b.value in range(width):
+        return Node(op, a.type, (a, b))
     inside = Node(op, a.type, (a, b & width - 1))
     outside = select(a < 0, ~constant(0, a.type), 0) if op == "shr" else 0
     return select((b >= 0) & (b < width), inside, outside)
@@ -255,9 +260,16 @@ def _simple(step: Step, args: list[Node]) -> Node:
 
 
 def _polynomial(step: Step, args: list[Node]) -> Node:
+    if step.op in IN_FLOAT32 and step.type is FLOAT32:
+        return IN_FLOAT32[step.op](*args)
     if step.op in ELEMENTARY:
         return approximate(step.op, step.type, *([arg] for arg in args))[0]
     return replay(step, args)
+
+
+def _for_cuda(step: Step, args: list[Node]) -> Node:
+    is_native = step.op in ("max", "min") and step.type is FLOAT32
+    return replay(step, args) if is_native else _simple(step, args)
 
 
 def _rewritten(graph: Graph, rule: Callable[[Step, list[Node]], Node]) -> Graph:
@@ -265,12 +277,12 @@ def _rewritten(graph: Graph, rule: Callable[[Step, list[Node]], Node]) -> Graph:
 
 
 @lru_cache(maxsize=1024)
-def lower(graph: Graph, polynomials: bool = True) -> Graph:
+def lower(graph: Graph, cuda: bool = False) -> Graph:
     """The graph in the operations that the compiling back ends spell.
 
-    Without `polynomials`, the elementary functions of plain floats are left to the back end.
+    CUDA has the elementary functions of plain floats, and a float32 `max` that propagates NaN.
     """
     narrow = _check_size(expand_wide(_check_size(graph)))
-    if polynomials and narrow.ops & ELEMENTARY:
+    if not cuda and narrow.ops & ELEMENTARY:
         narrow = _rewritten(narrow, _polynomial)
-    return _rewritten(narrow, _simple)
+    return _rewritten(narrow, _for_cuda if cuda else _simple)

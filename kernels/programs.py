@@ -11,6 +11,9 @@ from functools import cached_property
 from typing import TypeAlias
 
 from gentensor.kernels.graph import Graph, Slot, identity, trace
+from gentensor.kernels.linearity import Table
+
+SETTLING_PERIOD = 8
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,11 @@ class Contract:
     *planes*, once, however many products it takes part in. Each of `terms` names a left plane, a
     right plane and a sum, and advances that sum by `step(sum, left, right)`. The sums belong to
     `partial`, and `finish` turns them into the output element.
+
+    If there is a `settle`, the steps leave a sum untidy. It must be applied after the last step,
+    and after at most `SETTLING_PERIOD` in a row.
+
+    `product` is the unstaged product, and `table` its structure constants if it is bilinear.
     """
 
     pack_left: Graph
@@ -88,6 +96,9 @@ class Contract:
     partial: Monoid
     finish: Graph
     monoid: Monoid
+    product: Graph
+    table: Table | None = None
+    settle: Graph | None = None
 
     @property
     def inputs(self) -> tuple[Slot, ...]:
@@ -107,6 +118,8 @@ class Contract:
             pack_right=self.pack_left,
             terms=tuple((second, first, target) for first, second, target in self.terms),
             step=trace(lambda s, b, a: self.step(s, a, b), total, right, left),
+            product=trace(lambda b, a: self.product(a, b), *self.product.inputs[::-1]),
+            table=self.table and self.table.permuted((1, 0, 2)),
         )
 
 

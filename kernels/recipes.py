@@ -8,10 +8,11 @@ from fractions import Fraction
 from functools import lru_cache
 
 from gentensor.kernels.graph import Graph, Slot, componentwise, identity, trace
+from gentensor.kernels.linearity import Table
 from gentensor.kernels.nodes import Node, apply, cast, constant
 from gentensor.kernels.programs import Contract, Monoid
 from gentensor.kernels.scalars import ScalarType
-from gentensor.kernels.schemes import Scheme, Vector
+from gentensor.kernels.schemes import Scheme, Vector, direct_scheme
 
 
 @lru_cache(maxsize=256)
@@ -38,26 +39,43 @@ def _factored(terms: Sequence[tuple[Fraction, Node]], whole: bool) -> tuple[Frac
     return p, first + _scale(q / p, second) if q / p > 0 else first - _scale(-q / p, second)
 
 
-def _combination(coefficients: Vector, nodes: Sequence[Node], type_: ScalarType) -> Node:
+def combination(coefficients: Vector, nodes: Sequence[Node], type_: ScalarType) -> Node:
     terms = [(c, cast(node, type_)) for c, node in zip(coefficients, nodes, strict=True) if c]
     return _scale(*_factored(terms, type_.is_integer)) if terms else constant(0, type_)
 
 
-def from_scheme(scheme: Scheme, left: Slot, right: Slot, type_: ScalarType) -> Contract:
-    """A contraction whose inner step is one real multiply-add in `type_`."""
+def _product_by(table: Table, type_: ScalarType) -> Graph:
+    def product(a: list[Node], b: list[Node]) -> list[list[Node]]:
+        sums: dict[int, Node] = {}
+        for i, j, k, coefficient in table.entries:
+            factor = _scale(coefficient, b[j])
+            sums[k] = _multiply_add(a[i], factor, sums[k]) if k in sums else a[i] * factor
+        return [[sums.get(k, constant(0, type_)) for k in range(table.shape[2])]]
+
+    return trace(product, *(Slot(type_, width) for width in table.shape[:2]))
+
+
+def _multiply_add(a: Node, b: Node, total: Node) -> Node:
+    return apply("fma", a, b, total) if total.type.is_float else a * b + total
+
+
+def from_scheme(scheme: Scheme, table: Table, type_: ScalarType) -> Contract:
+    """A contraction, by a scheme for `table`, whose inner step is one multiply-add in `type_`."""
     planes = [list(dict.fromkeys(term[part] for term in scheme)) for part in range(3)]
     places = [{vector: index for index, vector in enumerate(part)} for part in planes]
-    one = Slot(type_, 1)
+    one, left, right, output = (Slot(type_, width) for width in (1, *table.shape))
 
     def pack(slot: Slot, rows: list[Vector]) -> Graph:
-        return trace(lambda x: [[_combination(row, x, type_)] for row in rows], slot)
+        return trace(lambda x: [[combination(row, x, type_)] for row in rows], slot)
 
     def step(total: list[Node], a: list[Node], b: list[Node]) -> list[list[Node]]:
-        return [[apply("fma", *a, *b, *total) if type_.is_float else a[0] * b[0] + total[0]]]
+        if type_.wide:
+            return [[Node("plus_product", type_, (*total, *a, *b))]]
+        return [[_multiply_add(a[0], b[0], total[0])]]
 
     def finish(*sums: list[Node]) -> list[list[Node]]:
         nodes = [total for (total,) in sums]
-        return [[_combination(row, nodes, type_) for row in zip(*planes[2], strict=True)]]
+        return [[combination(row, nodes, type_) for row in zip(*planes[2], strict=True)]]
 
     return Contract(
         pack_left=pack(left, planes[0]),
@@ -66,8 +84,21 @@ def from_scheme(scheme: Scheme, left: Slot, right: Slot, type_: ScalarType) -> C
         step=trace(step, one, one, one),
         partial=real_addition(one),
         finish=trace(finish, *[one] * len(planes[2])),
-        monoid=real_addition(Slot(type_, len(planes[2][0]))),
+        monoid=real_addition(output),
+        product=_product_by(table, type_),
+        table=None if table.shape == (1, 1, 1) else table,
+        settle=trace(lambda s: [[Node("settled", type_, (*s,))]], one) if type_.wide else None,
     )
+
+
+@lru_cache(maxsize=256)
+def by_table(table: Table, type_: ScalarType) -> Contract:
+    """A contraction with one real product for each pair of components that meet."""
+    return from_scheme(direct_scheme(table), table, type_)
+
+
+def real_product(type_: ScalarType) -> Contract:
+    return by_table(Table((1, 1, 1), ((0, 0, 0, Fraction(1)),)), type_)
 
 
 @lru_cache(maxsize=256)
@@ -82,4 +113,5 @@ def from_product(product: Graph, monoid: Monoid) -> Contract:
         partial=monoid,
         finish=identity(total),
         monoid=monoid,
+        product=product,
     )

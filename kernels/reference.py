@@ -71,6 +71,8 @@ class Reference(Device):
                 left, right = evaluate(program.pack_left, a), evaluate(program.pack_right, b)
                 for i, j, k in program.terms:
                     (sums[k],) = evaluate(program.step, sums[k], left[i], right[j])
+                    if program.settle:
+                        (sums[k],) = evaluate(program.settle, sums[k])
             _view(arrays, -1, walk.offsets[-1], walk.kept)[...] = evaluate(program.finish, *sums)[0]
 
         return launch

@@ -107,6 +107,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     """The one scalar that the components are held in, if the algebra takes no subscript."""
     rounding: ClassVar[tuple[int, ...] | None] = None
     """For each field, -1 or +1 if a number that a float cannot hold must round down or up."""
+    residues_modulo: ClassVar[int | None] = None
+    """n, if the one field is an int64 from 0 to n - 1 that adds and multiplies modulo n."""
 
     _scales: ClassVar[bool] = False
     _laws: ClassVar[Laws | None] = None

@@ -106,6 +106,17 @@ class WideReal(Algebra[Any]):
     def __round__(self, decimals: int | None = None) -> Any:
         return round(exact(self)) if decimals is None else self._of(round(exact(self), decimals))
 
+    def plus_product(self, a: Self, b: Self) -> Self:
+        """`self + a * b`, the step of a matrix product. To be faster, its limbs may overlap.
+
+        The sum of up to eight such steps in a row then goes through `settled`.
+        """
+        return a * b + self  # type: ignore[no-any-return]
+
+    def settled(self) -> Self:
+        """The same sum with true limbs, if `plus_product` leaves others."""
+        return self
+
     def __neg__(self) -> Self:
         return self._fieldwise(lambda limb: -limb)
 

@@ -104,8 +104,10 @@ def wanted(inputs: Sequence[Tensor]) -> tuple[bool, ...] | None:
     """Which inputs need a gradient, or None if the operation need not be recorded."""
     if _mode.pauses:
         return None
-    flags = tuple([tensor.requires_grad for tensor in inputs])
-    return flags if True in flags else None
+    for tensor in inputs:
+        if tensor._source() is not None:
+            return tuple([tensor._source() is not None for tensor in inputs])
+    return None
 
 
 def record(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
@@ -23,7 +24,7 @@ from gentensor._numba import register
 from gentensor._numba.elements import layout_of_type, numba_type
 from gentensor._ops import operands
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.kernels.cpu.pool import get_num_threads, run_in_parallel
+from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.errors import DeviceError, TraceError
 
 _RANGES_PER_THREAD = 32
@@ -145,7 +146,9 @@ def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
     sources = tuple(rows(np.broadcast_to(t._array, (*shape, t._array.shape[-1]))) for t in inputs)
     targets = tuple(rows(t._array) for t in outputs)
     grain = max(64, size // (_RANGES_PER_THREAD * get_num_threads()))
-    run_in_parallel(lambda begin, end: loop(sources, targets, begin, end), size, grain)
+    with ThreadPoolExecutor(get_num_threads()) as threads:
+        starts = range(0, size, grain)
+        list(threads.map(lambda n: loop(sources, targets, n, min(n + grain, size)), starts))
     if tape.wanted(inputs):
         tape.record("map", inputs, outputs, _no_gradient)
     return tuple(outputs) if several else outputs[0]

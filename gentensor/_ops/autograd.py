@@ -72,6 +72,11 @@ def _recording(wanted: bool) -> AbstractContextManager[None]:
     return tape.enable_grad() if wanted else tape.no_grad()
 
 
+def _is_whole(t: Tensor) -> bool:
+    """A gradient that has memory of its own, and is not the seed, is new, and needs no copy."""
+    return t._array.flags.c_contiguous and not isinstance(t._array.base, type(t._array))
+
+
 def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None:
     with _recording(create_graph):
         seed = _seed(t, gradient)
@@ -81,10 +86,13 @@ def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None
                 "or it was computed under gt.no_grad()"
             )
         found = tape.gradients([(t, seed)], add_cotangents, retain or create_graph)
+        taken = {seed._version}
         with _accumulating:
             for keeper, addend in found:
                 if isinstance(keeper, GenTensor) and keeper.requires_grad:
-                    addend = conversion.copy(addend, keeper._device)
+                    if create_graph or addend._version in taken or not _is_whole(addend):
+                        addend = conversion.copy(addend, keeper._device)
+                    taken.add(addend._version)
                     earlier = keeper._grad
                     keeper._grad = addend if earlier is None else add_cotangents(earlier, addend)
 
@@ -207,7 +215,7 @@ def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
                         f"of its {len(arguments)} arguments, got {len(found)}"
                     )
                 return [
-                    None if found[n] is None else as_cotangent(x, found[n])
+                    None if found[n] is None else as_cotangent(x, found[n]).copy()
                     for n, x in inputs.items()
                 ]
 

@@ -5,43 +5,56 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import autograd, conversion, mapping, operands, tracing, views
 from gentensor._ops.addition import Kind, addition_of
-from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Padding, Pattern, arranged
+from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Padding, Pattern, arranged, depth_of
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.families import identity_element
 from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for, plain_vector
 from gentensor.kernels import graph as graphs
-from gentensor.kernels import recipes
+from gentensor.kernels import recipes, residues
 from gentensor.kernels.derivatives import pull_back
 from gentensor.kernels.device import Array
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.linearity import Table, bilinear_table, linear_in
+from gentensor.kernels.loops import Shape
 from gentensor.kernels.nodes import Node, cast, select
 from gentensor.kernels.programs import Contract, Fold, Program
+from gentensor.kernels.scalars import INT64
 from gentensor.kernels.schemes import direct_scheme, fast_scheme
+
+Key: TypeAlias = tuple[slice, ...]
+
+
+@lru_cache(maxsize=1024)
+def _frame(shape: Shape, padding: Padding) -> tuple[Shape, Key, list[Key]]:
+    """The shape with its padding, where the tensor lies in that, and where the borders do."""
+    inside = tuple(slice(low, low + size) for size, (low, _) in zip(shape, padding, strict=True))
+    borders = [
+        (*inside[:axis], side)
+        for axis, (own, widths) in enumerate(zip(inside, padding, strict=True))
+        for side, width in zip((slice(own.start), slice(own.stop, None)), widths, strict=True)
+        if width
+    ]
+    padded = tuple(size + sum(widths) for size, widths in zip(shape, padding, strict=True))
+    return padded, inside, borders
 
 
 def _padded(t: Tensor, padding: Padding | None, with_zero_element: bool) -> Array:
     if padding is None:
         return t._array
-    device, layout = t._device, t._layout
-    axes = list(zip(t.shape, padding, strict=True))
-    array = device.empty(
-        tuple([size + before + after for size, (before, after) in axes]), layout.slot
-    )
+    device, layout, (shape, inside, borders) = t._device, t._layout, _frame(t.shape, padding)
+    array, zero = device.empty(shape, layout.slot), 0
     if with_zero_element and (layout.scalar.objects or not layout.is_vector_space):
-        zero = operands.single(identity_element(layout.families, "zero"), layout)
-        device.assign(array, device.upload(zero._array))
-    else:
-        device.assign(array, 0)
-    device.assign(
-        array[tuple([slice(before, before + size) for size, (before, _) in axes])], t._array
-    )
+        element = identity_element(layout.families, "zero")
+        zero = device.upload(operands.single(element, layout)._array)
+    for border in borders:
+        device.assign(array[border], zero)
+    device.assign(array[inside], t._array)
     return array
 
 
@@ -76,13 +89,12 @@ class _Bilinear:
     def program(self, target: int) -> Contract:
         order = [*(n for n in range(3) if n != target), target]
         scalar = self.layouts[target].scalar
-        if self.fast:
-            found = fast_scheme(self.table, scalar.is_integer)
-            scheme = tuple(tuple(term[n] for n in order) for term in found)
-        else:
-            scheme = direct_scheme(self.table.permuted(order))
-        left, right, _ = (self.layouts[n].slot for n in order)
-        return recipes.from_scheme(scheme, left, right, scalar)
+        table = self.table.permuted(order)
+        found = fast_scheme(self.table, scalar.is_integer) if self.fast else ()
+        if not 0 < len(found) < len(direct_scheme(table)):
+            return recipes.by_table(table, scalar)
+        scheme = tuple(tuple(term[n] for n in order) for term in found)
+        return recipes.from_scheme(scheme, table, scalar)
 
     def solve(self, pattern: Pattern, target: int, known: dict[int, Tensor]) -> Tensor:
         """One of the three tensors, or its gradient, from the other two."""
@@ -159,6 +171,25 @@ def _gradient_programs(product: Traced, selective: bool) -> tuple[Fold, Fold, Fo
     return gradient(LEFT), gradient(RIGHT), Fold(count, recipes.real_addition(result))
 
 
+@lru_cache(maxsize=1024)
+def _over_residues(product: Traced) -> tuple[Table, residues.Ring] | None:
+    """The table and the ring, if this is an algebra's own product, and bilinear modulo some n."""
+    (layout,) = product.outputs
+    modulus = layout.families[-1].residues_modulo if layout.families else None
+    if not modulus or layout.scalar is not INT64 or product.inputs != (layout, layout):
+        return None
+    base, outer = (layout_for(part, INT64) for part in (layout.families[-1:], layout.families[:-1]))
+    own, of_base = (tracing.trace_product(None, x, x).graph for x in (layout, base))
+    if product.graph is not own or not outer.is_vector_space:
+        return None
+    try:
+        table = bilinear_table(tracing.trace_product(None, outer, outer).graph)
+    except (AttributeError, TypeError):  # The outer algebra needs more of a field than arithmetic.
+        return None
+    ring = residues.Ring(modulus, addition_of(base).monoid.combine, of_base)
+    return None if table is None else (table, ring)
+
+
 def _shared(cotangent: Any, winners: Any) -> Any:
     return cotangent / (winners + (winners == 0))
 
@@ -171,9 +202,10 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
     if wanted and kind is Kind.GENERAL:
         return pattern.by_definition(product, a, b)
     inputs = [(LEFT, a), (RIGHT, b)]
-    result = _run(
-        recipes.from_product(product.graph, monoid), pattern, inputs, RESULT, layout, exact=True
-    )
+    program = recipes.from_product(product.graph, monoid)
+    if modular := _over_residues(product):
+        program = residues.through_floats(program, *modular, depth_of(pattern))
+    result = _run(program, pattern, inputs, RESULT, layout, exact=True)
     if wanted:
         known = [*inputs, (RESULT, result.detach())]
 

@@ -19,6 +19,8 @@ Sizes: TypeAlias = int | Sequence[int]
 
 def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
     """One whole number, or one for each spatial axis, as a tuple."""
+    if type(value) is int and value >= least:
+        return (value,) * rank
     values: tuple[Any, ...] = (
         tuple(value)
         if isinstance(value, Iterable) and not isinstance(value, str)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,55 +13,54 @@ import numpy as np
 from gentensor._core import profiling, tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import objects, operands, reductions, tracing, views
+from gentensor._ops.failures import run_checked
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.families import is_real
-from gentensor.algebras.protocol.nesting import layout_for, layout_of, plain_vector
-from gentensor.kernels.device import Device
+from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.kernels.device import Array, Device, Form, Launch, form_of, plan
 from gentensor.kernels.errors import DeviceError, ShapeError
-from gentensor.kernels.loops import Nest, Shape, broadcast_access, counters
-from gentensor.kernels.scalars import BOOL
+from gentensor.kernels.loops import Shape, broadcast_nest
 
 
 @lru_cache(maxsize=4096)
-def broadcast_nest(shape: Shape, *shapes: Shape) -> Nest:
-    """A loop for each axis of `shape`, over arrays that broadcast to it."""
-    indices = counters(len(shape))
-    return Nest(shape, tuple(broadcast_access(own, indices) for own in shapes))
-
-
-def run(traced: Traced, inputs: Sequence[Tensor], shape: Shape, device: Device) -> list[Tensor]:
-    """One kernel forward, and on the tape one kernel backward."""
-    outputs: list[Tensor] = [
-        GenTensor(device.empty(shape, layout.slot), layout, device) for layout in traced.outputs
-    ]
+def _prepared(
+    traced: Traced, device: Device, shape: Shape | None, *forms: Form
+) -> tuple[Shape, list[Callable[[], Array]], Launch]:
+    """The results' shape, a way to make each, and the launch: all that need not be done twice."""
+    shapes = [form[0][:-1] for form in forms]
+    shape = operands.broadcast_shape(*shapes) if shape is None else shape
+    allocators = [device.allocator(shape, layout.slot) for layout in traced.outputs]
     if traced.failures:
-        _run_checked(traced, inputs, outputs)
-    else:
-        run_into(traced, inputs, outputs)
-    record(traced.name, traced, inputs, outputs, lambda cotangents: cotangents, shape)
+        return shape, allocators, partial(run_checked, traced, device)
+    nest = broadcast_nest(shape, *shapes, *[shape] * len(allocators))
+    forms += tuple(form_of(allocate()) for allocate in allocators)
+    return shape, allocators, plan(device, traced.program, nest, forms)
+
+
+def run(
+    traced: Traced, inputs: Sequence[Tensor], shape: Shape | None, device: Device
+) -> list[Tensor]:
+    """One kernel forward, and on the tape one backward. By default, the inputs give the shape."""
+    arrays = [tensor._array for tensor in inputs]
+    shape, allocators, launch = _prepared(traced, device, shape, *builtins.map(form_of, arrays))
+    outputs: list[Tensor] = []
+    for allocate, layout in builtins.zip(allocators, traced.outputs):  # noqa: B905
+        arrays.append(allocate())
+        outputs.append(GenTensor(arrays[-1], layout, device))
+    device.timed(launch, arrays)
+    if wanted := tape.wanted(inputs):
+        record(traced.name, traced, inputs, outputs, wanted, shape)
     return outputs
-
-
-def _run_checked(traced: Traced, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-    layout, device = layout_for((plain_vector(len(traced.failures)),), BOOL), outputs[0]._device
-    flags: Tensor = GenTensor(device.empty(outputs[0].shape, layout.slot), layout, device)
-    run_into(traced, inputs, [*outputs, flags])
-    for *index, number in np.argwhere(device.download(flags._array))[:1].tolist():
-        error, message = traced.failures[number]
-        raise error(f"{message} (at index {tuple(index)})" if index else message)
 
 
 def broadcast(traced: Traced, inputs: Sequence[Tensor]) -> Tensor:
     """The one result of `traced` on tensors that broadcast together."""
-    shape = operands.broadcast_shape(*[tensor.shape for tensor in inputs])
-    return run(traced, inputs, shape, inputs[0]._device)[0]
+    return run(traced, inputs, None, inputs[0]._device)[0]
 
 
 def run_into(traced: Traced, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
     """Write the results into tensors of one shape, which may be inputs but not overlap them."""
-    arrays = [tensor._array for tensor in (*inputs, *outputs)]
-    shapes = [array.shape[:-1] for array in arrays]
-    outputs[0]._device.run(traced.program, broadcast_nest(shapes[-1], *shapes), arrays)
+    outputs[0]._device.map(traced.program, [tensor._array for tensor in (*inputs, *outputs)])
 
 
 def record(
@@ -69,26 +68,26 @@ def record(
     traced: Traced,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
-    spread: Callable[[tape.Gradients], tape.Gradients],
+    wanted: tuple[bool, ...],
     shape: Shape,
+    held: Shape | None = None,
 ) -> None:
-    """Record `traced`, applied over `shape`. `spread` makes cotangents broadcast to that shape."""
-    wanted = tape.wanted(inputs)
-    floats = tuple([layout.scalar.is_float for layout in traced.outputs])
-    if wanted is None or True not in floats:
+    """Record `traced`, applied over `shape`. If its results were summed, it was to `held`."""
+    floats = traced.float_outputs
+    if True not in floats:
         return
     reads = tracing.pullback(traced, wanted, floats).reads
     saved = {n: inputs[n] for n in reads if n < len(inputs)}
     shapes, device = [tensor.shape for tensor in inputs], outputs[0]._device
 
-    def backward(*arrived: Tensor | None) -> tape.Gradients:
-        cotangents = spread(arrived)
-        plan = tracing.pullback(traced, wanted, tuple([g is not None for g in cotangents]))
+    def backward(*arrived: Any) -> tape.Gradients:
+        cotangents = arrived if held is None else [views.reshape(g, held) for g in arrived]
+        how = tracing.pullback(traced, wanted, tuple([g is not None for g in cotangents]))
         known: dict[int, Any] = {**saved, **dict(enumerate(cotangents, len(shapes)))}
-        found = {n: views.broadcast_to(known[source], shape) for n, source in plan.copies.items()}
-        if plan.traced is not None:
-            results = run(plan.traced, [known[n] for n in plan.reads], shape, device)
-            found.update(builtins.zip(plan.computed, results, strict=True))
+        found = {n: views.broadcast_to(known[source], shape) for n, source in how.copies.items()}
+        if how.traced is not None:
+            results = run(how.traced, [known[n] for n in how.reads], shape, device)
+            found.update(builtins.zip(how.computed, results, strict=True))
         return [
             reductions.sum_to(found[n], own) if n in found else None for n, own in enumerate(shapes)
         ]
@@ -97,12 +96,9 @@ def record(
 
 
 def _call(function: Callable[..., Any], values: Sequence[Any], trace: Callable[..., Traced]) -> Any:
-    device = operands.device_of(values)
-    kinds, present = operands.classify(values, device)
+    device, kinds, present = operands.classify(values)
     traced = trace(function, kinds)
-    inputs = operands.with_uniforms(traced, present)
-    shape = operands.broadcast_shape(*[tensor.shape for tensor in inputs])
-    outputs = run(traced, inputs, shape, device)
+    outputs = run(traced, operands.with_uniforms(traced, present), None, device)
     return tuple(outputs) if traced.returns_tuple else outputs[0]
 
 

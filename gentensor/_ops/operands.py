@@ -33,7 +33,7 @@ from gentensor.kernels.scalars import (
     type_of,
 )
 
-_PYTHON_FLOAT = Uniform((), FLOAT64, weak=True)
+PYTHON_FLOAT = Uniform((), FLOAT64, weak=True)
 
 
 def is_single(value: Any) -> bool:
@@ -128,15 +128,16 @@ def _beside(data: Any, operands: Sequence[Any], device: Device | None) -> Tensor
     return creation.asarray(data, device=device)
 
 
-def classify(operands: Sequence[Any], device: Device) -> tuple[tuple[Kind, ...], list[Any]]:
-    """The kind of each operand, and the operands themselves apart from literal zeros."""
+def classify(operands: Sequence[Any]) -> tuple[Device, tuple[Kind, ...], list[Any]]:
+    """The device, the kind of each operand, and the operands apart from literal zeros."""
+    device = device_of(operands)
     kinds: list[Kind] = []
     values = []
     for operand in operands:
         if isinstance(operand, GenTensor):
             kinds.append(operand._layout)
         elif type(operand) is float:
-            kinds.append(_PYTHON_FLOAT)
+            kinds.append(PYTHON_FLOAT)
         elif type(operand) is int and operand == 0:
             kinds.append(None)
             continue
@@ -147,7 +148,7 @@ def classify(operands: Sequence[Any], device: Device) -> tuple[tuple[Kind, ...],
             operand = _beside(operand, operands, device)
             kinds.append(operand._layout)
         values.append(operand)
-    return tuple(kinds), values
+    return device, tuple(kinds), values
 
 
 def with_uniforms(traced: Traced, values: list[Any]) -> list[Tensor]:

@@ -6,6 +6,7 @@ their elements it is symmetric, so it also says how to compute either gradient f
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
@@ -53,3 +54,14 @@ def arranged(pattern: Pattern, order: tuple[int, ...], exact: bool) -> Passes:
     return Passes(
         [Nest(nest.sizes, tuple(nest.accesses[n] for n in order)) for nest in nests], paddings
     )
+
+
+@lru_cache(maxsize=4096)
+def depth_of(pattern: Pattern) -> int:
+    """The most terms that one element of the result has."""
+
+    def terms(nest: Nest) -> int:
+        kept = {loop for index in nest.accesses[RESULT] for loop, _ in index.steps}
+        return math.prod(size for loop, size in enumerate(nest.sizes) if loop not in kept)
+
+    return max(map(terms, pattern.passes(RESULT, exact=True).nests), default=0)

@@ -68,7 +68,8 @@ def kept(result: Tensor, t: Tensor, axes: tuple[int, ...], keepdims: bool = True
 def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
     nest, _, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
     total = _fold(term, inputs, axes, real_addition(term.outputs[0].slot))
-    mapping.record("sum", term, inputs, [total], lambda g: [views.reshape(g[0], held)], nest.sizes)
+    if wanted := tape.wanted(inputs):
+        mapping.record("sum", term, inputs, [total], wanted, nest.sizes, held)
     return total
 
 

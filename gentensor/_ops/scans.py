@@ -93,7 +93,7 @@ def states(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
 
 def _step_of(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> Traced:
     """`f`, on a state of the algebra that it settles in."""
-    kinds = operands.classify([initial, t], t._device)[0]
+    kinds = operands.classify([initial, t])[1]
     for _ in range(3):
         step = tracing.trace(f, kinds)
         if step.outputs == kinds[:1] and not step.returns_tuple:

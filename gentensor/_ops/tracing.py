@@ -49,6 +49,10 @@ class Traced:
         return Map(with_flags(self.graph)[0], self.uniform)
 
     @cached_property
+    def float_outputs(self) -> tuple[bool, ...]:
+        return tuple(layout.scalar.is_float for layout in self.outputs)
+
+    @cached_property
     def failures(self) -> tuple[Failure, ...]:
         """What may go wrong. If anything may, the program's last result says where it has."""
         return with_flags(self.graph)[1]

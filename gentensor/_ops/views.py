@@ -155,9 +155,12 @@ def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     )
 
 
+def component_array(t: Tensor) -> Array:
+    return t._array.reshape((*t.shape, *t._layout.component_shape, t._layout.scalar.limbs))
+
+
 def components(t: Tensor) -> Tensor:
-    layout = t._layout
-    array = t._array.reshape((*t.shape, *layout.component_shape, layout.scalar.limbs))
+    layout, array = t._layout, component_array(t)
     return _view(
         "components", t, array, layout.real, components, lambda g: from_components(g, layout)
     )

@@ -136,8 +136,7 @@ class Eliminator:
             results = mapping.broadcast(function, [*map(self._tensor, arrays[:-1])])
             self.device.assign(target, results._array)
         else:
-            nest = mapping.broadcast_nest(target.shape[:-1], *[x.shape[:-1] for x in arrays])
-            self.device.run(function.program, nest, arrays)
+            self.device.map(function.program, arrays)
 
     def _less_matmul(self, target: Array, a: Array, b: Array) -> None:
         product = products.matmul(self._tensor(a), self._tensor(b), product=self._product)

@@ -18,15 +18,18 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import (
     assignment,
     conversion,
-    mapping,
     operands,
     tracing,
+    views,
 )
 from gentensor._ops.states import checked_state
+from gentensor._ops.tracing import Traced
 from gentensor.algebras.double_word import two_sum
 from gentensor.algebras.protocol import (
     where,
 )
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.device import Array
 
 Rule: TypeAlias = Callable[..., Any]
 """Takes the gradient, the dict of buffers, which it updates, and numbers. Gives the step down."""
@@ -72,6 +75,16 @@ def _fused(rule: Rule, names: tuple[str, ...], decouples: bool) -> Callable[...,
         return value, *buffers.values()
 
     return step
+
+
+@lru_cache(maxsize=16)
+def _kernel(
+    step: Callable[..., Any], layouts: tuple[Layout, ...], numbers: tuple[float, ...]
+) -> tuple[Traced, list[Array]]:
+    """The traced step and its numbers as arrays, which serve one parameter after another."""
+    traced = tracing.trace_once(step, (*layouts, *[operands.PYTHON_FLOAT] * len(numbers)))
+    kinds = traced.inputs[len(layouts) :]
+    return traced, [t._array for t in map(operands.single, numbers, kinds)]
 
 
 def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -120,13 +133,16 @@ class Optimizer(ABC):
         for parameter in self.params:
             parameter.grad = None
 
-    def _prepared(self, value: Tensor, progress: Progress) -> dict[str, Tensor]:
-        """The buffers in use, on the value's device."""
-        used, device = {**self._buffers(), "rounding_error": self.compensated}, value._device
+    def _prepared(self, parameter: Tensor, progress: Progress) -> dict[str, Tensor]:
+        """The buffers in use, on the parameter's device."""
+        used, device = {**self._buffers(), "rounding_error": self.compensated}, parameter._device
+        layout, kept = parameter._layout, progress.buffers
         progress.buffers = {
-            name: conversion.to(progress.buffers[name], device)
-            if name in progress.buffers
-            else assignment.zero_gradient(value.shape, value._layout, device)
+            name: conversion.to(kept[name], device)
+            if name in kept
+            else assignment.zero_gradient(
+                parameter.shape + layout.component_shape, layout.real, device
+            )
             for name in used
             if used[name]
         }
@@ -139,23 +155,22 @@ class Optimizer(ABC):
             for parameter, progress in zip(self.params, self._progress, strict=True):
                 if parameter._grad is not None:
                     assignment.check_writable(parameter)
-                    self._update(
-                        parameter.detach().components, parameter._grad.components, progress
-                    )
+                    self._update(parameter, parameter._grad, progress)
 
-    def _update(self, value: Tensor, gradient: Tensor, progress: Progress) -> None:
-        buffers = self._prepared(value, progress)
+    def _update(self, parameter: Tensor, gradient: Tensor, progress: Progress) -> None:
+        buffers = self._prepared(parameter, progress)
         progress.steps += 1
         rule, numbers = self._rule(progress)
-        numbers = [
-            float(x) for x in (self.weight_decay * (self.lr if self._decouples else 1), *numbers)
-        ]
-        kinds, inputs = operands.classify(
-            [gradient, value, *buffers.values(), *numbers], value._device
+        decay = self.weight_decay * (self.lr if self._decouples else 1)
+        traced, uniforms = _kernel(
+            _fused(rule, tuple(buffers), self._decouples),
+            (parameter._layout.real,) * (2 + len(buffers)),
+            tuple(map(float, (decay, *numbers))),
         )
-        traced = tracing.trace_once(_fused(rule, tuple(buffers), self._decouples), kinds)
-        mapping.run_into(traced, operands.with_uniforms(traced, inputs), [value, *buffers.values()])
-        value._version.writes += 1
+        changed = [views.component_array(parameter), *[t._array for t in buffers.values()]]
+        arrays = [views.component_array(gradient), *changed, *uniforms, *changed]
+        parameter._device.map(traced.program, arrays)
+        parameter._version.writes += 1
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the options, and of what is kept for each parameter, under its number."""
@@ -164,7 +179,7 @@ class Optimizer(ABC):
             value = getattr(self, name)
             state[name] = value.item() if isinstance(value, np.generic) else value
         for n, (parameter, progress) in enumerate(zip(self.params, self._progress, strict=True)):
-            buffers = self._prepared(parameter.detach().components, progress)
+            buffers = self._prepared(parameter, progress)
             state |= {f"{n}.steps": progress.steps, f"{n}.factor": progress.factor}
             state |= {f"{n}.{name}": buffer.copy() for name, buffer in buffers.items()}
         return state

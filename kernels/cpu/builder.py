@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import TypeAlias
@@ -18,7 +18,7 @@ class Value:
         return f"{self.type} {self.name}"
 
     def _binary(self, instruction: str, other: Operand, result: str | None = None) -> Value:
-        name = other.name if isinstance(other, Value) else other
+        name = self.function.integer(other).name
         return self.function.emit(result or self.type, f"{instruction} {self}, {name}")
 
     def __add__(self, other: Operand) -> Value:
@@ -43,6 +43,9 @@ class Value:
     def __and__(self, other: Value) -> Value:
         return self._binary("and", other)
 
+    def __or__(self, other: Value) -> Value:
+        return self._binary("or", other)
+
     def __lt__(self, other: Operand) -> Value:
         return self._binary("icmp slt", other, "i1")
 
@@ -51,6 +54,12 @@ class Value:
 
     def equals(self, other: Operand) -> Value:
         return self._binary("icmp eq", other, "i1")
+
+    def differs(self, other: Operand) -> Value:
+        return self._binary("icmp ne", other, "i1")
+
+    def at_least(self, other: Operand) -> Value:
+        return self.function.select(self > other, self, self.function.integer(other))
 
     def at_most(self, other: Operand) -> Value:
         return self.function.select(self < other, self, self.function.integer(other))
@@ -61,6 +70,14 @@ class Value:
 
     def __setitem__(self, index: Operand, value: Value) -> None:
         self.function.store(value, self + index * 8, 8)
+
+    def atomic_load(self, index: int) -> Value:
+        return self.function.emit("i64", f"load atomic i64, {self + index * 8} seq_cst, align 8")
+
+    def atomic(self, operation: str, index: int, value: Operand) -> Value:
+        """Change the integer at `index` by "add", "sub" or "xchg", and give what it was."""
+        operands = f"{self + index * 8}, {self.function.integer(value)}"
+        return self.function.emit("i64", f"atomicrmw {operation} {operands} seq_cst")
 
 
 Operand: TypeAlias = Value | int
@@ -104,7 +121,7 @@ class Function:
         return value
 
     def integer(self, number: Operand) -> Value:
-        return number if isinstance(number, Value) else Value(self, "i64", str(number))
+        return number if isinstance(number, Value) else Value(self, "i64", f"{number:d}")
 
     def allocate(self, type_: str) -> Value:
         cell = Value(self, "ptr", f"%cell{next(self._numbers)}")
@@ -124,17 +141,31 @@ class Function:
         listed = ", ".join(str(self.integer(argument)) for argument in arguments)
         self._lines.append(f"  call void @{callee.name}({listed})")
 
-    def intrinsic(self, name: str, *arguments: Value) -> Value:
-        """Call an LLVM intrinsic whose result has the type of its arguments."""
-        type_ = arguments[0].type
+    def call_at(self, address: Value, *arguments: Operand) -> None:
+        """Call the function whose address is an integer."""
+        callee = self.emit("ptr", f"inttoptr {address} to ptr")
+        listed = ", ".join(str(self.integer(argument)) for argument in arguments)
+        self._lines.append(f"  call void {callee.name}({listed})")
+
+    def _declared(self, type_: str, name: str, arguments: Sequence[Value]) -> str:
         types = ", ".join(argument.type for argument in arguments)
         self.module.declarations[f"declare {type_} @{name}({types})"] = None
-        return self.emit(type_, f"call {type_} @{name}({', '.join(map(str, arguments))})")
+        return f"call {type_} @{name}({', '.join(map(str, arguments))})"
+
+    def intrinsic(self, name: str, *arguments: Value) -> Value:
+        """Call an LLVM intrinsic whose result has the type of its last argument."""
+        return self.emit(arguments[-1].type, self._declared(arguments[-1].type, name, arguments))
+
+    def hint(self, name: str, *arguments: Value) -> None:
+        """Call an LLVM intrinsic that has no result."""
+        self._lines.append(f"  {self._declared('void', name, arguments)}")
+
+    def word(self, number: int) -> Value:
+        return Value(self, "i32", str(number))
 
     def prefetch(self, address: Value) -> None:
         """Start to bring a line into the cache. No address is a fault."""
-        self.module.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
-        self._lines.append(f"  call void @llvm.prefetch.p0({address}, i32 0, i32 3, i32 1)")
+        self.hint("llvm.prefetch.p0", address, *map(self.word, (0, 3, 1)))
 
     def _label(self) -> str:
         return f"block{next(self._numbers)}"
@@ -151,16 +182,32 @@ class Function:
         yield
         self._jump(after, after)
 
+    def cases(self, *conditions: Value) -> Iterator[int]:
+        """`if`, an `elif` for each further condition, and `else`. Yields the number of each."""
+        after = self._label()
+        for number, condition in enumerate(conditions):
+            body, following = self._label(), self._label()
+            self._lines += [f"  br {condition}, label %{body}, label %{following}", f"{body}:"]
+            yield number
+            self._jump(after, following)
+        yield len(conditions)
+        self._jump(after, after)
+
+    @contextmanager
+    def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """`while condition():`"""
+        head, body, after = self._label(), self._label(), self._label()
+        self._jump(head, head)
+        more = condition()
+        self._lines += [f"  br {more}, label %{body}, label %{after}", f"{body}:"]
+        yield
+        self._jump(head, after)
+
     @contextmanager
     def until(self, position: Variables, stop: Operand) -> Iterator[Value]:
         """`while position < stop:`, where the body advances the position."""
-        head, body, after = self._label(), self._label(), self._label()
-        self._jump(head, head)
-        (current,) = position.get()
-        more = current < stop
-        self._lines += [f"  br {more}, label %{body}, label %{after}", f"{body}:"]
-        yield current
-        self._jump(head, after)
+        with self.repeat(lambda: position.get()[0] < stop):
+            yield position.get()[0]
 
     @contextmanager
     def loop(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:

@@ -1,155 +1,253 @@
-"""Plans a contraction: which way the vectors run, the block sizes, and the scratch memory."""
+"""Plans a contraction on tiles: the block sizes, the packing, and the scratch memory."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
-import numpy as np
-
-from gentensor.kernels.cpu.contract_kernel import (
-    ENTRY_BYTES,
-    LINE,
-    SPARE_ENTRIES,
-    Plan,
-    Tile,
-    contract_source,
-)
-from gentensor.kernels.cpu.jit import Call, Library, Target, address_of
-from gentensor.kernels.cpu.pool import get_num_threads, run_in_parallel
+from gentensor.kernels.cpu import memory
+from gentensor.kernels.cpu.calls import LEAST_SHARE, Call
+from gentensor.kernels.cpu.contract_kernel import Plan, Rows, contract_source, reads_in_place
+from gentensor.kernels.cpu.jit import LINE, Library, Target
+from gentensor.kernels.cpu.packing import ENTRY_BYTES, SPARE_ENTRIES
+from gentensor.kernels.cpu.threads import get_num_threads
+from gentensor.kernels.cpu.tiles import Tile, sweep_library
+from gentensor.kernels.cpu.vectors import operations_in
 from gentensor.kernels.cpu.walking import table_of
-from gentensor.kernels.device import Array, Launch
+from gentensor.kernels.device import Array, Device, Launch
+from gentensor.kernels.graph import Graph
 from gentensor.kernels.loops import Loop, Walk, points
-from gentensor.kernels.lowering import lower
 from gentensor.kernels.programs import Contract
 
-_PANEL_BYTES = 16 << 10  # A panel of the right input stays in the level-1 cache,
-_SCRATCH_BYTES = 18 << 20  # and all of one thread's planes and sums in level 3.
-_PLANE_BYTES = 520 << 10
+_SLICE = 256
+_SCRATCH_BYTES = 18 << 20
 _MOST_COLUMNS = 512
-_WORK_PER_RANGE = 1 << 23
-"""Scalar operations done by one thread at a time: enough to repay waking it."""
+_NEAR_BYTES = 256 << 10
+_MOST_ROWS = 512
+_NEAR_STRIDE = 1024
+_CHUNKS = 16
+_WIDE = 256
 
 _scratch = threading.local()
 
 
-def _scratch_address(size: int) -> int:
-    """This thread's scratch memory, aligned to a cache line."""
-    if getattr(_scratch, "size", 0) < size:
-        _scratch.memory = np.zeros(size + LINE, np.uint8)
-        _scratch.size, _scratch.address = size, _round_up(_scratch.memory.ctypes.data, LINE)
-    return int(_scratch.address)
+def _scratch_memory(size: int) -> Array:
+    """The calling thread's. It is kept, as fresh pages are slow."""
+    if len(getattr(_scratch, "memory", ())) < size:
+        _scratch.memory = memory.Block.aligned(size).memory
+    return _scratch.memory
 
 
-def _round_up(number: int, unit: int) -> int:
+def round_up(number: int, unit: int) -> int:
     return -(-number // unit) * unit
+
+
+def _odd_lines(size: int) -> int:
+    """An odd number of lines keeps rows or planes out of each other's cache sets."""
+    return (-(-size // LINE) | 1) * LINE
 
 
 def _even_blocks(size: int, most: int, unit: int) -> int:
     """The size of equal blocks that cover `size`: a multiple of `unit`, and about `most`."""
     blocks = -(-size // max(most, unit))
-    return _round_up(-(-size // blocks), unit)
+    return round_up(-(-size // blocks), unit)
+
+
+def _span(loops: list[Loop], count: int) -> int:
+    """About how many bytes of the left input lie between `count` successive points."""
+    span = 0
+    for size, (stride, *_) in reversed(loops):
+        span += (min(size, count) - 1) * abs(stride)
+        count = -(-count // size)
+    return span
 
 
 @lru_cache(maxsize=256)
 def _library(program: Contract, target: Target) -> Library:
-    return Library(contract_source(program, target), ["straight", "flipped"], target)
+    return Library(contract_source(program, target), ["kernel"], target)
 
 
-def _swapped(loops: list[Loop]) -> list[Loop]:
-    return [Loop(size, (b, a, c)) for size, (a, b, c) in loops]
+class Block(NamedTuple):
+    rows: int
+    columns: int
+    depth: int
 
 
-def _cost(tile: Tile, rows: int, columns: int) -> int:
-    """Products done for one step of depth, idle lanes included, and packing in the same units."""
-    return (_round_up(rows, 2) + 4) * _round_up(columns, tile.columns) + 12 * rows
+class Tiling:
+    """One contraction cut into blocks. Only the cuts of the depth affect the result."""
 
+    def __init__(self, program: Contract, walk: Walk, target: Target) -> None:
+        self.program, self.walk, self.target = program, walk, target
+        self.tile = tile = Tile.of(program, target)
+        self.groups = [*walk.contraction_loops(), walk.reduced]
+        self.batch, self.rows, self.columns, self.depth = map(points, self.groups)
+        self.left_bytes, self.right_bytes, self.sum_bytes = (
+            sum(slot.nbytes for slot in slots)
+            for slots in (
+                program.pack_left.outputs,
+                program.pack_right.outputs,
+                program.finish.inputs,
+            )
+        )
+        vectors = -(-self.columns // tile.lanes)
+        self.panel_width = _even_blocks(vectors, tile.vectors, 1) * tile.lanes
 
-def _blocks(
-    program: Contract, tile: Tile, sizes: Sequence[int], threads: int
-) -> tuple[int, int, int]:
-    """Rows, columns and depth of a block. Only the depth affects the result, not the threads."""
-    batch, rows, columns, depth = sizes
-    _, left, right = program.step.inputs
-    left_bytes, right_bytes, sum_bytes = (
-        sum(slot.nbytes for slot in slots)
-        for slots in (program.pack_left.outputs, program.pack_right.outputs, program.finish.inputs)
-    )
-    k = _even_blocks(depth, min(256, _PANEL_BYTES // (tile.columns * right.nbytes)), 1)
-    m = _even_blocks(rows, min(_PLANE_BYTES // (k * left.nbytes), max(48, 8 * columns)), tile.rows)
-    # With few rows, packed columns are hardly reused, and are best kept few and near.
-    n = _even_blocks(columns, min(_MOST_COLUMNS, max(64, 8 * rows)), tile.columns)
+        # A deep sum into few results, such as a weight's gradient, is split among the threads.
+        sides = (self.rows, self.columns)
+        blocks = self.batch * -(-self.rows // _WIDE) * -(-self.columns // _WIDE)
+        chunks = min(_CHUNKS // blocks, self.depth // max(_SLICE, 4 * min(sides)))
+        splits = program.monoid.associative and chunks > 1
+        self.chunk = -(-self.depth // chunks) if splits else self.depth
+        self.slice = _even_blocks(
+            self.chunk, _SLICE if self.chunk > 1.5 * _SLICE else self.chunk, 1
+        )
 
-    def too_coarse() -> bool:
-        scratch = k * (m * left_bytes + n * right_bytes) + m * n * sum_bytes
-        tasks = batch * -(-rows // m) * -(-columns // n)
-        idle = tasks < 4 * threads and tasks % threads
-        work = m * n * depth * len(program.terms)
-        return scratch > _SCRATCH_BYTES or bool(idle and work > _WORK_PER_RANGE // 2)
+    def block(self, threads: int) -> Block:
+        tile, k, width = self.tile, self.slice, self.panel_width
+        # With few rows, packed columns are hardly reused, and are best kept few and near.
+        n = _even_blocks(self.columns, min(_MOST_COLUMNS, 8 * self.rows), width)
+        near = _NEAR_BYTES // (n * self.sum_bytes)
+        m = _even_blocks(self.rows, min(_MOST_ROWS, max(near, 2 * n)), tile.rows)
+        repeats = self.batch * -(-self.depth // self.chunk)
+        elements = (self.rows * self.depth, self.columns * self.depth, self.rows * self.columns)
+        slots = self.program.inputs + self.program.outputs
+        operands = self.batch * sum(n * s.nbytes for n, s in zip(elements, slots, strict=True))
+        allowed = min(_SCRATCH_BYTES, max(1 << 20, 3 * operands // (2 * threads)))
 
-    while too_coarse() and (m > tile.rows or n > tile.columns):
-        if n > tile.columns and (n >= m or m == tile.rows):
-            n = min(_even_blocks(columns, n - tile.columns, tile.columns), n - tile.columns)
-        else:
-            m = min(_even_blocks(rows, m - tile.rows, tile.rows), m - tile.rows)
-    return m, n, k
+        def too_coarse() -> bool:
+            scratch = k * (m * self.left_bytes + n * self.right_bytes) + m * n * self.sum_bytes
+            tasks = repeats * -(-self.rows // m) * -(-self.columns // n)
+            idle = tasks < 4 * threads and tasks % threads
+            return scratch > allowed or bool(idle and self.cycles(Block(m, n, k)) > 4 * LEAST_SHARE)
 
+        while too_coarse() and (m > tile.rows or n > width):
+            if n > width and (n >= m or m == tile.rows):
+                n = min(_even_blocks(self.columns, n - width, width), n - width)
+            else:
+                m = min(_even_blocks(self.rows, m - tile.rows, tile.rows), m - tile.rows)
+        return Block(m, n, k)
 
-def _arguments(
-    program: Contract, tables: list[list[int]], sizes: Sequence[int], block: tuple[int, int, int]
-) -> tuple[list[int], int]:
-    """The kernel's run-time arguments, and the bytes of scratch memory that they lay out."""
-    (m, n, k), (total, left, right) = block, program.step.inputs
-    # An odd number of lines keeps the planes out of each other's cache sets.
-    plane_sizes = [
-        _round_up(size, 2 * LINE) + LINE
-        for size in (m * k * left.nbytes, n * k * right.nbytes, m * n * total.nbytes)
-    ]
-    counts = map(
-        len, (program.pack_left.outputs, program.pack_right.outputs, program.finish.inputs)
-    )
-    regions = [_round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, LINE) for lines in block]
-    regions += [size * count for size, count in zip(plane_sizes, counts, strict=True)]
-    *starts, scratch = accumulate(regions, initial=0)
-    places = accumulate((8 * len(table) for table in tables[:-1]), initial=8 * len(Plan._fields))
-    plan = Plan._make([*sizes[1:], *block, *places, *starts, *plane_sizes])
-    return [*plan, *(number for table in tables for number in table)], scratch
+    def packing(self, block: Block) -> tuple[Rows, int]:
+        """How to ready the rows, and how many elements of a slice that packs."""
+        _, rows, _, depth = self.groups
+        element, (m, n, k) = self.program.inputs[0].nbytes, block
+        across, along = (abs(loops[-1].strides[0]) for loops in (rows, depth))
+        if reads_in_place(self.program):
+            if n < _WIDE and (along <= _NEAR_STRIDE or k < 64):
+                return Rows.AS_THEY_LIE, 0
+        elif all(loop.strides[0] % element == 0 for loop in rows + depth):
+            span = (_span(rows, m) + _span(depth, k)) // element + 1
+            if span <= m * k:
+                return Rows.AS_THEY_LIE, span
+        if min(m, k) < self.tile.lanes:
+            return Rows.ALONG_ROWS if m > k else Rows.ALONG_DEPTH, m * k
+        return Rows.ALONG_ROWS if across < along else Rows.ALONG_DEPTH, m * k
 
+    def _moving(self, graph: Graph, array: int, along: list[Loop]) -> float:
+        """The cycles to pack or to finish one vector."""
+        element, lanes = (self.program.inputs + self.program.outputs)[array], self.tile.lanes
+        is_dense = along[-1].strides[array] == element.nbytes and (
+            len(along) == 1 or along[-1].size % lanes == 0
+        )
+        pieces = lanes * element.nbytes / 16
+        moves = (
+            pieces if element.nbytes % 16 == 0 else element.width * (2 if is_dense else 1.5 * lanes)
+        )
+        return 2 + moves + operations_in(graph) / 2 + 2 * len(graph.inputs + graph.outputs)
 
-def plan_contract(program: Contract, walk: Walk, target: Target) -> Launch:
-    library, tile = _library(program, target), Tile.of(program, target)
-    batch, rows, columns = walk.contraction_loops()
-    groups, offsets = [batch, rows, columns, walk.reduced], walk.offsets
-    m, n = points(rows), points(columns)
-    flip = 1.1 * _cost(tile, n, m) < _cost(tile, m, n)
-    if flip:
-        program, offsets = program.flipped, (offsets[1], offsets[0], offsets[2])
-        groups = [_swapped(loops) for loops in (batch, columns, rows, walk.reduced)]
-    sizes = [points(loops) for loops in groups]
-    tables = [table_of(groups[0], offsets), *map(table_of, groups[1:])]
-    step_cost = max(1, len(lower(program.step).steps) - 3) * len(program.terms)
+    def cycles(self, block: Block) -> float:
+        """A rough cost of one task."""
+        program, tile, (_, rows, columns, depth) = self.program, self.tile, self.groups
+        m, n = min(block.rows, self.rows), min(block.columns, self.columns)
+        vectors, panels = -(-n // tile.lanes), -(-n // self.panel_width)
+        step = max(vectors * operations_in(program.step) / 2, 0.4 * (vectors + panels))
+        sweep = round_up(m, tile.rows) * (
+            block.depth * step + 3 * vectors + 40 * panels / tile.rows
+        )
+        how, packed = self.packing(Block(m, n, block.depth))
+        lines = rows if how is Rows.ALONG_ROWS else depth
+        left = packed / tile.lanes * self._moving(program.pack_left, 0, lines)
+        right = block.depth * vectors * self._moving(program.pack_right, 1, columns)
+        each = len(program.terms) * sweep + left + right + 4 * (m + block.depth) + 200
+        finish = m * vectors * self._moving(program.finish, 2, columns)
+        return -(-self.chunk // block.depth) * each + finish + 4 * (m + n) + 400
 
-    @lru_cache(maxsize=1)
-    def for_threads(threads: int) -> tuple[Call, int, int, int]:
-        block = _blocks(program, tile, sizes, threads)
-        plan, scratch = _arguments(program, tables, sizes, block)
-        tasks = sizes[0] * -(-sizes[1] // block[0]) * -(-sizes[2] // block[1])
-        work = (block[0] + 8) * (block[1] + 8) * (sizes[3] + 8) * step_cost
-        call = Call(library, "flipped" if flip else "straight", 4, plan)
-        return call, scratch, tasks, max(1, _WORK_PER_RANGE // work)
+    def tasks(self, block: Block) -> int:
+        blocks = -(-self.rows // block.rows) * -(-self.columns // block.columns)
+        return self.batch * -(-self.depth // self.chunk) * blocks
 
-    def launch(arrays: Sequence[Array]) -> None:
-        call, scratch, tasks, grain = for_threads(get_num_threads())
-        a, b, c = map(address_of, (arrays[flip], arrays[not flip], arrays[2]))
+    def total_cycles(self) -> float:
+        block = self.block(1)
+        return self.tasks(block) * self.cycles(block)
 
-        def work(begin: int, end: int) -> None:
-            call.tasks(begin, end, a, b, c, _scratch_address(scratch))
+    @cached_property
+    def _sweep(self) -> Library:
+        return sweep_library(self.tile, self.target)
 
-        if tasks <= grain:
-            work(0, tasks)
-        else:
-            run_in_parallel(work, tasks, grain)
+    def _arguments(self, tables: list[list[int]], block: Block) -> tuple[list[int], int]:
+        """The kernel's run-time arguments, and the bytes of scratch memory that they lay out."""
+        program, lanes, (m, n, k) = self.program, self.tile.lanes, block
+        total, left, right = (slot.nbytes for slot in program.step.inputs)
+        row_pitch, sum_pitch = round_up(k, lanes), _odd_lines(n * total)
+        plane_sizes = [
+            _odd_lines(size)
+            for size in (
+                (round_up(m, lanes) + lanes) * row_pitch * left,
+                n * k * right,
+                m * sum_pitch,
+            )
+        ]
+        counts = map(
+            len, (program.pack_left.outputs, program.pack_right.outputs, program.finish.inputs)
+        )
+        regions = [
+            round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, LINE) for lines in (m, n, k, m, k)
+        ]
+        regions += [size * count for size, count in zip(plane_sizes, counts, strict=True)]
+        places = accumulate(
+            (8 * len(table) for table in tables[:-1]), initial=8 * len(Plan._fields)
+        )
+        sizes = (self.rows, self.columns, self.depth, *block, self.chunk, self.panel_width)
+        starts = accumulate(regions, initial=0)
+        plan = Plan._make(
+            [
+                self._sweep.address("sweep"),
+                *sizes,
+                self.packing(block)[0],
+                sum_pitch,
+                *places,
+                *starts,
+                *plane_sizes,
+            ]
+        )
+        return [*plan, *(number for table in tables for number in table)], plan.scratch_size
 
-    return launch
+    def plan(self, device: Device) -> Launch:
+        library, chunks = _library(self.program, self.target), -(-self.depth // self.chunk)
+
+        def first_pass(walk: Walk, chunk_stride: int) -> Launch:
+            batch, rows, columns = walk.contraction_loops()
+            outer = [Loop(size, (*strides, 0)) for size, strides in batch]
+            outer.append(Loop(chunks, (0, 0, chunk_stride, self.chunk)))
+            tables = [
+                table_of(outer, (*walk.offsets, 0)),
+                *map(table_of, (rows, columns, walk.reduced)),
+            ]
+
+            @lru_cache(maxsize=1)
+            def for_threads(threads: int) -> tuple[Call, int]:
+                block = self.block(threads)
+                plan, scratch = self._arguments(tables, block)
+                call = Call(library, plan, self.tasks(block), self.cycles(block))
+                return call, scratch * min(threads, call.most_threads)
+
+            def launch(arrays: Sequence[Array]) -> None:
+                call, scratch = for_threads(threads := get_num_threads())
+                call.run((*arrays, _scratch_memory(scratch)), threads)
+
+            return launch
+
+        return device.in_chunks(self.program.monoid, self.walk, chunks, first_pass)

@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cache
+import math
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
-from gentensor.kernels.cpu import contract, fold, map, ordering, scan
+import numpy as np
+
+from gentensor.kernels.cpu import fold, map, memory, methods, scan
 from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.device import Array, Device, Launch
-from gentensor.kernels.loops import Walk
+from gentensor.kernels.graph import Slot, identity
+from gentensor.kernels.loops import Shape, Walk
 from gentensor.kernels.programs import Contract, Fold, Map, Scan
 from gentensor.kernels.reference import Reference
+from gentensor.kernels.scalars import plain
+
+_LARGE_BYTES = 1 << 20
+
+
+@cache
+def _copy(dtype: Any) -> Map:
+    return Map(identity(Slot(plain(dtype), 1)))
 
 
 class Cpu(Device):
@@ -24,6 +37,26 @@ class Cpu(Device):
     def for_objects(self) -> Device:
         return Reference()
 
+    def allocator(self, shape: Shape, slot: Slot) -> Callable[[], Array]:
+        size = math.prod(shape) * slot.nbytes
+        if size not in memory.RECYCLED_BYTES or slot.type.objects:
+            return super().allocator(shape, slot)
+        return partial(memory.recycled, (*shape, slot.scalars), slot.type.dtype, size)
+
+    def assign(self, target: Array, source: Array | int) -> None:
+        """NumPy copies on one thread, so a large copy is a map."""
+        if (
+            target.nbytes < _LARGE_BYTES
+            or not isinstance(source, np.ndarray)
+            or (source.shape, source.dtype) != (target.shape, target.dtype)
+            or target.dtype.hasobject
+            or not target.flags.writeable
+            or np.may_share_memory(source, target)
+        ):
+            super().assign(target, source)
+        else:
+            self.map(_copy(target.dtype), (source[..., None], target[..., None]))
+
     def plan_map(self, program: Map, walk: Walk) -> Launch:
         return map.plan_map(program, walk, self.target)
 
@@ -34,15 +67,4 @@ class Cpu(Device):
         return scan.plan_scan(program, walk, self.target)
 
     def plan_contract(self, program: Contract, walk: Walk) -> Launch:
-        unchecked = ordering.without_nan_checks(program)
-        if unchecked is None:
-            return contract.plan_contract(program, walk, self.target)
-
-        @cache
-        def plan(chosen: Contract) -> Launch:
-            return contract.plan_contract(chosen, walk, self.target)
-
-        def launch(arrays: Sequence[Array]) -> None:
-            plan(unchecked if ordering.cannot_give_nan(program, arrays) else program)(arrays)
-
-        return launch
+        return methods.cheapest(self, program, walk, self.target).plan()

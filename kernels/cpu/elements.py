@@ -1,17 +1,19 @@
 """Moves elements between memory, where their components are adjacent, and one vector a component.
 
 Lanes past the end of the data repeat the last element. They then compute that element's result
-and store it to that element's place, so a tail needs no masks and runs the same code as the body.
+and store it to that element's place, so a tail runs the same code as the body.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gentensor.kernels.cpu.builder import Function, Value, Variables
+from gentensor.kernels.cpu.jit import LINE
 from gentensor.kernels.cpu.vectors import (
     concatenate,
+    first_lanes,
     from_scalars,
     lane_count,
     memory_type,
@@ -61,12 +63,27 @@ def store_planar(slot: Slot, address: Value, vectors: Sequence[Value]) -> None:
         address.function.store(_to_memory(vector, type_), place, item)
 
 
-def load_repeated(slot: Slot, address: Value, lanes: int, spacing: int = 1) -> list[Value]:
-    """Read one element, whose components are `spacing` scalars apart, into every lane."""
+def _splats(slot: Slot, address: Value, lanes: int) -> list[Value]:
     type_, width = stored(slot)
-    size = spacing * type_.dtype.itemsize
-    scalars = [_load(type_, address + n * size) for n in range(width)]
-    return [_to_registers(splat(scalar, lanes), type_) for scalar in scalars]
+    return [splat(_load(type_, address + n * type_.dtype.itemsize), lanes) for n in range(width)]
+
+
+def load_repeated(slot: Slot, address: Value, lanes: int) -> list[Value]:
+    """Read one element into every lane."""
+    return [_to_registers(vector, stored(slot).type) for vector in _splats(slot, address, lanes)]
+
+
+def store_adjacent(slot: Slot, address: Value, vectors: Sequence[Value]) -> None:
+    """Write an element for each lane, one after the other."""
+    type_, lanes = stored(slot).type, lane_count(vectors[0])
+    order = (n * lanes + lane for lane in range(lanes) for n in range(len(vectors)))
+    whole = concatenate([_to_memory(vector, type_) for vector in vectors])
+    address.function.store(shuffle(whole, None, order), address, type_.dtype.itemsize)
+
+
+def prefetch(slot: Slot, lanes: int, start: Value) -> None:
+    for line in range(0, lanes * slot.nbytes, LINE):
+        start.function.prefetch(start + line)
 
 
 def _transpose(rows: Sequence[Value]) -> list[Value]:
@@ -87,22 +104,46 @@ def _transpose(rows: Sequence[Value]) -> list[Value]:
 
 @dataclass
 class Elements:
-    """The places of one element for each lane. `adjacent` says that they follow one another."""
+    """The places of `count` elements, one for each lane.
+
+    `adjacent` says that they follow one another, and `repeated` that they are all the same.
+    """
 
     slot: Slot
     lanes: int
     address: Callable[[int], Value]
+    count: Value
     adjacent: Value
+    repeated: Value | None = None
 
     @classmethod
     def strided(cls, slot: Slot, lanes: int, start: Value, stride: Value, count: Value) -> Elements:
         """The first `count` elements, at most `lanes`, of a run that is `stride` bytes apart."""
-        adjacent = stride.equals(slot.nbytes) & count.equals(lanes)
-        return cls(slot, lanes, lambda lane: start + (count - 1).at_most(lane) * stride, adjacent)
+
+        def address(lane: int) -> Value:
+            return start + (count - 1).at_most(lane) * stride if lane else start
+
+        return cls(slot, lanes, address, count, stride.equals(slot.nbytes), stride.equals(0))
 
     @property
     def _function(self) -> Function:
         return self.adjacent.function
+
+    def _ways(self, repeated: Value | None) -> Iterator[str]:
+        """Branch on how the elements lie, and yield the name of each way in its branch."""
+        ways = {"whole": self.adjacent & self.count.equals(self.lanes)}
+        if repeated is not None:
+            ways["repeated"] = repeated
+        if stored(self.slot).width == 1 and self.slot.nbytes >= 4:
+            ways["masked"] = self.adjacent
+        return ([*ways, "apart"][n] for n in self._function.cases(*ways.values()))
+
+    def _masked(self, action: str) -> tuple[str, Value, Value, Value]:
+        """The intrinsic that moves only the first `count` lanes, and its usual arguments."""
+        type_ = self.slot.type
+        scalar = f"{'f' if type_.is_float else 'i'}{8 * type_.dtype.itemsize}"
+        alignment, mask = self._function.word(self.slot.nbytes), first_lanes(self.count, self.lanes)
+        return f"llvm.masked.{action}.v{self.lanes}{scalar}.p0", self.address(0), alignment, mask
 
     @property
     def _piece(self) -> int | None:
@@ -117,12 +158,17 @@ class Elements:
         return [start + lane * self.slot.nbytes for lane in range(self.lanes)]
 
     def load(self) -> list[Value]:
-        type_, width = stored(self.slot)
-        unset = Value(self._function, f"<{self.lanes} x {memory_type(type_)}>", "undef")
-        vectors = Variables(self._function, [unset] * width)
-        for adjacent in (True, False):
-            with self._function.when(self.adjacent, adjacent):
-                vectors.set(self._read(adjacent))
+        f, (type_, width) = self._function, stored(self.slot)
+        unset = Value(f, f"<{self.lanes} x {memory_type(type_)}>", "undef")
+        vectors = Variables(f, [unset] * width)
+        for way in self._ways(self.repeated):
+            if way == "repeated":
+                vectors.set(_splats(self.slot, self.address(0), self.lanes))
+            elif way == "masked":
+                last = _splats(self.slot, self.address(self.lanes - 1), self.lanes)
+                vectors.set([f.intrinsic(*self._masked("load"), *last)])
+            else:
+                vectors.set(self._read(way == "whole"))
         return [_to_registers(vector, type_) for vector in vectors.get()]
 
     def _read(self, adjacent: bool) -> list[Value]:
@@ -142,14 +188,20 @@ class Elements:
         ]
 
     def store(self, vectors: Sequence[Value]) -> None:
-        vectors = [_to_memory(vector, stored(self.slot).type) for vector in vectors]
-        for adjacent in (True, False):
-            with self._function.when(self.adjacent, adjacent):
-                self._write(vectors, adjacent)
+        for way in self._ways(None):
+            if way == "masked":
+                name, *arguments = self._masked("store")
+                self._function.hint(name, *vectors, *arguments)
+            else:
+                self._write(vectors, way == "whole")
 
     def _write(self, vectors: Sequence[Value], adjacent: bool) -> None:
         function, (type_, width) = self._function, stored(self.slot)
         places, item = self._places(adjacent), type_.dtype.itemsize
+        if adjacent and not self._piece:
+            store_adjacent(self.slot, places[0], vectors)
+            return
+        vectors = [_to_memory(vector, type_) for vector in vectors]
         if piece := self._piece:
             squares = [_transpose(vectors[n : n + piece]) for n in range(0, width, piece)]
             for lane, place in enumerate(places):
@@ -157,9 +209,6 @@ class Elements:
                 for n, rows in enumerate(squares):
                     part = shuffle(rows[lane % piece], None, picks)
                     function.store(part, place + n * _PIECE_BYTES, item)
-        elif adjacent:
-            order = (n * self.lanes + lane for lane in range(self.lanes) for n in range(width))
-            function.store(shuffle(concatenate(vectors), None, order), places[0], item)
         else:
             for lane, place in enumerate(places):
                 for n, vector in enumerate(vectors):

@@ -9,89 +9,111 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from gentensor.kernels.cpu.builder import Module, Variables
-from gentensor.kernels.cpu.elements import Elements
-from gentensor.kernels.cpu.jit import Call, Library, Target
-from gentensor.kernels.cpu.map import filling_lanes, grain_for
-from gentensor.kernels.cpu.vectors import compute, first_lanes, lanes_for, shuffle
+from gentensor.kernels.cpu.builder import Module, Value, Variables
+from gentensor.kernels.cpu.calls import Call, Kernel
+from gentensor.kernels.cpu.elements import Elements, load_planar, store_planar
+from gentensor.kernels.cpu.jit import Library, Target
+from gentensor.kernels.cpu.map import filling_lanes
+from gentensor.kernels.cpu.vectors import compute, cycles_of, first_lanes, lanes_for, shuffle
 from gentensor.kernels.cpu.walking import Table, table_of
 from gentensor.kernels.device import Device, Launch
+from gentensor.kernels.graph import Graph
 from gentensor.kernels.loops import Loop, Walk, points
-from gentensor.kernels.lowering import lower
 from gentensor.kernels.programs import Fold
 
 _TERMS_PER_LANE = 128
 _HEADER = 4
 
+# Across results, a few terms at a time are added to a whole block of totals, to follow memory.
+_BLOCK_BYTES = 8 << 10
+_STREAMS = 8
 
-def _lanes(program: Fold, target: Target) -> int:
+
+def fold_lanes(program: Fold, target: Target) -> int:
     return lanes_for([program.term, program.monoid.combine], target.vector_bytes)
+
+
+def _of_all_lanes(combine: Graph, vectors: list[Value], lanes: int) -> list[Value]:
+    for distance in (1 << level for level in range(lanes.bit_length() - 1)):
+        picks = [lane ^ distance for lane in range(lanes)]
+        partners = [shuffle(vector, None, picks) for vector in vectors]
+        (vectors,) = compute(vectors[0].function, combine, lanes, vectors, partners)
+    return [shuffle(vector, None, [0] * lanes) for vector in vectors]
 
 
 def fold_source(program: Fold, target: Target) -> str:
     inputs, (output,) = program.inputs, program.outputs
-    combine, lanes = program.monoid.combine, _lanes(program, target)
-    module = Module()
-    f = module.function("fold", ["ptr", "i64", "i64", *["ptr"] * (len(inputs) + 1)], exported=True)
-    plan, begin, end, *arrays = f.arguments
+    combine, lanes, module = program.monoid.combine, fold_lanes(program, target), Module()
+    f, plan, arrays, begin, end, _ = Kernel.of(module, len(inputs) + 1)
     along, terms, chunk = plan[0].equals(1), plan[1], plan[2]
     # One more "array" of the kept loops counts the terms that come before the chunk.
     kept = Table(plan + 8 * _HEADER, len(arrays) + 1)
     reduced = Table(plan + plan[3] * 8, len(arrays))
-    one, all_lanes = f.integer(1), f.integer(lanes)
-    results_at_once, terms_at_once = (
-        f.select(along, one, all_lanes),
-        f.select(along, all_lanes, one),
+    most = max(1, _BLOCK_BYTES // (lanes * output.nbytes)) * lanes
+    totals = f.allocate(f"[{most * output.nbytes} x i8], align 64")
+    block, terms_at_once, streams = (
+        f.select(along, f.integer(first), f.integer(second))
+        for first, second in ((1, most), (lanes, 1), (chunk, _STREAMS))
     )
     lane_strides = [
         f.select(along, *pair) for pair in zip(reduced.strides, kept.strides, strict=False)
     ]
 
-    with kept.runs(begin, end) as row, f.loop(0, row.length, results_at_once) as column:
-        results = (row.length - column).at_most(results_at_once)
-        starts = [
-            array + offset + column * stride
-            for array, offset, stride in zip(arrays, row.offsets, kept.strides, strict=False)
-        ]
-        total = Variables(f, compute(f, program.monoid.start, lanes)[0])
-        first = row.offsets[-1]
+    with kept.runs(begin, end) as row, f.loop(0, row.length, block) as origin:
+        results, first = (row.length - origin).at_most(block), row.offsets[-1]
+
+        def place(n: int, column: Value) -> Value:
+            return arrays[n] + row.offsets[n] + (origin + column) * kept.strides[n]
+
+        with f.loop(0, results, lanes) as column:
+            start = compute(f, program.monoid.start, lanes)[0]
+            store_planar(output, totals + column * output.nbytes, start)
         with (
             reduced.runs(first, (first + chunk).at_most(terms)) as run,
-            f.loop(0, run.length, terms_at_once) as step,
+            f.loop(0, run.length, streams) as group,
+            f.loop(0, results, lanes) as column,
         ):
-            count = f.select(along, (run.length - step).at_most(lanes), results)
-            values = []
-            for n, slot in enumerate(inputs):
-                start = starts[n] + run.offsets[n] + step * reduced.strides[n]
-                values.append(Elements.strided(slot, lanes, start, lane_strides[n], count).load())
-            before = total.get()
-            (after,) = compute(f, combine, lanes, before, *compute(f, program.term, lanes, *values))
-            total.set(after)
-            with f.when(along & (count < lanes)):
-                live = first_lanes(count, lanes)
-                total.set([f.select(live, *pair) for pair in zip(after, before, strict=True)])
-        with f.when(along):
-            vectors = total.get()
-            for distance in (1 << level for level in range(lanes.bit_length() - 1)):
-                picks = [lane ^ distance for lane in range(lanes)]
-                partners = [shuffle(vector, None, picks) for vector in vectors]
-                (vectors,) = compute(f, combine, lanes, vectors, partners)
-            total.set([shuffle(vector, None, [0] * lanes) for vector in vectors])
-        Elements.strided(output, lanes, starts[-1], lane_strides[-1], results).store(total.get())
+            total = Variables(f, load_planar(output, totals + column * output.nbytes, lanes))
+            starts = [place(n, column) + run.offsets[n] for n in range(len(inputs))]
+            with f.loop(group, (group + streams).at_most(run.length), terms_at_once) as step:
+                count = f.select(along, run.length - step, results - column).at_most(lanes)
+                values = [
+                    Elements.strided(slot, lanes, start + step * stride, spacing, count).load()
+                    for slot, start, stride, spacing in zip(
+                        inputs, starts, reduced.strides, lane_strides, strict=False
+                    )
+                ]
+                before, term = total.get(), compute(f, program.term, lanes, *values)
+                (after,) = compute(f, combine, lanes, before, *term)
+                total.set(after)
+                with f.when(along & (count < lanes)):
+                    live = first_lanes(count, lanes)
+                    total.set([f.select(live, *pair) for pair in zip(after, before, strict=True)])
+            store_planar(output, totals + column * output.nbytes, total.get())
+        with f.loop(0, results, lanes) as column:
+            total = Variables(f, load_planar(output, totals + column * output.nbytes, lanes))
+            with f.when(along):
+                total.set(_of_all_lanes(combine, total.get(), lanes))
+            count, own = (results - column).at_most(lanes), place(len(inputs), column)
+            Elements.strided(output, lanes, own, kept.strides[-2], count).store(total.get())
     return str(module)
 
 
 @lru_cache(maxsize=1024)
 def _library(program: Fold, target: Target) -> Library:
-    return Library(fold_source(program, target), ["fold"], target)
+    return Library(fold_source(program, target), ["kernel"], target)
+
+
+def goes_along(program: Fold, walk: Walk, lanes: int) -> bool:
+    return program.monoid.reorderable and walk.is_better_along(lanes)
 
 
 def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Launch:
-    lanes, terms = _lanes(program, target), points(walk.reduced)
-    along = program.monoid.reorderable and walk.is_better_along(lanes)
+    lanes, terms = fold_lanes(program, target), points(walk.reduced)
+    along = goes_along(program, walk, lanes)
     chunk = _TERMS_PER_LANE * (lanes if along else 1) if program.monoid.associative else terms
     chunks = -(-terms // chunk)
-    cost = sum(slot.nbytes for slot in program.inputs) + len(lower(program.term).steps)
+    cycles = cycles_of(program.term, program.inputs, target.vector_bytes) * min(chunk, terms)
 
     def first_pass(walk: Walk, chunk_stride: int) -> Launch:
         arrays = len(walk.offsets)
@@ -99,8 +121,6 @@ def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Laun
         loops += [Loop(size, (*strides, 0)) for size, strides in filling_lanes(walk.kept, lanes)]
         kept = table_of(loops, (*walk.offsets, 0))
         plan = [along, terms, chunk, _HEADER + len(kept), *kept, *table_of(walk.reduced)]
-        call = Call(_library(program, target), "fold", arrays, plan)
-        total, grain = points(loops), grain_for(cost * min(chunk, terms))
-        return lambda arrays: call.run(arrays, total, grain)
+        return Call(_library(program, target), plan, points(loops), cycles, 1 if along else 64).run
 
     return device.in_chunks(program.monoid, walk, chunks, first_pass)

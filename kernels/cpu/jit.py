@@ -5,20 +5,19 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
 
 from gentensor.kernels.cache import cached
-from gentensor.kernels.cpu.pool import run_in_parallel
-from gentensor.kernels.device import Array
+
+LINE = 64
+"""The bytes in a cache line."""
 
 _OPTIMISATION = 2
 _LIBRARY_NUMBERS = count()
-_OBJECT_HEAD = object.__basicsize__
-_POINTER_AT = ctypes.c_void_p.from_address
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def _engine() -> Any:
 
 
 class Library:
-    """Loaded kernels. Each is `name(plan, begin, end, *arrays)`, and does tasks begin to end."""
+    """Compiled functions, loaded into this process."""
 
     def __init__(self, source: str, names: Sequence[str], target: Target) -> None:
         options = f"{target} llvm {llvm.llvm_version_info} -O{_OPTIMISATION}"
@@ -85,35 +84,8 @@ class Library:
     def address(self, name: str) -> int:
         return int(self._loaded[name])
 
-    def function(self, name: str, arguments: int) -> Any:
-        """A function of 64-bit integers and pointers. ctypes releases the GIL for it."""
-        function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(self.address(name))
+    def function(self, name: str, *arguments: Any) -> Any:
+        """A function that takes these ctypes types. Calling it releases the GIL."""
+        function = ctypes.CFUNCTYPE(None, *arguments)(self.address(name))
         function.library = self  # type: ignore[attr-defined]  # The code is unloaded with it.
         return function
-
-
-def address_of(array: Array) -> ctypes.c_void_p:
-    """Where an array's data begins. It is the first field of NumPy's array structure.
-
-    `array.ctypes.data` says the same, but takes longer than a small kernel does.
-    """
-    return _POINTER_AT(id(array) + _OBJECT_HEAD)
-
-
-class Call:
-    """One kernel with one plan, ready to run on arrays. ctypes releases the GIL for it."""
-
-    def __init__(self, library: Library, name: str, arrays: int, plan: Sequence[int]) -> None:
-        pointer, number = ctypes.c_void_p, ctypes.c_int64
-        prototype = ctypes.CFUNCTYPE(None, pointer, number, number, *[pointer] * arrays)
-        self._library = library  # The code is unloaded with its library.
-        self.tasks = partial(prototype(library.address(name)), (number * len(plan))(*plan))
-        """`tasks(begin, end, *addresses)`"""
-
-    def run(self, arrays: Sequence[Array], tasks: int, grain: int) -> None:
-        """Do all the tasks, sharing them among the threads `grain` at a time."""
-        addresses = [*map(address_of, arrays)]
-        if tasks <= grain:
-            self.tasks(0, tasks, *addresses)
-        else:
-            run_in_parallel(lambda begin, end: self.tasks(begin, end, *addresses), tasks, grain)

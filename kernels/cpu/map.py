@@ -5,25 +5,36 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module
-from gentensor.kernels.cpu.elements import Elements, load_planar, load_repeated, store_planar
-from gentensor.kernels.cpu.jit import Call, Library, Target
-from gentensor.kernels.cpu.vectors import compute, lanes_for
+from gentensor.kernels.cpu.calls import Call, Kernel
+from gentensor.kernels.cpu.elements import (
+    Elements,
+    load_planar,
+    load_repeated,
+    prefetch,
+    store_planar,
+)
+from gentensor.kernels.cpu.jit import Library, Target
+from gentensor.kernels.cpu.vectors import compute, cycles_of, lanes_for, operations_in
 from gentensor.kernels.cpu.walking import Table, table_of
 from gentensor.kernels.device import Launch
-from gentensor.kernels.loops import Loop, Walk, points
-from gentensor.kernels.lowering import lower
+from gentensor.kernels.graph import on_one_component
+from gentensor.kernels.loops import Loop, Walk, merged, points
+from gentensor.kernels.nodes import ELEMENTARY
 from gentensor.kernels.programs import Map
 
-_WORK_PER_RANGE = 1 << 21
-"""Bytes moved plus operations done by one thread at a time: enough to repay waking it."""
+_LONG_CHAIN = 150
+_AHEAD = 2048
+
+
+def _lanes(program: Map, target: Target) -> int:
+    """Each step of a polynomial waits for the last, so two vectors keep a core busier."""
+    is_chain = program.function.ops & ELEMENTARY and operations_in(program.function) < _LONG_CHAIN
+    return lanes_for([program.function], target.vector_bytes) * (2 if is_chain else 1)
 
 
 def map_source(program: Map, target: Target) -> str:
-    slots = program.inputs + program.outputs
-    lanes = lanes_for([program.function], target.vector_bytes)
-    module = Module()
-    f = module.function("map", ["ptr", "i64", "i64", *["ptr"] * len(slots)], exported=True)
-    plan, begin, end, *arrays = f.arguments
+    slots, lanes, module = program.inputs + program.outputs, _lanes(program, target), Module()
+    f, plan, arrays, begin, end, _ = Kernel.of(module, len(slots))
     table = Table(plan, len(slots))
     uniform = {n: load_repeated(slots[n], arrays[n], lanes) for n in program.uniform}
 
@@ -35,6 +46,9 @@ def map_source(program: Map, target: Target) -> str:
                 slots, arrays, run.offsets, table.strides, strict=True
             )
         ]
+        for n, place in enumerate(places):
+            if n not in uniform:  # The processor's own prefetching stops at the end of each page.
+                prefetch(place.slot, lanes, place.address(0) + _AHEAD)
         inputs = [uniform.get(n) or places[n].load() for n in range(len(program.inputs))]
         results = compute(f, program.function, lanes, *inputs)
         for place, result in zip(places[len(inputs) :], results, strict=True):
@@ -55,7 +69,7 @@ def element_source(program: Map, name: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _library(program: Map, target: Target) -> Library:
-    return Library(map_source(program, target), ["map"], target)
+    return Library(map_source(program, target), ["kernel"], target)
 
 
 def filling_lanes(loops: list[Loop], lanes: int) -> list[Loop]:
@@ -66,15 +80,25 @@ def filling_lanes(loops: list[Loop], lanes: int) -> list[Loop]:
     return [*loops[:best], *loops[best + 1 :], loops[best]]
 
 
-def grain_for(cost: int) -> int:
-    """How many points of a given cost make a range for one thread."""
-    return max(64, _WORK_PER_RANGE // cost // 64 * 64)
+def _flattened(program: Map, loops: list[Loop], target: Target) -> tuple[Map, list[Loop]]:
+    """A function that treats all components alike runs on them as one flat row, with no shuffles.
+
+    Its kernel then serves every algebra. A row too short for a vector is left as elements.
+    """
+    single = on_one_component(program.function, program.uniform)
+    if single is None:
+        return program, loops
+    flat = Map(single, program.uniform)
+    slots = enumerate(flat.inputs + flat.outputs)
+    strides = tuple(0 if n in program.uniform else slot.nbytes for n, slot in slots)
+    row = merged([*loops, Loop(program.outputs[0].width, strides)], len(strides))
+    is_short = row[-1].size < lanes_for([single], target.vector_bytes) and points(row) > 4096
+    return (program, loops) if is_short else (flat, row)
 
 
 def plan_map(program: Map, walk: Walk, target: Target) -> Launch:
-    slots = program.inputs + program.outputs
-    loops = filling_lanes(walk.kept, lanes_for([program.function], target.vector_bytes))
-    call = Call(_library(program, target), "map", len(slots), table_of(loops, walk.offsets))
-    total = points(loops)
-    grain = grain_for(sum(slot.nbytes for slot in slots) + len(lower(program.function).steps))
-    return lambda arrays: call.run(arrays, total, grain)
+    program, loops = _flattened(program, walk.kept, target)
+    loops = filling_lanes(loops, lanes_for([program.function], target.vector_bytes))
+    cycles = cycles_of(program.function, program.inputs + program.outputs, target.vector_bytes)
+    plan = table_of(loops, walk.offsets)
+    return Call(_library(program, target), plan, points(loops), cycles, unit=64).run

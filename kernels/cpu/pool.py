@@ -1,72 +1,157 @@
-"""The one thread pool on which all CPU kernels run."""
+"""The one thread pool on which all CPU kernels run.
+
+Its workers live in generated code and never take the GIL, so sharing a job costs about a
+microsecond. Each has a *seat*, where it spins for a moment after a job and then sleeps on a lock.
+Seat 0 is the caller's, who works too, and waits only for the workers that joined in.
+"""
 
 from __future__ import annotations
 
-import operator
+import ctypes
 import os
 import threading
-from collections.abc import Callable
-from queue import SimpleQueue
+from enum import IntEnum
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
+from gentensor.kernels.cpu.jit import Library, Target, host
+
+MOST_THREADS = 1024
+
+_SPINS = 16_000
+"""About a millisecond: longer than Python takes to get from one kernel to the next."""
+
+_SEAT_BYTES = 128
+
+_Job = IntEnum(
+    "_Job", "KERNEL PLAN ARRAYS END GRAIN THREADS NEXT BUSY OPEN ACTIVE ACQUIRE RELEASE", start=0
+)
+_Seat = IntEnum("_Seat", "INVITED ASLEEP LOCK", start=0)
 
 
-class _Job:
-    """Ranges of tasks that any thread may take. The caller waits only for those who joined in."""
+def _seat(job: Value, number: Value | int) -> Value:
+    return job + _SEAT_BYTES + number * _SEAT_BYTES
 
-    def __init__(self, work: Callable[[int, int], None], tasks: int, grain: int) -> None:
-        self._work, self._tasks, self._grain = work, tasks, grain
-        self._starts = iter(range(0, tasks, grain))
-        self._changed = threading.Condition()
-        self._helping = 0
-        self._closed = False
-        self.error: BaseException | None = None
 
-    def drain(self) -> None:
-        while True:
-            with self._changed:
-                begin = None if self._closed else next(self._starts, None)
-            if begin is None:
-                return
-            self._work(begin, min(begin + self._grain, self._tasks))
+def _wake(job: Value, seat: Value) -> None:
+    f = job.function
+    with f.when(seat.atomic("xchg", _Seat.ASLEEP, 0).equals(1)):
+        f.call_at(job[_Job.RELEASE], seat[_Seat.LOCK])
 
-    def help(self) -> None:
-        with self._changed:
-            self._helping += 1
-        try:
-            self.drain()
-        except BaseException as error:
-            self.error = error
-        finally:
-            with self._changed:
-                self._helping -= 1
-                self._changed.notify()
 
-    def close(self) -> None:
-        """Start no more ranges, and outlast the running ones, which use the caller's memory."""
-        while True:
-            try:
-                with self._changed:
-                    self._closed = True
-                    self._changed.wait_for(lambda: not self._helping)
-                    return
-            except KeyboardInterrupt as interrupt:
-                self.error = interrupt
+def _wait(job: Value, seat: Value, table: Value, index: int, wanted: int, target: Target) -> None:
+    """Until `table[index] == wanted`. Whoever clears `ASLEEP` owes the sleeper a release."""
+    f = job.function
+    spins = Variables(f, [f.integer(0)])
+    with f.repeat(lambda: table.atomic_load(index).differs(wanted)):
+        (count,) = spins.get()
+        spins.set([count + 1])
+        if target.triple.startswith("x86"):
+            f.hint("llvm.x86.sse2.pause")
+        with f.when(count > _SPINS):
+            seat.atomic("xchg", _Seat.ASLEEP, 1)
+            sleeps = Variables(f, [f.integer(1)])
+            with f.when(table.atomic_load(index).equals(wanted)):
+                sleeps.set([f.integer(1) - seat.atomic("xchg", _Seat.ASLEEP, 0)])
+            with f.when(sleeps.get()[0].equals(1)):
+                f.call_at(job[_Job.ACQUIRE], seat[_Seat.LOCK], f.word(1))
+
+
+def _drain(job: Value, number: Value) -> None:
+    """Take ranges of tasks until there are none left."""
+    f = job.function
+    grain, end = job[_Job.GRAIN], job[_Job.END]
+    position = Variables(f, [job.atomic("add", _Job.NEXT, grain)])
+    with f.until(position, end) as begin:
+        stop = (begin + grain).at_most(end)
+        f.call_at(job[_Job.KERNEL], job[_Job.PLAN], job[_Job.ARRAYS], begin, stop, number)
+        position.set([job.atomic("add", _Job.NEXT, grain)])
+
+
+def _serve(f: Function, target: Target) -> None:
+    job, number = f.arguments
+    seat = _seat(job, number)
+    with f.repeat(lambda: number > 0):
+        _wait(job, seat, seat, _Seat.INVITED, 1, target)
+        seat.atomic("xchg", _Seat.INVITED, 0)
+        job.atomic("add", _Job.ACTIVE, 1)
+        with f.when(job.atomic_load(_Job.OPEN).equals(1)), f.when(number < job[_Job.THREADS]):
+            _drain(job, number)
+        job.atomic("sub", _Job.ACTIVE, 1)
+        _wake(job, _seat(job, 0))
+
+
+def _share(f: Function, target: Target) -> None:
+    job, *fields = f.arguments
+    kernel, plan, arrays, end, _, threads, begin = fields
+    is_busy = job.atomic("xchg", _Job.BUSY, 1).equals(1)
+    with f.when(is_busy):  # Another thread has the pool.
+        f.call_at(kernel, plan, arrays, begin, end, 0)
+    with f.when(is_busy, False):
+        for index, value in enumerate(fields):
+            job[index] = value
+        job.atomic("xchg", _Job.OPEN, 1)
+        with f.loop(1, threads) as number:
+            _seat(job, number).atomic("xchg", _Seat.INVITED, 1)
+            _wake(job, _seat(job, number))
+        _drain(job, f.integer(0))
+        job.atomic("xchg", _Job.OPEN, 0)
+        _wait(job, _seat(job, 0), job, _Job.ACTIVE, 0, target)
+        job.atomic("xchg", _Job.BUSY, 0)
+
+
+def pool_source(target: Target) -> str:
+    module = Module()
+    _serve(module.function("serve", ["ptr", "i64"], exported=True), target)
+    _share(module.function("share", ["ptr", *["i64"] * 7], exported=True), target)
+    return str(module)
+
+
+@cache
+def _library() -> Library:
+    return Library(pool_source(host()), ["serve", "share"], host())
+
+
+def _python_function(name: str) -> int:
+    """Python's own locks are portable, and work without the GIL."""
+    return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.jobs: SimpleQueue[_Job] = SimpleQueue()
-        self._workers = 0
-        self._lock = threading.Lock()
+        self._memory = np.zeros((1 + MOST_THREADS, _SEAT_BYTES // 8), np.uint64)
+        self._memory[0, _Job.ACQUIRE] = _python_function("PyThread_acquire_lock")
+        self._memory[0, _Job.RELEASE] = _python_function("PyThread_release_lock")
+        self._address, self._seats, self._growing = self._memory.ctypes.data, 0, threading.Lock()
 
-    def grow(self, workers: int) -> None:
-        with self._lock:
-            while self._workers < workers:
-                threading.Thread(target=self._serve, name="gentensor", daemon=True).start()
-                self._workers += 1
+    def _grow(self, seats: int) -> None:
+        word = ctypes.c_void_p
+        self._share = _library().function("share", *[word] * 3, ctypes.py_object, *[word] * 4)
+        allocate = ctypes.CFUNCTYPE(word)(_python_function("PyThread_allocate_lock"))
+        acquire = ctypes.CFUNCTYPE(None, word, ctypes.c_int)(int(self._memory[0, _Job.ACQUIRE]))
+        with self._growing:
+            while (number := self._seats) < seats:
+                self._memory[1 + number, _Seat.LOCK] = lock = allocate()
+                acquire(lock, 1)
+                self._seats += 1  # Interrupted here, the pool has an empty seat, which is harmless.
+                if number:
+                    threading.Thread(None, self._serve, "gentensor", (number,), daemon=True).start()
 
-    def _serve(self) -> None:
-        while True:
-            self.jobs.get().help()
+    def _serve(self, number: int) -> None:
+        _library().function("serve", ctypes.c_void_p, ctypes.c_void_p)(self._address, number)
+
+    def share(self, kernel: int, plan: int, arrays: Any, tasks: range, threads: int) -> None:
+        if threads > self._seats:
+            self._grow(threads)
+        self._share(
+            self._address, kernel, plan, arrays, tasks.stop, tasks.step, threads, tasks.start
+        )
+
+
+_pool = _Pool()
 
 
 def _forget_threads() -> None:
@@ -75,35 +160,10 @@ def _forget_threads() -> None:
     _pool = _Pool()
 
 
-_pool = _Pool()
-_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
 
-def set_num_threads(n: int) -> None:
-    """Run CPU kernels on up to `n` threads. Results do not depend on the number."""
-    global _threads
-    if operator.index(n) < 1:
-        raise ValueError(f"the number of threads must be at least 1, got {n}")
-    _threads = operator.index(n)
-
-
-def get_num_threads() -> int:
-    """The most threads that a CPU kernel uses. At first, the cores that the process may use."""
-    return _threads
-
-
-def run_in_parallel(work: Callable[[int, int], None], tasks: int, grain: int) -> None:
-    """Call `work(begin, end)` on ranges of `grain` tasks that cover them all, and wait."""
-    job = _Job(work, tasks, grain)
-    helpers = min(_threads, -(-tasks // grain)) - 1
-    _pool.grow(helpers)
-    try:
-        for _ in range(helpers):
-            _pool.jobs.put(job)
-        job.drain()
-    finally:
-        job.close()
-    if job.error is not None:
-        raise job.error
+def share(kernel: int, plan: int, arrays: Any, tasks: range, threads: int) -> None:
+    """Run a kernel on some tasks, `tasks.step` at a time, and wait for it."""
+    _pool.share(kernel, plan, arrays, tasks, threads)

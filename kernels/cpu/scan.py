@@ -5,14 +5,14 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module, Operand, Variables
+from gentensor.kernels.cpu.calls import Call, Kernel
 from gentensor.kernels.cpu.elements import Elements
-from gentensor.kernels.cpu.jit import Call, Library, Target
-from gentensor.kernels.cpu.map import filling_lanes, grain_for
-from gentensor.kernels.cpu.vectors import compute, lanes_for
+from gentensor.kernels.cpu.jit import Library, Target
+from gentensor.kernels.cpu.map import filling_lanes
+from gentensor.kernels.cpu.vectors import compute, cycles_of, lanes_for
 from gentensor.kernels.cpu.walking import Table, table_of
 from gentensor.kernels.device import Launch
 from gentensor.kernels.loops import Walk, points
-from gentensor.kernels.lowering import lower
 from gentensor.kernels.programs import Scan
 
 
@@ -20,8 +20,7 @@ def scan_source(program: Scan, target: Target) -> str:
     slots = program.inputs + program.outputs
     lanes = lanes_for([program.step], target.vector_bytes)
     module = Module()
-    f = module.function("scan", ["ptr", "i64", "i64", *["ptr"] * len(slots)], exported=True)
-    plan, begin, end, *arrays = f.arguments
+    f, plan, arrays, begin, end, _ = Kernel.of(module, len(slots))
     length, *steps = (plan[n] for n in range(1 + len(slots)))
     table = Table(plan + 8 * (1 + len(slots)), len(slots))
     with table.runs(begin, end) as run, f.loop(0, run.length, lanes) as column:
@@ -42,14 +41,12 @@ def scan_source(program: Scan, target: Target) -> str:
 
 @lru_cache(maxsize=1024)
 def _library(program: Scan, target: Target) -> Library:
-    return Library(scan_source(program, target), ["scan"], target)
+    return Library(scan_source(program, target), ["kernel"], target)
 
 
 def plan_scan(program: Scan, walk: Walk, target: Target) -> Launch:
     ((length, steps),) = walk.reduced
     loops = filling_lanes(walk.kept, lanes_for([program.step], target.vector_bytes))
     plan = [length, *steps, *table_of(loops, walk.offsets)]
-    call = Call(_library(program, target), "scan", len(steps), plan)
-    cost = sum(slot.nbytes for slot in program.inputs) + len(lower(program.step).steps)
-    total, grain = points(loops), grain_for(cost * max(1, length))
-    return lambda arrays: call.run(arrays, total, grain)
+    cycles = cycles_of(program.step, program.inputs, target.vector_bytes) * max(1, length)
+    return Call(_library(program, target), plan, points(loops), cycles, unit=16).run

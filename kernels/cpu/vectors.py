@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gentensor.kernels.cpu.builder import Function, Value
-from gentensor.kernels.graph import Graph, Step
+from gentensor.kernels.cpu.branches import Branch, Schedule, schedule
+from gentensor.kernels.cpu.builder import Function, Value, Variables
+from gentensor.kernels.graph import Graph, Slot, Step
 from gentensor.kernels.lowering import lower
 from gentensor.kernels.nodes import COMPARISONS
 from gentensor.kernels.scalars import BOOL, ScalarType, encode
@@ -90,6 +91,21 @@ def lanes_for(graphs: Iterable[Graph], vector_bytes: int) -> int:
     return vector_bytes // max(4, *sizes)
 
 
+def operations_in(graph: Graph) -> int:
+    return sum(1 for step in lower(graph).steps if step.args)
+
+
+def cycles_of(graph: Graph, moved: Iterable[Slot], vector_bytes: int) -> float:
+    """A rough cost for one element: of the graph's operations, and of moving some slots."""
+    operations = operations_in(graph) / lanes_for([graph], vector_bytes)
+    return operations / 2 + sum(slot.nbytes for slot in moved) / 8
+
+
+def _any_lane_is(mask: Value, holds: bool) -> Value:
+    bits = f"i{lane_count(mask)}"
+    return mask.function.emit(bits, f"bitcast {mask} to {bits}").differs(0 if holds else -1)
+
+
 def _literal(step: Step) -> str:
     (number,) = encode(step.number, step.type)
     if step.type.is_float:
@@ -142,4 +158,23 @@ def compute(
         result = f"<{lanes} x i1>" if step.op in COMPARISONS else type_
         return function.emit(result, f"{_INSTRUCTIONS[step.op][column]} {args[0]}, {args[1].name}")
 
-    return graph.evaluate(instruction, inputs)
+    values: dict[int, Value] = {}
+
+    def emit(order: Schedule) -> None:
+        for item in order:
+            if isinstance(item, Branch):
+                types = (vector_type(graph.steps[n].type, lanes) for n in item.results)
+                results = Variables(
+                    function, [Value(function, t, "zeroinitializer") for t in types]
+                )
+                with function.when(_any_lane_is(values[item.condition], item.holds)):
+                    emit(item.body)
+                    results.set([values[n] for n in item.results])
+                values.update(zip(item.results, results.get(), strict=True))
+            elif (step := graph.steps[item]).op == "input":
+                values[item] = inputs[step.value[0]][step.value[1]]
+            else:
+                values[item] = instruction(step, [values[arg] for arg in step.args])
+
+    emit(schedule(graph))
+    return [[values[index] for index in result] for result in graph.results]

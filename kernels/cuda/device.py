@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gentensor.kernels.cuda.source import MOST_LOOPS, THREADS, Tile, cuda_source
-from gentensor.kernels.device import Array, Device, Launch
+from gentensor.kernels.cuda.blas import plan_with_blas, suits_blas
+from gentensor.kernels.cuda.source import MOST_LOOPS, THREADS, cuda_source, packet_of
+from gentensor.kernels.cuda.tiles import Tile
+from gentensor.kernels.device import Array, Device, Launch, flipped, in_turn
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Contract, Fold, Map, Scan
@@ -17,6 +19,8 @@ from gentensor.kernels.programs import Contract, Fold, Map, Scan
 WARP = 32
 _TERMS_PER_THREAD = 64
 _DEPTH_PER_CHUNK = 512
+_NARROW = 32
+_MANY = 1 << 10
 _MOST_PARTIAL_SUMS = 1 << 22
 
 
@@ -82,10 +86,30 @@ class CudaDevice(Device):
 
         return launch
 
-    def plan_map(self, program: Map, walk: Walk) -> Launch:
+    def _plan_points(self, program: Map, walk: Walk, name: str) -> Launch:
         plan = [_structure(_loop_words(walk.kept))]
-        kernel, grid = self.kernel(cuda_source(program), "map"), self._grid(points(walk.kept))
+        kernel, grid = self.kernel(cuda_source(program), name), self._grid(points(walk.kept))
         return self._launch(kernel, grid, walk, plan, program.uniform)
+
+    def plan_map(self, program: Map, walk: Walk) -> Launch:
+        *outer, (size, strides) = walk.kept
+        slots, packet = enumerate(program.inputs + program.outputs), packet_of(program)
+        adjacent = all(strides[n] == slot.nbytes for n, slot in slots if n not in program.uniform)
+        if packet == 1 or not adjacent or size < _MANY:
+            return self._plan_points(program, walk, "map")
+        whole, rest = divmod(size, packet)
+        packets = Loop(whole, tuple(packet * stride for stride in strides))
+        launches = [
+            self._plan_points(program, walk._replace(kept=[*outer, packets]), "map_packets")
+        ]
+        if rest:
+            ends = tuple(
+                x + whole * step for x, step in zip(walk.offsets, packets.strides, strict=True)
+            )
+            launches.append(
+                self._plan_points(program, Walk(ends, [*outer, Loop(rest, strides)], []), "map")
+            )
+        return in_turn(launches)
 
     def plan_fold(self, program: Fold, walk: Walk) -> Launch:
         kernel, terms = self.kernel(cuda_source(program), "fold"), points(walk.reduced)
@@ -106,7 +130,16 @@ class CudaDevice(Device):
         return self._launch(kernel, grid, walk, plan)
 
     def plan_contract(self, program: Contract, walk: Walk) -> Launch:
-        tile, depth = Tile.of(program), points(walk.reduced)
+        if suits_blas(program, walk):
+            return plan_with_blas(self, program, walk)
+        _, m, n = map(points, walk.contraction_loops())
+        if m <= _NARROW and n >= _MANY:
+            return flipped(self.plan_contract(program.flipped, walk.flipped()))
+        narrow, depth = (
+            n <= _NARROW and m * points(walk.reduced) >= _MANY * _NARROW,
+            points(walk.reduced),
+        )
+        tile, source = Tile.of(program, narrow), cuda_source(program, narrow)
         # A deep sum into few results, such as a weight's gradient, is split to fill the GPU.
         chunks = min(depth // _DEPTH_PER_CHUNK, _MOST_PARTIAL_SUMS // points(walk.kept))
         chunk = -(-depth // max(1, chunks)) if program.monoid.associative else depth
@@ -120,14 +153,14 @@ class CudaDevice(Device):
                 for n, lines in enumerate((rows, columns))
             ]
             plan = [_structure([*words, chunk, chunks, stride, *runs_deep])]
-            m, n, repeats = points(rows), points(columns), points(batch) * chunks
-            tile_rows, tile_columns = tile.side * tile.rows, tile.side * tile.columns
+            repeats = points(batch) * chunks
+            tile_rows, tile_columns = tile.down * tile.rows, tile.across * tile.columns
             tiles = -(-m // tile_rows) * -(-n // tile_columns)
             if 8 * m * n < tiles * tile_rows * tile_columns:
                 name, grid = "contract_points", self._grid(m * n * repeats)
             else:
-                name, threads = "contract_tiles", tile.side**2
+                name, threads = "contract_tiles", tile.down * tile.across
                 grid = self._grid(tiles * repeats * threads, threads, tile.shared_bytes)
-            return self._launch(self.kernel(cuda_source(program), name), grid, walk, plan)
+            return self._launch(self.kernel(source, name), grid, walk, plan)
 
         return self.in_chunks(program.monoid, walk, chunks, first_pass)

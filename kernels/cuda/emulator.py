@@ -22,7 +22,7 @@ import numpy as np
 
 from gentensor.kernels.cache import cached
 from gentensor.kernels.cuda.device import CudaDevice, Grid, Kernel
-from gentensor.kernels.cuda.source import MOST_SHARED_BYTES
+from gentensor.kernels.cuda.tiles import MOST_SHARED_BYTES
 from gentensor.kernels.device import Array
 from gentensor.kernels.errors import DeviceError
 
@@ -32,7 +32,7 @@ _OPTIONS = (
 )
 _KERNEL_LINKING = ("-nodefaultlibs", "-lm", "-lc")  # C++'s own library is slow to link.
 _MOST_PARAMETER_BYTES = 32764
-_KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\(")
+_KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\([\w, ]+\) )?(\w+)\(")
 
 
 def _text(name: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,9 +37,14 @@ class Gpu(CudaDevice):
             raise DeviceError("CUDA does not survive `fork`; start processes with 'spawn'")
         return self.xp.cuda.Device(self._number)
 
-    def empty(self, shape: Shape, slot: Slot) -> Array:
-        with self.current():
-            return super().empty(shape, slot)
+    def allocator(self, shape: Shape, slot: Slot) -> Callable[[], Array]:
+        anywhere = super().allocator(shape, slot)
+
+        def allocate() -> Array:
+            with self.current():
+                return anywhere()
+
+        return allocate
 
     def upload(self, array: np.ndarray[Any, Any]) -> Array:
         with self.current():

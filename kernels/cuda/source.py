@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sized
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import jinja2
 
 from gentensor.kernels.cuda.spelling import device_function, element_type
-from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.cuda.tiles import Tile
 from gentensor.kernels.graph import Graph
-from gentensor.kernels.lowering import stored
-from gentensor.kernels.programs import Contract, Fold, Map, Program, Scan
+from gentensor.kernels.lowering import lower, stored
+from gentensor.kernels.programs import SETTLING_PERIOD, Fold, Map, Program, Scan
 
 THREADS = 256
 MOST_LOOPS = 16
-MOST_SHARED_BYTES = 48 << 10
 
-_SUM_BYTES = 256
-"""The registers that a thread gives to its sums: 64 of 255."""
+_MOST_PACKET_STEPS = 100
 
 
 def _names(prefix: str, items: Sized) -> list[str]:
@@ -36,41 +34,12 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals.update(threads=THREADS, most_loops=MOST_LOOPS, names=_names)
 
 
-@dataclass(frozen=True)
-class Tile:
-    """A block of `side` squared threads, each with `rows` by `columns` results in registers."""
-
-    side: int
-    rows: int
-    columns: int
-    depth: int
-    shared_bytes: int
-
-    @classmethod
-    def of(cls, program: Contract) -> Tile:
-        """The largest tile whose sums fit the registers and whose panels fit shared memory."""
-        left, right, sums = (
-            sum(slot.nbytes for slot in slots)
-            for slots in (
-                program.pack_left.outputs,
-                program.pack_right.outputs,
-                program.finish.inputs,
-            )
-        )
-        # A step on several scalars needs registers of its own.
-        budget = _SUM_BYTES // min(2, stored(program.step.outputs[0]).width)
-        shapes = [(16, 8, 4), (16, 4, 4), (16, 4, 2), (16, 2, 2), (16, 2, 1), (16, 1, 1), (8, 1, 1)]
-        for side, rows, columns in [*shapes, (4, 1, 1)]:
-            offsets = 24 * side * (rows + columns) + 16
-            per_step = left * (side * rows + 1) + right * (side * columns + 1)
-            depth = min(16, (MOST_SHARED_BYTES - offsets) // per_step)
-            if depth and (rows * columns * sums <= budget or rows == 1):
-                depth = 1 << depth.bit_length() - 1
-                return cls(side, rows, columns, depth, offsets + depth * per_step)
-        raise AlgebraError(
-            f"a pair of these elements needs {left + right} bytes of shared memory once packed, "
-            "which is too much for a CUDA block; use the CPU"
-        )
+def packet_of(program: Map) -> int:
+    """How many elements a thread takes to move 16 bytes. A long function is not bound by memory."""
+    slots = enumerate(program.inputs + program.outputs)
+    widest = max(slot.nbytes for n, slot in slots if n not in program.uniform)
+    is_short = len(lower(program.function, cuda=True).steps) <= _MOST_PACKET_STEPS
+    return min(4, 16 // math.gcd(16, widest)) if is_short and widest < 16 else 1
 
 
 def _render(template: str, functions: dict[str, Graph], **values: Any) -> str:
@@ -79,8 +48,8 @@ def _render(template: str, functions: dict[str, Graph], **values: Any) -> str:
 
 
 @lru_cache(maxsize=1024)
-def cuda_source(program: Program) -> str:
-    """The CUDA C++ module for a program."""
+def cuda_source(program: Program, narrow: bool = False) -> str:
+    """The CUDA C++ module for a program. A `narrow` contraction has few columns."""
     inputs = [element_type(slot) for slot in program.inputs]
     outputs = [element_type(slot) for slot in program.outputs]
     arrays = len(inputs) + len(outputs)
@@ -92,6 +61,7 @@ def cuda_source(program: Program) -> str:
             outputs=outputs,
             arrays=arrays,
             uniform=program.uniform,
+            packet=packet_of(program),
         )
     if isinstance(program, Scan):
         return _render("scan", {"step": program.step}, inputs=inputs, arrays=arrays)
@@ -114,6 +84,7 @@ def cuda_source(program: Program) -> str:
             "start": program.partial.start,
             "step": program.step,
             "finish": program.finish,
+            **({"settle": program.settle} if program.settle else {}),
         },
         left=inputs[0],
         right=inputs[1],
@@ -125,5 +96,7 @@ def cuda_source(program: Program) -> str:
         right_planes=len(program.pack_right.outputs),
         sums=len(program.finish.inputs),
         terms=program.terms,
-        tile=Tile.of(program),
+        tile=Tile.of(program, narrow),
+        settles=bool(program.settle),
+        settling_period=SETTLING_PERIOD,
     )

@@ -32,6 +32,8 @@ _SPELLINGS = {
     "neg": "-{0}",
     "abs": "fabs{f}({0})",
     "fma": "fma{f}({0}, {1}, {2})",
+    "max": "max_or_nan({0}, {1})",
+    "min": "min_or_nan({0}, {1})",
     "sqrt": "sqrt{f}({0})",
     "rint": "rint{f}({0})",
     "pow": "pow{f}({0}, {1})",
@@ -82,7 +84,7 @@ def _expression(step: Step, args: list[str]) -> str:
 
 def device_function(name: str, graph: Graph) -> str:
     """`void name(x0, x1, ..., y0, y1, ...)`, which reads every x before it writes any y."""
-    graph = lower(graph, polynomials=False)
+    graph = lower(graph, cuda=True)
     parameters = [f"const {element_type(slot)} x{n}" for n, slot in enumerate(graph.inputs)]
     parameters += [f"{element_type(slot)}& y{n}" for n, slot in enumerate(graph.outputs)]
     lines: list[str] = []

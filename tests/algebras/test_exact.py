@@ -190,3 +190,12 @@ def test_mapped_functions_keep_elements_valid():
     assert gt.componentwise(lambda c: c * 5, gt.tensor(3, GF(7))).item().value == 1
     with pytest.raises(ValueError, match="lo <= hi"):
         gt.componentwise(operator.neg, gt.tensor([1, 2], Interval))
+
+
+def test_a_failure_far_into_a_large_tensor_names_its_place():
+    values = np.ones((3, 2, 600_000), int)
+    values[1, 1, 599_999] = values[2, 0, 5] = 0
+    with pytest.raises(ZeroDivisionError, match=r"index \(1, 1, 599999\)"):
+        gt.tensor([[2], [3]], GF(7)) / gt.asarray(values, GF(7))
+    quotients = (gt.tensor([[2], [3]], GF(7)) / gt.asarray(values + 1 - values, GF(7))).numpy()
+    assert (quotients == [[2], [3]]).all()

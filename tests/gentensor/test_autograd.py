@@ -243,3 +243,12 @@ def test_lists_of_tensors_keep_gradients_scalar_and_device(device):
     assert (total.item(), total.algebra, total.device) == (11, gt.float32, x.device)
     assert x.grad.tolist() == [2, 2]
     assert not gt.tensor([x, x]).requires_grad
+
+
+def test_no_gradient_shares_memory_with_anything():
+    a, b, c, d = (gt.zeros(3, requires_grad=True) for _ in range(4))
+    seed, kept = gt.ones(3), gt.ones(3)
+    constant = gt.custom_gradient(lambda *_: kept)(lambda x: x)
+    ((a + b) * 2 + c + constant(d)).backward(seed)
+    arrays = [t.numpy() for t in (seed, kept, a.grad, b.grad, c.grad, d.grad)]
+    assert not any(np.shares_memory(x, y) for n, x in enumerate(arrays) for y in arrays[:n])

@@ -1,11 +1,13 @@
 """A program of each kind, over elements of awkward widths, with loops that exercise it."""
 
 import operator
+from unittest import mock
 
 import numpy as np
 
 from gentensor.algebras import DoubleFloat
 from gentensor.kernels import recipes
+from gentensor.kernels.device import Device
 from gentensor.kernels.graph import Slot, componentwise, trace
 from gentensor.kernels.loops import Nest, counters
 from gentensor.kernels.nodes import apply, cast, constant, select
@@ -32,6 +34,7 @@ def _tropical(slot):
 
 _Q, _ONE, _ODD = Slot(FLOAT32, 4), Slot(FLOAT32, 1), Slot(FLOAT64, 5)
 _I, _J, _K = counters(3)
+_HAMILTON = as_table(doubled_table(2))
 
 PROGRAMS = {
     "map": Map(trace(_every_operation, Slot(FLOAT32, 3), _Q, Slot(INT16, 2))),
@@ -40,11 +43,9 @@ PROGRAMS = {
         componentwise(operator.sub, Slot(INT16, 3)), _tropical(Slot(INT16, 3))
     ),
     "scan": Scan(componentwise(lambda state, x, y: x * y - state, _ODD, 3)),
-    "scheme": recipes.from_scheme(fast_scheme(as_table(doubled_table(2))), _Q, _Q, FLOAT32),
+    "scheme": recipes.from_scheme(fast_scheme(_HAMILTON), _HAMILTON, FLOAT32),
     "tropical": recipes.from_product(componentwise(operator.add, _ONE), _tropical(_ONE)),
-    "wide": recipes.from_product(
-        componentwise(operator.mul, Slot(WIDE, 1)), recipes.real_addition(Slot(WIDE, 1))
-    ),
+    "wide": recipes.real_product(WIDE),
 }
 
 
@@ -58,3 +59,10 @@ def nest_and_shapes(program, sizes):
         accesses = ((_I, _K), (_K, _J), (_I, _J))
     shapes = [tuple(sizes[index.steps[0][0]] for index in access) for access in accesses]
     return Nest(sizes, accesses), shapes
+
+
+def programs_of(work):
+    """The folds, scans and contractions that some work runs."""
+    with mock.patch.object(Device, "run", autospec=True, side_effect=Device.run) as run:
+        work()
+    return [call.args[1] for call in run.call_args_list]

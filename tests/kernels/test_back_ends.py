@@ -1,6 +1,7 @@
 """Each compiler against the reference evaluator, on views that are surrounded by canaries."""
 
 import dataclasses
+import operator
 import re
 import struct
 
@@ -15,19 +16,22 @@ from gentensor.algebras import (
     DoubleDouble,
     Interval,
     LogSemiring,
+    MaxPlus,
     Quaternion,
 )
 from gentensor.kernels.cpu.contract_kernel import contract_source
 from gentensor.kernels.cpu.device import Cpu
 from gentensor.kernels.cpu.jit import Target, compile_object, host
 from gentensor.kernels.cpu.map import map_source
+from gentensor.kernels.cpu.pool import pool_source
+from gentensor.kernels.cpu.tiles import Tile, sweep_source
 from gentensor.kernels.cuda.nvrtc import compile_cuda
 from gentensor.kernels.cuda.source import cuda_source
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.lowering import stored
 from gentensor.kernels.reference import Reference
-from tests.kernels.programs import PROGRAMS, nest_and_shapes
+from tests.kernels.programs import PROGRAMS, nest_and_shapes, programs_of
 
 SIZES = [(1, 1, 1), (2, 3, 37), (19, 13, 3), (1, 2, 300)]
 
@@ -99,9 +103,11 @@ def test_other_processors_compile(target):
     for source in (
         map_source(PROGRAMS["map"], target),
         contract_source(PROGRAMS["scheme"], target),
+        sweep_source(Tile.of(PROGRAMS["scheme"], target)),
     ):
         assert f"<{target.vector_bytes // 4} x float>" in source
         assert compile_object(source, target).startswith(b"\x7fELF")
+    assert compile_object(pool_source(target), target).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
@@ -113,6 +119,28 @@ def test_nvrtc_compiles_without_spills(name, architecture, nvrtc):
     assert len(cubin) >= start + size * count
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
     assert "warning" not in log
+
+
+@pytest.mark.parametrize(
+    ("algebra", "fast", "narrow"),
+    [
+        (gt.float32, False, False),
+        (gt.float64, False, True),
+        (Quaternion[gt.float32], False, False),
+        (Quaternion[gt.float32], True, False),
+        (Quaternion[gt.float32], True, True),
+        (MaxPlus[gt.float32], False, False),
+        (DoubleDouble, False, False),
+        (GF(2**31 - 1), False, False),
+    ],
+    ids=str,
+)
+def test_the_main_kernels_keep_to_their_registers(algebra, fast, narrow, nvrtc):
+    x = gt.ones((2, 2), algebra)
+    program = programs_of(lambda: gt.matmul(x, x, fast=fast))[-1]
+    for source in (cuda_source(program, narrow), gt.kernel_source(operator.mul, algebra, algebra)):
+        log = compile_cuda(source, "sm_90").log
+        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -71,14 +72,14 @@ def test_an_algebra_redefined_under_the_same_name(device):
         assert (x * x).numpy().tolist() == (x @ x).numpy().tolist() == [[expected]]
 
 
-def test_a_new_shape_needs_no_new_kernel(monkeypatch):
-    def work(*shape):
+def test_new_shapes_need_no_new_kernels(monkeypatch, rng):
+    """Each method of contraction has its own, so there are a few, and then no more."""
+    loaded = []
+    monkeypatch.setattr(jit, "cached", lambda *key: loaded.append(key) or cached(*key))
+    for shape in np.geomspace(1, 100, 20).astype(int)[rng.integers(20, size=(150, 3))]:
         q = gt.ones(shape, Quaternion)
-        return (q @ (q * q).mT).sum().item()
-
-    work(2, 3)
-    monkeypatch.setattr(jit, "cached", lambda *key: pytest.fail("a kernel was loaded"))
-    assert work(5, 70, 9) == 5 * 70 * 70 * 9
+        assert (q @ (q * q).mT).sum().item() == shape[1] * q.size
+    assert len(loaded) <= 13
 
 
 def large_work(_=None):
@@ -107,3 +108,29 @@ def test_after_fork_and_from_two_threads(threads):
 def test_blocks_of_a_large_product(rng):
     a, b = rng.integers(-9, 9, (2, 1111, 1111)).astype(np.float32)
     np.testing.assert_array_equal((gt.asarray(a) @ gt.asarray(b).T).numpy(), a @ b.T)
+
+
+def test_many_short_jobs_from_several_threads(threads):
+    """Workers join late, fall asleep and are woken, while other callers find the pool taken."""
+    threads(4)
+    x = gt.asarray(np.arange(100_000.0))
+
+    def count(pause):
+        total = gt.zeros_like(x)
+        for step in range(300):
+            total = total + x
+            time.sleep(pause * (step % 20 == 0))
+        return np.array_equal(total.numpy(), 300 * x.numpy())
+
+    with ThreadPoolExecutor(3) as executor:
+        assert all(executor.map(count, [0, 0.001, 0.005]))
+
+
+def test_memory_is_reused_only_when_its_last_view_has_gone():
+    x = gt.asarray(np.arange(50_000.0))
+    view, address = (y := x + 1).numpy()[::7], y.numpy().ctypes.data
+    del y
+    others = [x * 0 for _ in range(40)]
+    np.testing.assert_array_equal(view, np.arange(1, 50_001, 7))
+    del others, view
+    assert (x + 2).numpy().ctypes.data == address

@@ -4,8 +4,9 @@
 #define __global__
 #define __device__
 #define __shared__
+#define __align__(bytes)
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 static const Machine* machine;
 #define threadIdx (machine->thread)

@@ -1,0 +1,108 @@
+"""Chooses how to do a contraction, by a rough count of cycles.
+
+Tiles on planes suit large matrices. Real blocks suit a tensor much smaller than the other two,
+and a fold suits shapes too thin to reuse what is packed. Each can take the inputs either way round.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import NamedTuple
+
+from gentensor.kernels.blocks import OUTPUT, RIGHT, Blocks
+from gentensor.kernels.cpu import ordering
+from gentensor.kernels.cpu.contract import Tiling, round_up
+from gentensor.kernels.cpu.fold import fold_lanes, goes_along
+from gentensor.kernels.cpu.jit import Target
+from gentensor.kernels.cpu.map import filling_lanes
+from gentensor.kernels.cpu.vectors import operations_in
+from gentensor.kernels.device import Array, Device, Launch, flipped
+from gentensor.kernels.graph import Slot
+from gentensor.kernels.loops import Walk, points
+from gentensor.kernels.programs import Contract, Fold
+
+_LAUNCH_CYCLES = 8000
+
+_LEAST_SAVING = 30_000
+"""Another method means another compilation, which a few microseconds do not justify."""
+
+_MOST_PRODUCT_STEPS = 600
+"""A longer product is slow to compile, and its planes are cheap beside it."""
+
+
+class Method(NamedTuple):
+    name: str
+    cycles: float
+    plan: Callable[[], Launch]
+
+
+def _on_tiles(device: Device, program: Contract, walk: Walk, target: Target) -> Method:
+    tiling, unchecked = Tiling(program, walk, target), ordering.without_nan_checks(program)
+    if unchecked is None:
+        return Method("tiles", tiling.total_cycles(), partial(tiling.plan, device))
+
+    @cache
+    def plan(chosen: Contract) -> Launch:
+        return Tiling(chosen, walk, target).plan(device)
+
+    def launch(arrays: Sequence[Array]) -> None:
+        plan(unchecked if ordering.cannot_give_nan(program, arrays) else program)(arrays)
+
+    return Method("tiles", tiling.total_cycles(), lambda: launch)
+
+
+def _loading(slot: Slot, stride: int, lanes: int) -> float:
+    if stride == 0:
+        return slot.width
+    if slot.nbytes % 16 == 0:
+        return lanes * slot.nbytes / 16 * (0.75 if stride == slot.nbytes else 1.5)
+    return slot.width * (2 if stride == slot.nbytes else 1.5 * lanes)
+
+
+def _as_fold(device: Device, program: Contract, walk: Walk, target: Target) -> Method:
+    fold = Fold(program.product, program.monoid)
+    lanes, adding = fold_lanes(fold, target), operations_in(fold.monoid.combine)
+    along = goes_along(fold, walk, lanes)
+    size, strides = walk.reduced[-1] if along else filling_lanes(walk.kept, lanes)[-1]
+    *loads, store = map(partial(_loading, lanes=lanes), fold.inputs + fold.outputs, strides)
+    step = 4 + sum(loads) + (operations_in(fold.term) + adding) / 2 + 20 / walk.reduced[-1].size
+    vectors = points(walk.kept) * round_up(size, lanes) / size / lanes
+    finish = points(walk.kept) * (100 + 10 * adding) if along else vectors * (20 + store)
+    cycles = vectors * points(walk.reduced) * step + finish
+    return Method("fold", cycles, partial(device.plan_fold, fold, walk))
+
+
+def _in_blocks(device: Device, program: Contract, walk: Walk, target: Target) -> Iterator[Method]:
+    (_, right, output), every = program.inputs + program.outputs, walk.kept + walk.reduced
+    sizes = [points(loop for loop in every if loop.strides[n]) for n in range(3)]
+    smallest_other = max(sizes[1] * right.width, sizes[2] * output.width)
+    for part, name in ((RIGHT, "blocks"), (OUTPUT, "blocks of sums")):
+        blocks = Blocks.of(program, walk, part)
+        if blocks and blocks.scalars <= max(1 << 16, smallest_other):
+            real = cheapest(device, blocks.real, blocks.walk, target)
+            cycles = real.cycles + blocks.scalars + _LAUNCH_CYCLES
+            yield Method(f"{name}, {real.name}", cycles, partial(blocks.plan, device, real.plan))
+
+
+def _flipped(method: Method) -> Method:
+    return Method(f"flipped {method.name}", 1.05 * method.cycles, lambda: flipped(method.plan()))
+
+
+def methods(device: Device, program: Contract, walk: Walk, target: Target) -> Iterator[Method]:
+    """All that apply, the usual one first."""
+    yield _on_tiles(device, program, walk, target)
+    yield _flipped(_on_tiles(device, program.flipped, walk.flipped(), target))
+    if len(program.product.steps) <= _MOST_PRODUCT_STEPS:
+        yield _as_fold(device, program, walk, target)
+        yield from _in_blocks(device, program, walk, target)
+        yield from map(_flipped, _in_blocks(device, program.flipped, walk.flipped(), target))
+
+
+def cheapest(device: Device, program: Contract, walk: Walk, target: Target) -> Method:
+    found = methods(device, program, walk, target)
+    usual = next(found)
+    if usual.cycles < _LEAST_SAVING:
+        return usual
+    best = min(found, key=lambda method: method.cycles)
+    return best if best.cycles + _LEAST_SAVING < usual.cycles else usual

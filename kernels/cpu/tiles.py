@@ -1,0 +1,129 @@
+"""The register tile, where a contraction spends its time. Algebras with the same step share it.
+
+Each step of depth loads a few vectors of a packed panel of columns, and one scalar from each of
+a few rows. A row's scalars are found through two tables, `row_at[row] + depth_at[step]`, so they
+may be packed in any order, or not at all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
+from gentensor.kernels.cpu.elements import load_planar, load_repeated, store_planar
+from gentensor.kernels.cpu.jit import LINE, Library, Target
+from gentensor.kernels.cpu.vectors import compute, lanes_for, operations_in
+from gentensor.kernels.graph import Graph
+from gentensor.kernels.lowering import stored
+from gentensor.kernels.programs import SETTLING_PERIOD, Contract, Monoid
+
+_MOST_OPERATIONS = 200
+_UNROLLED = 4
+
+_BAND_BYTES = 300 << 10
+"""The panels that meet all the rows before the next do, and so stay in the level-2 cache."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The sums held in registers: `rows` by up to `vectors` vectors of `lanes`."""
+
+    step: Graph
+    partial: Monoid
+    settle: Graph | None
+    rows: int
+    vectors: int
+    lanes: int
+
+    @classmethod
+    def of(cls, program: Contract, target: Target) -> Tile:
+        """The sums take three quarters of the registers, and hide a multiply-add's latency.
+
+        A long step hides its own latency, and many copies of it would only be slow to compile.
+        """
+        step = program.step
+        width, lanes = stored(step.outputs[0]).width, lanes_for([step], target.vector_bytes)
+        cells = target.registers * 3 // 4 if width == 1 else target.registers // 2 // width
+        cells = max(1, min(cells, _MOST_OPERATIONS // max(1, operations_in(step))))
+        vectors = 3 if cells >= 12 else 2 if cells >= 8 else 1
+        return cls(step, program.partial, program.settle, cells // vectors, vectors, lanes)
+
+
+def _tile_function(module: Module, tile: Tile, vectors: int) -> Function:
+    """Adds the products of some rows and one panel to their sums, or `fresh`, replaces those."""
+    f = module.function(f"tile{vectors}", [*["ptr"] * 5, "i64", "i64", "i1"])
+    plane, row_at, depth_at, panel, sums, depth, sum_pitch, fresh = f.arguments
+    (total, left, right), lanes = tile.step.inputs, tile.lanes
+    cells = [(row, vector) for row in range(tile.rows) for vector in range(vectors)]
+    places = [sums + sum_pitch * row + vector * lanes * total.nbytes for row, vector in cells]
+    (start,) = compute(f, tile.partial.start, lanes)
+    running = [Variables(f, start) for _ in cells]
+    if not tile.partial.associative:
+        with f.when(fresh, False):
+            for variables, place in zip(running, places, strict=True):
+                variables.set(load_planar(total, place, lanes))
+
+    for row in range(tile.rows):
+        for line in range(0, vectors * lanes * total.nbytes, LINE):
+            f.prefetch(sums + sum_pitch * row + line)
+    rows = [plane + row_at[row] for row in range(tile.rows)]
+
+    def advance(k: Value) -> None:
+        line, offset = panel + k * (vectors * lanes * right.nbytes), depth_at[k]
+        b = [load_planar(right, line + n * lanes * right.nbytes, lanes) for n in range(vectors)]
+        for (row, vector), variables in zip(cells, running, strict=True):
+            if vector == 0:
+                a = load_repeated(left, rows[row] + offset, lanes)
+            variables.set(compute(f, tile.step, lanes, variables.get(), a, b[vector])[0])
+
+    if tile.settle:
+        with f.loop(0, depth, SETTLING_PERIOD) as first:
+            with f.loop(first, (first + SETTLING_PERIOD).at_most(depth)) as k:
+                advance(k)
+            for variables in running:
+                variables.set(compute(f, tile.settle, lanes, variables.get())[0])
+    else:
+        unrolled = _UNROLLED if operations_in(tile.step) == 1 else 1
+        with f.loop(0, depth - (unrolled - 1), unrolled) as k:
+            for n in range(unrolled):
+                advance(k + n)
+        if unrolled > 1:
+            with f.loop(depth - depth % unrolled, depth) as k:
+                advance(k)
+
+    if tile.partial.associative:  # Summing each slice by itself keeps long sums accurate.
+        with f.when(fresh, False):
+            for variables, place in zip(running, places, strict=True):
+                earlier = load_planar(total, place, lanes)
+                variables.set(compute(f, tile.partial.combine, lanes, earlier, variables.get())[0])
+    for variables, place in zip(running, places, strict=True):
+        store_planar(total, place, variables.get())
+    return f
+
+
+def sweep_source(tile: Tile) -> str:
+    """`sweep` takes the tile over one plane of each input. Panels are `width` columns wide."""
+    module, (total, _, right) = Module(), tile.step.inputs
+    tiles = [_tile_function(module, tile, n + 1) for n in range(tile.vectors)]
+    f = module.function("sweep", [*["ptr"] * 5, *["i64"] * 5, "i1"], exported=True)
+    plane, row_at, depth_at, panels, sums, rows, columns, depth, width, pitch, fresh = f.arguments
+    bands = columns * depth * right.nbytes // _BAND_BYTES + 1
+    band = (columns + bands * width - 1) // (bands * width) * width
+    with (
+        f.loop(0, columns, band) as first,
+        f.loop(0, rows, tile.rows) as row,
+        f.loop(first, (first + band).at_most(columns), width) as column,
+    ):
+        panel = panels + column * depth * right.nbytes
+        place = sums + row * pitch + column * total.nbytes
+        places = (plane, row_at + row * 8, depth_at, panel, place)
+        rest = (columns - column).at_most(width)
+        for n in f.cases(*(rest < n * tile.lanes + 1 for n in range(1, tile.vectors))):
+            f.call(tiles[n], *places, depth, pitch, fresh)
+    return str(module)
+
+
+@lru_cache(maxsize=256)
+def sweep_library(tile: Tile, target: Target) -> Library:
+    return Library(sweep_source(tile), ["sweep"], target)
