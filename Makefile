@@ -22,6 +22,7 @@ bench: .venv/bench.installed
 gpu-check:
 	$(PYTHON) -m pytest --device=cuda $(ARGS)
 	$(PYTHON) -m examples.colour_autoencoder --device=cuda --output=build/colour_autoencoder.png
+	$(PYTHON) -m benchmarks.gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,15 +2,17 @@
 
 import argparse
 import os
+from functools import partial
 
 import gentensor as gt
-from benchmarks import limits, timing
+from benchmarks import limits, report, timing
 from gentensor.kernels.cpu.jit import host
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("words", nargs="*", help="run only the contests that name one of these")
 parser.add_argument("--threads", type=int, default=gt.get_num_threads(), help="for everyone")
 parser.add_argument("--rounds", type=int, default=timing.ROUNDS)
+parser.add_argument("--chart", help="an image file to draw the ratios in")
 arguments = parser.parse_args()
 threads = arguments.threads
 # tropical-gemm and galois read these on loading.
@@ -22,30 +24,29 @@ import flint  # noqa: E402
 import threadpoolctl  # noqa: E402
 import torch  # noqa: E402
 
-from benchmarks import elementwise, matrices, networks, starting  # noqa: E402
+from benchmarks import elementwise, growth, matrices, networks, starting  # noqa: E402
 
 gt.set_num_threads(threads)
 torch.set_num_threads(threads)
 threadpoolctl.threadpool_limits(threads)
 flint.ctx.threads = threads
 
-ROWS = [*matrices.PRODUCTS, *networks.ROWS, *elementwise.ROWS, *starting.ROWS]
-ROWS += [*matrices.SHAPES, *matrices.SOLVES]
 
-print(f"{host().cpu}, {threads} threads\n")
+def chosen(rows):
+    return [row for row in rows if any(word in row[0] for word in arguments.words or [""])]
+
+
+rows = [*matrices.PRODUCTS, *networks.ROWS, *elementwise.ROWS, *starting.ROWS]
+rows += [*matrices.SHAPES, *growth.ROWS, *matrices.SOLVES]
+machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(
-    f"{'work':34}{'ours':>12}{'peer':>12}{'ratio':>8}{'range':>13}{'aim':>6}{'of limit':>9}  peer"
+    f"{machine}: at best {limit('float32') / 1e9:.0f} G float32 multiply-adds, "
+    f"and {limit('bytes') / 1e9:.0f} GB read and written, a second\n"
 )
-for name, aim, set_up in ROWS:
-    if any(word in name for word in arguments.words or [""]):
-        contest = set_up()
-        result = timing.measure(contest, arguments.rounds)
-        amount, kind = contest.work or (0, None)
-        share = f"{amount / result.ours / limits.limit(kind, threads):.0%}" if kind else ""
-        print(
-            f"{name:34}{result.ours * 1e3:9.3f} ms{result.theirs * 1e3:9.3f} ms{result.ratio:7.2f}x"
-            f"{min(result.ratios):7.2f}-{max(result.ratios):<5.2f}{aim:5}x{share:>9}  {result.peer}"
-            + "  (missed)"
-            * (result.ratio < aim),
-            flush=True,
-        )
+results = report.run(chosen(rows), arguments.rounds, limit)
+if arguments.chart:
+    report.chart(results, machine, arguments.chart)
+
+print("\n| Work | Extra memory, over operands and result | At most |\n|---|---|---|")
+for name, most, set_up in chosen(growth.MEMORY):
+    print(f"| {name} | {growth.extra_memory(set_up()):.2f} | {most} |")

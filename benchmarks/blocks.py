@@ -4,6 +4,15 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+import gentensor as gt
+
+
+def constants_of(algebra):
+    cube = np.zeros((len(algebra.one),) * 3)
+    for place, constant in gt.structure_constants(algebra).items():
+        cube[place] = constant
+    return cube
+
 
 def expanded(a, b, constants):
     """Real matrices with the same product as two whose last axis holds the components."""

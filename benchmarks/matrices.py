@@ -11,16 +11,9 @@ import tropical_gemm
 import xprec
 
 import gentensor as gt
-from benchmarks.blocks import expanded
+from benchmarks.blocks import constants_of, expanded
 from benchmarks.timing import Contest, Row, check, random
 from gentensor.algebras import GF, Clifford, DoubleDouble, MaxPlus, Octonion, Quaternion
-
-
-def constants_of(algebra):
-    cube = np.zeros((len(algebra.one),) * 3)
-    for place, constant in gt.structure_constants(algebra).items():
-        cube[place] = constant
-    return cube
 
 
 def block_matmul(algebra, left, right, products, fast):

@@ -25,7 +25,9 @@ def passes(layer, x, cotangent, leaves):
     return [y, *(leaf.grad for leaf in leaves)]
 
 
-def convolution(algebra, blocks, products, groups=1, shape=(32, 32, 32, 32), device="cpu"):
+def convolution(
+    algebra, blocks, products, groups=1, shape=(32, 32, 32, 32), device="cpu", peer_device="cpu"
+):
     gt.random.seed(0)
     channels = shape[-1]
     layer = nn.Conv2d(
@@ -36,8 +38,8 @@ def convolution(algebra, blocks, products, groups=1, shape=(32, 32, 32, 32), dev
     ours = partial(passes, layer, x, cotangent, [x, layer.weight, layer.bias])
     peers = {}
     for name, memory_format in FORMATS.items():
-        twin = BlockConvolution(layer, blocks).to(device)
-        image, seed = (as_image(t, memory_format).to(device) for t in (x, cotangent))
+        twin = BlockConvolution(layer, blocks).to(peer_device)
+        image, seed = (as_image(t, memory_format).to(peer_device) for t in (x, cotangent))
         leaves = [image.requires_grad_(), twin.parts, twin.bias]
         peers[name] = partial(passes, twin, image, seed, leaves)
         y, by_image, by_parts, by_bias = (t.detach().cpu() for t in peers[name]())

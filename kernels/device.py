@@ -58,6 +58,8 @@ class Device(ABC):
 
     name: str
     xp: Any = np
+    launch_bytes = 150 << 10
+    """What could be copied in the time that one more small launch takes."""
 
     def current(self) -> AbstractContextManager[Any]:
         """A context in which `xp` makes its arrays on this device."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 
@@ -44,15 +45,12 @@ def combination(coefficients: Vector, nodes: Sequence[Node], type_: ScalarType) 
     return _scale(*_factored(terms, type_.is_integer)) if terms else constant(0, type_)
 
 
-def _product_by(table: Table, type_: ScalarType) -> Graph:
-    def product(a: list[Node], b: list[Node]) -> list[list[Node]]:
-        sums: dict[int, Node] = {}
-        for i, j, k, coefficient in table.entries:
-            factor = _scale(coefficient, b[j])
-            sums[k] = _multiply_add(a[i], factor, sums[k]) if k in sums else a[i] * factor
-        return [[sums.get(k, constant(0, type_)) for k in range(table.shape[2])]]
-
-    return trace(product, *(Slot(type_, width) for width in table.shape[:2]))
+def _products(table: Table, a: list[Node], b: list[Node], sums: dict[int, Node]) -> list[Node]:
+    """The product by a table, added to whatever `sums` has for each component."""
+    for i, j, k, coefficient in table.entries:
+        factor = _scale(coefficient, b[j])
+        sums[k] = _multiply_add(a[i], factor, sums[k]) if k in sums else a[i] * factor
+    return [sums.get(k, constant(0, a[0].type)) for k in range(table.shape[2])]
 
 
 def _multiply_add(a: Node, b: Node, total: Node) -> Node:
@@ -85,7 +83,7 @@ def from_scheme(scheme: Scheme, table: Table, type_: ScalarType) -> Contract:
         partial=real_addition(one),
         finish=trace(finish, *[one] * len(planes[2])),
         monoid=real_addition(output),
-        product=_product_by(table, type_),
+        product=trace(lambda a, b: [_products(table, a, b, {})], left, right),
         table=None if table.shape == (1, 1, 1) else table,
         settle=trace(lambda s: [[Node("settled", type_, (*s,))]], one) if type_.wide else None,
     )
@@ -115,3 +113,15 @@ def from_product(product: Graph, monoid: Monoid) -> Contract:
         monoid=monoid,
         product=product,
     )
+
+
+@lru_cache(maxsize=256)
+def in_one_step(table: Table, type_: ScalarType) -> Contract:
+    """A contraction whose inner step is all of a table's multiply-adds, on whole elements."""
+    staged = by_table(table, type_)
+
+    def step(total: list[Node], a: list[Node], b: list[Node]) -> list[list[Node]]:
+        return [_products(table, a, b, dict(enumerate(total)))]
+
+    whole = from_product(staged.product, staged.monoid)
+    return replace(whole, step=trace(step, *whole.step.inputs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -9,16 +10,35 @@ from typing import Any, TypeAlias
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import autograd, conversion, mapping, operands, tracing, views
+from gentensor._ops import (
+    assignment,
+    autograd,
+    conversion,
+    mapping,
+    operands,
+    reductions,
+    tracing,
+    views,
+)
 from gentensor._ops.addition import Kind, addition_of
-from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Padding, Pattern, arranged, depth_of
+from gentensor._ops.patterns import (
+    LEFT,
+    RESULT,
+    RIGHT,
+    Edges,
+    Padding,
+    Passes,
+    Pattern,
+    arranged,
+    depth_of,
+)
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.families import identity_element
 from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for, plain_vector
 from gentensor.kernels import graph as graphs
 from gentensor.kernels import recipes, residues
 from gentensor.kernels.derivatives import pull_back
-from gentensor.kernels.device import Array
+from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.linearity import Table, bilinear_table, linear_in
 from gentensor.kernels.loops import Shape
@@ -58,6 +78,21 @@ def _padded(t: Tensor, padding: Padding | None, with_zero_element: bool) -> Arra
     return array
 
 
+@lru_cache(maxsize=4096)
+def _fast_passes(pattern: Pattern, order: tuple[int, ...], device: Device, size: int) -> Passes:
+    """Padded or trimmed, whichever moves fewer bytes, for elements of about `size`."""
+
+    def cost(passes: Passes) -> int:
+        copied = [*passes.paddings, *[order[-1]] * len(passes.nests) * passes.overlap]
+        elements = sum(math.prod(pattern.shapes[n]) for n in copied)
+        return elements * size + len(passes.nests) * device.launch_bytes
+
+    padded = arranged(pattern, order, Edges.PADDED)
+    if cost(padded) < (len(padded.nests) + 1) * device.launch_bytes:
+        return padded
+    return min(padded, arranged(pattern, order, Edges.TRIMMED), key=cost)
+
+
 def _run(
     program: Program,
     pattern: Pattern,
@@ -67,10 +102,23 @@ def _run(
     exact: bool = False,
 ) -> Tensor:
     """Run a program over a pattern. Each input comes with the tensor that it is indexed like."""
-    nests, paddings = arranged(pattern, (*[n for n, _ in inputs], target), exact)
-    device = inputs[0][1]._device
+    order, device, shape = (
+        (*[n for n, _ in inputs], target),
+        inputs[0][1]._device,
+        pattern.shapes[target],
+    )
+    nests, paddings, overlap = (
+        arranged(pattern, order, Edges.EXACT)
+        if exact
+        else _fast_passes(pattern, order, device, layout.slot.nbytes)
+    )
     arrays = [_padded(t, paddings.get(n), n == LEFT and pattern.pads_left) for n, t in inputs]
-    arrays.append(device.empty(pattern.shapes[target], layout.slot))
+    if overlap:
+        parts = assignment.zero_gradient((len(nests), *shape), layout, device)
+        for nest, part in zip(nests, parts._array, strict=True):
+            device.run(program, nest, [*arrays, part])
+        return reductions.reduced(parts, (0,), recipes.real_addition(layout.slot))
+    arrays.append(device.empty(shape, layout.slot))
     for nest in nests:
         device.run(program, nest, arrays)
     return GenTensor(arrays[-1], layout, device)

@@ -21,7 +21,7 @@ from gentensor._ops import (
     shapes,
     views,
 )
-from gentensor._ops.patterns import Passes, Pattern
+from gentensor._ops.patterns import Edges, Passes, Pattern
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.proofs import holds
@@ -48,7 +48,7 @@ class _Labelled(Pattern):
         )
         self._nest = Nest(tuple(sizes.values()), tuple(accesses))
 
-    def passes(self, target: int, exact: bool) -> Passes:
+    def passes(self, target: int, edges: Edges) -> Passes:
         return Passes([self._nest], {})
 
     def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:

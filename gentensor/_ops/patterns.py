@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
@@ -24,11 +25,24 @@ Padding: TypeAlias = tuple[tuple[int, int], ...]
 class Passes(NamedTuple):
     """Nests over the three tensors that together write each element of one of them once.
 
-    The other two are first padded, by `paddings[n]` before and after each axis.
+    The other two are first padded, by `paddings[n]` before and after each axis. If the nests
+    `overlap`, each writes some elements of a real zero tensor, and those tensors add up.
     """
 
     nests: Sequence[Nest]
     paddings: dict[int, Padding]
+    overlap: bool = False
+
+
+class Edges(Enum):
+    """What to do about terms that reach past the edge of a tensor."""
+
+    EXACT = auto()
+    """Keep those with the operation's own padding, and add none."""
+    PADDED = auto()
+    """Pad wherever that makes fewer nests. The terms that it adds must vanish."""
+    TRIMMED = auto()
+    """Leave them all out, and copy nothing. They must vanish."""
 
 
 class Pattern(ABC):
@@ -39,8 +53,8 @@ class Pattern(ABC):
     """Whether the operation itself pads its left operand, with the algebra's zero."""
 
     @abstractmethod
-    def passes(self, target: int, exact: bool) -> Passes:
-        """How to write `target`. Unless `exact`, padding may add terms, which must then vanish."""
+    def passes(self, target: int, edges: Edges) -> Passes:
+        """How to write `target`."""
 
     @abstractmethod
     def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:
@@ -48,12 +62,11 @@ class Pattern(ABC):
 
 
 @lru_cache(maxsize=4096)
-def arranged(pattern: Pattern, order: tuple[int, ...], exact: bool) -> Passes:
+def arranged(pattern: Pattern, order: tuple[int, ...], edges: Edges) -> Passes:
     """The passes for a kernel whose arrays are indexed like the tensors in `order`, output last."""
-    nests, paddings = pattern.passes(order[-1], exact)
-    return Passes(
-        [Nest(nest.sizes, tuple(nest.accesses[n] for n in order)) for nest in nests], paddings
-    )
+    passes = pattern.passes(order[-1], edges)
+    nests = [Nest(nest.sizes, tuple(nest.accesses[n] for n in order)) for nest in passes.nests]
+    return passes._replace(nests=nests)
 
 
 @lru_cache(maxsize=4096)
@@ -64,4 +77,4 @@ def depth_of(pattern: Pattern) -> int:
         kept = {loop for index in nest.accesses[RESULT] for loop, _ in index.steps}
         return math.prod(size for loop, size in enumerate(nest.sizes) if loop not in kept)
 
-    return max(map(terms, pattern.passes(RESULT, exact=True).nests), default=0)
+    return max(map(terms, pattern.passes(RESULT, Edges.EXACT).nests), default=0)

@@ -10,7 +10,7 @@ from typing import Any
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import contraction, mapping, operands, reductions, views
-from gentensor._ops.patterns import Passes, Pattern
+from gentensor._ops.patterns import Edges, Passes, Pattern
 from gentensor._ops.tracing import Traced
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Nest, Shape, broadcast_access, counters
@@ -39,7 +39,7 @@ class _Matmul(Pattern):
             ),
         )
 
-    def passes(self, target: int, exact: bool) -> Passes:
+    def passes(self, target: int, edges: Edges) -> Passes:
         return Passes([self._nest], {})
 
     def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:

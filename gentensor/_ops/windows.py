@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from gentensor._core.tensor import Tensor
 from gentensor._ops import creation, mapping, reductions, views
-from gentensor._ops.patterns import LEFT, RESULT, Padding, Passes, Pattern
+from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Edges, Padding, Passes, Pattern
 from gentensor._ops.tracing import Traced
 from gentensor.kernels.loops import Index, Nest, counters
 
@@ -46,6 +46,24 @@ class Segment(NamedTuple):
     narrow: Line
     kernel: Line
 
+    def inside(self, line: Line, size: int) -> Iterator[Segment]:
+        """The segment cut into ones that keep only the taps where `line` is within `size`."""
+
+        def taps(position: int) -> tuple[int, int]:
+            at = line.start + position * line.along
+            near, far = (-at, size - 1 - at) if line.across > 0 else (at + 1 - size, at)
+            first = max(0, -(-near // abs(line.across)))
+            count = min(self.taps, far // abs(line.across) + 1) - first
+            return (first, count) if count > 0 else (0, 0)
+
+        for (first, count), group in itertools.groupby(range(self.positions), taps):
+            positions = list(group)
+            lines = (
+                own._replace(start=own.start + positions[0] * own.along + first * own.across)
+                for own in (self.wide, self.narrow, self.kernel)
+            )
+            yield Segment(len(positions), count, *lines)
+
 
 class Axis(NamedTuple):
     wide: int
@@ -55,11 +73,14 @@ class Axis(NamedTuple):
     dilation: int
     padding: int
 
-    def gathering(self) -> tuple[list[Segment], tuple[int, int]]:
-        """The segment that visits each narrow position, and the wide side's padding."""
-        reach = (self.narrow - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+    def gathering(self, edges: Edges) -> tuple[list[Segment], tuple[int, int]]:
+        """Segments that visit each narrow position, and the padding that the wide side needs."""
         wide = Line(0, self.stride, self.dilation)
         segment = Segment(self.narrow, self.kernel, wide, Line(0, 1, 0), Line(0, 0, 1))
+        if edges is Edges.TRIMMED:
+            wide = wide._replace(start=-self.padding)
+            return list(segment._replace(wide=wide).inside(wide, self.wide)), (0, 0)
+        reach = (self.narrow - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
         return [segment], (self.padding, max(0, reach - self.wide - self.padding))
 
     def _phases(self) -> Iterator[Segment]:
@@ -81,28 +102,11 @@ class Axis(NamedTuple):
                 Line(first, 0, period),
             )
 
-    def _inside(self, phase: Segment) -> Iterator[Segment]:
-        """A phase cut into segments that keep only the taps that fall inside the narrow side."""
-        start, _, step = phase.narrow
-
-        def taps(position: int) -> tuple[int, int]:
-            first = max(0, -((self.narrow - 1 - start - position) // -step))
-            count = min(phase.taps, (start + position) // -step + 1) - first
-            return (first, count) if count > 0 else (0, 0)
-
-        for (first, count), group in itertools.groupby(range(phase.positions), taps):
-            positions = list(group)
-            lines = (
-                line._replace(start=line.start + positions[0] * line.along + first * line.across)
-                for line in (phase.wide, phase.narrow, phase.kernel)
-            )
-            yield Segment(len(positions), count, *lines)
-
-    def scattering(self, exact: bool) -> tuple[list[Segment], tuple[int, int]]:
+    def scattering(self, edges: Edges) -> tuple[list[Segment], tuple[int, int]]:
         """Segments that visit each wide position, and the padding that the narrow side needs."""
         phases = list(self._phases())
-        if exact:
-            return [segment for phase in phases for segment in self._inside(phase)], (0, 0)
+        if edges is not Edges.PADDED:
+            return [part for p in phases for part in p.inside(p.narrow, self.narrow)], (0, 0)
         used = [phase for phase in phases if phase.taps]
         before = max([0, *(-p.narrow.start - (p.taps - 1) * p.narrow.across for p in used)])
         after = max([0, *(p.narrow.start + p.positions - self.narrow for p in used)])
@@ -155,22 +159,23 @@ class Window(Pattern):
         )
 
     def _segments(
-        self, target: int, exact: bool
+        self, target: int, edges: Edges
     ) -> tuple[list[tuple[Segment, ...]], dict[int, Padding]]:
         wide, narrow = (RESULT, LEFT) if self._transposed else (LEFT, RESULT)
         plans = [
-            axis.scattering(exact) if target == wide else axis.gathering() for axis in self._axes
+            axis.scattering(edges) if target == wide else axis.gathering(edges)
+            for axis in self._axes
         ]
         padding = ((0, 0), *(padding for _, padding in plans), (0, 0))
         paddings = {narrow if target == wide else wide: padding} if any(map(any, padding)) else {}
         return list(itertools.product(*(segments for segments, _ in plans))), paddings
 
-    def passes(self, target: int, exact: bool) -> Passes:
-        blocks, paddings = self._segments(target, exact)
-        return Passes([self._nest(segments) for segments in blocks], paddings)
+    def passes(self, target: int, edges: Edges) -> Passes:
+        blocks, paddings = self._segments(target, edges)
+        return Passes([*map(self._nest, blocks)], paddings, target == RIGHT and len(blocks) > 1)
 
     def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:
-        blocks, paddings = self._segments(RESULT, exact=True)
+        blocks, paddings = self._segments(RESULT, Edges.EXACT)
         if LEFT in paddings:
             axes = list(zip(a.shape, paddings[LEFT], strict=True))
             image = creation.zeros(

@@ -18,7 +18,7 @@ from gentensor.kernels.cpu.tiles import Tile, sweep_library
 from gentensor.kernels.cpu.vectors import operations_in
 from gentensor.kernels.cpu.walking import table_of
 from gentensor.kernels.device import Array, Device, Launch
-from gentensor.kernels.graph import Graph
+from gentensor.kernels.graph import Graph, identity
 from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Contract
 
@@ -146,6 +146,15 @@ class Tiling:
             return Rows.ALONG_ROWS if m > k else Rows.ALONG_DEPTH, m * k
         return Rows.ALONG_ROWS if across < along else Rows.ALONG_DEPTH, m * k
 
+    def _sums_in_place(self, columns: list[Loop]) -> bool:
+        """Whether the tile's vectors are just what the output holds, and so need no finishing."""
+        (total,), (size, strides) = self.program.outputs, columns[-1]
+        return (
+            self.program.finish is identity(total)
+            and total.scalars == len(columns) == 1
+            and (strides[2], size % self.tile.lanes) == (total.nbytes, 0)
+        )
+
     def _moving(self, graph: Graph, array: int, along: list[Loop]) -> float:
         """The cycles to pack or to finish one vector."""
         element, lanes = (self.program.inputs + self.program.outputs)[array], self.tile.lanes
@@ -163,9 +172,11 @@ class Tiling:
         program, tile, (_, rows, columns, depth) = self.program, self.tile, self.groups
         m, n = min(block.rows, self.rows), min(block.columns, self.columns)
         vectors, panels = -(-n // tile.lanes), -(-n // self.panel_width)
-        step = max(vectors * operations_in(program.step) / 2, 0.4 * (vectors + panels))
+        _, a, b = (slot.scalars for slot in program.step.inputs)
+        work, loads = vectors * operations_in(program.step), a * panels + b * vectors / tile.rows
+        step = max(work / 2, (work + loads) / 2.8)
         sweep = round_up(m, tile.rows) * (
-            block.depth * step + 3 * vectors + 40 * panels / tile.rows
+            block.depth * step + 3 * vectors * b + 40 * panels / tile.rows
         )
         how, packed = self.packing(Block(m, n, block.depth))
         lines = rows if how is Rows.ALONG_ROWS else depth
@@ -173,6 +184,7 @@ class Tiling:
         right = block.depth * vectors * self._moving(program.pack_right, 1, columns)
         each = len(program.terms) * sweep + left + right + 4 * (m + block.depth) + 200
         finish = m * vectors * self._moving(program.finish, 2, columns)
+        finish *= not self._sums_in_place(columns)
         return -(-self.chunk // block.depth) * each + finish + 4 * (m + n) + 400
 
     def tasks(self, block: Block) -> int:
@@ -187,7 +199,9 @@ class Tiling:
     def _sweep(self) -> Library:
         return sweep_library(self.tile, self.target)
 
-    def _arguments(self, tables: list[list[int]], block: Block) -> tuple[list[int], int]:
+    def _arguments(
+        self, tables: list[list[int]], block: Block, columns: list[Loop]
+    ) -> tuple[list[int], int]:
         """The kernel's run-time arguments, and the bytes of scratch memory that they lay out."""
         program, lanes, (m, n, k) = self.program, self.tile.lanes, block
         total, left, right = (slot.nbytes for slot in program.step.inputs)
@@ -204,7 +218,7 @@ class Tiling:
             len, (program.pack_left.outputs, program.pack_right.outputs, program.finish.inputs)
         )
         regions = [
-            round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, LINE) for lines in (m, n, k, m, k)
+            round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, LINE) for lines in (m, n, k, m, k, m)
         ]
         regions += [size * count for size, count in zip(plane_sizes, counts, strict=True)]
         places = accumulate(
@@ -217,6 +231,7 @@ class Tiling:
                 self._sweep.address("sweep"),
                 *sizes,
                 self.packing(block)[0],
+                self._sums_in_place(columns),
                 sum_pitch,
                 *places,
                 *starts,
@@ -240,7 +255,7 @@ class Tiling:
             @lru_cache(maxsize=1)
             def for_threads(threads: int) -> tuple[Call, int]:
                 block = self.block(threads)
-                plan, scratch = self._arguments(tables, block)
+                plan, scratch = self._arguments(tables, block, columns)
                 call = Call(library, plan, self.tasks(block), self.cycles(block))
                 return call, scratch * min(threads, call.most_threads)
 

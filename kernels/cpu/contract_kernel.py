@@ -52,6 +52,7 @@ class Plan(NamedTuple):
     chunk: Any
     panel_width: Any
     packing: Any
+    sums_in_place: Any
     sum_pitch: Any
     batch_loops: Any
     row_loops: Any
@@ -62,6 +63,7 @@ class Plan(NamedTuple):
     depth_table: Any
     row_at: Any
     depth_at: Any
+    sum_at: Any
     left_planes: Any
     right_planes: Any
     sums: Any
@@ -170,6 +172,7 @@ def contract_source(program: Contract, target: Target) -> str:
     row_table, column_table = scratch + plan.row_table, scratch + plan.column_table
     depth_table, panels = scratch + plan.depth_table, scratch + plan.right_planes
     sums, found = scratch + plan.sums, f.allocate("[2 x i64]")
+    sum_at, in_place = scratch + plan.sum_at, plan.sums_in_place > 0
     row_blocks = (plan.rows + plan.block_rows - 1) // plan.block_rows
     column_blocks = (plan.columns + plan.block_columns - 1) // plan.block_columns
     # One more "array" of the batch loops counts the steps that come before a chunk of the depth.
@@ -186,6 +189,9 @@ def contract_source(program: Contract, target: Target) -> str:
         is_new = task.equals(begin) | row.equals(0) | (last - first > plan.block_depth)
         f.call(offsets, arguments + plan.row_loops, row, rows, row_table)
         f.call(offsets, arguments + plan.column_loops, column, columns, column_table)
+        totals = f.select(in_place, output + c + offset_in(column_table + 16, 0), sums)
+        with f.loop(0, rows + tile.rows) as n:
+            sum_at[n] = f.select(in_place, offset_in(row_table + 16, n), n * plan.sum_pitch)
 
         with f.loop(first, last, plan.block_depth) as k:
             depth = (last - k).at_most(plan.block_depth)
@@ -210,12 +216,13 @@ def contract_source(program: Contract, target: Target) -> str:
                     scratch + plan.row_at,
                     scratch + plan.depth_at,
                     panels + term[1] * plan.right_size,
-                    sums + term[2] * plan.sum_size,
+                    totals + term[2] * plan.sum_size,
+                    sum_at,
                     rows,
                     *sizes,
-                    plan.sum_pitch,
                     term[3].equals(1) & k.equals(first),
                 )
         tables = (row_table + 16, column_table + 16)
-        f.call(finish, output + c, *tables, sums, rows, columns, plan.sum_pitch, plan.sum_size)
+        with f.when(in_place, False):
+            f.call(finish, output + c, *tables, sums, rows, columns, plan.sum_pitch, plan.sum_size)
     return str(module)

@@ -26,7 +26,7 @@ from gentensor.kernels.lowering import stored
 from gentensor.kernels.scalars import BOOL, ScalarType
 
 _PIECE_BYTES = 16
-"""Shuffles within 16 bytes are cheap on every processor, and those across them are not."""
+"""Shuffles within 16 bytes are cheap on every processor, and those across them only on some."""
 
 
 def _to_registers(vector: Value, type_: ScalarType) -> Value:
@@ -102,6 +102,24 @@ def _transpose(rows: Sequence[Value]) -> list[Value]:
     return list(rows)
 
 
+def _unzipped(vectors: Sequence[Value]) -> list[Value]:
+    """A vector for each component, from vectors of whole elements."""
+    lanes = lane_count(vectors[0])
+    for _ in range(len(vectors).bit_length() - 1):
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        vectors = [shuffle(*pair, range(odd, 2 * lanes, 2)) for odd in (0, 1) for pair in pairs]
+    return list(vectors)
+
+
+def _zipped(vectors: Sequence[Value]) -> list[Value]:
+    lanes, half = lane_count(vectors[0]), len(vectors) // 2
+    order = [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [shuffle(*pair, order[n : n + lanes]) for pair in pairs for n in (0, lanes)]
+    return list(vectors)
+
+
 @dataclass
 class Elements:
     """The places of `count` elements, one for each lane.
@@ -151,6 +169,12 @@ class Elements:
         piece = _PIECE_BYTES // self.slot.type.dtype.itemsize
         return None if stored(self.slot).width % piece or self.lanes % piece else piece
 
+    @property
+    def _permutes(self) -> bool:
+        """Whether these are 64-byte vectors, which any shuffle of two takes one instruction for."""
+        type_, width = stored(self.slot)
+        return self.lanes * type_.dtype.itemsize == 64 and width in (4, 8, 16) and type_.is_float
+
     def _places(self, adjacent: bool) -> list[Value]:
         if not adjacent:
             return [self.address(lane) for lane in range(self.lanes)]
@@ -174,6 +198,8 @@ class Elements:
     def _read(self, adjacent: bool) -> list[Value]:
         type_, width = stored(self.slot)
         places, item = self._places(adjacent), type_.dtype.itemsize
+        if adjacent and self._permutes:
+            return _unzipped(load_planar(self.slot, places[0], self.lanes))
         if piece := self._piece:
             vectors = []
             for first in range(0, width, piece):
@@ -198,6 +224,9 @@ class Elements:
     def _write(self, vectors: Sequence[Value], adjacent: bool) -> None:
         function, (type_, width) = self._function, stored(self.slot)
         places, item = self._places(adjacent), type_.dtype.itemsize
+        if adjacent and self._permutes:
+            store_planar(self.slot, places[0], _zipped(vectors))
+            return
         if adjacent and not self._piece:
             store_adjacent(self.slot, places[0], vectors)
             return

@@ -59,3 +59,8 @@ def recycled(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> np.ndar
                 _Lease.free.remove(block)
                 return np.asarray(_Lease(block, shape, dtype))
     return np.asarray(_Lease(Block.aligned(size), shape, dtype))
+
+
+def release() -> None:
+    """Give all the kept memory back."""
+    _Lease.free.clear()

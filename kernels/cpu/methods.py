@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from gentensor.kernels import recipes
 from gentensor.kernels.blocks import OUTPUT, RIGHT, Blocks
 from gentensor.kernels.cpu import ordering
 from gentensor.kernels.cpu.contract import Tiling, round_up
@@ -23,6 +24,7 @@ from gentensor.kernels.loops import Walk, points
 from gentensor.kernels.programs import Contract, Fold
 
 _LAUNCH_CYCLES = 8000
+_MOST_WHOLE = 4
 
 _LEAST_SAVING = 30_000
 """Another method means another compilation, which a few microseconds do not justify."""
@@ -56,7 +58,7 @@ def _loading(slot: Slot, stride: int, lanes: int) -> float:
     if stride == 0:
         return slot.width
     if slot.nbytes % 16 == 0:
-        return lanes * slot.nbytes / 16 * (0.75 if stride == slot.nbytes else 1.5)
+        return lanes * slot.nbytes / 16 * (0.4 if stride == slot.nbytes else 1.5)
     return slot.width * (2 if stride == slot.nbytes else 1.5 * lanes)
 
 
@@ -89,10 +91,25 @@ def _flipped(method: Method) -> Method:
     return Method(f"flipped {method.name}", 1.05 * method.cycles, lambda: flipped(method.plan()))
 
 
+def _stagings(program: Contract) -> list[Contract]:
+    """A small element fits the registers whole, and then needs no planes but to save products."""
+    table, type_ = program.table, program.outputs[0].type
+    if (
+        not table
+        or type_.wide
+        or table.shape[2] > _MOST_WHOLE
+        or len(table.entries) > _MOST_WHOLE**2
+    ):
+        return [program]
+    whole = recipes.in_one_step(table, type_)
+    return [program, whole] if len(program.terms) < len(table.entries) else [whole]
+
+
 def methods(device: Device, program: Contract, walk: Walk, target: Target) -> Iterator[Method]:
     """All that apply, the usual one first."""
-    yield _on_tiles(device, program, walk, target)
-    yield _flipped(_on_tiles(device, program.flipped, walk.flipped(), target))
+    for each in _stagings(program):
+        yield _on_tiles(device, each, walk, target)
+        yield _flipped(_on_tiles(device, each.flipped, walk.flipped(), target))
     if len(program.product.steps) <= _MOST_PRODUCT_STEPS:
         yield _as_fold(device, program, walk, target)
         yield from _in_blocks(device, program, walk, target)

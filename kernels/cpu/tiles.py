@@ -2,7 +2,8 @@
 
 Each step of depth loads a few vectors of a packed panel of columns, and one scalar from each of
 a few rows. A row's scalars are found through two tables, `row_at[row] + depth_at[step]`, so they
-may be packed in any order, or not at all.
+may be packed in any order, or not at all. Its sums are at `sum_at[row]`. A short last tile repeats
+its last row.
 """
 
 from __future__ import annotations
@@ -52,11 +53,12 @@ class Tile:
 
 def _tile_function(module: Module, tile: Tile, vectors: int) -> Function:
     """Adds the products of some rows and one panel to their sums, or `fresh`, replaces those."""
-    f = module.function(f"tile{vectors}", [*["ptr"] * 5, "i64", "i64", "i1"])
-    plane, row_at, depth_at, panel, sums, depth, sum_pitch, fresh = f.arguments
+    f = module.function(f"tile{vectors}", [*["ptr"] * 6, "i64", "i1"])
+    plane, row_at, depth_at, panel, sums, sum_at, depth, fresh = f.arguments
     (total, left, right), lanes = tile.step.inputs, tile.lanes
     cells = [(row, vector) for row in range(tile.rows) for vector in range(vectors)]
-    places = [sums + sum_pitch * row + vector * lanes * total.nbytes for row, vector in cells]
+    lines = [sums + sum_at[row] for row in range(tile.rows)]
+    places = [lines[row] + vector * lanes * total.nbytes for row, vector in cells]
     (start,) = compute(f, tile.partial.start, lanes)
     running = [Variables(f, start) for _ in cells]
     if not tile.partial.associative:
@@ -66,7 +68,7 @@ def _tile_function(module: Module, tile: Tile, vectors: int) -> Function:
 
     for row in range(tile.rows):
         for line in range(0, vectors * lanes * total.nbytes, LINE):
-            f.prefetch(sums + sum_pitch * row + line)
+            f.prefetch(lines[row] + line)
     rows = [plane + row_at[row] for row in range(tile.rows)]
 
     def advance(k: Value) -> None:
@@ -106,8 +108,8 @@ def sweep_source(tile: Tile) -> str:
     """`sweep` takes the tile over one plane of each input. Panels are `width` columns wide."""
     module, (total, _, right) = Module(), tile.step.inputs
     tiles = [_tile_function(module, tile, n + 1) for n in range(tile.vectors)]
-    f = module.function("sweep", [*["ptr"] * 5, *["i64"] * 5, "i1"], exported=True)
-    plane, row_at, depth_at, panels, sums, rows, columns, depth, width, pitch, fresh = f.arguments
+    f = module.function("sweep", [*["ptr"] * 6, *["i64"] * 4, "i1"], exported=True)
+    plane, row_at, depth_at, panels, sums, sum_at, rows, columns, depth, width, fresh = f.arguments
     bands = columns * depth * right.nbytes // _BAND_BYTES + 1
     band = (columns + bands * width - 1) // (bands * width) * width
     with (
@@ -116,11 +118,11 @@ def sweep_source(tile: Tile) -> str:
         f.loop(first, (first + band).at_most(columns), width) as column,
     ):
         panel = panels + column * depth * right.nbytes
-        place = sums + row * pitch + column * total.nbytes
-        places = (plane, row_at + row * 8, depth_at, panel, place)
+        place = sums + column * total.nbytes
+        places = (plane, row_at + row * 8, depth_at, panel, place, sum_at + row * 8)
         rest = (columns - column).at_most(width)
         for n in f.cases(*(rest < n * tile.lanes + 1 for n in range(1, tile.vectors))):
-            f.call(tiles[n], *places, depth, pitch, fresh)
+            f.call(tiles[n], *places, depth, fresh)
     return str(module)
 
 

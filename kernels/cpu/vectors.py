@@ -92,7 +92,8 @@ def lanes_for(graphs: Iterable[Graph], vector_bytes: int) -> int:
 
 
 def operations_in(graph: Graph) -> int:
-    return sum(1 for step in lower(graph).steps if step.args)
+    """A negation is free, as it mostly becomes part of another instruction."""
+    return sum(1 for step in lower(graph).steps if step.args and step.op != "neg")
 
 
 def cycles_of(graph: Graph, moved: Iterable[Slot], vector_bytes: int) -> float:

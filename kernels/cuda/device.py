@@ -62,6 +62,7 @@ class CudaDevice(Device):
     """A device that runs CUDA C++."""
 
     most_blocks = 1 << 20
+    launch_bytes = 32 << 20
 
     @abstractmethod
     def kernel(self, source: str, name: str) -> Kernel:

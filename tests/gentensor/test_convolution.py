@@ -151,3 +151,24 @@ def test_accumulate_is_good_to_one_rounding(convolve, device, rng):
         found.append([t.numpy() for t in (y, *(t.grad for t in inputs))])
     for ours, exact in zip(*found, strict=True):
         np.testing.assert_allclose(ours, exact, rtol=2**-24, atol=1e6 * 2**-48)
+
+
+@pytest.mark.parametrize("operation", [gt.conv, gt.conv_transpose])
+@pytest.mark.parametrize(
+    ("stride", "padding", "dilation"), [(1, 1, 1), (2, 3, 1), ((3, 2), (2, 4), (2, 3))]
+)
+def test_trimming_the_edges_of_a_large_image_is_as_padding_them(
+    operation, stride, padding, dilation, device, monkeypatch, rng
+):
+    x, w = (
+        gt.tensor(rng.integers(-3, 4, (*shape, 4)), Quaternion, device=device, requires_grad=True)
+        for shape in ((2, 7, 9, 3), (3, 2, 3, 2))
+    )
+    monkeypatch.setattr(x._device, "launch_bytes", 0)
+    results = []
+    for fast in (False, True):
+        x.grad = w.grad = None
+        y = operation(x, w, stride=stride, padding=padding, dilation=dilation, fast=fast)
+        y.backward(y.detach())
+        results.append([t.numpy().tolist() for t in (y, x.grad, w.grad)])
+    assert results[0] == results[1]

@@ -142,7 +142,7 @@ def test_special_values_are_numpys(name, scalar, device):
 
 def test_the_cpu_calls_no_library():
     source = gt.kernel_source(lambda x: gt.sin(x) + gt.exp(x) ** x, gt.float64, target="llvm")
-    called = {
-        line.split("@")[1].split(".v")[0] for line in source.splitlines() if "declare" in line
-    }
-    assert called <= {"llvm.fma", "llvm.fabs", "llvm.rint"}
+    declared = [line.split("@")[1] for line in source.splitlines() if "declare" in line]
+    called = {name.split(".")[1] for name in declared if name.startswith("llvm.")}
+    assert all(name.startswith("llvm.") for name in declared)
+    assert called <= {"fma", "fabs", "rint", "masked", "prefetch"}

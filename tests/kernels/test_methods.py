@@ -77,7 +77,7 @@ def test_products_of_matrices_and_views(left, right, fast, every_method, rng):
     a, b = whole(rng, left, Q), whole(rng, right, Q)
     for x, y in ((a, b), (a.mT.copy().mT, gt.flip(b)), (a[..., ::-2, :], b.mT.copy().mT)):
         np.testing.assert_array_equal(gt.matmul(x, y, fast=fast).numpy(), by_terms(x, y))
-    assert {"tiles", "fold", "blocks", "blocks of sums", "flipped blocks"} <= every_method
+    assert {"tiles", "flipped tiles", "fold", "blocks of sums"} <= every_method
 
 
 @pytest.mark.parametrize("algebra", [Quaternion, Trivector])
