@@ -27,9 +27,8 @@ def zero_gradient(shape: Shape, layout: Layout, device: Device) -> Tensor:
 
 def check_writable(t: Tensor) -> None:
     array = t._array
-    repeats = array.size and any(
-        n > 1 and not step for n, step in zip(array.shape, array.strides, strict=True)
-    )
+    axes = zip(array.shape, array.strides, strict=True)
+    repeats = 0 in array.strides and array.size and any(n > 1 and not step for n, step in axes)
     if repeats or (isinstance(array, np.ndarray) and not array.flags.writeable):
         raise ValueError("this tensor views read-only or broadcast memory; write to a copy() of it")
     if tape.is_recording() and (t._view.base if t._view else t)._is_leaf:

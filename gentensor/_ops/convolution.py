@@ -21,6 +21,8 @@ def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
     """One whole number, or one for each spatial axis, as a tuple."""
     if type(value) is int and value >= least:
         return (value,) * rank
+    if type(value) is tuple and [*map(type, value)] == [int] * rank and min(value) >= least:
+        return value
     values: tuple[Any, ...] = (
         tuple(value)
         if isinstance(value, Iterable) and not isinstance(value, str)

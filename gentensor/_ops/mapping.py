@@ -84,7 +84,9 @@ def record(
         cotangents = arrived if held is None else [views.reshape(g, held) for g in arrived]
         how = tracing.pullback(traced, wanted, tuple([g is not None for g in cotangents]))
         known: dict[int, Any] = {**saved, **dict(enumerate(cotangents, len(shapes)))}
-        found = {n: views.broadcast_to(known[source], shape) for n, source in how.copies.items()}
+        found = {n: known[source] for n, source in how.copies.items()}
+        if held is not None:
+            found = {n: views.broadcast_to(g, shape) for n, g in found.items()}
         if how.traced is not None:
             results = run(how.traced, [known[n] for n in how.reads], shape, device)
             found.update(builtins.zip(how.computed, results, strict=True))

@@ -77,9 +77,10 @@ def sum_to(t: Tensor, shape: Shape) -> Tensor:
     """Undo broadcasting for a cotangent. Cotangents add as reals, whatever the algebra."""
     if t.shape == shape:
         return t
-    padded = (1,) * (t.ndim - len(shape)) + shape
-    axes = tuple([axis for axis, size in enumerate(padded) if size == 1])
-    return views.reshape(_linear_sum(tracing.trace_once(_itself, (t._layout,)), [t], axes), shape)
+    added = t.ndim - len(shape)
+    axes = (*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1])
+    total = _linear_sum(tracing.trace_once(_itself, (t._layout,)), [t], axes)
+    return views.reshape(total, shape) if 1 in shape else total
 
 
 def _share(term: Any, total: Any, cotangent: Any, winners: Any) -> Any:

@@ -101,9 +101,8 @@ class Tiling:
         chunks = min(_CHUNKS // blocks, self.depth // max(_SLICE, 4 * min(sides)))
         splits = program.monoid.associative and chunks > 1
         self.chunk = -(-self.depth // chunks) if splits else self.depth
-        self.slice = _even_blocks(
-            self.chunk, _SLICE if self.chunk > 1.5 * _SLICE else self.chunk, 1
-        )
+        most = _SLICE // min(2, program.step.inputs[1].width)  # Rounding errors grow with it.
+        self.slice = _even_blocks(self.chunk, most if self.chunk > 1.5 * most else self.chunk, 1)
 
     def block(self, threads: int) -> Block:
         tile, k, width = self.tile, self.slice, self.panel_width
@@ -181,7 +180,7 @@ class Tiling:
         how, packed = self.packing(Block(m, n, block.depth))
         lines = rows if how is Rows.ALONG_ROWS else depth
         left = packed / tile.lanes * self._moving(program.pack_left, 0, lines)
-        right = block.depth * vectors * self._moving(program.pack_right, 1, columns)
+        right = 1.3 * block.depth * vectors * self._moving(program.pack_right, 1, columns)
         each = len(program.terms) * sweep + left + right + 4 * (m + block.depth) + 200
         finish = m * vectors * self._moving(program.finish, 2, columns)
         finish *= not self._sums_in_place(columns)

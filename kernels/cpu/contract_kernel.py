@@ -185,10 +185,13 @@ def contract_source(program: Contract, target: Target) -> str:
         columns = (plan.columns - column).at_most(plan.block_columns)
         a, b, c, first = batch.locate(task // row_blocks // column_blocks)
         last = (first + plan.chunk).at_most(plan.depth)
-        # With one slice, the panels of the task before may still serve.
-        is_new = task.equals(begin) | row.equals(0) | (last - first > plan.block_depth)
-        f.call(offsets, arguments + plan.row_loops, row, rows, row_table)
-        f.call(offsets, arguments + plan.column_loops, column, columns, column_table)
+        # The tables of the task before may still serve, and with one slice, so may its panels.
+        is_first, is_sliced = task.equals(begin), plan.depth > plan.block_depth
+        is_new = is_first | row.equals(0) | (last - first > plan.block_depth)
+        with f.when(is_first | (row_blocks > 1)):
+            f.call(offsets, arguments + plan.row_loops, row, rows, row_table)
+        with f.when(is_first | (column_blocks > 1)):
+            f.call(offsets, arguments + plan.column_loops, column, columns, column_table)
         totals = f.select(in_place, output + c + offset_in(column_table + 16, 0), sums)
         with f.loop(0, rows + tile.rows) as n:
             sum_at[n] = f.select(in_place, offset_in(row_table + 16, n), n * plan.sum_pitch)
@@ -196,8 +199,9 @@ def contract_source(program: Contract, target: Target) -> str:
         with f.loop(first, last, plan.block_depth) as k:
             depth = (last - k).at_most(plan.block_depth)
             sizes = (columns, depth, plan.panel_width)
-            with f.when(is_new):
+            with f.when(is_first | is_sliced):
                 f.call(offsets, arguments + plan.depth_loops, k, depth, depth_table)
+            with f.when(is_new):
                 f.call(
                     pack,
                     right + b,

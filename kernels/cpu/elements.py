@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from gentensor.kernels.cpu.builder import Function, Value, Variables
 from gentensor.kernels.cpu.jit import LINE
@@ -129,7 +130,9 @@ class Elements:
 
     slot: Slot
     lanes: int
-    address: Callable[[int], Value]
+    start: Value
+    step: Callable[[int], Value]
+    """The bytes to a lane's element from that of the lane before."""
     count: Value
     adjacent: Value
     repeated: Value | None = None
@@ -138,10 +141,10 @@ class Elements:
     def strided(cls, slot: Slot, lanes: int, start: Value, stride: Value, count: Value) -> Elements:
         """The first `count` elements, at most `lanes`, of a run that is `stride` bytes apart."""
 
-        def address(lane: int) -> Value:
-            return start + (count - 1).at_most(lane) * stride if lane else start
+        def step(lane: int) -> Value:
+            return start.function.select(count > lane, stride, start.function.integer(0))
 
-        return cls(slot, lanes, address, count, stride.equals(slot.nbytes), stride.equals(0))
+        return cls(slot, lanes, start, step, count, stride.equals(slot.nbytes), stride.equals(0))
 
     @property
     def _function(self) -> Function:
@@ -161,7 +164,7 @@ class Elements:
         type_ = self.slot.type
         scalar = f"{'f' if type_.is_float else 'i'}{8 * type_.dtype.itemsize}"
         alignment, mask = self._function.word(self.slot.nbytes), first_lanes(self.count, self.lanes)
-        return f"llvm.masked.{action}.v{self.lanes}{scalar}.p0", self.address(0), alignment, mask
+        return f"llvm.masked.{action}.v{self.lanes}{scalar}.p0", self.start, alignment, mask
 
     @property
     def _piece(self) -> int | None:
@@ -176,10 +179,8 @@ class Elements:
         return self.lanes * type_.dtype.itemsize == 64 and width in (4, 8, 16) and type_.is_float
 
     def _places(self, adjacent: bool) -> list[Value]:
-        if not adjacent:
-            return [self.address(lane) for lane in range(self.lanes)]
-        start = self.address(0)
-        return [start + lane * self.slot.nbytes for lane in range(self.lanes)]
+        steps = (self.slot.nbytes if adjacent else self.step(n) for n in range(1, self.lanes))
+        return list(accumulate(steps, Value.__add__, initial=self.start))
 
     def load(self) -> list[Value]:
         f, (type_, width) = self._function, stored(self.slot)
@@ -187,9 +188,11 @@ class Elements:
         vectors = Variables(f, [unset] * width)
         for way in self._ways(self.repeated):
             if way == "repeated":
-                vectors.set(_splats(self.slot, self.address(0), self.lanes))
+                vectors.set(_splats(self.slot, self.start, self.lanes))
             elif way == "masked":
-                last = _splats(self.slot, self.address(self.lanes - 1), self.lanes)
+                last = _splats(
+                    self.slot, self.start + (self.count - 1) * self.slot.nbytes, self.lanes
+                )
                 vectors.set([f.intrinsic(*self._masked("load"), *last)])
             else:
                 vectors.set(self._read(way == "whole"))

@@ -46,9 +46,9 @@ def map_source(program: Map, target: Target) -> str:
                 slots, arrays, run.offsets, table.strides, strict=True
             )
         ]
-        for n, place in enumerate(places):
-            if n not in uniform:  # The processor's own prefetching stops at the end of each page.
-                prefetch(place.slot, lanes, place.address(0) + _AHEAD)
+        with f.when(run.length > _AHEAD):  # The processor's own prefetching stops at each page.
+            for place in (place for n, place in enumerate(places) if n not in uniform):
+                prefetch(place.slot, lanes, place.start + _AHEAD)
         inputs = [uniform.get(n) or places[n].load() for n in range(len(program.inputs))]
         results = compute(f, program.function, lanes, *inputs)
         for place, result in zip(places[len(inputs) :], results, strict=True):

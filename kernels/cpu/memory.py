@@ -14,7 +14,7 @@ import numpy as np
 
 from gentensor.kernels.cpu.jit import LINE
 
-RECYCLED_BYTES = range(64 << 10, 4 << 20)
+RECYCLED_BYTES = range(128 << 10, 4 << 20)
 """NumPy asks for huge pages for a larger array, and those are cheap to touch."""
 
 

@@ -18,8 +18,8 @@ from gentensor.kernels.graph import Graph, Slot
 ENTRY_BYTES = 24
 """An entry of an offset table: the offsets into the left input, the right input and the output."""
 
-SPARE_ENTRIES = 48
-"""Offset tables go on for this many entries, repeating the last, to fill the last tile."""
+SPARE_ENTRIES = 24
+"""Offset tables go on for this many entries, repeating the last, for tiles and prefetches."""
 
 MOST_LINES = 2048
 """No side of a block is longer."""
@@ -68,7 +68,11 @@ class _Lines:
     def elements(self, first: Value, base: Value) -> Elements:
         entries, lanes = self._table + first * ENTRY_BYTES, self._lanes
         live, adjacent = (self._count - first).at_most(lanes), self._adjacent[first // lanes] > 0
-        return Elements(self._slot, lanes, lambda n: base + offset_in(entries, n), live, adjacent)
+
+        def step(lane: int) -> Value:
+            return offset_in(entries, lane) - offset_in(entries, lane - 1)
+
+        return Elements(self._slot, lanes, base + offset_in(entries, 0), step, live, adjacent)
 
 
 def _store_planes(pack: Graph, values: list[Value], lanes: int, store: Store, *at: Value) -> None:
