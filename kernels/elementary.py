@@ -56,17 +56,31 @@ def _odd(x: Expansion, of_size: Expansion) -> Expansion:
     return of_size.where(x.head < 0, -of_size).where(x.head == 0, x)
 
 
+def _less_multiple(x: Expansion, k: Node, constant: Fraction) -> tuple[Expansion, Node]:
+    """x - k * constant, for one float near that multiple (Cody and Waite), to about k * 2 ** -106.
+
+    The flag says that this error is also small beside the result.
+    """
+    first, second = Expansion.of(constant, 2).limbs
+    head, tail = apply("fma", k, -first, x.head), k * -second  # The head is exact.
+    total = head + tail
+    return Expansion([total, tail - (total - head)], x.length), abs(head) >= abs(tail) * 2.0**12
+
+
 def _exponential(x: Expansion, bits: int) -> tuple[Node, Expansion]:
     """(k, p) such that exp(x) = 2 ** k * (1 + p), where p is accurate however small."""
     x = x.where(x.head > 1100, 1100).where(x.head < -1100, -1100)
     k = _rint(x.head * (1 / math.log(2)))
-    r = (x - Expansion.of(natural_logarithm(2), x.length) * k).normalised()
+    if len(x.limbs) == 1 and bits < 64:
+        r, _ = _less_multiple(x, k, natural_logarithm(2))
+    else:
+        r = (x - Expansion.of(natural_logarithm(2), x.length) * k).normalised()
     return k, r * series(r, lambda n: Fraction(1, math.factorial(n + 1)), 0.35, bits)
 
 
 def _exp(x: Expansion, bits: int) -> Expansion:
     k, p = _exponential(x, bits)
-    return p.plus_larger(1).normalised().scaled(k)
+    return p.plus_larger(1).tidied().scaled(k)
 
 
 def _hyperbolic(x: Expansion, bits: int) -> tuple[Expansion, Expansion, Node]:
@@ -157,27 +171,20 @@ def _reduced(x: Expansion, bits: int) -> tuple[Node, Expansion]:
     return quadrant, r.where(abs(x.head) < 0.78, x)
 
 
-def _quickly_reduced(x: Node, length: int) -> tuple[Node, Expansion, Node]:
-    """The same for one float (Cody and Waite), and whether it holds: it does for nearly all."""
-    quadrant, (first, second) = _rint(x * (2 / math.pi)), Expansion.of(pi() / 2, 2).limbs
-    head, tail = apply("fma", quadrant, -first, x), quadrant * -second  # The head is exact.
-    holds = (abs(x) < 2.0**20) & (abs(head) >= abs(tail) * 2.0**12)
-    total = head + tail
-    return quadrant, Expansion([total, tail - (total - head)], length), holds
-
-
 def _circular(x: Expansion, bits: int) -> tuple[Expansion, Expansion]:
     """The sine and the cosine."""
     quadrant, r = _reduced(x, bits)
     if len(x.limbs) == 1 and bits < 64:
-        near, rest, holds = _quickly_reduced(x.head, x.length)
+        near = _rint(x.head * (2 / math.pi))
+        rest, is_accurate = _less_multiple(x, near, pi() / 2)
+        holds = is_accurate & (abs(x.head) < 2.0**20)
         quadrant, r = select(holds, near, quadrant), r.where(holds, rest)
     square = r * r
     s = r * series(square, lambda n: Fraction((-1) ** n, math.factorial(2 * n + 1)), 0.62, bits)
     c = series(square, lambda n: Fraction((-1) ** n, math.factorial(2 * n)), 0.62, bits)
     quadrant = quadrant - 4 * _rint(quadrant * 0.25 - 0.375)  # 0 to 3
     odd = (quadrant == 1) | (quadrant == 3)
-    s, c = s.normalised(), c.normalised()
+    s, c = s.tidied(), c.tidied()
     s, c = s.where(odd, c), c.where(odd, -s)
     return s.where(quadrant >= 2, -s).where(x.head == 0, x), c.where(quadrant >= 2, -c)
 

@@ -83,6 +83,13 @@ class Expansion:
                 limbs[n], limbs[n + 1] = two_sum(limbs[n], limbs[n + 1])
         return Expansion(limbs, self.length)
 
+    def tidied(self) -> Expansion:
+        """`normalised`, for a sum in which nothing has cancelled."""
+        if len(self.limbs) != 2:
+            return self.normalised()
+        head, tail = self.limbs
+        return Expansion([head + tail, tail - (head + tail - head)], self.length)
+
     def where(self, condition: Node, other: Any) -> Expansion:
         """`other` where the condition holds, else this."""
         pair = Expansion.of(other, self.length).limbs, self.limbs

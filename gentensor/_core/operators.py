@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from gentensor import _ops
+from gentensor._core.profiling import active
 from gentensor.algebras.protocol import functions
 from gentensor.algebras.protocol.families import equal, unequal
 
@@ -32,7 +33,16 @@ def _operator(
 
 
 def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Callable[[T, Any], T]:
-    return _operator(lambda *pair: _ops.mapping.apply(function, pair), swap=swap)
+    general: Any = _operator(lambda *pair: _ops.mapping.apply(function, pair), swap=swap)
+
+    def method(self: Any, other: Any) -> Any:
+        """Two small tensors would spend longer being classified than computed."""
+        if type(other) is not type(self) or other._device is not self._device or active.profiles:
+            return general(self, other)
+        traced = _ops.tracing.trace_once(function, (self._layout, other._layout))
+        return _ops.mapping.run(traced, (self, other), None, self._device)[0]
+
+    return general if swap else method
 
 
 def _comparison(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], GenTensor[np.bool_]]:

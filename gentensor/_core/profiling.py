@@ -46,7 +46,7 @@ class _Active(threading.local):
     profiles: tuple[Profile, ...] = ()
 
 
-_active = _Active()
+active = _Active()
 
 
 @contextmanager
@@ -56,24 +56,24 @@ def profile() -> Iterator[Profile]:
     An operation's time includes that of those which it uses. Its first call's overhead includes
     compilation. On a GPU, each kernel is waited for.
     """
-    result, outer = Profile(), _active.profiles
-    _active.profiles = (*outer, result)
+    result, outer = Profile(), active.profiles
+    active.profiles = (*outer, result)
     try:
         yield result
     finally:
-        _active.profiles = outer
+        active.profiles = outer
 
 
 def call(name: str, function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
     """Call an operation, and time it unless it is part of another."""
-    if not _active.profiles or stopwatch.seconds is not None:
+    if not active.profiles or stopwatch.seconds is not None:
         return function(*arguments, **options)
     stopwatch.seconds, start = 0.0, perf_counter()
     try:
         return function(*arguments, **options)
     finally:
         total, kernel, stopwatch.seconds = perf_counter() - start, stopwatch.seconds, None
-        for own in _active.profiles:
+        for own in active.profiles:
             timing = own.operations.setdefault(name.strip("_"), Timing())
             timing.calls += 1
             timing.kernel += kernel
@@ -85,7 +85,7 @@ def timed(function: F) -> F:
 
     @functools.wraps(function)
     def operation(*arguments: Any, **options: Any) -> Any:
-        if not _active.profiles:
+        if not active.profiles:
             return function(*arguments, **options)
         return call(function.__name__, function, *arguments, **options)
 

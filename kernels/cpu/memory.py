@@ -14,8 +14,7 @@ import numpy as np
 
 from gentensor.kernels.cpu.jit import LINE
 
-RECYCLED_BYTES = range(128 << 10, 4 << 20)
-"""NumPy asks for huge pages for a larger array, and those are cheap to touch."""
+RECYCLED_BYTES = range(128 << 10, 48 << 20)
 
 
 class Block(NamedTuple):
@@ -36,6 +35,7 @@ class _Lease:
 
     # There is no lock, as an array may be freed at any moment. Each step on a deque is atomic.
     free: ClassVar[deque[Block]] = deque(maxlen=32)
+    most_bytes = 128 << 20
 
     def __init__(self, block: Block, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self._block = block
@@ -49,6 +49,12 @@ class _Lease:
 
     def __del__(self) -> None:
         self.free.append(self._block)
+        kept = sum([block.size for block in self.free.copy()])
+        while kept > self.most_bytes:
+            try:
+                kept -= self.free.popleft().size
+            except IndexError:  # Another thread was first.
+                return
 
 
 def recycled(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> np.ndarray[Any, Any]:
