@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench gpu-check
+.PHONY: demo test lint fuzz bench gpu-check
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/colour_autoencoder.py $(ARGS)
@@ -15,6 +15,10 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: .venv/dev.installed
+	$(BIN)/python -m pytest -m large
+	$(BIN)/python -m pytest --numprocesses=auto tests/fuzz --fuzz=50 $(ARGS)
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -18,6 +18,7 @@ from gentensor.algebras.doubling import Octonion, cayley_dickson
 from gentensor.algebras.dual_numbers import Dual
 from gentensor.algebras.finite import GF, Mod
 from gentensor.algebras.interval import Interval
+from gentensor.algebras.numpy_types import to_scipy_rotation
 from gentensor.algebras.plugins import installed as _installed
 from gentensor.algebras.protocol.objects import Object
 from gentensor.algebras.quaternion import Quaternion
@@ -68,6 +69,7 @@ __all__ = [
     "slerp",
     "to_rotation_matrix",
     "to_rotation_vector",
+    "to_scipy_rotation",
 ]
 
 

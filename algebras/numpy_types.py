@@ -1,4 +1,4 @@
-"""The algebras for which NumPy, or numpy-quaternion, has a type of its own."""
+"""The algebras for which NumPy, numpy-quaternion or SciPy has a type of its own."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from gentensor.algebras.complex import Complex
+from gentensor.algebras.protocol import AlgebraError
+from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.quaternion import Quaternion
 
 
@@ -33,3 +35,21 @@ def as_element(value: Any) -> Any:
     if type(value).__name__ == "quaternion":
         return Quaternion(value.w, value.x, value.y, value.z)
     return value
+
+
+def foreign_elements(data: Any) -> tuple[np.ndarray[Any, Any], Any] | None:
+    """The components and the algebra of SciPy's rotations."""
+    if hasattr(data, "as_quat") and hasattr(data, "as_rotvec"):
+        return np.roll(data.as_quat(), 1, axis=-1), Quaternion
+    return None
+
+
+def to_scipy_rotation(q: Any, /) -> Any:
+    """A quaternion, or a tensor of them, as SciPy's `Rotation`. `gt.tensor` is the way back."""
+    from scipy.spatial.transform import Rotation
+
+    if isinstance(q, Quaternion):
+        return Rotation.from_quat([float(c) for c in (q.x, q.y, q.z, q.w)])
+    if parse(getattr(q, "algebra", float))[0] != (Quaternion,):
+        raise AlgebraError(f"a rotation is made from quaternions, got {getattr(q, 'algebra', q)!r}")
+    return Rotation.from_quat(q.numpy("xyzw"))

@@ -12,6 +12,7 @@ from examples.colour_autoencoder import QuaternionNet
 from gentensor import nn
 from gentensor.algebras import Quaternion, Trivector
 from gentensor.nn.functional import mse_loss
+from gentensor.torch import wrap
 
 FORMATS = {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}
 
@@ -51,6 +52,19 @@ def convolution(
         for own, other in zip(ours(), [*theirs, by_bias], strict=True):
             check(own.numpy().ravel(), other.ravel(), 1e-4)
     return Contest(ours, peers, (3 * x.size * channels // groups * products, "float32"))
+
+
+def bridged_convolution():
+    """The peer is the same layer, used from gentensor itself."""
+    layer = nn.Conv2d(32, 32, 3, padding=1, algebra=Quaternion)
+    image, seed = torch.randn(2, 32, 32, 32, 32, 4)
+    x, cotangent = gt.asarray(image, Quaternion, requires_grad=True), gt.asarray(seed, Quaternion)
+    model, image = wrap(layer), image.detach().requires_grad_()
+    ours = partial(passes, model, image, seed, [image, model.weight, model.bias])
+    peer = partial(passes, layer, x, cotangent, [x, layer.weight, layer.bias])
+    for bridged, own in zip(ours(), peer(), strict=True):
+        check(bridged.detach(), own.numpy(), 0)
+    return Contest(ours, {"unwrapped": peer})
 
 
 def training(model, optimizer, loss_of, x):
@@ -96,6 +110,7 @@ ROWS = [
         1.5,
         partial(convolution, Quaternion, right_blocks, 9 * 8, 1, (29, 31, 33, 35)),
     ),
+    Row("convolution wrapped for PyTorch", 0.91, bridged_convolution),
     Row("demo step, 64²", 1.5, partial(demo_step, 64)),
     Row("demo step, 256²", 1.5, partial(demo_step, 256)),
 ]

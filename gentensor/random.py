@@ -15,6 +15,7 @@ from gentensor.algebras.protocol import normalize
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, plain_vector
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.loops import check_size
 from gentensor.kernels.scalars import INT64
 
 __all__ = ["bernoulli", "get_state", "integers", "normal", "seed", "set_state", "uniform", "unit"]
@@ -53,6 +54,7 @@ def _drawn(
     shape = operands.as_shape(shape)
     if min(shape, default=0) < 0:
         raise ShapeError(f"sizes cannot be negative, got {shape}")
+    check_size(shape, 8 * layout.width)
     reals = creation.asarray(np.asarray(draw((*shape, *layout.component_shape))), device=device)
     if layout.validates:
         vectors = layout_for((plain_vector(layout.width),), reals._layout.scalar)

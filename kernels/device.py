@@ -15,7 +15,17 @@ import numpy as np
 
 from gentensor.kernels.errors import DeviceError, ShapeError
 from gentensor.kernels.graph import Slot
-from gentensor.kernels.loops import Loop, Nest, Shape, Walk, broadcast_nest, merged, points, resolve
+from gentensor.kernels.loops import (
+    Loop,
+    Nest,
+    Shape,
+    Walk,
+    broadcast_nest,
+    check_size,
+    merged,
+    points,
+    resolve,
+)
 from gentensor.kernels.lowering import stored
 from gentensor.kernels.programs import Contract, Fold, Map, Monoid, Program, Scan
 
@@ -69,6 +79,7 @@ class Device(ABC):
         """A quick way to make arrays of unset elements."""
         if slot.type.objects:
             self.for_objects()
+        check_size(shape, slot.nbytes)
         return partial(self.xp.empty, (*shape, slot.scalars), slot.type.dtype)
 
     def empty(self, shape: Shape, slot: Slot) -> Array:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from functools import cache
 
 from gentensor.kernels.device import Device
 from gentensor.kernels.errors import DeviceError
+from gentensor.kernels.interning import interned
 
 
 def find_device(name: str | Device | None) -> Device:
@@ -16,7 +16,7 @@ def find_device(name: str | Device | None) -> Device:
     return _open({None: "cpu", "cuda": "cuda:0"}.get(name, str(name)))
 
 
-@cache
+@interned
 def _open(name: str) -> Device:
     if name == "cpu":
         from gentensor.kernels.cpu.device import Cpu

@@ -21,6 +21,7 @@ from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
+from gentensor.kernels.compiling import compiling
 from gentensor.kernels.errors import TraceError
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.scalars import Exact, ScalarType
@@ -149,7 +150,8 @@ def trace(function: Callable[..., Iterable[Iterable[Node]]], *slots: Slot) -> Gr
 
     results = tuple(tuple(numbers[id(node)] for node in vector) for vector in outputs)
     key = (slots, tuple(steps), results)
-    return _GRAPHS.setdefault(key, Graph(*key))
+    with compiling:
+        return _GRAPHS.setdefault(key, Graph(*key))
 
 
 def identity(slot: Slot) -> Graph:

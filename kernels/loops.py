@@ -7,7 +7,8 @@ sliding window are all the same thing to a kernel: a stride for each loop.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
@@ -15,6 +16,21 @@ from typing import NamedTuple, TypeAlias
 from gentensor.kernels.errors import ShapeError
 
 Shape: TypeAlias = tuple[int, ...]
+
+MOST_AXES = 63
+"""NumPy's arrays have 64, and the components take one."""
+
+
+def check_size(shape: Shape, element_bytes: int) -> None:
+    """Refuse what NumPy could not even describe."""
+    check_rank(shape)
+    if math.prod(shape) * element_bytes > sys.maxsize:
+        raise MemoryError(f"no memory could hold a tensor of shape {shape}")
+
+
+def check_rank(shape: Sized) -> None:
+    if len(shape) > MOST_AXES:
+        raise ShapeError(f"a tensor has at most {MOST_AXES} axes, and this needs {len(shape)}")
 
 
 @dataclass(frozen=True)

@@ -17,19 +17,23 @@ from gentensor.kernels.activations import IN_FLOAT32
 from gentensor.kernels.elementary import approximate
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Graph, Slot, Step, replay, trace
-from gentensor.kernels.nodes import ELEMENTARY, Node, apply, bitcast, cast, constant, select
+from gentensor.kernels.nodes import (
+    ELEMENTARY,
+    MOST_STEPS,
+    Node,
+    apply,
+    bitcast,
+    cast,
+    constant,
+    select,
+    too_many_steps,
+)
 from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, plain, promote
-
-MOST_STEPS = 40_000
-"""The largest graph to compile. The time taken grows faster than the size."""
 
 
 def _check_size(graph: Graph) -> Graph:
     if len(graph.steps) > MOST_STEPS:
-        raise AlgebraError(
-            f"this function needs {len(graph.steps):,} or more scalar operations, and a kernel may "
-            f"have at most {MOST_STEPS:,}; use a smaller algebra, or apply it in several steps"
-        )
+        raise too_many_steps(len(graph.steps))
     return graph
 
 

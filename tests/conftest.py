@@ -23,6 +23,7 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--device", help="run the tests that take a device, and only on this one")
+    parser.addoption("--fuzz", type=int, default=1, help="try this many times the usual seeds")
 
 
 def pytest_configure(config):
@@ -34,7 +35,14 @@ def pytest_configure(config):
             raise pytest.UsageError(str(error)) from None
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A machine with a GPU need not have Dask, whose tests take no device."""
+    return (config.getoption("device") and collection_path.name == "test_dask.py") or None
+
+
 def pytest_generate_tests(metafunc):
+    if seeds := metafunc.definition.get_closest_marker("seeds"):
+        metafunc.parametrize("seed", range(seeds.args[0] * metafunc.config.getoption("fuzz")))
     if "device" in metafunc.fixturenames:
         chosen = metafunc.config.getoption("device")
         metafunc.parametrize("device", [chosen] if chosen else ["cpu", "emulator"], indirect=True)

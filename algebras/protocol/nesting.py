@@ -27,6 +27,7 @@ from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.real import Real
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Slot
+from gentensor.kernels.interning import interned
 from gentensor.kernels.nodes import Node, apply, as_node, cast, constant, joint_type, select
 from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, exact, floating, plain
 
@@ -73,7 +74,7 @@ class Nested:
         return describe(self.families, self.scalar.name if self.scalar else "")
 
 
-_interned = cache(Nested)
+_interned = interned(Nested)
 
 
 def _nested(families: Families, scalar: ScalarType | None) -> Any:
@@ -134,6 +135,11 @@ class Layout:
     def algebra(self) -> Any:
         """The public name for this layout."""
         return _nested(self.families, self.scalar)
+
+    @property
+    def bare(self) -> Any:
+        """The algebra without its scalar."""
+        return _nested(self.families, None) if self.families else Real
 
     @cached_property
     def width(self) -> int:
@@ -275,7 +281,7 @@ class Layout:
         return repr(self.algebra) if self.families else self.scalar.name
 
 
-_layout = cache(Layout)
+_layout = interned(Layout)
 
 
 @cache
@@ -293,7 +299,7 @@ def layout_for(families: Families, scalar: ScalarType) -> Layout:
     return _layout(families, scalar)
 
 
-@cache
+@interned
 def plain_vector(width: int) -> Any:
     """An algebra that only holds so many numbers."""
     fields = {"__annotations__": {f"m{n}": Any for n in range(width)}}

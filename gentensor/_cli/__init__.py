@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from gentensor._cli.check import check
 from gentensor._cli.info import info
+from gentensor.kernels import cache
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +18,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     checking.add_argument("algebra", help="module:Class, file.py:Class, or a built-in: 'GF(7)'")
     checking.add_argument("--device", default="cpu", help="where to check its kernels")
     commands.add_parser("info", help="list the devices, the algebras and the kernel cache")
+    caching = commands.add_parser("cache", help="manage the cache of compiled kernels")
+    caching.add_argument("action", choices=["clear"], help="remove them all")
     arguments = parser.parse_args(argv)
+    if arguments.command == "cache":
+        try:
+            count = len(cache.entries())
+            cache.shrink(0)
+        except OSError as error:
+            parser.exit(2, f"gentensor: cannot clear the cache: {error}\n")
+        print(f"Removed {count} kernels from {cache.cache_directory()}")
+        return 0
     if arguments.command == "info":
         print(info())
         return 0

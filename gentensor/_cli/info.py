@@ -7,7 +7,7 @@ from typing import Any
 import gentensor as gt
 from gentensor.algebras import plugins
 from gentensor.algebras.protocol.nesting import Nested
-from gentensor.kernels.cache import cache_directory
+from gentensor.kernels.cache import cache_directory, entries
 from gentensor.kernels.cpu.jit import host
 from gentensor.kernels.devices import find_device
 
@@ -37,7 +37,7 @@ def _summaries(algebras: dict[str, Any]) -> dict[str, str]:
 
 
 def _cache() -> dict[str, str]:
-    sizes = [path.stat().st_size for path in cache_directory().glob("*") if path.is_file()]
+    sizes = [size for _, size, _ in entries()]
     return {
         "folder": str(cache_directory()),
         "kernels": f"{len(sizes)}, in {sum(sizes) / 1e6:.1f} MB",

@@ -228,7 +228,17 @@ class GenTensor(Operators, Methods, Generic[Element]):
         return conversion.to_numpy(self, order)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self.numpy(), dtype, copy=copy)
+        return exchange.as_numpy(self, dtype, copy)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return exchange.numpy_function(function, args, options)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        with self._device.current():
+            return exchange.exported(self, options.get("copy")).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()  # type: ignore[no-any-return]
 
     def tolist(self) -> Any:
         """Nested lists of elements, or of Python numbers for a plain scalar."""
@@ -270,6 +280,9 @@ class GenTensor(Operators, Methods, Generic[Element]):
     def __repr__(self) -> str:
         return printing.tensor_repr(self)
 
+    def _repr_html_(self) -> str:
+        return printing.tensor_html(self)
+
     def __format__(self, specification: str) -> str:
         return format(self._number(), specification) if specification else repr(self)
 
@@ -284,6 +297,7 @@ from gentensor._ops import (  # noqa: E402
     assignment,
     autograd,
     conversion,
+    exchange,
     indexing,
     objects,
     printing,

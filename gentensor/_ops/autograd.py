@@ -77,6 +77,20 @@ def _is_whole(t: Tensor) -> bool:
     return t._array.flags.c_contiguous and not isinstance(t._array.base, type(t._array))
 
 
+def own_gradients(
+    seeds: Sequence[tuple[Tensor, Tensor]], retain: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """The tensors that keep a gradient, each with one that shares its memory with nothing."""
+    taken, found = {seed._version for _, seed in seeds}, []
+    for keeper, gradient in tape.gradients(seeds, add_cotangents, retain):
+        if isinstance(keeper, GenTensor) and keeper.requires_grad:
+            if tape.is_recording() or gradient._version in taken or not _is_whole(gradient):
+                gradient = conversion.copy(gradient, keeper._device)
+            taken.add(gradient._version)
+            found.append((keeper, conversion.to(gradient, keeper._device)))
+    return found
+
+
 def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None:
     with _recording(create_graph):
         seed = _seed(t, gradient)
@@ -85,16 +99,11 @@ def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None
                 "this tensor has no gradient to give: none of its inputs has requires_grad=True, "
                 "or it was computed under gt.no_grad()"
             )
-        found = tape.gradients([(t, seed)], add_cotangents, retain or create_graph)
-        taken = {seed._version}
+        found = own_gradients([(t, seed)], retain or create_graph)
         with _accumulating:
             for keeper, addend in found:
-                if isinstance(keeper, GenTensor) and keeper.requires_grad:
-                    if create_graph or addend._version in taken or not _is_whole(addend):
-                        addend = conversion.copy(addend, keeper._device)
-                    taken.add(addend._version)
-                    earlier = keeper._grad
-                    keeper._grad = addend if earlier is None else add_cotangents(earlier, addend)
+                earlier = keeper._grad
+                keeper._grad = addend if earlier is None else add_cotangents(earlier, addend)
 
 
 def retain_grad(t: Tensor) -> None:

@@ -13,17 +13,20 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import assignment, conversion, joining, mapping, objects, operands, views
 from gentensor.algebras import Real
-from gentensor.algebras.numpy_types import algebra_of, as_element
+from gentensor.algebras.numpy_types import algebra_of, as_element, foreign_elements
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import describe, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse, plain_vector
-from gentensor.kernels.device import Device
+from gentensor.kernels.device import Array, Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.loops import check_rank
 from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import FLOAT64, exact, floating, plain
 
 Order: TypeAlias = str | Sequence[str] | None
+
+_DLPACK_CUDA = 2
 
 
 def _kinds_in(data: Any) -> set[type]:
@@ -119,11 +122,28 @@ def _from_host(data: Any, algebra: Any, order: Order) -> Tensor:
     )
     if dtype.kind in "iu" and wanted.families and bare and not hasattr(data, "dtype"):
         dtype = FLOAT64.dtype
-    array = np.require(array, dtype, ["ALIGNED", "ENSUREARRAY"])[..., None]
-    if native := algebra_of(dtype):
-        layout = layout_of(native[0], plain(native[1]))
-        return GenTensor(array.view(native[1]), layout, find_device(None))
-    return GenTensor(array, layout_for((), plain(dtype)), find_device(None))
+    check_rank(array.shape)
+    return _adopted(np.require(array, dtype, ["ALIGNED", "ENSUREARRAY"]), find_device(None))
+
+
+def _adopted(array: Array, device: Device) -> Tensor:
+    array = array[..., None]
+    if native := algebra_of(array.dtype):
+        return GenTensor(array.view(native[1]), layout_of(native[0], plain(native[1])), device)
+    return GenTensor(array, layout_for((), plain(array.dtype)), device)
+
+
+def _from_gpu(data: Any) -> Tensor | None:
+    """Another library's array, if it lies on a GPU."""
+    if isinstance(data, GenTensor) or not hasattr(data, "__dlpack_device__"):
+        return None
+    kind, number = data.__dlpack_device__()
+    if kind != _DLPACK_CUDA:
+        return None
+    device = find_device(f"cuda:{number}")
+    with device.current():
+        array = device.xp.from_dlpack(data)
+        return _adopted(array.astype(np.float32) if array.dtype == np.float16 else array, device)
 
 
 def _arrangement(order: Order, layout: Layout) -> list[int]:
@@ -187,9 +207,13 @@ def asarray(
     """`gt.tensor`, but sharing the data's memory where it can, and a tensor's gradients too."""
     if isinstance(data, list | tuple) and GenTensor in _kinds_in(data):
         data = joining.stack(asarray(x) if isinstance(x, list | tuple) else x for x in data)
-    target = data._device if device is None and isinstance(data, GenTensor) else find_device(device)
-    t = data
-    if not isinstance(data, GenTensor):
+    if hasattr(data, "resolve_conj"):  # PyTorch may hold a conjugate or a negative as a mere flag.
+        data = data.resolve_conj().resolve_neg()
+    if (elements := foreign_elements(data)) is not None:
+        data = asarray(*elements)
+    t = data if (on_gpu := _from_gpu(data)) is None else on_gpu
+    target = t._device if device is None and isinstance(t, GenTensor) else find_device(device)
+    if not isinstance(t, GenTensor):
         t = _from_host(data, algebra, order)
         t._version = tape.shared_version(t._array, t._version)
     if algebra is not None or order is not None:
@@ -201,6 +225,14 @@ def asarray(
     if not isinstance(data, GenTensor):
         t._view = None
     return t
+
+
+def from_dlpack(x: Any, /, algebra: Any = None, *, order: Order = None) -> Tensor:
+    """`gt.asarray` of any array that speaks DLPack, on the CPU or a GPU where it lies."""
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"a {type(x).__name__} has no __dlpack__; use gt.asarray")
+    needs_numpy = x.__dlpack_device__()[0] != _DLPACK_CUDA and not hasattr(x, "__array__")
+    return asarray(np.from_dlpack(x) if needs_numpy else x, algebra, order=order)
 
 
 @timed

@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import DeviceError, ShapeError, TraceError
-from gentensor.kernels.loops import Shape
+from gentensor.kernels.loops import Shape, check_rank
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import (
@@ -68,9 +69,8 @@ def adapted(value: Any, layout: Layout) -> Any:
     if layout.validates and is_real(value):
         return embed(value, layout.families[-1:])
     objects = layout.scalar.objects
-    if objects and (
-        isinstance(value, objects.cls) or not isinstance(value, Algebra | np.ndarray | list)
-    ):
+    is_array = isinstance(value, Algebra | list) or hasattr(value, "__array_ufunc__")
+    if objects and (isinstance(value, objects.cls) or not is_array):
         return GenTensor(object_array([objects.operand(value)]), layout.real, find_device(None))
     return value
 
@@ -178,13 +178,15 @@ def _single_float(digits: str, layout: Layout) -> Tensor:
 
 @lru_cache(maxsize=4096)
 def broadcast_shape(*shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+    """NumPy's own stops at 32 axes, and takes a shape too large for memory for a mismatch."""
+    axes = [set(sizes) - {1} for sizes in zip_longest(*(s[::-1] for s in shapes), fillvalue=1)]
+    check_rank(axes)
+    if any(len(sizes) > 1 or min(sizes, default=0) < 0 for sizes in axes):
         raise ShapeError(
             f"shapes {' and '.join(map(str, shapes))} do not broadcast: counted from the right, "
             "the sizes of each axis must be equal or 1"
-        ) from None
+        )
+    return tuple(max(sizes, default=1) for sizes in reversed(axes))
 
 
 def as_shape(shape: int | Iterable[int]) -> Shape:

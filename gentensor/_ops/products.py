@@ -51,6 +51,10 @@ class _Matmul(Pattern):
 _pattern = lru_cache(maxsize=1024)(_Matmul)
 
 
+def result_shape(left: Shape, right: Shape) -> Shape:
+    return _pattern(left, right).shapes[-1]
+
+
 @timed
 def matmul(
     a: Any,

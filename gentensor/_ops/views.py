@@ -14,6 +14,7 @@ from gentensor._ops import assignment, operands, reductions
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.device import Array
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.loops import check_rank, check_size
 from gentensor.kernels.scalars import plain
 
 Select = Callable[[Tensor], Tensor]
@@ -90,6 +91,9 @@ def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
         items.append(item)
     if sum(item is not None and item is not ... for item in items) > len(shape):
         raise IndexError(f"too many indices for shape {shape}; use .components to reach inside")
+    if None in items:
+        dropped = sum(isinstance(item, int) for item in items)
+        check_rank(range(len(shape) + items.count(None) - dropped))
     return (*items, slice(None)) if ... in items else (*items, ...)
 
 
@@ -104,6 +108,7 @@ def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     given, old = operands.as_shape(shape), t.shape
     if given == old:
         return t  # type: ignore[no-any-return]
+    check_rank(given)
     known = -math.prod(given)
     new = tuple(t.size // known if size == -1 and known > 0 else size for size in given)
     if given.count(-1) > 1 or min(new, default=0) < 0 or math.prod(new) != t.size:
@@ -144,6 +149,7 @@ def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
         return t  # type: ignore[no-any-return]
     if operands.broadcast_shape(old, new) != new:
         raise ShapeError(f"cannot broadcast shape {old} to the smaller {new}")
+    check_size(new, t._layout.slot.nbytes)
     array = t._device.xp.broadcast_to(t._array, (*new, t._array.shape[-1]))
     return _view(
         "broadcast_to",
@@ -156,7 +162,8 @@ def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
 
 
 def component_array(t: Tensor) -> Array:
-    return t._array.reshape((*t.shape, *t._layout.component_shape, t._layout.scalar.limbs))
+    check_rank(shape := t.shape + t._layout.component_shape)
+    return t._array.reshape((*shape, t._layout.scalar.limbs))
 
 
 def components(t: Tensor) -> Tensor:

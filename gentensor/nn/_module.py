@@ -95,6 +95,9 @@ class Module:
     def _attributes(self) -> Iterable[tuple[Any, Any]]:
         return [(name, value) for name, value in vars(self).items() if name not in self._stored]
 
+    def _modules(self) -> list[Module]:
+        return [value for _, value in _walk(self, (), set()) if isinstance(value, Module)]
+
     def _state(self) -> dict[str, Tensor]:
         """Each tensor once, leaving out the results of recorded operations."""
         found = dict(_walk(self, (), set()))
@@ -131,9 +134,8 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` on this module and those inside it."""
-        for _, value in list(_walk(self, (), set())):
-            if isinstance(value, Module):
-                value.training = mode
+        for module in self._modules():
+            module.training = mode
         return self
 
     def eval(self) -> Self:
@@ -143,17 +145,19 @@ class Module:
     def to(self, device: str) -> Self:
         """Move the state to a device, in place, so that optimisers go on holding it."""
         target = find_device(device)
-        for tensor in self._state().values():
-            if tensor._device is not target:
-                tensor._array = conversion.to(tensor.detach(), target)._array
-                tensor._device, tensor._view = target, None
-                tensor._version.writes += 1
-                if tensor.grad is not None:
-                    tensor.grad = conversion.to(tensor.grad, target)
-        for _, module in list(_walk(self, (), set())):
-            if isinstance(module, Module):
-                module._tie(module._ties())
+        away = [t for t in self._state().values() if t._device is not target]
+        self._move([(t, conversion.to(t.detach(), target)) for t in away])
         return self
+
+    def _move(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Give each tensor of the state the memory, the scalar and the device of its partner."""
+        for t, new in pairs:
+            t._array, t._layout, t._device, t._view = new._array, new._layout, new._device, None
+            t._version.writes += 1
+            if t.grad is not None:
+                t.grad = conversion.to(t.grad, new._device)
+        for module in self._modules():
+            module._tie(module._ties())
 
     def extra_repr(self) -> str:
         """The settings to print after the module's name."""

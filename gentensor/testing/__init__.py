@@ -1,10 +1,13 @@
 """Checks for algebras and for code that uses them. It needs the `testing` extra (Hypothesis)."""
 
-from gentensor.testing._closeness import assert_close
-from gentensor.testing._gradients import gradcheck
-from gentensor.testing._laws import check_laws, discover_laws, law_tests
-from gentensor.testing._reports import LawReport, LawViolation
-from gentensor.testing._strategies import elements, tensors
+from gentensor._core.extras import needing
+
+with needing("testing"):
+    from gentensor.testing._closeness import assert_close
+    from gentensor.testing._gradients import gradcheck
+    from gentensor.testing._laws import check_laws, discover_laws, law_tests
+    from gentensor.testing._reports import LawReport, LawViolation
+    from gentensor.testing._strategies import elements, tensors
 
 __all__ = [
     "LawReport",

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gentensor.kernels.cpu import memory
-from gentensor.kernels.cpu.calls import LEAST_SHARE, Call
+from gentensor.kernels.cpu.calls import LEAST_SHARE, MOST_UNBROKEN, Call
 from gentensor.kernels.cpu.contract_kernel import Plan, Rows, contract_source, reads_in_place
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.packing import ENTRY_BYTES, SPARE_ENTRIES
@@ -120,7 +120,8 @@ class Tiling:
             scratch = k * (m * self.left_bytes + n * self.right_bytes) + m * n * self.sum_bytes
             tasks = repeats * -(-self.rows // m) * -(-self.columns // n)
             idle = tasks < 4 * threads and tasks % threads
-            return scratch > allowed or bool(idle and self.cycles(Block(m, n, k)) > 4 * LEAST_SHARE)
+            most = 4 * LEAST_SHARE if idle else MOST_UNBROKEN
+            return scratch > allowed or self.cycles(Block(m, n, k)) > most
 
         while too_coarse() and (m > tile.rows or n > width):
             if n > width and (n >= m or m == tile.rows):

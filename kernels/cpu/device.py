@@ -13,7 +13,7 @@ from gentensor.kernels.cpu import fold, map, memory, methods, scan
 from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.graph import Slot, identity
-from gentensor.kernels.loops import Shape, Walk
+from gentensor.kernels.loops import MOST_AXES, Shape, Walk, check_rank
 from gentensor.kernels.programs import Contract, Fold, Map, Scan
 from gentensor.kernels.reference import Reference
 from gentensor.kernels.scalars import plain
@@ -38,6 +38,7 @@ class Cpu(Device):
         return Reference()
 
     def allocator(self, shape: Shape, slot: Slot) -> Callable[[], Array]:
+        check_rank(shape)
         size = math.prod(shape) * slot.nbytes
         if size not in memory.RECYCLED_BYTES or slot.type.objects:
             return super().allocator(shape, slot)
@@ -50,6 +51,7 @@ class Cpu(Device):
             or not isinstance(source, np.ndarray)
             or (source.shape, source.dtype) != (target.shape, target.dtype)
             or target.dtype.hasobject
+            or target.ndim > MOST_AXES
             or not target.flags.writeable
             or np.may_share_memory(source, target)
         ):

@@ -22,6 +22,7 @@ from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Fold
 
 _TERMS_PER_LANE = 128
+_MOST_PARTIAL_SUMS = 1 << 22
 _HEADER = 4
 
 # Across results, a few terms at a time are added to a whole block of totals, to follow memory.
@@ -112,6 +113,7 @@ def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Laun
     lanes, terms = fold_lanes(program, target), points(walk.reduced)
     along = goes_along(program, walk, lanes)
     chunk = _TERMS_PER_LANE * (lanes if along else 1) if program.monoid.associative else terms
+    chunk = max(chunk, -(-terms // max(1, _MOST_PARTIAL_SUMS // points(walk.kept))))
     chunks = -(-terms // chunk)
     cycles = cycles_of(program.term, program.inputs, target.vector_bytes) * min(chunk, terms)
 

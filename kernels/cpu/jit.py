@@ -12,6 +12,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from gentensor.kernels.cache import cached
+from gentensor.kernels.compiling import compiling
 
 LINE = 64
 """The bytes in a cache line."""
@@ -75,11 +76,12 @@ class Library:
 
     def __init__(self, source: str, names: Sequence[str], target: Target) -> None:
         options = f"{target} llvm {llvm.llvm_version_info} -O{_OPTIMISATION}"
-        code = cached(lambda: compile_object(source, target), source, options)
-        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for name in names:
-            builder.export_symbol(name)
-        self._loaded = builder.link(_engine(), f"kernels{next(_LIBRARY_NUMBERS)}")
+        with compiling:
+            code = cached(lambda: compile_object(source, target), source, options)
+            builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+            for name in names:
+                builder.export_symbol(name)
+            self._loaded = builder.link(_engine(), f"kernels{next(_LIBRARY_NUMBERS)}")
 
     def address(self, name: str) -> int:
         return int(self._loaded[name])

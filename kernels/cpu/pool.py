@@ -11,13 +11,13 @@ import ctypes
 import os
 import threading
 from enum import IntEnum
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
 from gentensor.kernels.cpu.jit import Library, Target, host
+from gentensor.kernels.interning import interned
 
 MOST_THREADS = 1024
 
@@ -110,7 +110,7 @@ def pool_source(target: Target) -> str:
     return str(module)
 
 
-@cache
+@interned
 def _library() -> Library:
     return Library(pool_source(host()), ["serve", "share"], host())
 

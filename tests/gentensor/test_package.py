@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 PUBLIC = [
     "",
     ".algebras",
+    ".dask",
     ".laws",
     ".linalg",
     ".nn",
@@ -19,6 +20,7 @@ PUBLIC = [
     ".optim",
     ".random",
     ".testing",
+    ".torch",
 ]
 
 

@@ -10,9 +10,16 @@ import numpy as np
 import pytest
 
 import gentensor as gt
+from gentensor._cli import main
 from gentensor.algebras import Quaternion
+from gentensor.kernels import cache
 from gentensor.kernels.cache import cached
 from gentensor.kernels.cpu import jit
+from gentensor.kernels.cpu.calls import Call
+from gentensor.kernels.cpu.map import map_source
+from gentensor.kernels.graph import trace
+from gentensor.kernels.programs import Map
+from tests.fuzz.devices import TARGETS
 
 SQUARE = "import gentensor as gt; z = gt.tensor([[2 + 1j]]); print((z @ z + z * z).item())"
 
@@ -134,3 +141,48 @@ def test_memory_is_reused_only_when_its_last_view_has_gone():
     np.testing.assert_array_equal(view, np.arange(1, 50_001, 7))
     del others, view
     assert (x + 2).numpy().ctypes.data == address
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "gentensor"
+
+
+def test_the_cache_keeps_to_its_size_and_to_what_is_in_use(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 20_000)
+    cached(lambda: b"favourite", "kept")
+    for n in range(60):
+        cached(lambda: bytes(1000), str(n))
+        time.sleep(0.005)
+        assert cached(lambda: b"lost", "kept") == b"favourite"
+    assert 10_000 < sum(path.stat().st_size for path in folder.iterdir()) <= 20_000
+
+
+def test_the_cache_trusts_only_its_own_user(folder, monkeypatch):
+    cached(lambda: b"planted", "key")
+    folder.chmod(0o777)
+    assert cached(lambda: b"own", "key") == b"own"
+    assert folder.stat().st_mode & 0o777 == 0o700
+    monkeypatch.setattr(os, "geteuid", lambda: folder.stat().st_uid + 1)
+    assert cached(lambda: b"another user's", "key") == b"another user's"
+
+
+def test_clearing_the_cache(folder, capsys):
+    assert main(["cache", "clear"]) == 0
+    cached(bytes, "key")
+    assert main(["cache", "clear"]) == 0
+    assert ("Removed 1 kernels" in capsys.readouterr().out, list(folder.iterdir())) == (True, [])
+
+
+def test_processors_that_share_a_cache_get_their_own_code(folder):
+    x = gt.asarray(np.arange(3.0))
+    graph = trace(lambda v: [[v[0] * 31.25]], x._layout.slot)
+    source = map_source(Map(graph), TARGETS["host"])
+    for _ in range(2):
+        for target in TARGETS.values():
+            Call(jit.Library(source, ["kernel"], target), [1, 0, 0, 3, 8, 8], 3, 1).run(
+                [x._array] * 2
+            )
+    assert len({path.read_bytes()[32:] for path in folder.iterdir()}) == len(TARGETS)
+    assert x.tolist() == [n * 31.25 ** (2 * len(TARGETS)) for n in range(3)]

@@ -1,0 +1,282 @@
+"""Chunked tensors of any algebra, on Dask's schedulers. It needs the `dask` extra."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.extras import needing
+from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._ops import (
+    conversion,
+    creation,
+    mapping,
+    operands,
+    ordering,
+    products,
+    reductions,
+    scans,
+    views,
+)
+from gentensor._ops.addition import addition_of
+from gentensor.algebras.protocol import laws
+from gentensor.algebras.protocol.nesting import Layout, layout_of
+from gentensor.algebras.protocol.proofs import holds
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import ShapeError
+
+with needing("dask"):
+    import dask.array as da
+
+__all__ = ["DaskTensor", "asarray", "map", "matmul"]
+
+
+def _dtype(layout: Layout) -> np.dtype[Any]:
+    """A record for each element, so that Dask's axes are the tensor's."""
+    return np.dtype([("element", layout.scalar.dtype, (layout.slot.scalars,))])
+
+
+def _tensor(block: Any, layout: Layout) -> Tensor:
+    array = np.require(np.asarray(block)["element"], requirements="A")
+    return GenTensor(array, layout, find_device(None))
+
+
+def _block(t: Tensor) -> np.ndarray[Any, Any]:
+    block = np.empty(t.shape, _dtype(t._layout))
+    block["element"] = t._device.download(t._array)
+    return block
+
+
+def _on_blocks(function: Callable[..., Tensor], layouts: Any, *blocks: Any, **options: Any) -> Any:
+    pairs = zip(blocks, layouts, strict=True)
+    return _block(function(*(_tensor(block, layout) for block, layout in pairs), **options))
+
+
+def _like(layout: Layout, *shape: int) -> Tensor:
+    """An empty tensor, on which an operation shows its result's algebra, or refuses at once."""
+    return _tensor(np.empty(shape, _dtype(layout)), layout)
+
+
+def _meta(layout: Layout, rank: int) -> dict[str, Any]:
+    return {"dtype": _dtype(layout), "meta": np.empty((0,) * rank, _dtype(layout))}
+
+
+def _operator(function: Callable[..., Any], swap: bool = False) -> Callable[..., DaskTensor]:
+    return lambda *values: map(function, *values[:: -1 if swap else 1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DaskTensor:
+    """A lazy tensor in chunks, without gradients. `array` is a Dask array of records."""
+
+    array: Any
+    _layout: Layout
+    __array_ufunc__ = None
+
+    @property
+    def algebra(self) -> Any:
+        """The algebra of the elements, with its scalar."""
+        return self._layout.algebra
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sizes of the axes, in elements."""
+        return self.array.shape  # type: ignore[no-any-return]
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        """The sizes of the chunks along each axis."""
+        return self.array.chunks  # type: ignore[no-any-return]
+
+    @property
+    def T(self) -> DaskTensor:  # noqa: N802
+        """The axes reversed."""
+        return DaskTensor(self.array.T, self._layout)
+
+    def __getitem__(self, key: Any) -> DaskTensor:
+        return DaskTensor(self.array[key], self._layout)
+
+    def compute(self, **options: Any) -> Tensor:
+        """The whole tensor, on the CPU. The options are Dask's."""
+        return _tensor(self.array.compute(**options), self._layout).copy()
+
+    def persist(self, **options: Any) -> DaskTensor:
+        """The same tensor, with its chunks computed and kept where they are."""
+        return DaskTensor(self.array.persist(**options), self._layout)
+
+    def to_dask_array(self) -> Any:
+        """A Dask array of what `numpy()` gives for each chunk, to store or to go on with."""
+        like = _like(self._layout, *[0] * len(self.shape), 0).numpy()
+        extra = like.shape[len(self.shape) + 1 :]
+        return self.array.map_blocks(
+            partial(_as_numpy, self._layout),
+            chunks=(*self.chunks, *((size,) for size in extra)),
+            new_axis=[len(self.shape)] * len(extra) or None,
+            meta=np.empty((0,) * (like.ndim - 1), like.dtype),
+        )
+
+    def _reduce(self, reduce: Any, associative: bool, axis: Axes, keepdims: bool) -> DaskTensor:
+        """From the last axis to the first, which keeps the order. Else, all terms in one chunk."""
+        axes, array, layout = sorted(operands.as_axes(axis, self.shape)), self.array, self._layout
+        if not associative or not axes:
+            array = array.rechunk(dict.fromkeys(axes, -1))
+        for group in [(n,) for n in reversed(axes)] if associative and axes else [tuple(axes)]:
+            own = reduce(_like(layout, 0, 1), 1)._layout
+            first, later = (partial(_on_blocks, reduce, [x]) for x in (layout, own))
+            options = _meta(own, array.ndim)
+            array, layout = da.reduction(array, first, later, group, keepdims=True, **options), own
+        return DaskTensor(array if keepdims else array.squeeze(tuple(axes)), layout)
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
+        """`gt.sum`. The chunks' sums combine by the algebra's own `+`, in order."""
+        return self._reduce(reductions.sum, _adds_in_pieces(self._layout), axis, keepdims)
+
+    def prod(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
+        """`gt.prod`, with the factors in order."""
+        layout = self._layout
+        associative = not layout.scalar.objects and holds(
+            laws.associative_multiplication, layout.families
+        )
+        return self._reduce(scans.prod, associative, axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
+        """`gt.max`."""
+        return self._reduce(ordering.max, True, axis, keepdims)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
+        """`gt.min`."""
+        return self._reduce(ordering.min, True, axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
+        """`gt.mean`."""
+        count = math.prod(self.shape[n] for n in operands.as_axes(axis, self.shape))
+        total = _each(reductions.divisible, [self]).sum(axis, keepdims=keepdims)
+        return _each(partial(reductions.averaged, count=count), [total])
+
+    __add__, __radd__ = _operator(operator.add), _operator(operator.add, swap=True)
+    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, swap=True)
+    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, swap=True)
+    __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, swap=True)
+    __neg__ = _operator(operator.neg)
+
+    def __matmul__(self, other: Any) -> DaskTensor:
+        return matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> DaskTensor:
+        return matmul(other, self)
+
+    def __repr__(self) -> str:
+        return f"DaskTensor({self._layout}, shape={self.shape}, chunksize={self.array.chunksize})"
+
+
+def _as_numpy(layout: Layout, block: Any) -> Any:
+    return _tensor(block, layout).numpy()
+
+
+def _adds_in_pieces(layout: Layout) -> bool:
+    return addition_of(layout).monoid.associative
+
+
+def _read(algebra: Any, order: Any, block: Any) -> Any:
+    return _block(creation.asarray(block, algebra, order=order))
+
+
+def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = None) -> DaskTensor:
+    """A chunked tensor, from a Dask array or from whatever `gt.asarray` takes.
+
+    `chunks` is as in Dask, for the tensor's own axes. Components are never split.
+    """
+    if isinstance(data, DaskTensor):
+        array, layout = data.array, creation.asarray(_like(data._layout, 0), algebra)._layout
+        if layout is not data._layout:
+            array = _each(partial(creation.asarray, algebra=algebra), [data]).array
+    elif isinstance(data, da.Array):
+        if math.isnan(data.size):
+            raise ShapeError("the sizes of the chunks are unknown; call compute_chunk_sizes()")
+        has_axis = (
+            data.dtype.kind in "biuf" and algebra is not None and layout_of(algebra).width > 1
+        )
+        like = np.empty((0, *data.shape[-1:][:has_axis]), data.dtype)
+        layout = creation.asarray(like, algebra, order=order)._layout
+        array = (data.rechunk({-1: -1}) if has_axis else data).map_blocks(
+            partial(_read, algebra, order),
+            drop_axis=data.ndim - 1 if has_axis else None,
+            **_meta(layout, data.ndim - has_axis),
+        )
+    else:
+        t = creation.asarray(data, algebra, order=order)
+        whole = -1 if t._layout.scalar.objects or not t.size else "auto"
+        array, layout = da.from_array(_block(t), whole if chunks is None else chunks), t._layout
+    return DaskTensor(array if chunks is None else array.rechunk(chunks), layout)
+
+
+def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTensor:
+    """An element-wise function of tensors, on chunks that broadcast."""
+    rank, layouts = (
+        len(operands.broadcast_shape(*(t.shape for t in tensors))),
+        [t._layout for t in tensors],
+    )
+    like = function(*(_like(layout, 0) for layout in layouts))
+    if not isinstance(like, GenTensor):
+        raise TypeError("a function of chunked tensors must return one element, not a tuple")
+    indexed = [x for t in tensors for x in (t.array, tuple(range(rank - len(t.shape), rank)))]
+    work = partial(_on_blocks, function, layouts)
+    array = da.blockwise(work, tuple(range(rank)), *indexed, **_meta(like._layout, rank))
+    return DaskTensor(array, like._layout)
+
+
+def _with_singles(f: Callable[..., Any], singles: dict[int, Any], *tensors: Tensor) -> Any:
+    rest = iter(tensors)
+    count = len(singles) + len(tensors)
+    return mapping.map(f, *(singles[n] if n in singles else next(rest) for n in range(count)))
+
+
+def map(f: Callable[..., Any], /, *tensors: Any) -> DaskTensor:
+    """`gt.map`, a chunk at a time. The other operands may be tensors, numbers or elements."""
+    singles = {n: x for n, x in enumerate(tensors) if operands.is_single(x)}
+    if len(singles) == len(tensors):
+        raise TypeError("map needs at least one tensor")
+    chunked = [asarray(x) for n, x in enumerate(tensors) if n not in singles]
+    return _each(partial(_with_singles, f, singles), chunked)
+
+
+def _partial_product(a: Tensor, b: Tensor, **options: Any) -> Tensor:
+    """With an axis between the rows and the columns, along which the chunks' products lie."""
+    return views.index(products.matmul(a, b, **options), (..., None, slice(None)))
+
+
+def matmul(a: Any, b: Any, **options: Any) -> DaskTensor:
+    """`gt.matmul`, with its options. Partial products add by the algebra's own `+`, in order."""
+    a, b = asarray(a), asarray(b)
+    products.result_shape(a.shape, b.shape)
+    layouts = [a._layout, b._layout]
+    layout = products.matmul(*(_like(x, 0, 0) for x in layouts), **options)._layout
+    left = a.array[None] if len(a.shape) == 1 else a.array
+    right = b.array[:, None] if len(b.shape) == 1 else b.array
+    if not _adds_in_pieces(layout) or options.get("accumulate"):
+        left, right = left.rechunk({left.ndim - 1: -1}), right.rechunk({right.ndim - 2: -1})
+    batch = max(left.ndim, right.ndim) - 2
+    i, k, j = range(batch, batch + 3)
+    terms = da.blockwise(
+        partial(_on_blocks, partial(_partial_product, **options), layouts),
+        tuple(range(batch + 3)),
+        left,
+        (*range(batch + 2 - left.ndim, batch), i, k),
+        right,
+        (*range(batch + 2 - right.ndim, batch), k, j),
+        adjust_chunks={k: 1},
+        **_meta(layout, batch + 3),
+    )
+    total = DaskTensor(terms, layout)
+    total = total[..., 0, :] if terms.shape[k] == 1 else total.sum(k)
+    if total._layout is not layout:  # A sum widens small integers, and a product does not.
+        total = _each(partial(conversion.convert, layout=layout), [total])
+    return total[
+        ..., 0 if len(a.shape) == 1 else slice(None), 0 if len(b.shape) == 1 else slice(None)
+    ]

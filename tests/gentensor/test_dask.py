@@ -1,0 +1,160 @@
+"""Chunked tensors against whole ones."""
+
+import os
+import signal
+import time
+from fractions import Fraction
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import gentensor as gt
+from gentensor import dask as gd
+from gentensor.algebras import GF, DoubleDouble, MinPlus, Object, Octonion, Quaternion
+
+
+class Latest(gt.Algebra, laws=gt.laws.associative_addition):
+    """The last term that is not 0. Its addition does not commute."""
+
+    value: gt.Scalar
+    zero = (0,)
+
+    def __add__(self, other):
+        return Latest(gt.where(other.value == 0, self.value, other.value))
+
+    def __mul__(self, other):
+        return Latest(self.value * other.value)
+
+
+class Halving(gt.Algebra):
+    """Its addition does not associate."""
+
+    value: gt.Scalar
+    zero = (0,)
+
+    def __add__(self, other):
+        return Halving(self.value / 2 + other.value)
+
+    def __mul__(self, other):
+        return Halving(self.value * other.value)
+
+
+def whole(rng, algebra, *shape):
+    return gt.tensor(rng.integers(-3, 4, shape + gt.zeros((), algebra).components.shape), algebra)
+
+
+def assert_same(chunked, expected):
+    found = chunked.compute()
+    assert (chunked.shape, chunked.algebra) == (expected.shape, expected.algebra)
+    assert found.tolist() == expected.tolist()
+
+
+ALGEBRAS = [
+    Quaternion[gt.float64],
+    MinPlus[gt.float64],
+    Latest[gt.float64],
+    Halving[gt.float64],
+    GF(7),
+]
+
+
+@pytest.mark.parametrize("algebra", [*ALGEBRAS, gt.int8, DoubleDouble, Object(Fraction)], ids=str)
+def test_sums_and_products_of_matrices(algebra, rng):
+    a, b = whole(rng, algebra, 2, 5, 11), whole(rng, algebra, 11, 3)
+    x, y = gd.asarray(a, chunks=(1, 3, 2)), gd.asarray(b, chunks=(4, 2))
+    for axis in (None, 1, (2, 0), ()):
+        assert_same(x.sum(axis), a.sum(axis))
+    assert_same(x.sum(-1, keepdims=True), a.sum(-1, keepdims=True))
+    assert_same(x[:, :0].sum(1), a[:, :0].sum(1))
+    assert_same(x @ y, a @ b)
+    assert_same(x[0, 0] @ y, a[0, 0] @ b)
+    assert_same(a @ y[:, 1], a @ b[:, 1])
+
+
+@pytest.mark.parametrize("algebra", [Quaternion[gt.float64], Octonion[gt.float64]], ids=str)
+def test_factors_keep_their_order(algebra, rng):
+    a = whole(rng, algebra, 2, 7)
+    assert_same(gd.asarray(a, chunks=(1, 2)).prod(), a.prod())
+
+
+def test_maps_broadcast_and_mix_with_plain_operands(rng):
+    a, b = whole(rng, Quaternion[gt.float64], 4, 6), whole(rng, Quaternion[gt.float64], 4, 1)
+    x, i = gd.asarray(a, chunks=3), Quaternion(0, 1, 0, 0)
+    assert_same(b * x - 2 * x.T[:, 0] + x * i, b * a - 2 * a.T[:, 0] + a * i)
+    sizes = gd.map(lambda q, r: gt.abs2(q) + r, x, np.arange(6.0))
+    expected = gt.abs2(a) + np.arange(6.0)
+    assert_same(sizes.max(0), expected.max(0))
+    assert_same(sizes.min(), expected.min())
+    assert_same(x.mean(0), a.mean(0))
+
+
+def test_dask_arrays_go_in_and_out(rng):
+    values = rng.normal(size=(5, 6, 4))
+    x = gd.asarray(da.from_array(values, (2, 4, 3)), Quaternion, order="xyzw")
+    assert_same(x, gt.tensor(values, Quaternion, order="xyzw"))
+    np.testing.assert_array_equal(x.to_dask_array().compute(), np.roll(values, 1, -1))
+    z = gd.asarray(da.from_array(values * 1j, 2))
+    np.testing.assert_array_equal((z * z).to_dask_array().compute(), -(values**2))
+
+
+def test_mistakes_show_before_anything_is_computed():
+    x = gd.asarray(gt.ones((2, 3), Quaternion))
+    for mistake in (
+        lambda: x @ x,
+        lambda: x + x.T,
+        lambda: x.sum(2),
+        lambda: gd.asarray(da.ones(3), Quaternion),
+    ):
+        with pytest.raises(gt.ShapeError):
+            mistake()
+    with pytest.raises(gt.AlgebraError):
+        x.max()
+
+
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_cluster_that_loses_a_worker(rng, tmp_path):
+    class Split(gt.VectorSpace):
+        re: gt.Scalar
+        im: gt.Scalar
+
+        def __mul__(self, o):
+            return Split(self.re * o.re + self.im * o.im, self.re * o.im + self.im * o.re)
+
+    def held_back(block, block_id=None):
+        """The later rows wait until a worker has been killed."""
+        while block_id[0] >= 2 and not (tmp_path / "killed").exists():
+            (tmp_path / f"waiting {os.getpid()}").touch()
+            time.sleep(0.02)
+        return block
+
+    pairs = [
+        (whole(rng, kind, 12, 20), whole(rng, kind, 20, 6)) for kind in (MinPlus, Quaternion, Split)
+    ]
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "local_directory": tmp_path,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        products = [gd.asarray(a, chunks=(3, 7)) @ gd.asarray(b, chunks=(7, 3)) for a, b in pairs]
+        for product, (a, b) in zip(products, pairs, strict=True):
+            assert_same(product, a @ b)
+
+        (a, b), workers = pairs[-1], client.run(os.getpid).values()
+        rows = da.from_array(a.numpy(), (3, 7, 2)).map_blocks(held_back, meta=a.numpy()[:0])
+        running = (gd.asarray(rows, Split) @ gd.asarray(b, chunks=7)).persist()
+        deadline = time.monotonic() + 120
+        while not (busy := [pid for pid in workers if (tmp_path / f"waiting {pid}").exists()]):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        os.kill(busy[0], signal.SIGKILL)
+        (tmp_path / "killed").touch()
+        assert_same(running, a @ b)
