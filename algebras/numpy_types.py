@@ -10,6 +10,7 @@ from gentensor.algebras.complex import Complex
 from gentensor.algebras.protocol import AlgebraError
 from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.quaternion import Quaternion
+from gentensor.kernels.scalars import exact
 
 
 def algebra_of(dtype: np.dtype[Any]) -> tuple[Any, np.dtype[Any]] | None:
@@ -29,9 +30,11 @@ def dtype_of(families: tuple[type, ...], component: np.dtype[Any]) -> np.dtype[A
 
 
 def as_element(value: Any) -> Any:
-    """A Python or NumPy complex number, or a numpy-quaternion one, as an element. Else `value`."""
+    """A complex number of Python, NumPy or mpmath, or a numpy-quaternion one, as an element."""
     if isinstance(value, complex | np.complexfloating):
         return Complex(value.real, value.imag)
+    if hasattr(value, "_mpc_"):
+        return Complex(exact(value.real), exact(value.imag))
     if type(value).__name__ == "quaternion":
         return Quaternion(value.w, value.x, value.y, value.z)
     return value

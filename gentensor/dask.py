@@ -100,7 +100,17 @@ class DaskTensor:
         return DaskTensor(self.array.T, self._layout)
 
     def __getitem__(self, key: Any) -> DaskTensor:
-        return DaskTensor(self.array[key], self._layout)
+        items = [
+            x.compute() if isinstance(x, DaskTensor) else x
+            for x in (key if isinstance(key, tuple) else [key])
+        ]
+        items = [x.numpy() if isinstance(x, GenTensor) else x for x in items]
+        if any(np.ndim(x) for x in items) and any(isinstance(x, int | np.integer) for x in items):
+            raise IndexError("Dask and NumPy order the axes of this key differently; index twice")
+        array = self.array[tuple(items)]
+        return DaskTensor(
+            array.compute_chunk_sizes() if math.isnan(array.size) else array, self._layout
+        )
 
     def compute(self, **options: Any) -> Tensor:
         """The whole tensor, on the CPU. The options are Dask's."""
@@ -124,6 +134,7 @@ class DaskTensor:
     def _reduce(self, reduce: Any, associative: bool, axis: Axes, keepdims: bool) -> DaskTensor:
         """From the last axis to the first, which keeps the order. Else, all terms in one chunk."""
         axes, array, layout = sorted(operands.as_axes(axis, self.shape)), self.array, self._layout
+        array = array.rechunk({n: tuple(filter(None, self.chunks[n])) or (0,) for n in axes})
         if not associative or not axes:
             array = array.rechunk(dict.fromkeys(axes, -1))
         for group in [(n,) for n in reversed(axes)] if associative and axes else [tuple(axes)]:
@@ -183,8 +194,8 @@ def _adds_in_pieces(layout: Layout) -> bool:
     return addition_of(layout).monoid.associative
 
 
-def _read(algebra: Any, order: Any, block: Any) -> Any:
-    return _block(creation.asarray(block, algebra, order=order))
+def _read(own: Layout | None, algebra: Any, order: Any, block: Any) -> Tensor:
+    return creation.asarray(_tensor(block, own) if own else block, algebra, order=order)
 
 
 def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = None) -> DaskTensor:
@@ -192,22 +203,21 @@ def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = 
 
     `chunks` is as in Dask, for the tensor's own axes. Components are never split.
     """
-    if isinstance(data, DaskTensor):
-        array, layout = data.array, creation.asarray(_like(data._layout, 0), algebra)._layout
-        if layout is not data._layout:
-            array = _each(partial(creation.asarray, algebra=algebra), [data]).array
-    elif isinstance(data, da.Array):
-        if math.isnan(data.size):
+    if isinstance(data, DaskTensor) and algebra is None and order is None:
+        array, layout = data.array, data._layout
+    elif isinstance(data, DaskTensor | da.Array):
+        own, source = (data._layout, data.array) if isinstance(data, DaskTensor) else (None, data)
+        if math.isnan(source.size):
             raise ShapeError("the sizes of the chunks are unknown; call compute_chunk_sizes()")
-        has_axis = (
-            data.dtype.kind in "biuf" and algebra is not None and layout_of(algebra).width > 1
-        )
-        like = np.empty((0, *data.shape[-1:][:has_axis]), data.dtype)
-        layout = creation.asarray(like, algebra, order=order)._layout
-        array = (data.rechunk({-1: -1}) if has_axis else data).map_blocks(
-            partial(_read, algebra, order),
-            drop_axis=data.ndim - 1 if has_axis else None,
-            **_meta(layout, data.ndim - has_axis),
+        is_real = not own.families if own else source.dtype.kind in "biuf"
+        has_axis = is_real and algebra is not None and layout_of(algebra).width > 1
+        like = np.empty((0, *source.shape[-1:][:has_axis]), source.dtype)
+        read = partial(_read, own, algebra, order)
+        layout = read(like)._layout
+        array = (source.rechunk({-1: -1}) if has_axis else source).map_blocks(
+            lambda block: _block(read(block)),
+            drop_axis=source.ndim - 1 if has_axis else None,
+            **_meta(layout, source.ndim - has_axis),
         )
     else:
         t = creation.asarray(data, algebra, order=order)

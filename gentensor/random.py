@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._ops import conversion, creation, mapping, operands, ranges, views
 from gentensor.algebras.protocol import normalize
 from gentensor.algebras.protocol.families import components_of
@@ -21,6 +23,27 @@ from gentensor.kernels.scalars import INT64
 __all__ = ["bernoulli", "get_state", "integers", "normal", "seed", "set_state", "uniform", "unit"]
 
 _generator = np.random.default_rng()
+
+
+class _Override(threading.local):
+    source: Callable[[], np.random.Generator] | None = None
+
+
+_override = _Override()
+
+
+def _source() -> np.random.Generator:
+    return _override.source() if _override.source else _generator
+
+
+@contextmanager
+def _seeded_by(draw_seed: Callable[[], int]) -> Iterator[None]:
+    """Within it, this thread's numbers follow from one seed, drawn when they are first needed."""
+    outer, _override.source = _override.source, cache(lambda: np.random.default_rng(draw_seed()))
+    try:
+        yield
+    finally:
+        _override.source = outer
 
 
 def seed(n: int) -> None:
@@ -73,20 +96,20 @@ def _of_floats(algebra: Any) -> Layout:
 
 def uniform(
     shape: int | Iterable[int] = (),
-    algebra: Any = np.float64,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
     low: float = 0.0,
     high: float = 1.0,
     device: str | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """Elements whose components are each uniform from `low` up to, but not including, `high`."""
     layout = _of_floats(algebra)
     if not -np.inf < low < high < np.inf:
         raise ValueError(f"uniform needs finite bounds with low < high, got {low} and {high}")
     below = np.nextafter(layout.scalar.dtype.type(high), -np.inf)  # Rounding could reach `high`.
     return _drawn(
-        lambda size: np.minimum(_generator.uniform(low, high, size), below),
+        lambda size: np.minimum(_source().uniform(low, high, size), below),
         shape,
         layout,
         device,
@@ -96,18 +119,18 @@ def uniform(
 
 def normal(
     shape: int | Iterable[int] = (),
-    algebra: Any = np.float64,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
     mean: float = 0.0,
     std: float = 1.0,
     device: str | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """Elements whose components are each normal."""
     if not std >= 0:
         raise ValueError(f"std cannot be negative, got {std}")
     return _drawn(
-        lambda size: _generator.normal(mean, std, size),
+        lambda size: _source().normal(mean, std, size),
         shape,
         _of_floats(algebra),
         device,
@@ -117,11 +140,11 @@ def normal(
 
 def unit(
     shape: int | Iterable[int] = (),
-    algebra: Any = np.float64,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
     device: str | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """Elements of size 1, uniform on that sphere. For quaternions, they are uniform rotations."""
     result = normalize(normal(shape, algebra, device=device))
     result.requires_grad = requires_grad
@@ -130,13 +153,13 @@ def unit(
 
 def integers(
     shape: int | Iterable[int] = (),
-    algebra: Any = np.int64,
+    algebra: AlgebraOf[Element] = np.int64,  # type: ignore[assignment]
     *,
     low: int = 0,
     high: int,
     device: str | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """Elements whose components are each a whole number from `low` to `high - 1`."""
     layout, ends = layout_of(algebra), (operator.index(low), operator.index(high))
     scalar = layout.scalar if layout.scalar.is_integer else INT64
@@ -146,7 +169,7 @@ def integers(
             f"integers needs low < high, within the range of {scalar}; got {low} and {high}"
         )
     return _drawn(
-        lambda size: _generator.integers(*ends, size, scalar.dtype),
+        lambda size: _source().integers(*ends, size, scalar.dtype),
         shape,
         layout,
         device,
@@ -156,11 +179,11 @@ def integers(
 
 def bernoulli(
     shape: int | Iterable[int] = (),
-    algebra: Any = np.bool_,
+    algebra: AlgebraOf[Element] = np.bool_,  # type: ignore[assignment]
     *,
     p: float = 0.5,
     device: str | None = None,
-) -> Tensor:
+) -> GenTensor[Element]:
     """The algebra's one with probability `p`, and else its zero."""
     if not 0 <= p <= 1:
         raise ValueError(f"p must be a probability, from 0 to 1; got {p}")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
+from gentensor import random
 from gentensor._core import tape
 from gentensor._core.extras import needing
 from gentensor._core.tensor import GenTensor, Tensor
@@ -13,13 +15,15 @@ from gentensor._ops import autograd, creation, exchange, views
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.nn import Module
+from gentensor.nn._module import Module, modules_in, rebind, tie_again
 
 with needing("torch"):
     import torch
     from torch.utils import _pytree as pytree
 
 __all__ = ["Wrapped", "wrap"]
+
+_PARAMETERS: WeakValueDictionary[Any, torch.nn.Parameter] = WeakValueDictionary()
 
 
 def _ours(x: torch.Tensor) -> Tensor:
@@ -33,13 +37,35 @@ def _theirs(t: Tensor) -> torch.Tensor:
     return torch.from_dlpack(exchange.exported(t.detach().components))  # type: ignore[attr-defined]
 
 
-def _on_current_stream(tensors: Sequence[torch.Tensor]) -> AbstractContextManager[Any]:
-    for x in tensors:
-        if x.is_cuda:
-            cupy = find_device(str(x.device)).xp
-            stream = torch.cuda.current_stream(x.device)
-            return cupy.cuda.Stream.from_external(stream)  # type: ignore[no-any-return]
-    return nullcontext()
+@contextmanager
+def _on_current_stream(tensors: Iterable[torch.Tensor]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for place in {x.device for x in tensors if x.is_cuda}:
+            device, stream = find_device(str(place)), torch.cuda.current_stream(place)
+            stack.enter_context(device.current())  # CuPy has a current stream for each GPU.
+            stack.enter_context(device.xp.cuda.Stream.from_external(stream))
+        yield
+
+
+def _seed_from_torch() -> int:
+    return int(torch.randint(2**62, (), device="cpu"))
+
+
+@contextmanager
+def _as_they_were(leaves: Sequence[Tensor], then: Sequence[Tensor]) -> Iterator[None]:
+    """A later call may have bound the module's tensors to other memory than the tape read."""
+    changed = [
+        (t, t.detach(), old)
+        for t, old in zip(leaves, then, strict=True)
+        if t._array is not old._array
+    ]
+    try:
+        for t, _, old in changed:
+            rebind(t, old)
+        yield
+    finally:
+        for t, now, _ in changed:
+            rebind(t, now)
 
 
 class _Call(torch.autograd.Function):
@@ -47,75 +73,105 @@ class _Call(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, compute: Callable[..., Any], *tensors: torch.Tensor) -> Any:
-        with _on_current_stream(tensors):
-            ctx.leaves, ctx.results, results = compute()
+        leaves, own = compute()
+        ctx.tape = leaves, [t.detach() for t in leaves], own
+        results = tuple(map(_theirs, _unshared(own, leaves)))
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        pairs = zip(results, ctx.results, strict=True)
-        ctx.mark_non_differentiable(*(y for y, own in pairs if not own.requires_grad))
-        return tuple(results)
+        pairs = zip(results, own, strict=True)
+        ctx.mark_non_differentiable(*(y for y, t in pairs if not t.requires_grad))
+        return results
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
         if torch.is_grad_enabled():
             raise RuntimeError("a wrapped module has no second derivatives in PyTorch; use gt.grad")
         tensors = ctx.saved_tensors  # Here PyTorch checks that none has been written to.
-        leaves, pairs = ctx.leaves, zip(ctx.results, cotangents, strict=True)
-        with _on_current_stream(tensors), tape.no_grad():
-            seeds = [
-                (y, views.from_components(_ours(g), y._layout)) for y, g in pairs if g is not None
-            ]
+        leaves, then, results = ctx.tape
+        pairs = [(y, g) for y, g in zip(results, cotangents, strict=True) if g is not None]
+        with _on_current_stream(tensors), _as_they_were(leaves, then), tape.no_grad():
+            seeds = [(y, views.from_components(_ours(g), y._layout)) for y, g in pairs]
             found = {id(t): g for t, g in autograd.own_gradients(seeds, retain=True)}
-            gradients = [_theirs(found[id(t)]) if id(t) in found else None for t in leaves]
+            gradients = [_theirs(found.pop(id(t))) if id(t) in found else None for t in leaves]
+        if found:
+            raise RuntimeError(
+                "a wrapped function used parameters that PyTorch cannot see; wrap a gt.nn.Module "
+                "that holds them, or freeze them"
+            )
         if not torch._C._autograd._get_current_graph_task_keep_graph():
-            ctx.leaves = ctx.results = None
+            ctx.tape = None
         return None, *gradients
 
 
-class Wrapped(torch.nn.Module):
+def _place(x: torch.Tensor) -> Any:
+    return x.data_ptr(), x.shape, x.stride(), x.dtype, x.device
+
+
+def _parameter(t: Tensor) -> torch.nn.Parameter:
+    """Wrappers that share a tensor share its parameter."""
+    fresh = torch.nn.Parameter(_theirs(t))
+    known = _PARAMETERS.get(place := _place(fresh))
+    if known is None or _place(known) != place:
+        known = _PARAMETERS[place] = fresh
+    return known
+
+
+class _Part(torch.nn.Module):
+    """Holds the state of one gentensor module, and passes `train` and `eval` on to it."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__()
+        self._function, self.training = function, getattr(function, "training", True)
+
+    def train(self, mode: bool = True) -> Self:
+        if isinstance(self._function, Module):
+            self._function.train(mode)
+        return super().train(mode)
+
+
+class Wrapped(_Part):
     """What `wrap` gives. Its parameters and buffers have the names of the module's own state."""
 
     def __init__(self, function: Callable[..., Any], algebras: Any) -> None:
-        super().__init__()
-        self._function, self._algebras = function, algebras
+        super().__init__(function)
+        self._algebras = algebras
         self._bound: dict[str, tuple[Any, Any]] = {}
-        self.training = getattr(function, "training", True)
+        modules = modules_in(function) if isinstance(function, Module) else {}
         for name, t in self._own_state().items():
             *path, last = name.split(".")
-            holder: torch.nn.Module = self
-            for part in path:
-                if part not in holder._modules:
-                    holder.add_module(part, torch.nn.Module())
-                holder = holder.get_submodule(part)
+            part: Any = self
+            for depth, step in enumerate(path, 1):
+                part = part._modules.setdefault(step, _Part(modules.get(".".join(path[:depth]))))
             if t.requires_grad:
-                holder.register_parameter(last, torch.nn.Parameter(_theirs(t)))
+                part._parameters[last] = _parameter(t)
             else:
-                holder.register_buffer(last, _theirs(t))
+                part._buffers[last] = _theirs(t)
 
     def _own_state(self) -> dict[str, Tensor]:
         return self._function._state() if isinstance(self._function, Module) else {}
 
     def _twin(self, name: str) -> torch.Tensor:
-        path, _, last = name.rpartition(".")
-        return getattr(self.get_submodule(path), last)  # type: ignore[no-any-return]
+        *path, last = name.split(".")
+        part: Any = self
+        try:
+            for step in path:
+                part = part._modules[step]
+            known = {**part._buffers, **part._parameters}
+            return known[last] if last in known else getattr(part, last)  # type: ignore[no-any-return]
+        except (KeyError, AttributeError):
+            raise RuntimeError(f"the module has gained {name}; wrap it again") from None
 
-    def _bind(self) -> dict[str, tuple[Tensor, torch.Tensor]]:
+    def _bind(self, state: Mapping[str, tuple[Tensor, torch.Tensor]]) -> None:
         """Point the module's state at PyTorch's, which `to` and its like may have replaced."""
-        pairs = {name: (t, self._twin(name)) for name, t in self._own_state().items()}
-        moved = []
-        for name, (t, x) in pairs.items():
-            place = (x.data_ptr(), x.shape, x.dtype, x.device) if x.is_contiguous() else object()
+        moved = False
+        for name, (t, x) in state.items():
             known, array = self._bound.get(name, (None, None))
-            if known != place or array is not t._array:
+            if known != _place(x) or array is not t._array or not x.is_contiguous():
                 reals = _ours(x)
-                moved.append(
-                    (t, views.from_components(reals, t._layout.over(reals._layout.scalar)))
-                )
-                self._bound[name] = place, moved[-1][1]._array
-            t._is_leaf = x.requires_grad
-        if moved and isinstance(self._function, Module):
-            self._function._move(moved)
-        return pairs
+                rebind(t, views.from_components(reals, t._layout.over(reals._layout.scalar)))
+                self._bound[name], moved = (_place(x), t._array), True
+        if moved:
+            tie_again(self._function)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
         """A memory format would part the components of a weight, and is meant for images."""
@@ -124,46 +180,56 @@ class Wrapped(torch.nn.Module):
             x.data = x.data.contiguous()
         return self
 
-    def train(self, mode: bool = True) -> Self:
-        if isinstance(self._function, Module):
-            self._function.train(mode)
-        return super().train(mode)
-
-    def _algebra_of(self, argument: int | str, x: torch.Tensor) -> Any:
-        algebras = self._algebras
+    def _read(self, leaf: Tensor, path: Any) -> Tensor:
+        argument, algebras = getattr(path[1], "idx", getattr(path[1], "key", None)), self._algebras
+        is_float = leaf._layout.scalar.is_float
         if not isinstance(algebras, Mapping):
-            return algebras if x.is_floating_point() or layout_of(algebras).validates else None
-        if argument not in algebras and x.is_floating_point():
+            return (
+                creation.asarray(leaf, algebras)
+                if is_float or layout_of(algebras).validates
+                else leaf
+            )
+        if argument not in algebras and is_float:
             raise TypeError(f"algebras= names none for argument {argument!r}")
-        return algebras.get(argument)
+        return creation.asarray(leaf, algebras.get(argument))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         flat, structure = pytree.tree_flatten_with_path((args, kwargs))
         given = {n: x for n, (_, x) in enumerate(flat) if isinstance(x, torch.Tensor)}
-        with _on_current_stream([*given.values()]):
-            state = self._bind()
+        state = {name: (t, self._twin(name)) for name, t in self._own_state().items()}
+        trained = [(t, x) for t, x in state.values() if t._is_leaf]
         recording = tape.enable_grad() if torch.is_grad_enabled() else tape.no_grad()
         outputs: list[Any] = []
 
-        def compute() -> tuple[list[Tensor], list[Tensor], list[torch.Tensor]]:
-            values, leaves = [x for _, x in flat], [t for t, _ in state.values()]
-            with recording:
-                for n, x in given.items():
-                    key: Any = flat[n][0][1]
-                    leaves.append(_ours(x))
-                    leaves[-1].requires_grad = x.requires_grad
-                    algebra = self._algebra_of(key.idx if hasattr(key, "idx") else key.key, x)
-                    values[n] = creation.asarray(leaves[-1], algebra)
+        def compute() -> tuple[list[Tensor], list[Tensor]]:
+            inputs = {n: _ours(x) for n, x in given.items()}
+            writes = {n: t._version.writes for n, t in inputs.items()}
+            with (
+                recording,
+                _frozen([t for t, x in trained if not x.requires_grad]),
+                random._seeded_by(_seed_from_torch),
+            ):
+                for n, t in inputs.items():
+                    t.requires_grad = given[n].requires_grad
+                values = [
+                    self._read(inputs[n], path) if n in inputs else x
+                    for n, (path, x) in enumerate(flat)
+                ]
                 own_args, own_kwargs = pytree.tree_unflatten(values, structure)
                 outputs.extend(pytree.tree_flatten(self._function(*own_args, **own_kwargs)))
-                results = [y for y in outputs[0] if isinstance(y, GenTensor)]
+            written = [given[n] for n, t in inputs.items() if t._version.writes != writes[n]]
+            torch.autograd.graph.increment_version(written)
+            return [*(t for t, _ in trained), *inputs.values()], [
+                y for y in outputs[0] if isinstance(y, GenTensor)
+            ]
+
+        tensors = [*(x for _, x in trained), *given.values()]
+        with _on_current_stream(tensors):
+            self._bind(state)
+            results = iter(_Call.apply(compute, *tensors))  # type: ignore[no-untyped-call]
             for name, t in self._own_state().items():
                 if name in state and t._array is not self._bound[name][1]:  # The call replaced it.
-                    state[name][1].copy_(_theirs(t))
-            return leaves, results, [*map(_theirs, _unshared(results, leaves))]
-
-        tensors = [*(x for _, x in state.values()), *given.values()]
-        results = iter(_Call.apply(compute, *tensors))  # type: ignore[no-untyped-call]
+                    state[name][1].data = _theirs(t)
         values = [next(results) if isinstance(y, GenTensor) else y for y in outputs[0]]
         return pytree.tree_unflatten(values, outputs[1])
 
@@ -172,6 +238,17 @@ class Wrapped(torch.nn.Module):
 
     def __repr__(self) -> str:
         return f"Wrapped({self._function!r})"
+
+
+@contextmanager
+def _frozen(parameters: Sequence[Tensor]) -> Iterator[None]:
+    try:
+        for t in parameters:
+            t._is_leaf = False
+        yield
+    finally:
+        for t in parameters:
+            t._is_leaf = True
 
 
 def _unshared(results: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
@@ -196,7 +273,7 @@ def wrap(module: Callable[..., Any], *, algebras: Any = None) -> Wrapped:
     if not callable(module) or isinstance(module, type | torch.nn.Module):
         raise TypeError(f"wrap takes a gentensor module or a function of tensors, got {module!r}")
     if algebras is None:
-        layers = module._modules() if isinstance(module, Module) else []
+        layers = modules_in(module).values() if isinstance(module, Module) else []
         found = [layout_of(layer.algebra) for layer in layers if hasattr(layer, "algebra")]
         if not found:
             raise TypeError("there is no layer to take the algebra from; pass algebras=")

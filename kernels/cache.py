@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import tempfile
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -60,10 +60,9 @@ def shrink(most_bytes: int) -> None:
 def _write(name: str, entry: bytes) -> None:
     global _unchecked
     directory = _private_directory()
-    with tempfile.TemporaryDirectory(dir=directory) as drafts:
-        draft = Path(drafts, name)
-        draft.write_bytes(entry)
-        draft.replace(directory / name)
+    draft = directory / secrets.token_hex(32)  # If its writer is killed, it ages as entries do.
+    draft.write_bytes(entry)
+    draft.replace(directory / name)
     _unchecked += len(entry)
     if _unchecked > (spare := MOST_BYTES // 16):
         _unchecked = 0

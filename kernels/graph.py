@@ -14,7 +14,8 @@ Its operations:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
@@ -22,11 +23,14 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from gentensor.kernels.compiling import compiling
-from gentensor.kernels.errors import TraceError
-from gentensor.kernels.nodes import Node
+from gentensor.kernels.errors import AlgebraError, TraceError
+from gentensor.kernels.nodes import Node, watch
 from gentensor.kernels.scalars import Exact, ScalarType
 
 T = TypeVar("T")
+
+MOST_STEPS = 40_000
+"""The largest graph to compile. The time taken grows faster than the size."""
 
 
 class Slot(NamedTuple):
@@ -116,6 +120,49 @@ def replay(step: Step, args: list[Node]) -> Node:
 _GRAPHS: WeakValueDictionary[object, Graph] = WeakValueDictionary()
 
 
+def _numbered(roots: list[Node], own: set[int] | None) -> tuple[dict[Step, int], dict[int, int]]:
+    """The distinct steps behind some nodes, and by its id the number of each node's."""
+    steps: dict[Step, int] = {}
+    numbers: dict[int, int] = {}
+    pending = roots[::-1]
+    while pending:
+        node = pending[-1]
+        if id(node) in numbers:
+            pending.pop()
+        elif missing := [arg for arg in reversed(node.args) if id(arg) not in numbers]:
+            pending += missing
+        elif node.op == "input" and own is not None and id(node) not in own:
+            raise TraceError("a traced value was kept from another call; pass it as an operand")
+        else:
+            value = repr(node.value) if isinstance(node.value, float) else node.value
+            step = Step(node.op, node.type, tuple(numbers[id(arg)] for arg in node.args), value)
+            numbers[id(node)] = steps.setdefault(step, len(steps))
+    return steps, numbers
+
+
+def check_length(steps: Sized) -> None:
+    if len(steps) > MOST_STEPS:
+        raise AlgebraError(
+            f"this function needs {len(steps):,} or more scalar operations, and a kernel may "
+            f"have at most {MOST_STEPS:,}; use a smaller algebra, or apply it in several steps"
+        )
+
+
+@contextmanager
+def within_reason() -> Iterator[None]:
+    """Stops a user's function as soon as it is plain that it could never be compiled."""
+
+    def check(node: Node) -> None:
+        watch.left = 2 * MOST_STEPS
+        check_length(_numbered([node], None)[0])
+
+    outer, watch.left, watch.check = watch.left, 2 * MOST_STEPS, check
+    try:
+        yield
+    finally:
+        watch.left = outer
+
+
 def trace(function: Callable[..., Iterable[Iterable[Node]]], *slots: Slot) -> Graph:
     """Call `function` with a list of nodes for each slot, and record the lists that it returns."""
     inputs = [
@@ -132,22 +179,7 @@ def trace(function: Callable[..., Iterable[Iterable[Node]]], *slots: Slot) -> Gr
             "a NumPy function met a traced value; use gentensor's own, such as gt.sqrt"
         ) from error
 
-    steps: dict[Step, int] = {}
-    numbers: dict[int, int] = {}
-    pending = [node for vector in reversed(outputs) for node in reversed(vector)]
-    while pending:
-        node = pending[-1]
-        if id(node) in numbers:
-            pending.pop()
-        elif missing := [arg for arg in reversed(node.args) if id(arg) not in numbers]:
-            pending += missing
-        elif node.op == "input" and id(node) not in own:
-            raise TraceError("a traced value was kept from another call; pass it as an operand")
-        else:
-            value = repr(node.value) if isinstance(node.value, float) else node.value
-            step = Step(node.op, node.type, tuple(numbers[id(arg)] for arg in node.args), value)
-            numbers[id(node)] = steps.setdefault(step, len(steps))
-
+    steps, numbers = _numbered([node for vector in outputs for node in vector], own)
     results = tuple(tuple(numbers[id(node)] for node in vector) for vector in outputs)
     key = (slots, tuple(steps), results)
     with compiling:

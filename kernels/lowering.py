@@ -16,24 +16,21 @@ import numpy as np
 from gentensor.kernels.activations import IN_FLOAT32
 from gentensor.kernels.elementary import approximate
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.graph import Graph, Slot, Step, replay, trace
+from gentensor.kernels.graph import Graph, Slot, Step, check_length, replay, trace
 from gentensor.kernels.nodes import (
     ELEMENTARY,
-    MOST_STEPS,
     Node,
     apply,
     bitcast,
     cast,
     constant,
     select,
-    too_many_steps,
 )
 from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, plain, promote
 
 
 def _check_size(graph: Graph) -> Graph:
-    if len(graph.steps) > MOST_STEPS:
-        raise too_many_steps(len(graph.steps))
+    check_length(graph.steps)
     return graph
 
 
@@ -258,7 +255,8 @@ def _simple(step: Step, args: list[Node]) -> Node:
         case "checked":
             raise AlgebraError(
                 f"a step that can fail ({step.value.message}) cannot be part of a product, "
-                "fold or scan; apply it to the operands first"
+                "fold or scan; apply it to the operands first. If it is in `__post_init__`, let "
+                "`+` and `*` make their results with `self.unchecked(...)`"
             )
     return replay(step, args)
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NoReturn, SupportsIndex, TypeVar
 
 import numpy as np
@@ -25,12 +24,6 @@ from gentensor.kernels.scalars import (
 )
 
 T = TypeVar("T")
-
-MOST_STEPS = 40_000
-"""The largest graph to compile. The time taken grows faster than the size."""
-
-_MOST_RECORDED = 300_000
-"""Equal steps are shared later, and the product of a large algebra is read but not compiled."""
 
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 ELEMENTARY = frozenset(
@@ -221,35 +214,20 @@ def _compare_across_signs(op: str, a: Node, b: Node) -> Node:
     return select((a < 0) | (b < 0), by_sign, by_bits)
 
 
-class _Budget(threading.local):
+class _Watch(threading.local):
     left = math.inf
+    check: Callable[[Node], None]
 
 
-_budget = _Budget()
-
-
-def too_many_steps(count: int) -> AlgebraError:
-    return AlgebraError(
-        f"this function needs {count:,} or more scalar operations, and a kernel may "
-        f"have at most {MOST_STEPS:,}; use a smaller algebra, or apply it in several steps"
-    )
-
-
-@contextmanager
-def within_reason() -> Iterator[None]:
-    """Stops a user's function that records far more than could ever be compiled."""
-    outer, _budget.left = _budget.left, _MOST_RECORDED
-    try:
-        yield
-    finally:
-        _budget.left = outer
+watch = _Watch()
+"""Once `left` more steps have been recorded, `check` sees the last."""
 
 
 def apply(op: str, *operands: Any) -> Node:
     """Record `op` on the operands, promoted to one type. Nothing is simplified."""
-    _budget.left -= 1
-    if _budget.left < 0:
-        raise too_many_steps(_MOST_RECORDED)
+    watch.left -= 1
+    if watch.left < 0:
+        watch.check(as_node(operands[0]))
     nodes = [as_node(operand) for operand in operands]
     type_ = joint_type(nodes)
     if op in COMPARISONS and type_.is_float and all(node.type.is_integer for node in nodes):

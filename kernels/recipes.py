@@ -35,7 +35,9 @@ def _factored(terms: Sequence[tuple[Fraction, Node]], whole: bool) -> tuple[Frac
         return terms[0]
     middle = len(terms) // 2
     (p, first), (q, second) = _factored(terms[:middle], whole), _factored(terms[middle:], whole)
-    if whole and (q / p).denominator != 1:
+    if (q / p).denominator.bit_count() > 1 or (
+        whole and (q / p).denominator > 1
+    ):  # It would round.
         return Fraction(1), _scale(p, first) + _scale(q, second)
     return p, first + _scale(q / p, second) if q / p > 0 else first - _scale(-q / p, second)
 

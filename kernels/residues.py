@@ -15,7 +15,7 @@ from typing import NamedTuple
 from gentensor.kernels import recipes
 from gentensor.kernels.graph import Graph, Slot, trace
 from gentensor.kernels.linearity import Table
-from gentensor.kernels.nodes import Node, cast, constant
+from gentensor.kernels.nodes import Node, cast, constant, select
 from gentensor.kernels.programs import Contract
 from gentensor.kernels.scalars import FLOAT64, INT64
 
@@ -64,6 +64,7 @@ def _on_limbs(plain: Contract, table: Table, ring: Ring, widths: tuple[int, int]
 
     def packing(pack: Graph, slot: Slot, shifts: range) -> Graph:
         def limbs(x: list[Node]) -> list[Node]:
+            x = [select((c < 0) | (c >= ring.n), c % ring.n, c) for c in x]  # As `*` would.
             return [cast(c >> shift & 2**shifts.step - 1, FLOAT64) for c in x for shift in shifts]
 
         return trace(lambda x: pack(limbs(x)), slot)

@@ -20,6 +20,14 @@ Exact: TypeAlias = Fraction | float
 
 PYTHON_NUMBERS = (int, float, Fraction, Decimal)
 
+MPF_SPECIALS = {
+    "0.0": (0, 0, 0, 0),
+    "nan": (0, 0, -123, -1),
+    "inf": (0, 0, -456, -2),
+    "-inf": (1, 0, -789, -3),
+}
+"""mpmath holds a number as its sign, digits, exponent and count of bits. These have no digits."""
+
 
 @dataclass(frozen=True, eq=False)
 class ScalarType:
@@ -113,6 +121,11 @@ def type_of(number: Any) -> tuple[ScalarType, bool] | None:
     return (wide, False) if isinstance(wide, ScalarType) else None
 
 
+def is_mpf(number: Any) -> bool:
+    """Whether it is one of mpmath's reals."""
+    return type_of(number) is None and hasattr(number, "_mpf_")
+
+
 def exact(number: Any) -> Exact:
     """The exact value of a number of any type, or of a decimal string."""
     if isinstance(number, np.generic):
@@ -129,6 +142,11 @@ def exact(number: Any) -> Exact:
         return Fraction(number) if math.isfinite(number) and not negative_zero else number
     if isinstance(number, PYTHON_NUMBERS):
         return Fraction(number)
+    if is_mpf(number):
+        sign, digits, exponent, bits = number._mpf_
+        if not digits or abs(exponent + bits) > 3000:
+            return exact(float(number))
+        return int(-digits if sign else digits) * Fraction(2) ** int(exponent)
     if type_of(number) is None:
         raise AlgebraError(f"expected a real number, got {number!r} ({type(number).__name__})")
     return exact_sum(number.limbs)

@@ -39,9 +39,13 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, power
 
 if TYPE_CHECKING:
+    import typing_extensions
+
     from gentensor.algebras.protocol.laws import Laws
 
-Scalar = TypeVar("Scalar", bound=Any)
+    Scalar = typing_extensions.TypeVar("Scalar", bound=Any, default=Any)
+else:
+    Scalar = TypeVar("Scalar", bound=Any)
 """The annotation of a field: it holds a float, a Fraction, another element or a traced value."""
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}
@@ -120,6 +124,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         cls._names, cls._laws = tuple(field.name for field in fields), laws or cls._laws
+        cls.residues_modulo = vars(cls).get("residues_modulo")  # A subclass may compute otherwise.
         cls._check_declaration()
         del cls.__setattr__, cls.__delattr__  # Else a user's own @dataclass would be refused.
         identities = [*(cls.zero or ()), *(cls.one or ())]
@@ -191,7 +196,11 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     @classmethod
     def example(cls, *numbers: Any) -> Self:
         """A valid element from any number for each field. Checks of laws draw theirs this way."""
-        return cls(*numbers)
+        try:
+            return cls(*numbers)
+        except ValueError as error:
+            error.add_note(f"Define {cls.__name__}.example to make valid elements of any numbers.")
+            raise
 
     @classmethod
     def from_real(cls, value: Any) -> Self:

@@ -35,7 +35,10 @@ _OF_RINGS = laws.commutative_ring | laws.alternative_ring | laws.involution
 def sides(law: Law, families: Families, values: dict[str, Any]) -> list[Any]:
     """Both sides of a law, given a value for each of its variables."""
     identities = {n: identity_element(families, n) for n in law.parameters if n in ("zero", "one")}
-    return align(*law.equation(**values, **identities))
+    pair = law.equation(**values, **identities)
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError(f"the law {law.name!r} must return its two sides, as in `(a * b, b * a)`")
+    return align(*pair)
 
 
 def variables(law: Law, families: Families) -> dict[str, Families]:

@@ -19,7 +19,15 @@ from gentensor.algebras.protocol.functions import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering import widen
 from gentensor.kernels.nodes import Node
-from gentensor.kernels.scalars import ScalarType, encode, exact, exact_sum, plain, promote
+from gentensor.kernels.scalars import (
+    MPF_SPECIALS,
+    ScalarType,
+    encode,
+    exact,
+    exact_sum,
+    plain,
+    promote,
+)
 
 
 class WideReal(Algebra[Any]):
@@ -35,6 +43,8 @@ class WideReal(Algebra[Any]):
     scalar_type: ClassVar[ScalarType]
 
     def __init_subclass__(cls, *, limb: Any = None, **options: Any) -> None:
+        if {"__add__", "__mul__"} & vars(cls).keys() and "plus_product" not in vars(cls):
+            cls.plus_product, cls.settled = WideReal.plus_product, WideReal.settled  # type: ignore[method-assign]
         super().__init_subclass__(**options)
         if limb is not None:
             if not plain(limb).is_float or len(cls._names) < 2:
@@ -152,6 +162,21 @@ class WideReal(Algebra[Any]):
     def as_integer_ratio(self) -> tuple[int, int]:
         """The exact value, so that `Fraction(*x.as_integer_ratio())` loses nothing."""
         return exact(self).as_integer_ratio()
+
+    @property
+    def _mpf_(self) -> tuple[int, int, int, int]:
+        """The exact value as mpmath holds one, so that `mpmath.mpf(x)` works."""
+        value = exact(self)
+        if not (isinstance(value, Fraction) and value):
+            return MPF_SPECIALS[str(float(value) + 0.0)]
+        zeros = (value.numerator & -value.numerator).bit_length() - 1
+        digits = abs(value.numerator) >> zeros
+        return (
+            int(value < 0),
+            digits,
+            zeros + 1 - value.denominator.bit_length(),
+            digits.bit_length(),
+        )
 
     def __str__(self) -> str:
         value = exact(self)

@@ -38,36 +38,36 @@ class Methods:
 
     def ravel(self) -> Self:
         """`reshape(-1)`."""
-        return _ops.views.reshape(self, -1)  # type: ignore[return-value]
+        return _ops.views.reshape(self, -1)  # type: ignore[arg-type, return-value]
 
     def flatten(self) -> Self:
         """A copy of the elements, along one axis."""
-        return _ops.views.reshape(self, -1).forward()  # type: ignore[return-value]
+        return _ops.views.reshape(self, -1).forward()  # type: ignore[arg-type, return-value]
 
     def transpose(self, *axes: Any) -> Self:
         """`gt.transpose`, with the axes as one tuple or as several arguments."""
         order = axes[0] if len(axes) == 1 and not hasattr(axes[0], "__index__") else axes or None
-        return _ops.shapes.transpose(self, order)  # type: ignore[return-value]
+        return _ops.shapes.transpose(self, order)  # type: ignore[arg-type, return-value]
 
     def sum(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.sum`."""
-        return _ops.reductions.sum(self, axis, **_own(options))  # type: ignore[return-value]
+        return _ops.reductions.sum(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
 
     def mean(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.mean`."""
-        return _ops.reductions.mean(self, axis, **_own(options))  # type: ignore[return-value]
+        return _ops.reductions.mean(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
 
     def prod(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.prod`."""
-        return _ops.scans.prod(self, axis, **_own(options))  # type: ignore[return-value]
+        return _ops.scans.prod(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
 
     def max(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.max`."""
-        return _ops.ordering.max(self, axis, **_own(options))  # type: ignore[return-value]
+        return _ops.ordering.max(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
 
     def min(self, axis: Axes = None, **options: Any) -> Self:
         """`gt.min`."""
-        return _ops.ordering.min(self, axis, **_own(options))  # type: ignore[return-value]
+        return _ops.ordering.min(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
 
     def argmax(self, axis: Axes = None, **options: Any) -> Tensor:
         """`gt.argmax`."""
@@ -95,11 +95,11 @@ class Methods:
 
     def cumsum(self, axis: int | None = None) -> Self:
         """`gt.cumsum`."""
-        return _ops.scans.cumsum(self, axis)  # type: ignore[return-value]
+        return _ops.scans.cumsum(self, axis)  # type: ignore[arg-type, return-value]
 
     def cumprod(self, axis: int | None = None) -> Self:
         """`gt.cumprod`."""
-        return _ops.scans.cumprod(self, axis)  # type: ignore[return-value]
+        return _ops.scans.cumprod(self, axis)  # type: ignore[arg-type, return-value]
 
     def argsort(self, axis: int | None = -1, **options: Any) -> Tensor:
         """`gt.argsort`."""
@@ -107,12 +107,12 @@ class Methods:
 
     def squeeze(self, axis: Axes = None) -> Self:
         """`gt.squeeze`."""
-        return _ops.shapes.squeeze(self, axis)  # type: ignore[return-value]
+        return _ops.shapes.squeeze(self, axis)  # type: ignore[arg-type, return-value]
 
     def swapaxes(self, first: int, second: int) -> Self:
         """`gt.swapaxes`."""
-        return _ops.shapes.swapaxes(self, first, second)  # type: ignore[return-value]
+        return _ops.shapes.swapaxes(self, first, second)  # type: ignore[arg-type, return-value]
 
     def dot(self, other: Any) -> Self:
         """`gt.dot`."""
-        return _ops.multilinear.dot(self, other)  # type: ignore[return-value]
+        return _ops.multilinear.dot(self, other)  # type: ignore[arg-type, return-value]

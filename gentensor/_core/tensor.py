@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -12,12 +13,19 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.methods import Methods
 from gentensor._core.operators import Operators
+from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.objects import Object
 from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
-Element = TypeVar("Element")
-T = TypeVar("T")
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Element = typing_extensions.TypeVar("Element", default=Any)
+    Other = typing_extensions.TypeVar("Other", default=Any)
+else:
+    Element, Other = TypeVar("Element"), TypeVar("Other")
 Axes: TypeAlias = int | Sequence[int] | None
 
 
@@ -158,12 +166,10 @@ class GenTensor(Operators, Methods, Generic[Element]):
         """A view of one field of every element."""
         return views.field(self, name)
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name.startswith("_") or name not in self._layout.fields:
-                return object.__getattribute__(self, name)
-            return views.field(self, name)
+    def __getattr__(self, name: str) -> Tensor:
+        if name.startswith("_") or name not in self._layout.fields:
+            return object.__getattribute__(self, name)  # type: ignore[no-any-return]
+        return views.field(self, name)
 
     @property
     def T(self) -> GenTensor[Element]:  # noqa: N802
@@ -212,7 +218,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
         """This tensor on "cpu", "cuda", "cuda:1" or "emulator". Gradients come back."""
         return conversion.to(self, device)
 
-    def astype(self, algebra: Any) -> Tensor:
+    def astype(self, algebra: AlgebraOf[Other]) -> GenTensor[Other]:
         """The elements over another scalar, or in another algebra.
 
         Reals embed as `r * one`, complex numbers and trivectors embed in the quaternions, and an
@@ -291,6 +297,20 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
 
 Tensor: TypeAlias = GenTensor[Any]
+
+Data: TypeAlias = (
+    GenTensor[Element]
+    | np.ndarray[Any, Any]
+    | Sequence[Any]
+    | Algebra[Any]
+    | np.generic
+    | complex
+    | Fraction
+)
+"""A tensor, whose algebra a type checker then follows, or plain data."""
+
+AlgebraOf: TypeAlias = type[Element] | Object | np.dtype[Any] | None
+"""An algebra, which a type checker follows if it is a class."""
 
 # The operations need the class above, and its methods need them only when called.
 from gentensor._ops import (  # noqa: E402

@@ -70,6 +70,8 @@ def save(path: str | os.PathLike[str], data: Any, /) -> None:
     """
     from safetensors.numpy import save as serialise
 
+    if isinstance(path, Mapping | GenTensor):
+        raise TypeError("gt.save takes the path first, and then the data")
     writer, target = _Writer(), Path(path).resolve()
     contents = writer.node(data, ())
     metadata = {

@@ -10,12 +10,13 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, objects, operands, reductions, views
+from gentensor._ops import conversion, creation, objects, operands, reductions, views
 from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.device import Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.loops import Shape
+from gentensor.kernels.scalars import is_mpf
 
 
 def zero_gradient(shape: Shape, layout: Layout, device: Device) -> Tensor:
@@ -70,10 +71,21 @@ def assign(target: Tensor, value: Any) -> None:
     layout, device = target._layout, operands.device_of((target, value))
     if layout.scalar.objects and not isinstance(value, GenTensor):
         value = objects.from_data(value, layout, embed=True)
+    elif layout.scalar.wide and (isinstance(value, str) or is_mpf(value)):
+        value = creation.asarray(value, layout.real.algebra, device=device)
     elif operands.is_single(value):
         element = operands.single(as_element(value), layout)._array
         value = GenTensor(device.upload(element), layout, device)
     value = conversion.convert(operands.as_tensors(target, value)[1], layout)
+    if (
+        layout.width > 1
+        and value.shape == (*target.shape, layout.width)
+        and value.size > target.size
+    ):
+        raise ShapeError(
+            f"cannot write a value of shape {value.shape} into shape {target.shape}; if its last "
+            "axis holds components, read it with gt.asarray(value, algebra) first"
+        )
     while value.ndim > target.ndim and len(value) == 1:
         value = value[0]
     if operands.broadcast_shape(value.shape, target.shape) != target.shape:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import contraction, operands
 from gentensor._ops.windows import Axis, Window
 from gentensor.kernels.errors import ShapeError
@@ -78,7 +78,7 @@ def _pattern(x: Tensor, w: Tensor, groups: int, transposed: bool, *sizes: Sizes)
 
 @timed
 def conv(
-    x: Any,
+    x: Data[Element],
     w: Any,
     *,
     stride: Sizes = 1,
@@ -88,7 +88,7 @@ def conv(
     product: Callable[[Any, Any], Any] | None = None,
     fast: bool = False,
     accumulate: Any = None,
-) -> Tensor:
+) -> GenTensor[Element]:
     """Slides `w`, of shape `(*kernel, in / groups, out)`, over `x`, of shape `(N, *space, in)`.
 
         y[n, p, o] = sum over t and i of  x[n, p * stride + t * dilation - padding, i] * w[t, i, o]
@@ -103,7 +103,7 @@ def conv(
 
 @timed
 def conv_transpose(
-    x: Any,
+    x: Data[Element],
     w: Any,
     *,
     stride: Sizes = 1,
@@ -114,7 +114,7 @@ def conv_transpose(
     product: Callable[[Any, Any], Any] | None = None,
     fast: bool = False,
     accumulate: Any = None,
-) -> Tensor:
+) -> GenTensor[Element]:
     """Spreads `x`, of shape `(N, *space, in)`, by `w`, of shape `(*kernel, in / groups, out)`.
 
         y[n, p * stride + t * dilation - padding, o]  gets the terms  x[n, p, i] * w[t, i, o]

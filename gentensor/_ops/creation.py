@@ -10,7 +10,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._ops import assignment, conversion, joining, mapping, objects, operands, views
 from gentensor.algebras import Real
 from gentensor.algebras.numpy_types import algebra_of, as_element, foreign_elements
@@ -22,7 +22,7 @@ from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.loops import check_rank
 from gentensor.kernels.objects import object_array
-from gentensor.kernels.scalars import FLOAT64, exact, floating, plain
+from gentensor.kernels.scalars import FLOAT64, exact, floating, is_mpf, plain
 
 Order: TypeAlias = str | Sequence[str] | None
 
@@ -89,7 +89,9 @@ def _from_values(array: np.ndarray[Any, Any], wanted: Layout, bare: bool, order:
     if not (wanted.scalar.wide or wanted.validates) and any(isinstance(x, str) for x in array.flat):
         raise AlgebraError(f"{wanted} does not read strings; convert the text to numbers")
     items = (item[()] if isinstance(item, np.ndarray) else item for item in array.flat)
-    values = [exact(item) if isinstance(item, str) else as_element(item) for item in items]
+    values = [
+        exact(item) if isinstance(item, str) or is_mpf(item) else as_element(item) for item in items
+    ]
     kind, shape, families = operands.uniform_kind(values), array.shape, wanted.families
     if wanted.validates and not kind.families and values:
         # Rounding the numbers first would lose what the constructor needs to see.
@@ -198,12 +200,12 @@ def unchecked(data: Any, layout: Layout, device: Device) -> Tensor:
 
 def asarray(
     data: Any,
-    algebra: Any = None,
+    algebra: AlgebraOf[Element] = None,
     *,
     order: Order = None,
     device: str | Device | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """`gt.tensor`, but sharing the data's memory where it can, and a tensor's gradients too."""
     if isinstance(data, list | tuple) and GenTensor in _kinds_in(data):
         data = joining.stack(asarray(x) if isinstance(x, list | tuple) else x for x in data)
@@ -227,7 +229,9 @@ def asarray(
     return t
 
 
-def from_dlpack(x: Any, /, algebra: Any = None, *, order: Order = None) -> Tensor:
+def from_dlpack(
+    x: Any, /, algebra: AlgebraOf[Element] = None, *, order: Order = None
+) -> GenTensor[Element]:
     """`gt.asarray` of any array that speaks DLPack, on the CPU or a GPU where it lies."""
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"a {type(x).__name__} has no __dlpack__; use gt.asarray")
@@ -238,12 +242,12 @@ def from_dlpack(x: Any, /, algebra: Any = None, *, order: Order = None) -> Tenso
 @timed
 def tensor(
     data: Any,
-    algebra: Any = None,
+    algebra: AlgebraOf[Element] = None,
     *,
     order: Order = None,
     device: str | Device | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """A new tensor that holds a copy of `data`.
 
     `data` is nested elements, or real numbers whose last axis holds the components, in `order`
@@ -261,11 +265,11 @@ def tensor(
 def full(
     shape: int | Iterable[int],
     value: Any,
-    algebra: Any = None,
+    algebra: AlgebraOf[Element] = None,
     *,
     device: str | Device | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """A tensor in which every element is `value`, an element or a real that embeds in `algebra`."""
     shape, target = operands.as_shape(shape), find_device(device)
     if min(shape, default=0) < 0:
@@ -279,11 +283,11 @@ def full(
 
 def zeros(
     shape: int | Iterable[int],
-    algebra: Any = np.float64,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
     device: str | Device | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """A tensor of the algebra's `zero`. A bare algebra is over float64."""
     zero = identity_element(parse(algebra)[0], "zero")
     return full(shape, zero, algebra, device=device, requires_grad=requires_grad)
@@ -291,11 +295,11 @@ def zeros(
 
 def ones(
     shape: int | Iterable[int],
-    algebra: Any = np.float64,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
     device: str | Device | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """A tensor of the algebra's `one`. A bare algebra is over float64."""
     one = identity_element(parse(algebra)[0], "one")
     return full(shape, one, algebra, device=device, requires_grad=requires_grad)

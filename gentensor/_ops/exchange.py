@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,30 +16,42 @@ from gentensor.kernels.device import Array
 from gentensor.kernels.errors import AlgebraError
 
 _METHODS = {
-    *(
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "argsort",
-        "clip",
-        "cumprod",
-        "cumsum",
-        "max",
-        "mean",
-        "min",
-    ),
-    *("prod", "ravel", "reshape", "round", "squeeze", "std", "sum", "swapaxes", "transpose", "var"),
+    *("argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "ravel", "reshape", "round"),
+    *("swapaxes", "transpose"),
 }
-_OTHER_NAMES = {"amax": "max", "amin": "min", "around": "round", "permute_dims": "transpose"}
+"""Where the tensor's method of that name does not suit them, these would turn to its array."""
+
+_OTHER_NAMES = {"around": "round", "permute_dims": "transpose"}
+_POSITIONAL = ("axes", "shape", "a_min", "a_max", "axis1", "axis2")
 
 _HARMLESS = {
-    *("array_equal", "copy", "may_share_memory", "ndim", "save", "savez", "savez_compressed"),
-    *("shape", "shares_memory", "size"),
+    *("all", "amax", "amin", "any", "max", "mean", "min", "prod", "squeeze", "std", "sum", "var"),
+    *("ndim", "shape", "size", "iscomplexobj", "isrealobj", "result_type", "empty_like"),
+    *("array_equal", "array_equiv", "may_share_memory", "shares_memory", "copy", "copyto"),
+    *("array2string", "array_repr", "array_str", "save", "savetxt", "savez", "savez_compressed"),
+    "zeros_like",
 }
-"""These mean the same for components as for elements, or ask the tensor itself."""
+"""These ask the tensor itself, or mean the same for components as for elements."""
 
-_PRODUCTS = {"convolve", "dot", "einsum", "inner", "kron", "outer", "tensordot", "trace", "vdot"}
+_MOVES = {
+    **dict.fromkeys(["concatenate", "stack"], (1, 0)),
+    **dict.fromkeys(["array_split", "split"], (2, 0)),
+    **dict.fromkeys(["expand_dims", "flip"], (1, None)),
+    **dict.fromkeys(["append", "delete", "repeat", "roll", "take"], (2, None)),
+}
+"""So do these, along an axis that is counted from the front. Each has its place and its default."""
+
+_ARITHMETIC = re.compile(
+    r".*(sum|prod|dot|mean|cov).*|poly.*|average|convolve|corr.*|cross|diff|inner|kron|outer|trace"
+)
+
+
+def _moves_elements(name: str, args: Any, options: dict[str, Any], rank: int) -> bool:
+    if name not in _MOVES:
+        return False
+    place, default = _MOVES[name]
+    axis = args[place] if len(args) > place else options.get("axis", default)
+    return axis in range(rank + (name in ("stack", "expand_dims")))
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:
@@ -53,20 +66,22 @@ def numpy_function(function: Callable[..., Any], args: Any, options: dict[str, A
     """A NumPy function on tensors, unless it would mistake what their arrays hold."""
     name = _OTHER_NAMES.get(function.__name__, function.__name__)
     if not args and "a" in options:
-        args, options = (options["a"],), {key: x for key, x in options.items() if key != "a"}
-    multiplies = name in _PRODUCTS or function.__module__ == "numpy.linalg"
-    for layout in (t._layout for t in _tensors_in([args, [*options.values()]])):
+        args = (options.pop("a"),)
+    computes = _ARITHMETIC.fullmatch(name) or function.__module__ == "numpy.linalg"
+    for t in _tensors_in([args, [*options.values()]]):
+        layout = t._layout
         is_native = not layout.families or dtype_of(layout.families, layout.scalar.dtype)
-        if is_native or name in _HARMLESS:
+        if is_native or name in _HARMLESS or _moves_elements(name, args, options, t.ndim):
             continue
-        if name in _METHODS and args and isinstance(args[0], GenTensor):
-            moved = [
-                options.pop(key) for key in ("axes", "shape", "a_min", "a_max") if key in options
-            ]
-            return getattr(args[0], name)(*args[1:], *moved, **options)
-        if name == "allclose" and len(args) > 1:
-            return np.allclose(np.asarray(args[0]), np.asarray(args[1]), *args[2:], **options)
-        if layout.width > 1 or multiplies:
+        if name in _METHODS and args[0] is t:
+            moved = [options.pop(key) for key in _POSITIONAL if key in options]
+            usual = {"order": "C", "dtype": None, "out": None}
+            rest = {key: x for key, x in options.items() if key not in usual or x != usual[key]}
+            return getattr(t, name)(*args[1:], *moved, **rest)
+        if name == "allclose":
+            a, b, *others = (*args, options.pop("b")) if "b" in options else args
+            return np.allclose(np.asarray(a), np.asarray(b), *others, **options)
+        if layout.width > 1 or computes:
             raise TypeError(
                 f"numpy.{function.__name__} would take the components of {layout} for plain "
                 "numbers. Use gentensor's own function, or pass t.numpy() if that is what you mean"

@@ -13,7 +13,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     assignment,
     conversion,
@@ -200,10 +200,10 @@ def setitem(t: Tensor, key: Any, value: Any) -> None:
 
 
 @timed
-def take(t: Any, indices: Any, /, axis: int | None = None) -> Tensor:
+def take(t: Data[Element], indices: Any, /, axis: int | None = None) -> GenTensor[Element]:
     """The subtensors at `indices` along an axis, or the elements of the flattened tensor."""
     t, axis = operands.along(t, axis)
-    return t[*[slice(None)] * axis, _integers(indices, t._device)]  # type: ignore[no-any-return]
+    return t[*[slice(None)] * axis, _integers(indices, t._device)]
 
 
 def _integers(indices: Any, device: Device) -> Tensor:
@@ -214,7 +214,7 @@ def _integers(indices: Any, device: Device) -> Tensor:
 
 
 @timed
-def take_along_axis(t: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
+def take_along_axis(t: Data[Element], indices: Any, /, axis: int | None = -1) -> GenTensor[Element]:
     """For each position on the other axes, the elements at its own `indices` along one axis."""
     t, axis = operands.along(t, axis)
     index = _integers(indices, t._device)
@@ -227,7 +227,7 @@ def take_along_axis(t: Any, indices: Any, /, axis: int | None = -1) -> Tensor:
     while used > axis + 1 and index.shape[used - 1] == 1:
         used -= 1
     key = (index if n == axis else ranges.positions(t, n) for n in range(used))
-    return t[*(item[..., *[0] * (t.ndim - used)] for item in key)]  # type: ignore[no-any-return]
+    return t[*(item[..., *[0] * (t.ndim - used)] for item in key)]
 
 
 def ndenumerate(t: Any, /) -> Iterator[tuple[tuple[int, ...], Any]]:

@@ -6,12 +6,12 @@ import builtins
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 from gentensor._core import profiling, tape
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Other, Tensor
 from gentensor._ops import objects, operands, reductions, tracing, views
 from gentensor._ops.failures import run_checked
 from gentensor._ops.tracing import Traced
@@ -20,6 +20,9 @@ from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.device import Array, Device, Form, Launch, form_of, plan
 from gentensor.kernels.errors import DeviceError, ShapeError
 from gentensor.kernels.loops import Shape, broadcast_nest
+
+R = TypeVar("R")
+Compiler: TypeAlias = Literal["numba"] | None
 
 
 @lru_cache(maxsize=4096)
@@ -124,8 +127,25 @@ def divide(a: Any, b: Any) -> Any:
     return a * inverse(b) if inverse else apply(operator.truediv, (a, b))
 
 
+@overload
+def map(
+    f: Callable[[Element], R], a: Data[Element], /, *, compiler: Compiler = None
+) -> GenTensor[R]: ...
+@overload
+def map(
+    f: Callable[[Element, Other], R],
+    a: Data[Element],
+    b: Data[Other],
+    /,
+    *,
+    compiler: Compiler = None,
+) -> GenTensor[R]: ...
+@overload
+def map(
+    f: Callable[..., R], a: Any, b: Any, c: Any, /, *rest: Any, compiler: Compiler = None
+) -> GenTensor[R]: ...
 @profiling.timed
-def map(f: Callable[..., Any], /, *tensors: Any, compiler: Literal["numba"] | None = None) -> Any:
+def map(f: Callable[..., Any], /, *tensors: Any, compiler: Compiler = None) -> Any:
     """`f` applied to the elements of broadcast tensors, as one fused kernel.
 
     The result's algebra is whatever `f` returns, and a tuple gives a tuple of tensors. An operand

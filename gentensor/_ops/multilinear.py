@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor
 from gentensor._ops import (
     einsum,
     joining,
@@ -21,8 +21,14 @@ from gentensor.kernels.errors import ShapeError
 
 @timed
 def tensordot(
-    a: Any, b: Any, /, axes: int | Sequence[Any] = 2, *, fast: bool = False, accumulate: Any = None
-) -> Tensor:
+    a: Data[Element],
+    b: Any,
+    /,
+    axes: int | Sequence[Any] = 2,
+    *,
+    fast: bool = False,
+    accumulate: Any = None,
+) -> GenTensor[Element]:
     """Sums of products over a's last `axes` axes and b's first, or over a pair of lists of axes."""
     a, b = operands.as_tensors(a, b)
     pair = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
@@ -40,14 +46,14 @@ def tensordot(
 
 
 @timed
-def dot(a: Any, b: Any, /) -> Tensor:
+def dot(a: Data[Element], b: Any, /) -> GenTensor[Element]:
     """Sums of `a * b`, with no conjugate, over a's last axis and b's last but one, or only one."""
     a, b = operands.as_tensors(a, b)
     return tensordot(a, b, (-1, -min(2, b.ndim)) if a.ndim and b.ndim else 0)
 
 
 @timed
-def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
+def vecdot(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
     """The sum of `conj(a) * b` along an axis. The other axes broadcast."""
     a, b = (shapes.moveaxis(t, axis, -1) for t in operands.as_tensors(a, b))
     if a.shape[-1] != b.shape[-1]:
@@ -56,14 +62,14 @@ def vecdot(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
 
 
 @timed
-def outer(a: Any, b: Any, /) -> Tensor:
+def outer(a: Data[Element], b: Any, /) -> GenTensor[Element]:
     """The matrix of all `a[i] * b[j]`, of the flattened operands."""
     a, b = operands.as_tensors(a, b)
     return tensordot(a.reshape(-1), b.reshape(-1), 0)
 
 
 @timed
-def kron(a: Any, b: Any, /) -> Tensor:
+def kron(a: Data[Element], b: Any, /) -> GenTensor[Element]:
     """The Kronecker product: for each element of a, a block of that element times b."""
     a, b = operands.as_tensors(a, b)
     rank = max(a.ndim, b.ndim)
@@ -82,7 +88,7 @@ def _determinant(a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @timed
-def cross(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
+def cross(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
     """The cross product along an axis of length 3, or of elements that have a `cross` method."""
     a, b = operands.as_tensors(a, b)
     if a._layout.families and hasattr(a._layout.families[0], "cross"):
@@ -99,6 +105,8 @@ def cross(a: Any, b: Any, /, *, axis: int = -1) -> Tensor:
 
 
 @timed
-def trace(t: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def trace(
+    t: Data[Element], /, offset: int = 0, axis1: int = 0, axis2: int = 1
+) -> GenTensor[Element]:
     """The sum along `gt.diagonal`."""
     return reductions.sum(shapes.diagonal(t, offset, axis1, axis2), -1)

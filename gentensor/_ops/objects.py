@@ -19,7 +19,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.objects import Objects, object_array
-from gentensor.kernels.scalars import exact
+from gentensor.kernels.scalars import exact, is_mpf
 
 
 def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], list[Any]]:
@@ -96,6 +96,8 @@ def converted(t: Tensor, layout: Layout) -> Tensor:
             return exact(value)
         if layout.scalar.objects or is_real(value):
             return value
+        if is_mpf(value):
+            return exact(value)
         return Fraction(value) if isinstance(value, Rational) else float(value)
 
     reals = t.detach().components

@@ -43,7 +43,7 @@ def is_single(value: Any) -> bool:
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, GenTensor | np.ndarray | list | tuple) or is_single(value)
+    return isinstance(value, list | tuple) or hasattr(value, "__dlpack__") or is_single(value)
 
 
 def uniform_kind(values: Iterable[Any]) -> Uniform:

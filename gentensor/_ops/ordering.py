@@ -13,7 +13,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     indexing,
     mapping,
@@ -120,7 +120,9 @@ def _extreme(
 
 
 @timed
-def max(t: Any, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
+def max(
+    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
+) -> GenTensor[Element]:
     """The greatest element over `axis`, or NaN if there is one. Ties share the gradient equally.
 
     With `key`, a function of an element, it is the first element whose key is the greatest.
@@ -129,7 +131,9 @@ def max(t: Any, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
 
 
 @timed
-def min(t: Any, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
+def min(
+    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
+) -> GenTensor[Element]:
     """The least element over `axis`. See `gt.max`."""
     return _extreme(minimum, t, axis, keepdims, key)
 
@@ -202,7 +206,9 @@ def argsort(
 
 
 @timed
-def sort(t: Any, /, axis: int | None = -1, *, descending: bool = False, key: Key = None) -> Tensor:
+def sort(
+    t: Data[Element], /, axis: int | None = -1, *, descending: bool = False, key: Key = None
+) -> GenTensor[Element]:
     """The elements sorted along an axis, by `gt.argsort`."""
     t, axis = operands.along(t, axis)
     return indexing.take_along_axis(t, argsort(t, axis, descending=descending, key=key), axis)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     conversion,
     creation,
@@ -55,14 +55,14 @@ def _statistic(t: Tensor, mode: str, axis: int, key: Any) -> Tensor:
 
 @timed
 def pad(
-    t: Any,
+    t: Data[Element],
     /,
     widths: Any,
     mode: str = "constant",
     *,
     constant_values: Any = None,
     key: Callable[[Any], Any] | None = None,
-) -> Tensor:
+) -> GenTensor[Element]:
     """The tensor with borders. `widths` is one count, (before, after), or that for each axis.
 
     A "constant" border holds one element, by default the algebra's zero. "edge", "reflect",
@@ -100,10 +100,10 @@ def pad(
     return result
 
 
-def trim(t: Any, /, widths: Any) -> Tensor:
+def trim(t: Data[Element], /, widths: Any) -> GenTensor[Element]:
     """A view without borders, which undoes `gt.pad` with the same `widths`."""
     t = operands.as_tensor(t)
     pairs = _widths(widths, t.ndim)
     if any(sum(pair) > size for pair, size in zip(pairs, t.shape, strict=True)):
         raise ShapeError(f"cannot trim {pairs} from shape {t.shape}")
-    return t[_inside(pairs, t.shape)]  # type: ignore[no-any-return]
+    return t[_inside(pairs, t.shape)]

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import contraction, mapping, operands, reductions, views
 from gentensor._ops.patterns import Edges, Passes, Pattern
 from gentensor._ops.tracing import Traced
@@ -57,13 +57,13 @@ def result_shape(left: Shape, right: Shape) -> Shape:
 
 @timed
 def matmul(
-    a: Any,
+    a: Data[Element],
     b: Any,
     *,
     product: Callable[[Any, Any], Any] | None = None,
     fast: bool = False,
     accumulate: Any = None,
-) -> Tensor:
+) -> GenTensor[Element]:
     """The matrix product: `(..., m, k)` with `(..., k, n)` gives `(..., m, n)`, batches broadcast.
 
     `product` replaces `*`. `fast=True` uses the scheme with the fewest real products that can be
@@ -75,7 +75,7 @@ def matmul(
 
 
 @timed
-def tensor_vector_dot_product(a: Any, b: Any) -> Tensor:
+def tensor_vector_dot_product(a: Data[Element], b: Any) -> GenTensor[Element]:
     """The sum of `a * b` over the last axis, with no conjugate. The other axes broadcast."""
     a, b = operands.as_tensors(a, b)
     if not a.ndim or a.shape[-1:] != b.shape[-1:]:

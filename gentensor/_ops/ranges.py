@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._ops import (
     conversion,
     creation,
@@ -79,12 +79,12 @@ def eye(
     n: int,
     m: Any = None,
     /,
-    algebra: Any = np.float64,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
     k: int = 0,
     device: str | Device | None = None,
     requires_grad: bool = False,
-) -> Tensor:
+) -> GenTensor[Element]:
     """The n by m matrix with the algebra's one on diagonal k. `eye(3, Quaternion)` is square."""
     if m is not None and (isinstance(m, type) or not hasattr(m, "__index__")):
         m, algebra = None, m

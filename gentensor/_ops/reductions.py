@@ -12,7 +12,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._ops import conversion, mapping, operands, scans, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor._ops.tracing import Traced
@@ -145,7 +145,9 @@ def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[i
 
 
 @timed
-def sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None) -> Tensor:
+def sum(
+    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
+) -> GenTensor[Element]:
     """The sum over `axis` by the algebra's own `+`. The sum of nothing is its zero.
 
     Terms are added as a tree if addition is known to be associative, else from left to right.
@@ -159,7 +161,9 @@ def sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any
 
 
 @timed
-def mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None) -> Tensor:
+def mean(
+    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
+) -> GenTensor[Element]:
     """The sum over `axis` divided by the number of terms. Integers give float64."""
     t = operands.as_tensor(t)
     if accumulate is not None:

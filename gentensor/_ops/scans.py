@@ -11,7 +11,7 @@ from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Axes, GenTensor, Tensor
+from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     assignment,
     conversion,
@@ -197,19 +197,19 @@ def _cumulative(
 
 
 @timed
-def cumsum(t: Any, /, axis: int | None = None) -> Tensor:
+def cumsum(t: Data[Element], /, axis: int | None = None) -> GenTensor[Element]:
     """The running sums along an axis, or along the flattened tensor."""
     return _cumulative(operator.add, laws.associative_addition, t, axis)
 
 
 @timed
-def cumprod(t: Any, /, axis: int | None = None) -> Tensor:
+def cumprod(t: Data[Element], /, axis: int | None = None) -> GenTensor[Element]:
     """The running products along an axis, or along the flattened tensor. Later factors go right."""
     return _cumulative(operator.mul, laws.associative_multiplication, t, axis)
 
 
 @timed
-def prod(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def prod(t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False) -> GenTensor[Element]:
     """The product over `axis`, with the factors in order. That of nothing is the algebra's one.
 
     Factors are grouped as a tree only if the product is known to be associative.

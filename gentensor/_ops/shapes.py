@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Axes, Tensor
+from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     creation,
     indexing,
@@ -22,6 +22,7 @@ from gentensor._ops import (
 from gentensor.algebras.protocol.functions import where
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.loops import check_size
 
 
 def at_axis(axis: int, item: Any) -> tuple[Any, ...]:
@@ -29,20 +30,22 @@ def at_axis(axis: int, item: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, item)
 
 
-def transpose(t: Any, /, axes: Iterable[int] | None = None) -> Tensor:
+def transpose(t: Data[Element], /, axes: Iterable[int] | None = None) -> GenTensor[Element]:
     """`gt.permute_dims`, which by default reverses the axes."""
     t = operands.as_tensor(t)
     return t.T if axes is None else views.permute_dims(t, axes)
 
 
-def swapaxes(t: Any, first: int, second: int, /) -> Tensor:
+def swapaxes(t: Data[Element], first: int, second: int, /) -> GenTensor[Element]:
     """A view with two axes in each other's places."""
     t = operands.as_tensor(t)
     a, b = (operands.as_axis(axis, t.shape) for axis in (first, second))
     return views.permute_dims(t, ({a: b, b: a}.get(n, n) for n in range(t.ndim)))
 
 
-def moveaxis(t: Any, /, source: int | Sequence[int], destination: int | Sequence[int]) -> Tensor:
+def moveaxis(
+    t: Data[Element], /, source: int | Sequence[int], destination: int | Sequence[int]
+) -> GenTensor[Element]:
     """A view with some axes in new places, and the rest in their old order."""
     t = operands.as_tensor(t)
     moved, places = (operands.as_axes(axes, t.shape) for axes in (source, destination))
@@ -54,22 +57,22 @@ def moveaxis(t: Any, /, source: int | Sequence[int], destination: int | Sequence
     )
 
 
-def expand_dims(t: Any, /, axis: int | Sequence[int] = 0) -> Tensor:
+def expand_dims(t: Data[Element], /, axis: int | Sequence[int] = 0) -> GenTensor[Element]:
     """A view with new axes of size 1, at the given places in the result."""
     t = operands.as_tensor(t)
     shape = (*t.shape, *[1] * len(operands.as_shape(axis)))
     new = operands.as_axes(axis, shape)
-    return t[*(None if n in new else slice(None) for n in range(len(shape)))]  # type: ignore[no-any-return]
+    return t[*(None if n in new else slice(None) for n in range(len(shape)))]
 
 
-def squeeze(t: Any, /, axis: Axes = None) -> Tensor:
+def squeeze(t: Data[Element], /, axis: Axes = None) -> GenTensor[Element]:
     """A view without the given axes of size 1, or without all such."""
     t = operands.as_tensor(t)
     single = {n for n, size in enumerate(t.shape) if size == 1}
     axes = single if axis is None else set(operands.as_axes(axis, t.shape))
     if not axes <= single:
         raise ShapeError(f"only axes of size 1 can be squeezed; got axis {axis} of {t.shape}")
-    return t[*(0 if n in axes else slice(None) for n in range(t.ndim))]  # type: ignore[no-any-return]
+    return t[*(0 if n in axes else slice(None) for n in range(t.ndim))]
 
 
 def split(t: Any, /, sections: int | Iterable[int], axis: int = 0) -> list[Tensor]:
@@ -91,7 +94,7 @@ def unstack(t: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
 
 
 @timed
-def repeat(t: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
+def repeat(t: Data[Element], /, repeats: Any, axis: int | None = None) -> GenTensor[Element]:
     """Each subtensor along an axis, so many times over: one count for all, or one for each."""
     t, axis = operands.along(t, axis)
     counts = indexing.as_indices(repeats, find_device(None)).numpy()
@@ -99,11 +102,12 @@ def repeat(t: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
         raise ShapeError(
             f"repeats must be one count, or {t.shape[axis]} of them, none negative; got {repeats}"
         )
+    check_size((int(np.broadcast_to(counts, t.shape[axis]).sum(dtype=float)),), 8)
     return indexing.take(t, np.repeat(np.arange(t.shape[axis]), counts.astype(np.int64)), axis)
 
 
 @timed
-def tile(t: Any, /, repetitions: int | Iterable[int]) -> Tensor:
+def tile(t: Data[Element], /, repetitions: int | Iterable[int]) -> GenTensor[Element]:
     """The whole tensor, so many times over along each axis."""
     t, counts = operands.as_tensor(t), operands.as_shape(repetitions)
     if min(counts, default=0) < 0:
@@ -114,15 +118,15 @@ def tile(t: Any, /, repetitions: int | Iterable[int]) -> Tensor:
     return copies.reshape([count * size for count, size in pairs])
 
 
-def flip(t: Any, /, axis: Axes = None) -> Tensor:
+def flip(t: Data[Element], /, axis: Axes = None) -> GenTensor[Element]:
     """A view that runs backward along some axes, by default all."""
     t = operands.as_tensor(t)
     axes = operands.as_axes(axis, t.shape)
-    return t[*(slice(None, None, -1 if n in axes else 1) for n in range(t.ndim))]  # type: ignore[no-any-return]
+    return t[*(slice(None, None, -1 if n in axes else 1) for n in range(t.ndim))]
 
 
 @timed
-def roll(t: Any, /, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
+def roll(t: Data[Element], /, shift: int | Sequence[int], axis: Axes = None) -> GenTensor[Element]:
     """The elements moved along some axes, or along the flattened tensor, and wrapped around."""
     t = operands.as_tensor(t)
     if axis is None:
@@ -134,7 +138,7 @@ def roll(t: Any, /, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
         t = joining.concat(
             split(t, [-shifts[n % len(shifts)] % max(1, t.shape[own])], own)[::-1], own
         )
-    return t  # type: ignore[no-any-return]
+    return t
 
 
 def _plane(t: Tensor, axes: Sequence[int]) -> tuple[int, ...]:
@@ -143,22 +147,24 @@ def _plane(t: Tensor, axes: Sequence[int]) -> tuple[int, ...]:
     return operands.as_axes(axes, t.shape)
 
 
-def rot90(t: Any, /, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+def rot90(t: Data[Element], /, k: int = 1, axes: Sequence[int] = (0, 1)) -> GenTensor[Element]:
     """A view turned by k quarter turns, from the first axis toward the second."""
     t = operands.as_tensor(t)
     first, second = _plane(t, axes)
     for _ in range(k % 4):
         t = swapaxes(flip(t, second), first, second)
-    return t  # type: ignore[no-any-return]
+    return t
 
 
 @timed
-def diagonal(t: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+def diagonal(
+    t: Data[Element], /, offset: int = 0, axis1: int = 0, axis2: int = 1
+) -> GenTensor[Element]:
     """A copy of the elements `t[i, i + offset]`, on a last axis in place of two."""
     t = operands.as_tensor(t)
     t = moveaxis(t, _plane(t, (axis1, axis2)), (-2, -1))[..., max(0, -offset) :, max(0, offset) :]
     steps = ranges.indices(min(t.shape[-2:]), t._device)
-    return t[..., steps, steps]  # type: ignore[no-any-return]
+    return t[..., steps, steps]
 
 
 def _triangle(t: Any, k: int, keeps: Callable[[Any, Any], Any]) -> Tensor:
@@ -169,12 +175,12 @@ def _triangle(t: Any, k: int, keeps: Callable[[Any, Any], Any]) -> Tensor:
 
 
 @timed
-def tril(t: Any, /, k: int = 0) -> Tensor:
+def tril(t: Data[Element], /, k: int = 0) -> GenTensor[Element]:
     """The matrices on the last two axes, with the algebra's zero above diagonal k."""
     return _triangle(t, k, operator.le)
 
 
 @timed
-def triu(t: Any, /, k: int = 0) -> Tensor:
+def triu(t: Data[Element], /, k: int = 0) -> GenTensor[Element]:
     """The matrices on the last two axes, with the algebra's zero below diagonal k."""
     return _triangle(t, k, operator.ge)

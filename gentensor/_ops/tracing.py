@@ -16,7 +16,7 @@ from gentensor.kernels.checks import with_flags
 from gentensor.kernels.derivatives import pull_back
 from gentensor.kernels.errors import Failure, TraceError
 from gentensor.kernels.graph import Graph
-from gentensor.kernels.nodes import Node, as_node, cast, joint_type, within_reason
+from gentensor.kernels.nodes import Node, as_node, cast, joint_type
 from gentensor.kernels.programs import Map
 from gentensor.kernels.scalars import ScalarType, common_type
 
@@ -109,7 +109,7 @@ def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool =
                 peers = (x.scalar for x in inputs if promote or x.families == layout.families)
                 element = layout.build(layout.over(common_type(peers)).convert(element))
             elements.append(element)
-        with within_reason():
+        with graphs.within_reason():
             result = function(*(0 if kind is None else elements.pop(0) for kind in kinds))
         returns_tuple = isinstance(result, tuple) and len(result) > 0
         flat = [_flatten(name, part, common) for part in (result if returns_tuple else [result])]

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from gentensor._core import tape
-from gentensor._core.tensor import GenTensor, Tensor, View
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor, View
 from gentensor._ops import assignment, operands, reductions
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.device import Array
@@ -102,12 +102,12 @@ def index(t: Tensor, key: Any) -> Tensor:
     return _part("index", t, array, t._layout, partial(index, key=key))
 
 
-def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
+def reshape(t: Data[Element], /, shape: int | Iterable[int]) -> GenTensor[Element]:
     """The elements, in order, in another shape, where one size may be -1. A view where possible."""
     t = operands.as_tensor(t)
     given, old = operands.as_shape(shape), t.shape
     if given == old:
-        return t  # type: ignore[no-any-return]
+        return t
     check_rank(given)
     known = -math.prod(given)
     new = tuple(t.size // known if size == -1 and known > 0 else size for size in given)
@@ -123,7 +123,7 @@ def reshape(t: Any, /, shape: int | Iterable[int]) -> Tensor:
     return result
 
 
-def permute_dims(t: Any, /, axes: Iterable[int]) -> Tensor:
+def permute_dims(t: Data[Element], /, axes: Iterable[int]) -> GenTensor[Element]:
     """A view whose axis n is axis `axes[n]` of `t`."""
     t = operands.as_tensor(t)
     order = operands.as_axes(tuple(axes), t.shape)
@@ -141,12 +141,12 @@ def permute_dims(t: Any, /, axes: Iterable[int]) -> Tensor:
     )
 
 
-def broadcast_to(t: Any, /, shape: int | Iterable[int]) -> Tensor:
+def broadcast_to(t: Data[Element], /, shape: int | Iterable[int]) -> GenTensor[Element]:
     """A view that repeats `t` to fill `shape`. It cannot be written to."""
     t = operands.as_tensor(t)
     new, old = operands.as_shape(shape), t.shape
     if new == old:
-        return t  # type: ignore[no-any-return]
+        return t
     if operands.broadcast_shape(old, new) != new:
         raise ShapeError(f"cannot broadcast shape {old} to the smaller {new}")
     check_size(new, t._layout.slot.nbytes)

@@ -172,7 +172,9 @@ class Window(Pattern):
 
     def passes(self, target: int, edges: Edges) -> Passes:
         blocks, paddings = self._segments(target, edges)
-        return Passes([*map(self._nest, blocks)], paddings, target == RIGHT and len(blocks) > 1)
+        return Passes(
+            [*map(self._nest, blocks)], paddings, target == RIGHT and edges is Edges.TRIMMED
+        )
 
     def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:
         blocks, paddings = self._segments(RESULT, Edges.EXACT)

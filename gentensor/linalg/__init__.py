@@ -4,7 +4,7 @@ from gentensor.linalg._closure import closure
 from gentensor.linalg._determinants import adjugate, det
 from gentensor.linalg._echelon import add_row, row_echelon, rref, scale_row, swap_rows
 from gentensor.linalg._matrices import SingularMatrixError
-from gentensor.linalg._orthogonal import cholesky, qr
+from gentensor.linalg._orthogonal import cholesky, lstsq, qr
 from gentensor.linalg._sizes import matrix_rank, norm
 from gentensor.linalg._solving import inv, lu, matrix_power, solve
 from gentensor.linalg._spectral import eigh, svd
@@ -18,6 +18,7 @@ __all__ = [
     "det",
     "eigh",
     "inv",
+    "lstsq",
     "lu",
     "matrix_power",
     "matrix_rank",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     joining,
     mapping,
@@ -50,7 +50,7 @@ def _closure(a: Tensor) -> Tensor:
 
 
 @timed
-def closure(a: Any, /) -> Tensor:
+def closure(a: Data[Element], /) -> GenTensor[Element]:
     """`1 + a + a @ a + ...` for matrices `(..., n, n)`: all shortest paths, or all that is reached.
 
     In a semiring, a cycle x contributes its `star()`, or else one if `one + x` is one. Otherwise

@@ -8,7 +8,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     conversion,
     creation,
@@ -167,7 +167,7 @@ def _by_elimination(a: Tensor) -> list[Tensor]:
 
 
 @timed
-def det(a: Any, /) -> Tensor:
+def det(a: Data[Element], /) -> GenTensor[Element]:
     """The determinants of matrices `(..., n, n)` over a commutative ring.
 
     Machine integers give an exact int64, or `OverflowError`.
@@ -187,7 +187,7 @@ def det(a: Any, /) -> Tensor:
 
 
 @timed
-def adjugate(a: Any, /) -> Tensor:
+def adjugate(a: Data[Element], /) -> GenTensor[Element]:
     """The transposed cofactors, so that `adjugate(a) @ a` is `det(a)` times the identity."""
     a = _commutative("adjugate", a)
     method = method_for(a._layout)

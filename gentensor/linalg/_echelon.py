@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     creation,
     indexing,
@@ -178,7 +178,7 @@ def row_echelon(
 
 
 @timed
-def rref(a: Any, /, *, tolerance: Any = None) -> Tensor:
+def rref(a: Data[Element], /, *, tolerance: Any = None) -> GenTensor[Element]:
     """The reduced row echelon form: each pivot is one, and alone in its column."""
     a = as_matrices("rref", a, divisible=True)
     require_division("rref", a._layout)

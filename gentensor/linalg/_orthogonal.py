@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
+    conversion,
     creation,
     joining,
     mapping,
@@ -25,6 +26,7 @@ from gentensor.algebras.protocol import (
     sqrt,
     where,
 )
+from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._elimination import less_product, solve_triangular
 from gentensor.linalg._matrices import (
     SingularMatrixError,
@@ -160,7 +162,7 @@ def _cholesky(a: Tensor) -> list[Tensor]:
 
 
 @timed
-def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
+def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
     """The lower triangular l with `a = l @ l.H`, for positive definite matrices `(..., n, n)`.
 
     Only a's lower triangle is read. With `upper`, its upper one is, and the result is `l.H`.
@@ -178,3 +180,30 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
         return [factor @ (shapes.tril(core, -1) + only_diagonal(core) / 2)]
 
     return with_differential("cholesky", [a], _cholesky, differential)[0]
+
+
+@timed
+def lstsq(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+    """The x that brings `a @ x` nearest to b, and if several reach it, the shortest.
+
+    a is `(..., m, n)` and of full rank, and b is `(..., m, k)` or one vector `(m,)`. Unlike
+    NumPy's, it gives x alone.
+    """
+    a, b = joining.alike([a, b])
+    a = as_matrices("lstsq", a, divisible=True)
+    require_conjugates("lstsq", a._layout)
+    if b.ndim == 1:
+        return lstsq(a, b[:, None])[..., 0]
+    if not b.ndim or b.shape[-2] != a.shape[-2]:
+        raise ShapeError(f"with a of shape {a.shape}, b cannot have shape {b.shape}")
+    is_tall, b = a.shape[-2] >= a.shape[-1], conversion.convert(b, a._layout)
+    q, r = qr(a if is_tall else a.H)
+    pivots = abs(diagonal(r.detach()))
+    noise = (
+        pivots.max(-1, keepdims=True) * a._layout.scalar.epsilon * max(a.shape[-2:])
+        if pivots.size
+        else 0
+    )
+    if (pivots <= noise).any():
+        raise SingularMatrixError("lstsq needs a matrix of full rank; for any other, use svd")
+    return solve_triangular(r, q.H @ b, upper=True) if is_tall else q @ solve_triangular(r.H, b)

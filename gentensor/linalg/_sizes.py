@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from gentensor.algebras.protocol import (
 )
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalars import exact
 from gentensor.linalg._echelon import default_tolerance, echelon
 from gentensor.linalg._matrices import (
     Method,
@@ -52,7 +54,8 @@ def _vector_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
         return extreme
     scale = unit_scale(extreme.detach())
     total = reductions.sum((sizes * scale) ** order, axes, keepdims=True)
-    return where(total == 0, 0, total ** (1 / order)) / scale  # type: ignore[no-any-return]
+    root = 1 / Fraction(exact(order)) if total._layout.scalar.wide else 1 / order
+    return where(total == 0, 0, total**root) / scale  # type: ignore[no-any-return]
 
 
 def _matrix_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:

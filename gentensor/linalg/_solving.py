@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     conversion,
     creation,
@@ -119,7 +119,9 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
 
 
 @timed
-def solve(a: Any, b: Any, /, *, side: Literal["left", "right"] = "left") -> Tensor:
+def solve(
+    a: Data[Element], b: Any, /, *, side: Literal["left", "right"] = "left"
+) -> GenTensor[Element]:
     """The x with `a @ x = b`, or for `side="right"`, with `x @ a = b`.
 
     a is `(..., n, n)`. b is matrices, whose batches broadcast with a's, or one vector `(n,)`.
@@ -139,14 +141,14 @@ def solve(a: Any, b: Any, /, *, side: Literal["left", "right"] = "left") -> Tens
 
 
 @timed
-def inv(a: Any, /) -> Tensor:
+def inv(a: Data[Element], /) -> GenTensor[Element]:
     """The inverses of matrices `(..., n, n)`. A pivot of exactly 0 is a `SingularMatrixError`."""
     a = as_matrices("inv", a, square=True, divisible=True)
     return _solve("inv", a, identity(a.shape[-1], a), False)
 
 
 @timed
-def matrix_power(a: Any, n: int, /) -> Tensor:
+def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
     """Square matrices to an integer power, by repeated squaring. For n >= 0, a semiring will do."""
     a, n = as_matrices("matrix_power", a, square=True), operator.index(n)
     if n == 0:

@@ -1,7 +1,8 @@
 """Singular values and Hermitian eigenvalues.
 
 Where LAPACK lacks the type, reflections and unit factors first make the matrix a real one with two
-or three diagonals (Sangwine and Le Bihan, 2006), and the array library decomposes that.
+or three diagonals (Sangwine and Le Bihan, 2006). The array library decomposes that, or for a wide
+scalar, `_jacobi` does.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from gentensor.algebras.protocol import (
     isfinite,
     where,
 )
-from gentensor.kernels.errors import AlgebraError
+from gentensor.linalg import _jacobi
 from gentensor.linalg._elimination import less_product
 from gentensor.linalg._matrices import (
     as_matrices,
@@ -44,16 +45,14 @@ from gentensor.linalg._orthogonal import phase, reflect, reflector
 def _prepared(name: str, data: Any, square: bool) -> Tensor:
     a = as_matrices(name, data, square=square, divisible=True)
     require_conjugates(name, a._layout)
-    if a._layout.scalar.wide:
-        raise AlgebraError(
-            f"{name} computes in float32 or float64 only; convert {a._layout} with astype"
-        )
     if not statistics.all(isfinite(a)):
         raise ValueError(f"{name} needs finite entries, and got an infinity or NaN")
     return a
 
 
 def _of_reals(name: str, a: Tensor, **options: Any) -> list[Tensor]:
+    if a._layout.scalar.wide:
+        return getattr(_jacobi, name)(a, **options)  # type: ignore[no-any-return]
     device = a._device
     with device.current():
         found = device.timed(partial(getattr(device.xp.linalg, name), **options), a._array[..., 0])

@@ -1,5 +1,8 @@
 """Neural layers over any algebra. Channels come last, and count elements, not reals."""
 
+import re as _re
+import typing as _typing
+
 from gentensor.nn import functional
 from gentensor.nn._attention import (
     MultiheadAttention,
@@ -53,3 +56,17 @@ __all__ = [
     "Upsample",
     "functional",
 ]
+
+_FOR_PYTORCH_USERS = {
+    r"(BatchNorm|MaxPool|AvgPool|Dropout)[123]d": r"nn.\1, which serves any number of axes",
+    r"ReLU|LeakyReLU|ELU|GELU|Sigmoid|Tanh|Softmax|\w+Loss": "its function in nn.functional",
+    r"Parameter": "gt.tensor(data, algebra, requires_grad=True)",
+    r"ModuleList|ModuleDict": "a plain list or dict",
+}
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        found = ((_re.fullmatch(pattern, name), x) for pattern, x in _FOR_PYTORCH_USERS.items())
+        advice = "".join(f"; use {match.expand(text)}" for match, text in found if match)
+        raise AttributeError(f"module 'gentensor.nn' has no attribute {name!r}{advice}")

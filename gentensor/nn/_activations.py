@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     conversion,
     mapping,
@@ -63,7 +63,7 @@ def _relu(c: Any) -> Any:
     return where(c <= 0, 0, c)
 
 
-def relu(x: Any) -> Tensor:
+def relu(x: Data[Element]) -> GenTensor[Element]:
     """`max(0, c)` for each component c. The gradient at 0 is 0."""
     return _apply(_relu, x)
 
@@ -73,7 +73,7 @@ def _leaky_relu(c: Any, slope: Any) -> Any:
     return where(c > 0, c, slope * c)
 
 
-def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
+def leaky_relu(x: Data[Element], negative_slope: float = 0.01) -> GenTensor[Element]:
     """Each component, scaled by `negative_slope` where it is not positive."""
     return _apply(_leaky_relu, x, float(negative_slope))
 
@@ -83,7 +83,7 @@ def _hardtanh(c: Any, low: Any, high: Any) -> Any:
     return where(c <= low, low, where(c >= high, high, c))
 
 
-def hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+def hardtanh(x: Data[Element], min_val: float = -1.0, max_val: float = 1.0) -> GenTensor[Element]:
     """Each component clamped to the range. The gradient is 0 at its ends and beyond."""
     if not min_val <= max_val:
         raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
@@ -95,7 +95,7 @@ def _elu(c: Any, alpha: Any) -> Any:
     return where(c > 0, c, alpha * expm1(c))
 
 
-def elu(x: Any, alpha: float = 1.0) -> Tensor:
+def elu(x: Data[Element], alpha: float = 1.0) -> GenTensor[Element]:
     """Each component c if it is positive, else `alpha * (exp(c) - 1)`."""
     return _apply(_elu, x, float(alpha))
 
@@ -131,7 +131,7 @@ def _gelu_by_tanh(c: Any) -> Any:
     return c * logistic(math.sqrt(8 / math.pi) * (c + 0.044715 * c**3))
 
 
-def gelu(x: Any, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+def gelu(x: Data[Element], *, approximate: Literal["none", "tanh"] = "none") -> GenTensor[Element]:
     """Each component c, times the probability that a standard normal number is below c."""
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
@@ -144,7 +144,7 @@ def _softplus(c: Any, beta: Any) -> Any:
     return where(z > 0, c, 0) + log1p(exp(where(z > 0, -z, z))) / beta
 
 
-def softplus(x: Any, beta: float = 1.0) -> Tensor:
+def softplus(x: Data[Element], beta: float = 1.0) -> GenTensor[Element]:
     """`log(1 + exp(beta * c)) / beta` for each component c, without overflow."""
     return _apply(_softplus, x, float(beta))
 
@@ -157,12 +157,12 @@ def logistic(c: Any) -> Any:
 _sigmoid, _tanh = _on_components(logistic), _on_components(elements.tanh)
 
 
-def sigmoid(x: Any) -> Tensor:
+def sigmoid(x: Data[Element]) -> GenTensor[Element]:
     """`1 / (1 + exp(-c))` for each component c."""
     return _apply(_sigmoid, floats(x))
 
 
-def tanh(x: Any) -> Tensor:
+def tanh(x: Data[Element]) -> GenTensor[Element]:
     """The hyperbolic tangent of each component. `gt.tanh` is the algebra's own."""
     return _apply(_tanh, x)
 
@@ -178,7 +178,7 @@ def _shifted(x: Tensor, axis: int) -> Tensor:
 
 
 @timed
-def softmax(x: Any, axis: int = -1) -> Tensor:
+def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     """`exp(c)` over its sum along an axis, for each component c apart."""
     x, axis = operands.along(floats(x), operator.index(axis))
     powers = exp(_shifted(x, axis))
@@ -186,7 +186,7 @@ def softmax(x: Any, axis: int = -1) -> Tensor:
 
 
 @timed
-def log_softmax(x: Any, axis: int = -1) -> Tensor:
+def log_softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     """The logarithm of `softmax`, without underflow."""
     x, axis = operands.along(floats(x), operator.index(axis))
     shifted = _shifted(x, axis)
@@ -197,7 +197,7 @@ def _squash(x: Any) -> Any:
     return x / (1 + abs(x))
 
 
-def squash(x: Any) -> Tensor:
+def squash(x: Data[Element]) -> GenTensor[Element]:
     """`x / (1 + r)`, where r is `abs(x)`."""
     return _apply(_squash, floats(x))
 
@@ -207,7 +207,7 @@ def _nonlinear_decay(x: Any) -> Any:
     return x * where(size > 1, 1 / (1 + size**-2), square / (1 + square))
 
 
-def nonlinear_decay(x: Any) -> Tensor:
+def nonlinear_decay(x: Data[Element]) -> GenTensor[Element]:
     """`x r² / (1 + r²)`, where r is `abs(x)`."""
     return _apply(_nonlinear_decay, floats(x))
 
@@ -221,7 +221,7 @@ def _real_relu(x: Any) -> Any:
     return map_components(lambda c, unit: _relu(c) if unit else c, x, one)
 
 
-def real_relu(x: Any) -> Tensor:
+def real_relu(x: Data[Element]) -> GenTensor[Element]:
     """The real part becomes `max(0, re)`, and the other components stay."""
     return _apply(_real_relu, x)
 
@@ -230,7 +230,7 @@ def _zrelu(x: Any) -> Any:
     return where(all_of(~(c < 0) for c in components_of(x)), x, 0)
 
 
-def zrelu(x: Any) -> Tensor:
+def zrelu(x: Data[Element]) -> GenTensor[Element]:
     """x if none of its components is negative, and else 0."""
     return _apply(_zrelu, x)
 
@@ -241,7 +241,7 @@ def _modrelu(x: Any, bias: Any) -> Any:
     return normalize(x) * _relu(abs(x) + bias)
 
 
-def modrelu(x: Any, bias: Any) -> Tensor:
+def modrelu(x: Data[Element], bias: Any) -> GenTensor[Element]:
     """`x max(0, r + bias) / r`, where r is `abs(x)`, and 0 at 0. The real bias broadcasts."""
     return _apply(_modrelu, x, bias)
 

@@ -23,7 +23,7 @@ from gentensor.algebras.protocol import (
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.nn._activations import relu, softmax
 from gentensor.nn._linear import Linear
-from gentensor.nn._module import Module
+from gentensor.nn._module import Module, Preserving
 from gentensor.nn._normalisation import LayerNorm
 from gentensor.nn._stateless import dropout, probability
 from gentensor.nn._weighted import check_input, float_layout, linear_options, positive
@@ -128,7 +128,7 @@ class MultiheadAttention(Module):
         return f"{self.embed_dim}, {self.num_heads}"
 
 
-class _Transformer(Module):
+class _Transformer(Preserving):
     _attention_count: ClassVar[int]
 
     def __init__(
@@ -169,7 +169,7 @@ class _Transformer(Module):
         ]
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        return self.linear2(dropout(self.activation(self.linear1(x)), self.dropout, self.training))  # type: ignore[no-any-return]
+        return self.linear2(dropout(self.activation(self.linear1(x)), self.dropout, self.training))
 
     def _through(self, x: Any, *blocks: Callable[[Tensor], Tensor]) -> Tensor:
         """Each block, and then the feed-forward one, adds to its own input."""

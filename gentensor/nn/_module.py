@@ -5,14 +5,24 @@ from __future__ import annotations
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from gentensor._core import tape
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import assignment, conversion
 from gentensor._ops.states import checked_state
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.devices import find_device
+
+R = TypeVar("R", covariant=True)
+
+
+class _HasForward(Protocol[R]):
+    """Lets a type checker see that a call of a module gives what its own `forward` does."""
+
+    _running: bool
+
+    def forward(self, *args: Any, **kwargs: Any) -> R: ...
 
 
 def _members(value: Any) -> Iterable[tuple[Any, Any]]:
@@ -40,6 +50,24 @@ def _callables(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, .
         yield path, value
 
 
+def modules_in(module: Module) -> dict[str, Module]:
+    """The module and those inside it, by dotted name."""
+    return {name: value for name, value in _walk(module, (), set()) if isinstance(value, Module)}
+
+
+def rebind(t: Tensor, like: Tensor) -> None:
+    """Give a tensor the memory, the scalar and the device of another."""
+    t._array, t._layout, t._device, t._view = like._array, like._layout, like._device, None
+    if t._grad is not None:
+        t._grad = conversion.to(conversion.convert(t._grad, t._layout), t._device)
+
+
+def tie_again(module: Module) -> None:
+    """Take the views of parameters anew, once those have other memory."""
+    for each in modules_in(module).values():
+        each._tie(each._ties())
+
+
 class Module:
     """The base class of layers and models. Define `forward`, and call the module.
 
@@ -56,7 +84,7 @@ class Module:
         """What calling the module computes."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: _HasForward[R], *args: Any, **kwargs: Any) -> R:
         outer, vars(self)["_running"] = self._running, True
         try:
             return self.forward(*args, **kwargs)
@@ -67,6 +95,14 @@ class Module:
         def tensors(value: Any) -> list[Tensor]:
             return [t for _, t in _walk(value, (), set()) if isinstance(t, GenTensor)]
 
+        if getattr(vars(self).get(name), "_is_leaf", False) and not getattr(
+            value, "requires_grad", True
+        ):
+            warnings.warn(
+                f"{type(self).__name__}.{name} is no longer trained; make its new value with "
+                "requires_grad=True, or to freeze it, set its requires_grad to False",
+                stacklevel=2,
+            )
         # A call may update the state that there is, and make parameters, but adds nothing else.
         was_state = name not in self._stored and tensors(vars(self).get(name))
         is_stored = self._running and not (was_state or any(t._is_leaf for t in tensors(value)))
@@ -94,9 +130,6 @@ class Module:
 
     def _attributes(self) -> Iterable[tuple[Any, Any]]:
         return [(name, value) for name, value in vars(self).items() if name not in self._stored]
-
-    def _modules(self) -> list[Module]:
-        return [value for _, value in _walk(self, (), set()) if isinstance(value, Module)]
 
     def _state(self) -> dict[str, Tensor]:
         """Each tensor once, leaving out the results of recorded operations."""
@@ -134,7 +167,7 @@ class Module:
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` on this module and those inside it."""
-        for module in self._modules():
+        for module in modules_in(self).values():
             module.training = mode
         return self
 
@@ -146,18 +179,11 @@ class Module:
         """Move the state to a device, in place, so that optimisers go on holding it."""
         target = find_device(device)
         away = [t for t in self._state().values() if t._device is not target]
-        self._move([(t, conversion.to(t.detach(), target)) for t in away])
-        return self
-
-    def _move(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
-        """Give each tensor of the state the memory, the scalar and the device of its partner."""
-        for t, new in pairs:
-            t._array, t._layout, t._device, t._view = new._array, new._layout, new._device, None
+        for t in away:
             t._version.writes += 1
-            if t.grad is not None:
-                t.grad = conversion.to(t.grad, new._device)
-        for module in self._modules():
-            module._tie(module._ties())
+            rebind(t, conversion.to(t.detach(), target))
+        tie_again(self)
+        return self
 
     def extra_repr(self) -> str:
         """The settings to print after the module's name."""
@@ -174,6 +200,14 @@ class Module:
         count, reals = (sum(size[n] for size in sizes) for n in (0, 1))
         note = f"  # {count:,} parameters{f', {reals:,} reals' * (reals != count)}" * bool(count)
         return f"{type(self).__name__}({self.extra_repr()}{body}{chr(10) if body else ''}){note}"
+
+
+class Preserving(Module):
+    """A layer whose result is of its input's algebra, as type checkers are told here."""
+
+    if TYPE_CHECKING:
+
+        def __call__(self, x: Data[Element], *args: Any, **kwargs: Any) -> GenTensor[Element]: ...
 
 
 class Sequential(Module):

@@ -29,7 +29,7 @@ from gentensor.algebras.protocol import (
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import FLOAT32
-from gentensor.nn._module import Module
+from gentensor.nn._module import Preserving
 from gentensor.nn._weighted import check_input, float_layout, positive
 
 
@@ -42,7 +42,7 @@ def _normalised(x: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
     return mapping.apply(_standardised, (x, *moments, eps))  # type: ignore[no-any-return]
 
 
-class _Norm(Module):
+class _Norm(Preserving):
     def __init__(
         self, shape: Sizes, eps: float, affine: bool, bias: bool, algebra: Any, device: str | None
     ) -> None:

@@ -19,11 +19,11 @@ from gentensor.kernels.errors import ShapeError
 from gentensor.nn._convolution import Conv1d, Conv2d, Conv3d
 from gentensor.nn._initialisation import Init, mean_gain
 from gentensor.nn._linear import Linear
-from gentensor.nn._module import Module
+from gentensor.nn._module import Preserving
 from gentensor.nn._weighted import Weighted, check_input, float_layout, positive
 
 
-class _Phm(Module):
+class _Phm(Preserving):
     """Expands its weights by its table, and has a real layer without parameters do the rest."""
 
     _real: ClassVar[Callable[..., Weighted]]

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     creation,
     indexing,
@@ -78,7 +78,9 @@ def _value_or_size(x: Any) -> Any:
 
 
 @timed
-def max_pool(x: Any, window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0) -> Tensor:
+def max_pool(
+    x: Data[Element], window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0
+) -> GenTensor[Element]:
     """The element of largest `abs` in each window, or for reals of largest value. The first wins.
 
     The stride defaults to the window.
@@ -90,7 +92,9 @@ def max_pool(x: Any, window: Sizes, stride: Sizes | None = None, *, padding: Siz
 
 
 @timed
-def avg_pool(x: Any, window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0) -> Tensor:
+def avg_pool(
+    x: Data[Element], window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0
+) -> GenTensor[Element]:
     """The mean of each window, counting padding as zeros. The stride defaults to the window."""
     x, _ = _image("avg_pool", x)
     borders = [
@@ -100,14 +104,14 @@ def avg_pool(x: Any, window: Sizes, stride: Sizes | None = None, *, padding: Siz
     return reductions.mean(_windows(x, _starts("avg_pool", x, window, stride)), -2)
 
 
-def stride_pool(x: Any, window: Sizes, stride: Sizes | None = None) -> Tensor:
+def stride_pool(x: Data[Element], window: Sizes, stride: Sizes | None = None) -> GenTensor[Element]:
     """The first element of each window. The stride defaults to the window."""
     x, _ = _image("stride_pool", x)
     key = (
         slice(0, starts.stop, starts.step)
         for starts, _ in _starts("stride_pool", x, window, stride)
     )
-    return x[(slice(None), *key)].copy()  # type: ignore[no-any-return]
+    return x[(slice(None), *key)].copy()
 
 
 def _blend(near: Any, far: Any, share: Any, whole: Any) -> Any:
@@ -116,8 +120,8 @@ def _blend(near: Any, far: Any, share: Any, whole: Any) -> Any:
 
 @timed
 def upsample(
-    x: Any, scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"
-) -> Tensor:
+    x: Data[Element], scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"
+) -> GenTensor[Element]:
     """Each spatial axis made `scale` times as long.
 
     "linear" interpolates between the centres of pixels. "thirds", for a scale of 2, takes two parts
@@ -139,7 +143,7 @@ def upsample(
             shares = shares.reshape(len(offsets), *[1] * (x.ndim - 1 - axis))
             near = mapping.apply(_blend, (near, far, shares, 3 if mode == "thirds" else 2 * factor))
         x = near
-    return x  # type: ignore[no-any-return]
+    return x
 
 
 def _interleaved(rank: int) -> list[int]:
@@ -147,7 +151,7 @@ def _interleaved(rank: int) -> list[int]:
     return [0, *(1 + axis + part * rank for axis in range(rank) for part in (0, 1)), 2 * rank + 1]
 
 
-def channel_to_space(x: Any, scale: Sizes) -> Tensor:
+def channel_to_space(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
     """`y[s h + a, s w + b, c] = x[h, w, (a s + b) C + c]`, and likewise for 1 and 3 axes."""
     x, rank = _image("channel_to_space", x)
     scales = per_axis("scale", scale, rank, 1)
@@ -160,7 +164,7 @@ def channel_to_space(x: Any, scale: Sizes) -> Tensor:
     return blocks.reshape(len(x), *map(operator.mul, x.shape[1:-1], scales), channels)
 
 
-def space_to_channel(x: Any, scale: Sizes) -> Tensor:
+def space_to_channel(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
     """The inverse of `channel_to_space`."""
     x, rank = _image("space_to_channel", x)
     scales, space = per_axis("scale", scale, rank, 1), x.shape[1:-1]
@@ -173,14 +177,14 @@ def space_to_channel(x: Any, scale: Sizes) -> Tensor:
 
 
 @timed
-def image_to_column(x: Any, kernel: Sizes) -> Tensor:
+def image_to_column(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
     """`y[n, h, w, c, a kW + b] = x[n, h + a, w + b, c]`, and likewise for 1 and 3 axes."""
     x, _ = _image("image_to_column", x)
     return _windows(x, _starts("image_to_column", x, kernel, 1)).mT
 
 
 @timed
-def column_to_image(x: Any, kernel: Sizes) -> Tensor:
+def column_to_image(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
     """The adjoint of `image_to_column`: the entries that came from one place are added."""
     columns = operands.as_tensor(x)
     sizes = per_axis("kernel", kernel, max(1, columns.ndim - 3), 1)

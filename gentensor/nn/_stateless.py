@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gentensor import random
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     mapping,
     operands,
@@ -18,7 +18,7 @@ from gentensor.algebras.protocol import (
 )
 from gentensor.kernels.errors import AlgebraError
 from gentensor.nn import _sizing
-from gentensor.nn._module import Module
+from gentensor.nn._module import Preserving
 
 
 def probability(name: str, p: float) -> float:
@@ -32,7 +32,7 @@ def _kept(x: Any, keep: Any, scale: Any) -> Any:
 
 
 @timed
-def dropout(x: Any, p: float = 0.5, training: bool = True) -> Tensor:
+def dropout(x: Data[Element], p: float = 0.5, training: bool = True) -> GenTensor[Element]:
     """Each whole element becomes 0 with probability p, and the rest are divided by 1 - p."""
     t, p = operands.as_tensor(x), probability("p", p)
     if not t._layout.is_vector_space:
@@ -43,7 +43,7 @@ def dropout(x: Any, p: float = 0.5, training: bool = True) -> Tensor:
     return mapping.apply(_kept, (t, keep, 1 / (1 - p) if p < 1 else 0.0))  # type: ignore[no-any-return]
 
 
-class Dropout(Module):
+class Dropout(Preserving):
     """`functional.dropout` while training, and nothing after `eval()`."""
 
     def __init__(self, p: float = 0.5) -> None:
@@ -56,7 +56,7 @@ class Dropout(Module):
         return f"p={self.p}"
 
 
-class Flatten(Module):
+class Flatten(Preserving):
     """`(N, ...)` as `(N, features)`."""
 
     def forward(self, x: Any) -> Tensor:
@@ -64,7 +64,7 @@ class Flatten(Module):
         return t.reshape(len(t), math.prod(t.shape[1:]))
 
 
-class _Pool(Module):
+class _Pool(Preserving):
     def __init__(self, window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0) -> None:
         self.window, self.stride, self.padding = window, stride, padding
 
@@ -86,7 +86,7 @@ class AvgPool(_Pool):
         return _sizing.avg_pool(x, self.window, self.stride, padding=self.padding)
 
 
-class Upsample(Module):
+class Upsample(Preserving):
     """`functional.upsample`."""
 
     def __init__(

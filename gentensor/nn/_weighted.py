@@ -13,7 +13,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, w
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalars import FLOAT32
 from gentensor.nn._initialisation import initial_weights
-from gentensor.nn._module import Module
+from gentensor.nn._module import Preserving
 
 Side: TypeAlias = Literal["left", "right"] | None
 
@@ -72,8 +72,8 @@ def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None)
     t = operands.as_tensor(x) if like is None else operands.as_tensors(x, like)[0]
     if t._layout.families != layout.families:
         raise AlgebraError(
-            f"{name} takes {layout}, got {t._layout}; read components with "
-            "gt.asarray(x, algebra), or embed reals with x.astype(algebra)"
+            f"{name} takes {layout}, got {t._layout}; give the layer that `algebra=`, read "
+            "components with gt.asarray(x, algebra), or embed reals with x.astype(algebra)"
         )
     axes = [axis for axis in expected if axis != "..."]
     sizes = zip(axes[::-1], t.shape[::-1], strict=False)
@@ -89,7 +89,7 @@ def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None)
     return t
 
 
-class Weighted(Module):
+class Weighted(Preserving):
     """A layer that sums products of its input and a weight of shape `(*kernel, in, out)`."""
 
     def __init__(

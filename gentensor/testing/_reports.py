@@ -52,7 +52,7 @@ class LawReport:
         held |= {name: f"tested on {count} examples" for name, count in self.tested.items()}
         broken = {name: show_example(v.example, ", ") for name, v in self.violated.items()}
         width = max(map(len, held | broken), default=0)
-        lines = [f"{name_of(self.algebra)} obeys {len(held)} laws:"]
+        lines = [f"{name_of(self.algebra)} obeys {len(held)} law{'s' * (len(held) != 1)}:"]
         lines += [f"  {name:{width}}  {verdict}" for name, verdict in held.items()]
         lines += [f"It breaks {len(broken)}:"] * bool(broken)
         lines += [f"  {name:{width}}  {example}".rstrip() for name, example in broken.items()]
@@ -60,6 +60,8 @@ class LawReport:
             lines.append(f"Kernels agree with the Python methods: {', '.join(self.kernels)}")
         if self.gradients:
             lines.append(f"Gradients agree with finite differences: {', '.join(self.gradients)}")
+        if "a / b" in self.kernels and "division" not in held:
+            lines.append("No law here shows that `/` undoes `*`. Test that on invertible elements.")
         return "\n".join(lines)
 
 

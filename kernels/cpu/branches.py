@@ -78,7 +78,9 @@ def schedule(graph: Graph) -> Schedule:
                 if step.op == "where" and (inside := missing(arm)):
                     body = arrange(inside, guards[arm])
                     used = sorted(n for n in inside if not inside.issuperset(users[n]))
-                    is_long = len(inside) >= _LEAST_STEPS
+                    # A divisor from an arm that was skipped is 0, and would trap.
+                    divides = any(graph.steps[n].op == "quot" for n in inside)
+                    is_long = divides or len(inside) >= _LEAST_STEPS
                     order += [Branch(step.args[0], holds, body, used)] if is_long else body
             order.append(index)
             done.add(index)

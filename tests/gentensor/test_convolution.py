@@ -172,3 +172,16 @@ def test_trimming_the_edges_of_a_large_image_is_as_padding_them(
         y.backward(y.detach())
         results.append([t.numpy().tolist() for t in (y, x.grad, w.grad)])
     assert results[0] == results[1]
+
+
+def test_a_tap_that_meets_only_padding_has_no_gradient(device, monkeypatch):
+    x = gt.ones((3, 2, 2, 1), Quaternion, device=device)
+    w = gt.ones((3, 3, 1, 1), Quaternion, device=device, requires_grad=True)
+    monkeypatch.setattr(x._device, "launch_bytes", 0)
+    monkeypatch.setattr(
+        x._device,
+        "empty",
+        lambda shape, slot: x._device.xp.full((*shape, slot.scalars), 7, slot.type.dtype),
+    )
+    gt.conv(x, w, padding=1, stride=2, fast=True).w.sum().backward()
+    assert w.grad.w[..., 0, 0].tolist() == [[0, 0, 0], [0, 3, 3], [0, 3, 3]]

@@ -158,3 +158,14 @@ def test_a_cluster_that_loses_a_worker(rng, tmp_path):
         os.kill(busy[0], signal.SIGKILL)
         (tmp_path / "killed").touch()
         assert_same(running, a @ b)
+
+
+def test_indexing_empty_chunks_and_reading_components_later():
+    t = gt.arange(24.0).reshape(3, 2, 4)
+    x = gd.asarray(t, chunks=2)
+    assert_same(gd.asarray(x, Quaternion).sum(0), gt.asarray(t, Quaternion).sum(0))
+    assert_same(x[gt.tensor([2, 0])], t[[2, 0]])
+    row = gd.asarray(gt.arange(8.0), chunks=2)
+    assert row[gd.map(lambda v: v > 3, row)].min().compute().item() == 4
+    with pytest.raises(IndexError, match="index twice"):
+        x[0, :, [0, 1]]

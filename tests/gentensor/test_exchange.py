@@ -124,6 +124,8 @@ def test_what_dlpack_cannot_carry():
         lambda q: np.flip(q),
         lambda q: np.median(a=q),
         lambda q: np.exp(q),
+        lambda q: np.stack([q, q], 2),
+        lambda q: np.nansum(q.w.astype(MaxPlus)),
         lambda q: np.dot(q.w.astype(MaxPlus), np.ones(3)),
     ],
 )
@@ -140,6 +142,10 @@ def test_numpy_functions_that_cannot_go_wrong():
     assert (
         np.reshape(q, (3, 2)).shape == np.transpose(q).shape == np.transpose(q, axes=(1, 0)).shape
     )
+    np.testing.assert_almost_equal(q, VALUES)
+    np.testing.assert_array_equal(np.concatenate([q, np.flip(q, 1)], axis=1)[:, 3], VALUES[:, 2])
+    assert np.swapaxes(q, axis1=0, axis2=1).shape == np.reshape(q, (3, 2), order="C").shape
+    assert (q.w == torch.tensor(VALUES[..., 0])).all()
     assert np.linalg.norm(gt.tensor([3 + 4j])) == np.median(gt.tensor([1, 5, 6])) == 5
 
 

@@ -290,7 +290,11 @@ def test_gradients_in_commutative_rings(algebra):
         (lambda: linalg.inv(gt.eye(2, MaxPlus)), gt.AlgebraError, "closure"),
         (lambda: linalg.lu(gt.eye(2, Mod(12))), gt.AlgebraError, "division ring"),
         (lambda: linalg.qr(gt.eye(2, Dual)), gt.AlgebraError, "multiplicative"),
-        (lambda: linalg.svd(gt.eye(2, DoubleDouble)), gt.AlgebraError, "float64 only"),
+        (
+            lambda: linalg.lstsq(gt.ones((3, 2)), gt.ones(3)),
+            linalg.SingularMatrixError,
+            "full rank",
+        ),
         (lambda: linalg.svd([[math.inf]]), ValueError, "finite"),
     ],
 )

@@ -233,3 +233,13 @@ def test_accumulate_covers_the_bias():
     layer = nn.Linear(1, 1, accumulate=gt.algebras.DoubleFloat)
     layer(gt.ones((3, 1), gt.float32)).backward([[1e8], [1], [-1e8]])
     assert (layer.weight.grad.item(), layer.bias.grad.item()) == (1, 1)
+
+
+def test_habits_from_pytorch_get_advice():
+    layer = nn.Linear(2, 2)
+    with pytest.warns(UserWarning, match="no longer trained"):
+        layer.weight = gt.ones((2, 2))
+    with pytest.raises(AttributeError, match=r"use nn\.BatchNorm"):
+        _ = nn.BatchNorm2d
+    with pytest.raises(TypeError, match="path first"):
+        gt.save(layer.state_dict(), "weights.safetensors")

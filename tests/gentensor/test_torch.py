@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import torch.utils.checkpoint
 
 import gentensor as gt
 from gentensor import nn
@@ -173,3 +174,54 @@ def test_two_processes_train_as_one_does_on_the_whole_batch(tmp_path):
     expected = two_processes.trained(two_processes.model(seed=0), slice(None)).state_dict()
     for rank in range(2):
         torch.testing.assert_close(torch.load(tmp_path / f"{rank}.pt"), expected)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_drops_the_same_elements(reentrant):
+    model = torch.nn.Sequential(wrap(nn.Dropout(0.5), algebras=Quaternion), torch.nn.Tanh())
+    x = torch.ones(30, 4, requires_grad=True)
+    y = torch.utils.checkpoint.checkpoint(model, x, use_reentrant=reentrant)
+    y.sum().backward()
+    torch.testing.assert_close(x.grad, 2 * (y != 0) * (1 - y * y))
+
+
+def test_one_layer_with_two_sets_of_weights_before_backward():
+    layer = nn.Linear(1, 1, bias=False)
+    first, second, x = wrap(layer), wrap(layer), torch.ones(1, 1, requires_grad=True)
+    other = torch.full((1, 1), 5.0)
+    assert first.weight is second.weight
+    (second(first(x)) + torch.func.functional_call(first, {"weight": other}, x)).sum().backward()
+    torch.testing.assert_close((x.grad, first.weight.grad), (first.weight**2 + 5, 2 * first.weight))
+
+
+def test_ties_replaced_buffers_and_parts_in_eval_mode():
+    class Tied(nn.Module):
+        def __init__(self):
+            self.modules = [nn.Linear(2, 2), nn.Linear(2, 2), nn.BatchNorm(2)]
+            self.modules[1].weight, self.calls = self.modules[0].weight.T, gt.zeros(())
+
+        def forward(self, x):
+            self.calls = self.calls + 1
+            return nn.Sequential(*self.modules)(x)
+
+    module, x = Tied(), torch.randn(3, 2, requires_grad=True)
+    model = wrap(module).requires_grad_(False)
+    model._modules["modules"].get_submodule("2").eval()
+    model(model(x)).sum().backward()
+    model.requires_grad_(True)(x).sum().backward()
+    assert (model.calls, module.training, module.modules[2].training) == (3, True, False)
+    assert all(parameter.grad is not None for parameter in model.parameters())
+
+
+def test_what_torch_could_not_see_is_an_error():
+    def doubled(a):
+        a *= 2
+        return a
+
+    layer, w, u = nn.Linear(2, 2), torch.ones(2, requires_grad=True), torch.ones(2)
+    with pytest.raises(RuntimeError, match="cannot see"):
+        wrap(layer.forward, algebras=Real)(w).sum().backward()
+    product = (w * u).sum()
+    wrap(doubled, algebras=Real)(u)
+    with pytest.raises(RuntimeError, match="inplace"):
+        product.backward()

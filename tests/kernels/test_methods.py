@@ -216,3 +216,35 @@ def test_a_training_step_never_waits_for_the_device(device, monkeypatch, rng):
         optim.clip_grad_norm(net.parameters(), 1)
         optimizer.step()
     assert (net[0].weight != before).all()
+
+
+def test_residues_under_a_table_whose_ratios_would_round(rng):
+    algebra = gt.from_table("Sevenths", [[[3, 0], [7, 0]], [[0, 3], [0, 1]]])[GF(1009)]
+    a, b = (gt.tensor(rng.integers(1009, size=(*s, 2)), algebra) for s in ((30, 1), (1, 30)))
+    b.components[0, 0, 0] += 3 * 1009
+    assert (a @ b).tolist() == (a * b).tolist()
+
+
+def test_a_subclass_multiplies_matrices_by_its_own_operators():
+    class Larger(GF(7)):
+        def __add__(self, other):
+            return self.unchecked(gt.maximum(self.value, other.value))
+
+    class Coarse(DoubleDouble, limb=np.float64):
+        def __mul__(self, other):
+            return self.unchecked(self.hi * other.hi, 0 * self.lo)
+
+    a, third = gt.tensor([[1, 2], [3, 4]], Larger), gt.ones((1, 1), Coarse) / 3
+    assert (a @ a).numpy().tolist() == [[6, 2], [5, 6]]
+    assert (third @ third).limbs.tolist() == (third * third).limbs.tolist()
+
+
+def test_a_division_after_an_arm_that_was_skipped():
+    def f(c, a, b):
+        long = a // b
+        for _ in range(15):
+            long = long * long + a
+        return gt.where(c > 0, long, 0) + gt.where(c > 0, c // b, 1)
+
+    a = gt.arange(100)
+    assert gt.map(f, a * 0, a, a + 1).tolist() == [1] * 100
