@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint fuzz bench gpu-check
+.PHONY: demo test lint docs fuzz bench gpu-check
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/colour_autoencoder.py $(ARGS)
@@ -15,6 +15,9 @@ lint: .venv/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs.installed
+	$(BIN)/mkdocs build
 
 fuzz: .venv/dev.installed
 	$(BIN)/python -m pytest -m large
@@ -33,4 +36,4 @@ $(BIN)/python:
 
 .venv/%.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
-	touch $@
+	touch $@ $(if $(filter dev,$*),.venv/docs.installed)

@@ -1,0 +1,35 @@
+site_name: gentensor
+site_dir: build/manual
+strict: true
+use_directory_urls: false
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_"]
+            inherited_members: true
+            merge_init_into_class: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
+nav:
+  - index.md
+  - Tensors: [tensors.md, arrays.md, linalg.md, gradients.md, precision.md, files.md]
+  - Algebras: [catalogue.md, algebras.md, checking.md, numba.md]
+  - Networks: [networks.md, training.md]
+  - Running: [devices.md, libraries.md, migrating.md, performance.md, architecture.md]
+  - Reference:
+      - reference/tensors.md
+      - reference/algebras.md
+      - reference/linalg.md
+      - reference/networks.md
+      - reference/extras.md
