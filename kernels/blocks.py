@@ -6,7 +6,7 @@ That pays when the expanded tensor is much the smallest, as a layer's weight is.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from gentensor.kernels import recipes
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.graph import Slot, trace
 from gentensor.kernels.linearity import Table
-from gentensor.kernels.loops import Loop, Walk, merged, points
+from gentensor.kernels.loops import Loop, Walk, merged
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.programs import Contract, Map
 from gentensor.kernels.scalars import ScalarType
@@ -49,6 +49,19 @@ def _converter(table: Table, type_: ScalarType, part: int) -> Map | None:
     return Map(trace(gather, *[Slot(type_, len(columns))] * len(rows)))
 
 
+def _with_stride(loop: Loop, array: int, stride: int) -> Loop:
+    return Loop(loop.size, (*loop.strides[:array], stride, *loop.strides[array + 1 :]))
+
+
+def _laid_out(loops: list[Loop], array: int, step: int) -> tuple[list[Loop], int]:
+    """The loops with that array made dense in steps of so many bytes, and its bytes in all."""
+    laid: list[Loop] = []
+    for loop in reversed(loops):
+        laid.insert(0, _with_stride(loop, array, step if loop.strides[array] else 0))
+        step *= loop.size if loop.strides[array] else 1
+    return laid, step
+
+
 class Blocks(NamedTuple):
     """`real` on `walk` reads or writes the blocks, and `converter` those of the tensor `part`."""
 
@@ -65,41 +78,37 @@ class Blocks(NamedTuple):
         converter = table and _converter(table, type_, part)
         if not (table and converter):
             return None
-        item, (height, depth, width) = Slot(type_, 1).nbytes, table.shape
+        item, height, other = Slot(type_, 1).nbytes, table.shape[0], RIGHT + OUTPUT - part
         batch, rows, columns = walk.contraction_loops()
-        # The left components, and the other ones that stay in place, are two more loops.
+        # The left components run down a block, and those of the other tensor in place, across it.
         down = Loop(height, (item, 0, 0))
+        across = _with_stride(Loop(table.shape[other], (0, 0, 0)), other, item)
+        before = [*batch, *(walk.reduced if part == RIGHT else rows)]
+
+        # The blocks lie as one real matrix, in the order of these loops.
+        across = _with_stride(across, part, item)
+        new_columns, row_bytes = _laid_out(columns, part, across.size * item)
+        new_before, size = _laid_out(before, part, height * row_bytes)
+        down = _with_stride(down, part, row_bytes)
         if part == RIGHT:
-            across = Loop(width, (0, 0, item))
-            own = [*batch, *walk.reduced, down, *columns, across]
+            kept = [*new_before[: len(batch)], *rows, *new_columns, across]
+            reduced = [*new_before[len(batch) :], down]
         else:
-            across = Loop(depth, (0, item, 0))
-            own = [*batch, *rows, down, *columns, across]
-
-        stride, laid, elements = item, list[Loop](), list[tuple[int, int, int]]()
-        for loop in reversed(own):
-            moves = loop.strides[part] or loop is down or loop is across
-            strides = [*loop.strides[:part], stride if moves else 0, *loop.strides[part + 1 :]]
-            laid.insert(0, Loop(loop.size, tuple(strides)))
-            if loop is down:
-                starts = [n * stride for n in range(height)]
-            elif moves and loop is not across:
-                elements.insert(0, (loop.size, loop.strides[part], stride))
-            stride *= loop.size if moves else 1
-
+            kept, reduced = [*new_before, down, *new_columns, across], walk.reduced
         offsets = tuple(0 if n == part else offset for n, offset in enumerate(walk.offsets))
-        if part == RIGHT:
-            first, last = len(batch), len(laid) - len(columns) - 1
-            kept, reduced = [*laid[:first], *rows, *laid[last:]], laid[first:last]
-            places = (walk.offsets[part], *starts)
-            loops = [Loop(size, (own, *[new] * height)) for size, own, new in elements]
-        else:
-            kept, reduced, places = laid, walk.reduced, (*starts, walk.offsets[part])
-            loops = [Loop(size, (*[new] * height, own)) for size, own, new in elements]
         real = Walk(offsets, merged(kept, 3), merged(reduced, 3))
-        converting = Walk(places, merged(loops, height + 1), [])
-        scalars = points(loops) * height * across.size
-        return cls(part, recipes.real_product(type_), real, converter, converting, scalars)
+
+        def arrays(element: int, block_rows: Iterable[int]) -> tuple[int, ...]:
+            return (element, *block_rows) if part == RIGHT else (*block_rows, element)
+
+        loops = [
+            Loop(old.size, arrays(old.strides[part], [new.strides[part]] * height))
+            for old, new in zip(before + columns, new_before + new_columns, strict=True)
+            if old.strides[part]
+        ]
+        starts = arrays(walk.offsets[part], range(0, height * row_bytes, row_bytes))
+        converting = Walk(starts, merged(loops, height + 1), [])
+        return cls(part, recipes.real_product(type_), real, converter, converting, size // item)
 
     def plan(self, device: Device, plan_real: Callable[[], Launch]) -> Launch:
         contract, convert = plan_real(), device.plan_map(self.converter, self.converter_walk)

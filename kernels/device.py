@@ -41,6 +41,14 @@ form_of = attrgetter("shape", "strides", "dtype")
 
 T = TypeVar("T")
 
+_MOST_PARTIAL_SUMS = 1 << 22
+
+
+def chunk_length(monoid: Monoid, walk: Walk, wanted: int) -> int:
+    """The terms that a sum takes at a time: `wanted`, if the laws and the memory allow."""
+    terms, most_chunks = points(walk.reduced), max(1, _MOST_PARTIAL_SUMS // points(walk.kept))
+    return max(wanted, -(-terms // most_chunks)) if monoid.associative else terms
+
 
 def in_turn(launches: Sequence[Launch]) -> Launch:
     def launch(arrays: Sequence[Array]) -> None:

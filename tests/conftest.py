@@ -19,6 +19,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+if (
+    "PYTEST_XDIST_WORKER" in os.environ
+):  # Each worker has a core. The tests of threads set their own.
+    gt.set_num_threads(1)
 
 
 def pytest_addoption(parser):

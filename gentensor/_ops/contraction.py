@@ -2,126 +2,40 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from gentensor._core import tape
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Tensor
 from gentensor._ops import (
-    assignment,
     autograd,
     conversion,
     mapping,
-    operands,
-    reductions,
     tracing,
     views,
 )
 from gentensor._ops.addition import Kind, addition_of
+from gentensor._ops.passes import run_passes
 from gentensor._ops.patterns import (
     LEFT,
     RESULT,
     RIGHT,
-    Edges,
-    Padding,
-    Passes,
     Pattern,
-    arranged,
     depth_of,
 )
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol.families import identity_element
 from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for, plain_vector
 from gentensor.kernels import graph as graphs
 from gentensor.kernels import recipes, residues
 from gentensor.kernels.derivatives import pull_back
-from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.linearity import Table, bilinear_table, linear_in
-from gentensor.kernels.loops import Shape
 from gentensor.kernels.nodes import Node, cast, select
-from gentensor.kernels.programs import Contract, Fold, Program
+from gentensor.kernels.programs import Contract, Fold
 from gentensor.kernels.scalars import INT64
 from gentensor.kernels.schemes import direct_scheme, fast_scheme
-
-Key: TypeAlias = tuple[slice, ...]
-
-
-@lru_cache(maxsize=1024)
-def _frame(shape: Shape, padding: Padding) -> tuple[Shape, Key, list[Key]]:
-    """The shape with its padding, where the tensor lies in that, and where the borders do."""
-    inside = tuple(slice(low, low + size) for size, (low, _) in zip(shape, padding, strict=True))
-    borders = [
-        (*inside[:axis], side)
-        for axis, (own, widths) in enumerate(zip(inside, padding, strict=True))
-        for side, width in zip((slice(own.start), slice(own.stop, None)), widths, strict=True)
-        if width
-    ]
-    padded = tuple(size + sum(widths) for size, widths in zip(shape, padding, strict=True))
-    return padded, inside, borders
-
-
-def _padded(t: Tensor, padding: Padding | None, with_zero_element: bool) -> Array:
-    if padding is None:
-        return t._array
-    device, layout, (shape, inside, borders) = t._device, t._layout, _frame(t.shape, padding)
-    array, zero = device.empty(shape, layout.slot), 0
-    if with_zero_element and (layout.scalar.objects or not layout.is_vector_space):
-        element = identity_element(layout.families, "zero")
-        zero = device.upload(operands.single(element, layout)._array)
-    for border in borders:
-        device.assign(array[border], zero)
-    device.assign(array[inside], t._array)
-    return array
-
-
-@lru_cache(maxsize=4096)
-def _fast_passes(pattern: Pattern, order: tuple[int, ...], device: Device, size: int) -> Passes:
-    """Padded or trimmed, whichever moves fewer bytes, for elements of about `size`."""
-
-    def cost(passes: Passes) -> int:
-        copied = [*passes.paddings, *[order[-1]] * len(passes.nests) * passes.overlap]
-        elements = sum(math.prod(pattern.shapes[n]) for n in copied)
-        return elements * size + len(passes.nests) * device.launch_bytes
-
-    padded = arranged(pattern, order, Edges.PADDED)
-    if cost(padded) < (len(padded.nests) + 1) * device.launch_bytes:
-        return padded
-    return min(padded, arranged(pattern, order, Edges.TRIMMED), key=cost)
-
-
-def _run(
-    program: Program,
-    pattern: Pattern,
-    inputs: Sequence[tuple[int, Tensor]],
-    target: int,
-    layout: Layout,
-    exact: bool = False,
-) -> Tensor:
-    """Run a program over a pattern. Each input comes with the tensor that it is indexed like."""
-    order, device, shape = (
-        (*[n for n, _ in inputs], target),
-        inputs[0][1]._device,
-        pattern.shapes[target],
-    )
-    nests, paddings, overlap = (
-        arranged(pattern, order, Edges.EXACT)
-        if exact
-        else _fast_passes(pattern, order, device, layout.slot.nbytes)
-    )
-    arrays = [_padded(t, paddings.get(n), n == LEFT and pattern.pads_left) for n, t in inputs]
-    if overlap:
-        parts = assignment.zero_gradient((len(nests), *shape), layout, device)
-        for nest, part in zip(nests, parts._array, strict=True):
-            device.run(program, nest, [*arrays, part])
-        return reductions.reduced(parts, (0,), recipes.real_addition(layout.slot))
-    arrays.append(device.empty(shape, layout.slot))
-    for nest in nests:
-        device.run(program, nest, arrays)
-    return GenTensor(arrays[-1], layout, device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +62,9 @@ class _Bilinear:
         """One of the three tensors, or its gradient, from the other two."""
         inputs = sorted(known.items())
         layout = self.layouts[target]
-        result = _run(self.program(target), pattern, inputs, target, layout, exact=not self.fast)
+        result = run_passes(
+            self.program(target), pattern, inputs, target, layout, exact=not self.fast
+        )
         tensors = [tensor for _, tensor in inputs]
         if wanted := tape.wanted(tensors):
             # Each gradient reads the other operand alone.
@@ -253,7 +169,7 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
     program = recipes.from_product(product.graph, monoid)
     if modular := _over_residues(product):
         program = residues.through_floats(program, *modular, depth_of(pattern))
-    result = _run(program, pattern, inputs, RESULT, layout, exact=True)
+    result = run_passes(program, pattern, inputs, RESULT, layout, exact=True)
     if wanted:
         known = [*inputs, (RESULT, result.detach())]
 
@@ -263,11 +179,13 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
                 return back(cotangent)
             *programs, count = _gradient_programs(product, kind is Kind.SELECTIVE)
             if kind is Kind.SELECTIVE:
-                winners = _run(count, pattern, known, RESULT, layout, exact=True)
+                winners = run_passes(count, pattern, known, RESULT, layout, exact=True)
                 shares = mapping.apply(_shared, (cotangent.components, winners.components))
                 cotangent = views.from_components(shares, layout)
             return [
-                _run(programs[n], pattern, [*known, (RESULT, cotangent)], n, t._layout, exact=True)
+                run_passes(
+                    programs[n], pattern, [*known, (RESULT, cotangent)], n, t._layout, exact=True
+                )
                 if wanted[n]
                 else None
                 for n, t in inputs

@@ -16,13 +16,12 @@ from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import filling_lanes
 from gentensor.kernels.cpu.vectors import compute, cycles_of, first_lanes, lanes_for, shuffle
 from gentensor.kernels.cpu.walking import Table, table_of
-from gentensor.kernels.device import Device, Launch
+from gentensor.kernels.device import Device, Launch, chunk_length
 from gentensor.kernels.graph import Graph
 from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Fold
 
 _TERMS_PER_LANE = 128
-_MOST_PARTIAL_SUMS = 1 << 22
 _HEADER = 4
 
 # Across results, a few terms at a time are added to a whole block of totals, to follow memory.
@@ -112,8 +111,7 @@ def goes_along(program: Fold, walk: Walk, lanes: int) -> bool:
 def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Launch:
     lanes, terms = fold_lanes(program, target), points(walk.reduced)
     along = goes_along(program, walk, lanes)
-    chunk = _TERMS_PER_LANE * (lanes if along else 1) if program.monoid.associative else terms
-    chunk = max(chunk, -(-terms // max(1, _MOST_PARTIAL_SUMS // points(walk.kept))))
+    chunk = chunk_length(program.monoid, walk, _TERMS_PER_LANE * (lanes if along else 1))
     chunks = -(-terms // chunk)
     cycles = cycles_of(program.term, program.inputs, target.vector_bytes) * min(chunk, terms)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 from gentensor.kernels.cuda.blas import plan_with_blas, suits_blas
 from gentensor.kernels.cuda.source import MOST_LOOPS, THREADS, cuda_source, packet_of
 from gentensor.kernels.cuda.tiles import Tile
-from gentensor.kernels.device import Array, Device, Launch, flipped, in_turn
+from gentensor.kernels.device import Array, Device, Launch, chunk_length, flipped, in_turn
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Contract, Fold, Map, Scan
@@ -21,7 +22,6 @@ _TERMS_PER_THREAD = 64
 _DEPTH_PER_CHUNK = 512
 _NARROW = 32
 _MANY = 1 << 10
-_MOST_PARTIAL_SUMS = 1 << 22
 
 
 class Grid(NamedTuple):
@@ -100,22 +100,16 @@ class CudaDevice(Device):
             return self._plan_points(program, walk, "map")
         whole, rest = divmod(size, packet)
         packets = Loop(whole, tuple(packet * stride for stride in strides))
-        launches = [
-            self._plan_points(program, walk._replace(kept=[*outer, packets]), "map_packets")
-        ]
+        ends = map(operator.add, walk.offsets, (whole * step for step in packets.strides))
+        parts = {"map_packets": Walk(walk.offsets, [*outer, packets], [])}
         if rest:
-            ends = tuple(
-                x + whole * step for x, step in zip(walk.offsets, packets.strides, strict=True)
-            )
-            launches.append(
-                self._plan_points(program, Walk(ends, [*outer, Loop(rest, strides)], []), "map")
-            )
-        return in_turn(launches)
+            parts["map"] = Walk(tuple(ends), [*outer, Loop(rest, strides)], [])
+        return in_turn([self._plan_points(program, part, name) for name, part in parts.items()])
 
     def plan_fold(self, program: Fold, walk: Walk) -> Launch:
         kernel, terms = self.kernel(cuda_source(program), "fold"), points(walk.reduced)
         team = WARP if program.monoid.reorderable and walk.is_better_along(WARP) else 1
-        chunk = _TERMS_PER_THREAD * team if program.monoid.associative else terms
+        chunk = chunk_length(program.monoid, walk, _TERMS_PER_THREAD * team)
         chunks = -(-terms // chunk)
 
         def first_pass(walk: Walk, stride: int) -> Launch:
@@ -136,14 +130,11 @@ class CudaDevice(Device):
         _, m, n = map(points, walk.contraction_loops())
         if m <= _NARROW and n >= _MANY:
             return flipped(self.plan_contract(program.flipped, walk.flipped()))
-        narrow, depth = (
-            n <= _NARROW and m * points(walk.reduced) >= _MANY * _NARROW,
-            points(walk.reduced),
-        )
+        depth = points(walk.reduced)
+        narrow = n <= _NARROW and m * depth >= _MANY * _NARROW
         tile, source = Tile.of(program, narrow), cuda_source(program, narrow)
         # A deep sum into few results, such as a weight's gradient, is split to fill the GPU.
-        chunks = min(depth // _DEPTH_PER_CHUNK, _MOST_PARTIAL_SUMS // points(walk.kept))
-        chunk = -(-depth // max(1, chunks)) if program.monoid.associative else depth
+        chunk = chunk_length(program.monoid, walk, -(-depth // max(1, depth // _DEPTH_PER_CHUNK)))
         chunks = -(-depth // chunk)
 
         def first_pass(walk: Walk, stride: int) -> Launch:

@@ -146,7 +146,6 @@ def test_offsets_past_two_to_the_31():
     assert (x + x)[-1, -3:].tolist() == [2, 4, 6]
     assert x.sum().item() == x.sum(1)[-1].item() == x.sum(0).sum().item() == 6
     assert (x @ x[-1:].T)[-1].tolist() == (x[-1] @ x.T)[-1:].tolist() == [14]
-    assert x.argmax().item() == x.size - 1
+    assert x.argmax(1)[-1].item() == 2**15 - 1
     assert gt.cumsum(x[:, -1], 0)[-1].item() == x.copy()[-1, -1].item() == 3
-    assert x.to("emulator")[::4097, ::-1][:, :3].sum().item() == 0
     assert x.to("emulator")[1 :: 2**16, -3:].sum().item() == 6

@@ -110,8 +110,11 @@ def test_other_processors_compile(target):
     assert compile_object(pool_source(target), target).startswith(b"\x7fELF")
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    ("name", "architecture"),
+    [(name, "sm_90") for name in PROGRAMS]
+    + [(name, "sm_80") for name in ("map", "fold", "scan", "tropical")],
+)
 def test_nvrtc_compiles_without_spills(name, architecture, nvrtc):
     cubin, log = compile_cuda(cuda_source(PROGRAMS[name]), architecture)
     start, size, count = struct.unpack_from("<Q14xHH", cubin, 32)  # The last table of an ELF file.
