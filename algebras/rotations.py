@@ -35,8 +35,9 @@ def _pure_part(q: Any) -> Any:
 @gt.elementwise
 def rotate(q: Any, v: Any, /) -> Any:
     """The trivector v, rotated by q and not scaled: `q v inverse(q)`."""
-    q = _rotation(q)
-    return q * (_expect(v, Trivector) / gt.abs2(q))
+    q, v = _rotation(q), _expect(v, Trivector)
+    norm = q.w * q.w + q.x * q.x + q.y * q.y + q.z * q.z  # Over Dual, abs2 is not q conj(q).
+    return q * type(v)(v.x / norm, v.y / norm, v.z / norm)
 
 
 @gt.elementwise
@@ -70,12 +71,18 @@ def _matrix(q: Any) -> Any:
 def to_rotation_matrix(q: Any, /) -> Any:
     """The matrices that rotate column vectors: a real tensor of shape `(..., 3, 3)`.
 
-    For one element, it is a NumPy array.
+    If a field has several components, as in `Quaternion[Dual]`, so has each entry. For one element,
+    it is a NumPy array.
     """
     matrix = _matrix(q)
     if isinstance(matrix, _Matrix):
         return np.reshape(gt.fields_of(matrix), (3, 3))
-    return matrix.components.reshape(*matrix.shape, 3, 3)
+    if matrix.components.shape[-1] == 9:
+        return matrix.components.reshape(*matrix.shape, 3, 3)
+    # Algebras cannot import the functions that make tensors, so copies of one entry give the room.
+    entries = matrix.m00[..., None][..., np.zeros((3, 3), int)]
+    entries.components = matrix.components.reshape(entries.components.shape)
+    return entries
 
 
 @gt.elementwise

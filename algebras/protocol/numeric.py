@@ -11,6 +11,8 @@ from functools import lru_cache, partial
 from numbers import Rational
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.elementary import exp, log, log1p, real_function, sinh
 from gentensor.algebras.protocol.families import (
@@ -24,13 +26,7 @@ from gentensor.algebras.protocol.families import (
     is_real,
     map_components,
 )
-from gentensor.algebras.protocol.functions import (
-    elementwise,
-    inverse,
-    normalize,
-    sqrt,
-    where,
-)
+from gentensor.algebras.protocol.functions import elementwise, inverse, normalize, sqrt, where
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, apply, constant
@@ -210,14 +206,29 @@ def isclose(
 
 
 @elementwise
+def _at_least(x: Any, low: Any) -> Any:
+    return where((x < low) | (low != low), low, x)
+
+
+@elementwise
 def _clip(x: Any, low: Any, high: Any) -> Any:
-    raised = where((x < low) | (low != low), low, x)
+    raised = _at_least(x, low)
     return where((high < raised) | (high != high), high, raised)
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """x held between two bounds, by the algebra's `<`. At a bound, the gradient is still x's."""
-    return _clip(x, x if min is None else min, x if max is None else max)
+    scalar = x.type.dtype.type if isinstance(x, Node) else getattr(x, "algebra", None)
+    if isinstance(scalar, type) and issubclass(scalar, np.integer):
+        # As in NumPy, a bound that the integers cannot reach need not fit in them.
+        limits = np.iinfo(scalar)
+        if type(min) is int and min < limits.min:
+            min = None
+        stays_within = min is None or (type(min) in (int, float) and min <= limits.max)
+        if type(max) is int and max > limits.max and stays_within:
+            max = None
+    low = x if min is None else min
+    return _at_least(x, low) if max is None else _clip(x, low, max)
 
 
 @elementwise

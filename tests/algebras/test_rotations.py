@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 import gentensor as gt
 from gentensor.algebras import (
+    Dual,
     Quaternion,
     Trivector,
     from_rotation_matrix,
@@ -84,3 +85,16 @@ def test_what_is_no_rotation():
         from_rotation_matrix(np.diag([1, 1, -1]))
     with pytest.raises(gt.ShapeError, match="3, 3"):
         from_rotation_matrix(gt.ones((4, 4)))
+
+
+@pytest.mark.parametrize("shape", [(), (2,)])
+def test_the_matrix_of_a_quaternion_of_duals_carries_its_derivative(shape, rng, device):
+    parts = rng.normal(size=(*shape, 4, 2))
+    q = gt.tensor(parts.reshape(*shape, 8), Quaternion[Dual], device=device)
+    at, after, before = (
+        Rotation.from_quat(np.roll(parts @ [1, step], -1, -1)).as_matrix()
+        for step in (0, 1e-6, -1e-6)
+    )
+    assert_close(to_rotation_matrix(q).re, at)
+    assert_close(to_rotation_matrix(q).eps, (after - before) / 2e-6, atol=1e-7)
+    gradcheck(to_rotation_matrix, q)

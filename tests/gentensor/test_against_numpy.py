@@ -373,3 +373,22 @@ def test_operators_by_name(name):
 )
 def test_small_integers(call):
     both(call, np.array([100, 101], np.int8))
+
+
+def test_a_bound_of_clip_need_not_fit_the_integers(device):
+    t = gt.tensor([0, 5, 255], gt.uint8, device=device)
+    assert gt.clip(t, 0, 256).algebra is gt.uint8
+    assert gt.clip(t, 1, 256).tolist() == [1, 5, 255]
+    assert gt.map(lambda x: gt.clip(x, -1, 6), t).tolist() == [0, 5, 6]
+    assert gt.clip(t, 0.5, 256).tolist() == [0.5, 5, 255]
+    with pytest.raises(OverflowError):
+        gt.clip(t, 300, 400)
+
+
+def test_clip_with_only_a_lower_bound(device):
+    t = gt.tensor([-1.0, 0.0, 2.0], device=device, requires_grad=True)
+    clipped = gt.clip(t, 0)
+    clipped.sum().backward()
+    assert clipped.tolist() == [0, 0, 2]
+    assert t.grad.tolist() == [0, 1, 1]
+    assert gt.clip(-1.0, min=0) == 0
