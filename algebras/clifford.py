@@ -24,11 +24,9 @@ def _constants(
     blades: list[Blade], squares: Iterable[int], keep: Callable[..., bool] | None = None
 ) -> Constants:
     """The products of blades. `keep` picks among them by the grades of factors and result."""
-    square, places, constants = (
-        dict(enumerate(squares, 1)),
-        {b: n for n, b in enumerate(blades)},
-        {},
-    )
+    square = dict(enumerate(squares, 1))
+    places = {b: n for n, b in enumerate(blades)}
+    constants = {}
     for (i, a), (j, b) in itertools.product(enumerate(blades), repeat=2):
         swaps = sum(x > y for x in a for y in b)
         sign = (-1) ** swaps * math.prod(square[x] for x in a if x in b)
@@ -66,10 +64,8 @@ class Multivector(Tabled[gt.Scalar]):
         system, and an element computes exactly.
         """
         algebra = getattr(self, "algebra", type(self))
-        generators, parts = (
-            len(algebra.squares),
-            gt.fields_of(self) if algebra is type(self) else (),
-        )
+        generators = len(algebra.squares)
+        parts = gt.fields_of(self) if algebra is type(self) else ()
         if generators > 4 and not parts:
             return gt.inverse_by_solving(self)
         if generators > 4 and any(isinstance(c, float | np.floating) for c in parts):

@@ -8,15 +8,7 @@ import inspect
 import operator
 from collections.abc import Callable
 from numbers import Integral
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    ClassVar,
-    Generic,
-    Self,
-    TypeVar,
-    dataclass_transform,
-)
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 from gentensor.algebras.protocol.families import (
     AlgebraType,

@@ -20,10 +20,10 @@ _KNOWN: dict[tuple[Any, ...], Object] = {}
 
 
 class Object:
-    """The scalar whose values are instances of `cls`, with that class's own operators.
+    """The scalar whose values are instances of the class `of`, with that class's own operators.
 
     It runs at Python's speed, on the CPU only, and has no gradients. `zero` and `one` default to
-    `cls(0)` and `cls(1)`. `laws` defaults to those of a field for Fraction and Decimal, and of a
+    `of(0)` and `of(1)`. `laws` defaults to those of a field for Fraction and Decimal, and of a
     commutative ring for int and sympy's classes. Sums go from left to right.
     """
 

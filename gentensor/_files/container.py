@@ -114,10 +114,8 @@ def load(
     """
     from safetensors import SafetensorError, safe_open
 
-    given, target = (
-        list(algebras) if isinstance(algebras, Iterable) else [algebras],
-        find_device(device),
-    )
+    given = list(algebras) if isinstance(algebras, Iterable) else [algebras]
+    target = find_device(device)
     Path(path).open("rb").close()  # Python's own errors name the file.
 
     def read(node: dict[str, Any]) -> Any:

@@ -19,13 +19,9 @@ from gentensor._numba.calls import compiled, emit, result_type, traced_for
 from gentensor._numba.elements import ElementType
 from gentensor._ops import conversion
 from gentensor.algebras import protocol
-from gentensor.algebras.protocol.families import (
-    AlgebraType,
-    components_of,
-    families_of,
-    identity_element,
-)
+from gentensor.algebras.protocol.families import AlgebraType, components_of, families_of
 from gentensor.algebras.protocol.nesting import Nested, layout_for, parse
+from gentensor.algebras.protocol.numeric import is_nonzero
 from gentensor.kernels.nodes import as_node, joint_type
 from gentensor.kernels.scalars import FLOAT64, floating
 
@@ -61,7 +57,7 @@ for _module in (protocol, algebras):
             _define(_function, _function, on_numbers=True)
 _define(abs, abs)
 _define(float, conversion.converter(layout_for((), FLOAT64)))
-_define(bool, lambda x: x != identity_element(families_of(x), "zero"))
+_define(bool, is_nonzero)
 
 _real_power, _one = compiled(operator.pow), compiled(lambda x: x**0)
 _inverse = compiled(protocol.inverse)

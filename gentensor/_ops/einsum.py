@@ -12,15 +12,7 @@ from typing import Any, TypeAlias
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    contraction,
-    conversion,
-    mapping,
-    operands,
-    reductions,
-    shapes,
-    views,
-)
+from gentensor._ops import contraction, conversion, mapping, operands, reductions, shapes, views
 from gentensor._ops.patterns import Edges, Passes, Pattern
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol import laws

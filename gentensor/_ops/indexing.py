@@ -21,6 +21,7 @@ from gentensor._ops import (
     mapping,
     operands,
     ranges,
+    shapes,
     views,
 )
 from gentensor.algebras.protocol.families import map_components
@@ -201,9 +202,12 @@ def setitem(t: Tensor, key: Any, value: Any) -> None:
 
 @timed
 def take(t: Data[Element], indices: Any, /, axis: int | None = None) -> GenTensor[Element]:
-    """The subtensors at `indices` along an axis, or the elements of the flattened tensor."""
+    """The subtensors at `indices` along an axis, or the elements of the flattened tensor.
+
+    The axes of `indices` take the place of that axis.
+    """
     t, axis = operands.along(t, axis)
-    return t[*[slice(None)] * axis, _integers(indices, t._device)]
+    return t[shapes.at_axis(axis, _integers(indices, t._device))]
 
 
 def _integers(indices: Any, device: Device) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, operands
+from gentensor._ops import conversion, operands, shapes
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import common_type
@@ -45,7 +45,7 @@ def concat(tensors: Iterable[Any], /, axis: int | None = 0) -> Tensor:
                 f"shapes {first.shape} and {t.shape} do not join: only axis {axis} may differ"
             )
     device, ends = first._device, [0, *itertools.accumulate(t.shape[axis] for t in parts)]
-    keys = [(*[slice(None)] * axis, slice(*span)) for span in itertools.pairwise(ends)]
+    keys = [shapes.at_axis(axis, slice(*span)) for span in itertools.pairwise(ends)]
     shape = (*first.shape[:axis], ends[-1], *first.shape[axis + 1 :])
     result: Tensor = GenTensor(device.empty(shape, first._layout.slot), first._layout, device)
     for key, t in zip(keys, parts, strict=True):
@@ -59,7 +59,7 @@ def concat(tensors: Iterable[Any], /, axis: int | None = 0) -> Tensor:
 def stack(tensors: Iterable[Any], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, side by side along a new axis."""
     parts = alike(list(tensors))
-    if len(shapes := dict.fromkeys(t.shape for t in parts)) > 1:
-        raise ShapeError(f"to be stacked, rows must all have one shape; got {[*shapes][:2]}")
+    if len(distinct := dict.fromkeys(t.shape for t in parts)) > 1:
+        raise ShapeError(f"to be stacked, rows must all have one shape; got {[*distinct][:2]}")
     axis = operands.as_axis(axis, (*parts[0].shape, 1))
-    return concat([t[*[slice(None)] * axis, None] for t in parts], axis)
+    return concat([t[shapes.at_axis(axis, None)] for t in parts], axis)

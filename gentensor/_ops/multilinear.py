@@ -7,14 +7,7 @@ from typing import Any
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor
-from gentensor._ops import (
-    einsum,
-    joining,
-    mapping,
-    operands,
-    reductions,
-    shapes,
-)
+from gentensor._ops import einsum, joining, mapping, operands, reductions, shapes
 from gentensor.algebras.protocol.functions import conj
 from gentensor.kernels.errors import ShapeError
 
@@ -63,7 +56,7 @@ def vecdot(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]
 
 @timed
 def outer(a: Data[Element], b: Any, /) -> GenTensor[Element]:
-    """The matrix of all `a[i] * b[j]`, of the flattened operands."""
+    """The matrix `(a.size, b.size)` of all `a[i] * b[j]`, of the flattened operands."""
     a, b = operands.as_tensors(a, b)
     return tensordot(a.reshape(-1), b.reshape(-1), 0)
 
@@ -108,5 +101,9 @@ def cross(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
 def trace(
     t: Data[Element], /, offset: int = 0, axis1: int = 0, axis2: int = 1
 ) -> GenTensor[Element]:
-    """The sum along `gt.diagonal`."""
+    """The sum of the elements `t[i, i + offset]` on two axes, which the result lacks.
+
+    As in NumPy, those are by default the first two. For matrices `(..., m, n)`, give
+    `axis1=-2, axis2=-1`.
+    """
     return reductions.sum(shapes.diagonal(t, offset, axis1, axis2), -1)

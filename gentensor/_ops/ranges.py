@@ -10,18 +10,9 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    joining,
-    mapping,
-    operands,
-    views,
-)
+from gentensor._ops import conversion, creation, joining, mapping, operands, views
 from gentensor.algebras import protocol as elements
-from gentensor.algebras.protocol.families import (
-    is_real,
-)
+from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.functions import where
 from gentensor.algebras.protocol.nesting import layout_for, layout_of
 from gentensor.kernels.device import Device

@@ -9,12 +9,7 @@ from typing import Any
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Tensor
-from gentensor._ops import (
-    conversion,
-    mapping,
-    operands,
-    reductions,
-)
+from gentensor._ops import conversion, mapping, operands, reductions
 from gentensor.algebras.protocol.functions import abs2, sqrt, where
 from gentensor.algebras.protocol.numeric import is_nonzero, square
 from gentensor.kernels import graph as graphs
@@ -51,10 +46,8 @@ def std(t: Any, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
 def square_sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The sum of `t * t` over `axis`. For that of the squared sizes, sum `gt.abs2(t)`."""
     t = operands.as_tensor(t)
-    axes, t = (
-        operands.as_axes(axis, t.shape),
-        conversion.convert(t, reductions.with_wide_integers(t._layout)),
-    )
+    axes = operands.as_axes(axis, t.shape)
+    t = conversion.convert(t, reductions.with_wide_integers(t._layout))
     return reductions.kept(reductions.sum_of(square, [t], axes), t, axes, keepdims)
 
 

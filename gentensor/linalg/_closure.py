@@ -8,20 +8,11 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    joining,
-    mapping,
-)
-from gentensor.algebras.protocol import (
-    laws,
-    require,
-)
+from gentensor._ops import joining, mapping
+from gentensor.algebras.protocol import laws, require
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import AlgebraError
-from gentensor.linalg._matrices import (
-    as_matrices,
-    identity,
-)
+from gentensor.linalg._matrices import as_matrices, identity
 from gentensor.linalg._solving import inv
 
 

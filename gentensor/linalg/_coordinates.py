@@ -6,17 +6,11 @@ import itertools
 from functools import lru_cache
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    ranges,
-    tracing,
-    views,
-)
+from gentensor._ops import ranges, tracing, views
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.linearity import bilinear_table
 from gentensor.kernels.scalars import FLOAT64
-from gentensor.linalg._matrices import (
-    method_for,
-)
+from gentensor.linalg._matrices import method_for
 
 
 @lru_cache(maxsize=256)

@@ -21,13 +21,7 @@ from gentensor._ops import (
     views,
 )
 from gentensor.algebras import GF
-from gentensor.algebras.protocol import (
-    isfinite,
-    laws,
-    laws_of,
-    unit_scale,
-    where,
-)
+from gentensor.algebras.protocol import isfinite, laws, laws_of, unit_scale, where
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalars import INT64
@@ -69,11 +63,9 @@ def _characteristic(a: Tensor) -> Tensor:
     one = creation.ones((*a.shape[:-2], 1, 1), a.algebra, device=a._device)
     coefficients, zero = one, ranges.zeros_like(one)
     for k in range(a.shape[-1]):
-        row, column, terms = (
-            -a[..., k, None, :k],
-            a[..., :k, k, None],
-            [one, -a[..., k, None, k, None]],
-        )
+        row = -a[..., k, None, :k]
+        column = a[..., :k, k, None]
+        terms = [one, -a[..., k, None, k, None]]
         for _ in range(k):
             terms.append(row @ column)
             column = a[..., :k, :k] @ column
@@ -147,10 +139,8 @@ def _by_bordering(a: Tensor) -> tuple[Tensor, Tensor]:
         )
         determinant, cofactors = (where(odd, -x, x) for x in (pivot * determinant, cofactors))
         if rest:
-            determinant, cofactors = (
-                where(stuck, rest[0], determinant),
-                where(stuck, rest[1], cofactors),
-            )
+            determinant = where(stuck, rest[0], determinant)
+            cofactors = where(stuck, rest[1], cofactors)
     return determinant[..., 0, 0].forward(), cofactors
 
 
@@ -188,7 +178,10 @@ def det(a: Data[Element], /) -> GenTensor[Element]:
 
 @timed
 def adjugate(a: Data[Element], /) -> GenTensor[Element]:
-    """The transposed cofactors, so that `adjugate(a) @ a` is `det(a)` times the identity."""
+    """The transposed cofactors of matrices `(..., n, n)` over a commutative ring.
+
+    `adjugate(a) @ a` is `det(a)` times the identity, whether or not a has an inverse.
+    """
     a = _commutative("adjugate", a)
     method = method_for(a._layout)
     if method is Method.FRACTION_FREE and not a._layout.scalar.objects:

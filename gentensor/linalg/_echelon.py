@@ -20,21 +20,12 @@ from gentensor._ops import (
     views,
 )
 from gentensor.algebras import DoubleDouble
-from gentensor.algebras.protocol import (
-    inverse,
-    require,
-    where,
-)
+from gentensor.algebras.protocol import inverse, require, where
 from gentensor.algebras.protocol.numeric import round
 from gentensor.kernels.nodes import cast
 from gentensor.kernels.scalars import INT64
 from gentensor.linalg._elimination import pivot_score
-from gentensor.linalg._matrices import (
-    Method,
-    as_matrices,
-    method_for,
-    require_division,
-)
+from gentensor.linalg._matrices import Method, as_matrices, method_for, require_division
 
 
 def _row(name: str, a: Tensor, i: int) -> Tensor:
@@ -49,20 +40,26 @@ def _factor(factor: Any) -> Any:
 
 
 def swap_rows(a: Any, i: int, j: int, /) -> Tensor:
-    """A copy of matrices with rows i and j in each other's places."""
+    """A copy of matrices `(..., m, n)` with rows i and j in each other's places."""
     a = as_matrices("swap_rows", a)
     first, second = _row("swap_rows", a, i), _row("swap_rows", a, j)
     return where(first, a[..., j, None, :], where(second, a[..., i, None, :], a))  # type: ignore[no-any-return]
 
 
 def scale_row(a: Any, i: int, factor: Any, /) -> Tensor:
-    """A copy of matrices with `factor * row i` in place of row i."""
+    """A copy of matrices `(..., m, n)` with `factor * row i` in place of row i.
+
+    `factor` is a number, an element, or a tensor `(...)` with one for each matrix.
+    """
     a = as_matrices("scale_row", a)
     return where(_row("scale_row", a, i), _factor(factor) * a[..., i, None, :], a)  # type: ignore[no-any-return]
 
 
 def add_row(a: Any, target: int, source: int, /, factor: Any = None) -> Tensor:
-    """A copy of matrices with `factor * row source`, or just that row, added to row `target`."""
+    """A copy of matrices `(..., m, n)` with `factor * row source` added to row `target`.
+
+    `factor` is as for `scale_row`. Without one, the row itself is added.
+    """
     a = as_matrices("add_row", a)
     changed, _ = _row("add_row", a, target), _row("add_row", a, source)
     row = a[..., source, None, :] if factor is None else _factor(factor) * a[..., source, None, :]
@@ -179,7 +176,10 @@ def row_echelon(
 
 @timed
 def rref(a: Data[Element], /, *, tolerance: Any = None) -> GenTensor[Element]:
-    """The reduced row echelon form: each pivot is one, and alone in its column."""
+    """The reduced row echelon form of matrices `(..., m, n)` over a division ring.
+
+    Each pivot is one, and alone in its column. `tolerance` is as for `row_echelon`.
+    """
     a = as_matrices("rref", a, divisible=True)
     require_division("rref", a._layout)
     return echelon(a, ones=True, reduced=True, tolerance=tolerance).matrix

@@ -15,25 +15,10 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import (
-    mapping,
-    operands,
-    products,
-    ranges,
-    reductions,
-    shapes,
-    tracing,
-    views,
-)
+from gentensor._ops import mapping, operands, products, ranges, reductions, shapes, tracing, views
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol import (
-    inverse,
-    unit_scale,
-    where,
-)
-from gentensor.algebras.protocol.families import (
-    is_real,
-)
+from gentensor.algebras.protocol import inverse, unit_scale, where
+from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.numeric import is_nonzero
 from gentensor.kernels import graph as graphs
@@ -42,13 +27,7 @@ from gentensor.kernels.loops import Nest, Shape, counters
 from gentensor.kernels.nodes import Node, cast, constant, select
 from gentensor.kernels.programs import Fold, Monoid
 from gentensor.kernels.scalars import FLOAT64, INT64
-from gentensor.linalg._matrices import (
-    Method,
-    diagonal,
-    identity,
-    method_for,
-    with_differential,
-)
+from gentensor.linalg._matrices import Method, diagonal, identity, method_for, with_differential
 
 _BLOCK = 16
 

@@ -26,19 +26,8 @@ from gentensor._ops import (
     shapes,
 )
 from gentensor.algebras.numpy_types import dtype_of
-from gentensor.algebras.protocol import (
-    abs2,
-    conj,
-    laws,
-    sqrt,
-    unit_scale,
-    where,
-)
-from gentensor.algebras.protocol.families import (
-    components_of,
-    families_of,
-    identity_element,
-)
+from gentensor.algebras.protocol import abs2, conj, laws, sqrt, unit_scale, where
+from gentensor.algebras.protocol.families import components_of, families_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import AlgebraError, ShapeError

@@ -20,12 +20,7 @@ from gentensor._ops import (
     tracing,
     views,
 )
-from gentensor.algebras.protocol import (
-    conj,
-    normalize,
-    sqrt,
-    where,
-)
+from gentensor.algebras.protocol import conj, normalize, sqrt, where
 from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._elimination import less_product, solve_triangular
 from gentensor.linalg._matrices import (
@@ -90,10 +85,8 @@ def _qr(a: Tensor, complete: bool) -> list[Tensor]:
     if has_lapack(a):
         q, r = by_lapack(np.linalg.qr, a, mode="complete" if complete else "reduced")
     else:
-        q, r = (
-            views.broadcast_to(identity(m, a)[:, :columns], (*a.shape[:-1], columns)).forward(),
-            a.forward(),
-        )
+        q = views.broadcast_to(identity(m, a)[:, :columns], (*a.shape[:-1], columns)).forward()
+        r = a.forward()
         if k:
             v, t = _triangularise(r[..., :k])
             r[..., k:] -= v @ (t.H @ (v.H @ r[..., k:]))

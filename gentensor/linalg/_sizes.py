@@ -22,10 +22,7 @@ from gentensor._ops import (
     statistics,
 )
 from gentensor.algebras import Object
-from gentensor.algebras.protocol import (
-    unit_scale,
-    where,
-)
+from gentensor.algebras.protocol import unit_scale, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import exact

@@ -21,9 +21,7 @@ from gentensor._ops import (
     statistics,
     views,
 )
-from gentensor.algebras.protocol import (
-    laws,
-)
+from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -149,7 +147,11 @@ def inv(a: Data[Element], /) -> GenTensor[Element]:
 
 @timed
 def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
-    """Square matrices to an integer power, by repeated squaring. For n >= 0, a semiring will do."""
+    """Matrices `(..., m, m)` to the integer power n, by repeated squaring.
+
+    For n >= 0, a semiring will do. If the product is not known to be associative, the factors
+    multiply one at a time, from left to right.
+    """
     a, n = as_matrices("matrix_power", a, square=True), operator.index(n)
     if n == 0:
         return views.broadcast_to(identity(a.shape[-1], a), a.shape).forward()

@@ -15,18 +15,8 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import (
-    joining,
-    mapping,
-    shapes,
-    statistics,
-    tracing,
-)
-from gentensor.algebras.protocol import (
-    conj,
-    isfinite,
-    where,
-)
+from gentensor._ops import joining, mapping, shapes, statistics, tracing
+from gentensor.algebras.protocol import conj, isfinite, where
 from gentensor.linalg import _jacobi
 from gentensor.linalg._elimination import less_product
 from gentensor.linalg._matrices import (

@@ -11,13 +11,7 @@ from typing import Any, Literal
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    mapping,
-    operands,
-    ordering,
-    views,
-)
+from gentensor._ops import conversion, mapping, operands, ordering, views
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import (
     abs2,

@@ -9,17 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    conversion,
-    operands,
-    ranges,
-    statistics,
-    views,
-)
+from gentensor._ops import conversion, operands, ranges, statistics, views
 from gentensor.algebras import Real
-from gentensor.algebras.protocol import (
-    where,
-)
+from gentensor.algebras.protocol import where
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.nn._activations import relu, softmax
 from gentensor.nn._linear import Linear
@@ -47,8 +39,9 @@ def _penalty(
 class MultiheadAttention(Module):
     """Attention whose four projections use the algebra's product, and whose scores are real.
 
-    A score is the dot product of all the components of a head's query and key, over the root of
-    their number. The other options go to each `Linear`.
+    The query is `(N, L, embed_dim)`, and the key and the value are `(N, S, embed_dim)`. A score is
+    the dot product of all the components of a head's query and key, over the root of their number.
+    The other options go to each `Linear`.
     """
 
     def __init__(
@@ -62,10 +55,8 @@ class MultiheadAttention(Module):
     ) -> None:
         options = linear_options(type(self).__name__, options)
         self.algebra = float_layout("MultiheadAttention", algebra, scales=True).algebra
-        self.embed_dim, self.num_heads = (
-            positive("embed_dim", embed_dim),
-            positive("num_heads", num_heads),
-        )
+        self.embed_dim = positive("embed_dim", embed_dim)
+        self.num_heads = positive("num_heads", num_heads)
         if embed_dim % num_heads:
             raise ShapeError(f"num_heads={num_heads} must divide embed_dim={embed_dim}")
         self.dropout = probability("dropout", dropout)
@@ -150,11 +141,9 @@ class _Transformer(Preserving):
             )
         options = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
-        self.d_model, self.dropout, self.norm_first = (
-            d_model,
-            probability("dropout", dropout),
-            norm_first,
-        )
+        self.d_model = d_model
+        self.dropout = probability("dropout", dropout)
+        self.norm_first = norm_first
         options["algebra"] = algebra
         self.attentions = [
             MultiheadAttention(d_model, nhead, dropout=dropout, **options)
@@ -181,7 +170,11 @@ class _Transformer(Preserving):
 
 
 class TransformerEncoderLayer(_Transformer):
-    """Self-attention and a feed-forward block, as in PyTorch. Other options go to each `Linear`."""
+    """Self-attention and a feed-forward block, as in PyTorch.
+
+    `src` and the result are `(N, L, d_model)`. The masks are as for `MultiheadAttention.forward`.
+    The other options go to each `Linear`.
+    """
 
     _attention_count = 1
 
@@ -202,7 +195,11 @@ class TransformerEncoderLayer(_Transformer):
 
 
 class TransformerDecoderLayer(_Transformer):
-    """Self-attention, attention to an encoder's `memory`, and a feed-forward block."""
+    """Self-attention, attention to an encoder's `memory`, and a feed-forward block.
+
+    `tgt` and the result are `(N, L, d_model)`, and `memory` is `(N, S, d_model)`. The masks are as
+    for `MultiheadAttention.forward`. The other options go to each `Linear`.
+    """
 
     _attention_count = 2
 

@@ -180,10 +180,11 @@ class _TransposedConvolution(_Convolution):
 
 
 class Conv1d(_Convolution):
-    """`gt.conv` plus a bias, on `(N, length, in_channels)`.
+    """`gt.conv` plus a bias, from `(N, length, in_channels)` to `(N, new length, out_channels)`.
 
-    With `padding="same"`, the length is divided by the stride and rounded up. `padding_mode` is
-    "zeros", "edge", "reflect" or "circular". The other options are `Linear`'s.
+    `weight` is `(*kernel_size, in_channels / groups, out_channels)`. With `padding="same"`, the
+    length is divided by the stride and rounded up. `padding_mode` is "zeros", "edge", "reflect" or
+    "circular". The other options are `Linear`'s.
     """
 
     _space = ("length",)
@@ -202,22 +203,30 @@ class Conv3d(_Convolution):
 
 
 class ConvTranspose1d(_TransposedConvolution):
-    """`gt.conv_transpose` plus a bias. It takes `Conv1d`'s options, and `output_padding`.
+    """`gt.conv_transpose` plus a bias, on `(N, length, in_channels)`.
 
-    With `padding="same"`, the length is multiplied by the stride. `padding_mode` says how the input
-    goes on beyond its ends.
+    It gives `out_channels` channels, of length
+    `(length - 1) * stride + (kernel_size - 1) * dilation + 1 - 2 * padding + output_padding`. With
+    `padding="same"`, the length is multiplied by the stride. `padding_mode` says how the input goes
+    on beyond its ends. The weight's shape and the other options are `Conv1d`'s.
     """
 
     _space = Conv1d._space
 
 
 class ConvTranspose2d(_TransposedConvolution):
-    """`gt.conv_transpose` plus a bias. It takes `Conv2d`'s options, and `output_padding`."""
+    """`gt.conv_transpose` plus a bias, on `(N, height, width, in_channels)`.
+
+    Each spatial axis changes as in `ConvTranspose1d`, whose options it takes.
+    """
 
     _space = Conv2d._space
 
 
 class ConvTranspose3d(_TransposedConvolution):
-    """`gt.conv_transpose` plus a bias. It takes `Conv3d`'s options, and `output_padding`."""
+    """`gt.conv_transpose` plus a bias, on `(N, depth, height, width, in_channels)`.
+
+    Each spatial axis changes as in `ConvTranspose1d`, whose options it takes.
+    """
 
     _space = Conv3d._space

@@ -11,15 +11,9 @@ import numpy as np
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    mapping,
-    tracing,
-)
+from gentensor._ops import mapping, tracing
 from gentensor.algebras import protocol as elements
-from gentensor.algebras.protocol import (
-    laws,
-    normalize,
-)
+from gentensor.algebras.protocol import laws, normalize
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels import evaluation

@@ -9,21 +9,9 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    creation,
-    mapping,
-    operands,
-    ordering,
-    ranges,
-    reductions,
-    statistics,
-)
+from gentensor._ops import creation, mapping, operands, ordering, ranges, reductions, statistics
 from gentensor.algebras import protocol as elements
-from gentensor.algebras.protocol import (
-    abs2,
-    maximum,
-    where,
-)
+from gentensor.algebras.protocol import abs2, maximum, where
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.nn._activations import log_softmax
 

@@ -9,23 +9,11 @@ from typing import Any
 from gentensor import linalg
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import (
-    creation,
-    mapping,
-    operands,
-    ranges,
-    reductions,
-    views,
-)
+from gentensor._ops import creation, mapping, operands, ranges, reductions, views
 from gentensor._ops.convolution import Sizes
 from gentensor._ops.einsum import einsum
 from gentensor.algebras import Real
-from gentensor.algebras.protocol import (
-    abs2,
-    epsilon,
-    maximum,
-    sqrt,
-)
+from gentensor.algebras.protocol import abs2, epsilon, maximum, sqrt
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import FLOAT32
@@ -145,7 +133,7 @@ class BatchNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """Normalises over the last axes, which have `shape`."""
+    """Normalises each subtensor on the last axes of `(..., *shape)`."""
 
     def __init__(
         self,

@@ -7,10 +7,7 @@ from typing import Any, ClassVar
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    creation,
-    views,
-)
+from gentensor._ops import creation, views
 from gentensor._ops.convolution import Sizes
 from gentensor._ops.einsum import einsum
 from gentensor.algebras import Real
@@ -47,14 +44,10 @@ class _Phm(Preserving):
                 f"{name} needs n=, the dimension of the algebra to learn, or an algebra="
             )
         self.algebra, self.n = layout.algebra, positive("n", layout.width if n is None else n)
-        self.in_features, self.out_features = (
-            positive("in_features", in_features),
-            positive("out_features", out_features),
-        )
-        reals, groups = (
-            [size * layout.width for size in (in_features, out_features)],
-            positive("groups", options.get("groups", 1)),
-        )
+        self.in_features = positive("in_features", in_features)
+        self.out_features = positive("out_features", out_features)
+        reals = [size * layout.width for size in (in_features, out_features)]
+        groups = positive("groups", options.get("groups", 1))
         if any(size % (self.n * groups) for size in reals):
             raise ShapeError(
                 f"{name}: n={self.n} times groups={groups} must divide each of {reals} reals"
@@ -98,27 +91,40 @@ class _Phm(Preserving):
 class PHMLinear(_Phm):
     """`Linear` over an algebra of dimension n that is learnt: `PHMLinear(in, out, n=4)`.
 
-    Each n adjacent reals are one element, and `e_i e_j = sum_k table[i, j, k] e_k`. The weight is
-    `(in / n, out / n, n)`. With `algebra=`, the features count that algebra's elements, and n is by
-    default its dimension; its own product is not used.
+    It takes `(..., in)` to `(..., out)`. Each n adjacent reals are one element, and
+    `e_i e_j = sum_k table[i, j, k] e_k`. The weight is `(in / n, out / n, n)`. With `algebra=`, the
+    features count that algebra's elements, and n is by default its dimension; its own product is
+    not used.
     """
 
     _real = Linear
 
 
 class PHMConv1d(_Phm):
-    """`Conv1d` with a table that is learnt: `PHMConv1d(in, out, kernel_size, n=4)`."""
+    """`Conv1d` with a table that is learnt: `PHMConv1d(in, out, kernel_size, n=4)`.
+
+    It takes `(N, length, in)`. The weight is `(*kernel_size, in / (groups * n), out / n, n)`. See
+    `PHMLinear`.
+    """
 
     _real = Conv1d
 
 
 class PHMConv2d(_Phm):
-    """`Conv2d` with a table that is learnt. See `PHMLinear`."""
+    """`Conv2d` with a table that is learnt: `PHMConv2d(in, out, kernel_size, n=4)`.
+
+    It takes `(N, height, width, in)`. The weight is
+    `(*kernel_size, in / (groups * n), out / n, n)`. See `PHMLinear`.
+    """
 
     _real = Conv2d
 
 
 class PHMConv3d(_Phm):
-    """`Conv3d` with a table that is learnt. See `PHMLinear`."""
+    """`Conv3d` with a table that is learnt: `PHMConv3d(in, out, kernel_size, n=4)`.
+
+    It takes `(N, depth, height, width, in)`. The weight is
+    `(*kernel_size, in / (groups * n), out / n, n)`. See `PHMLinear`.
+    """
 
     _real = Conv3d

@@ -7,14 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    assignment,
-    creation,
-    joining,
-    mapping,
-    shapes,
-    views,
-)
+from gentensor._ops import assignment, creation, joining, mapping, shapes, views
 from gentensor.algebras import Real
 from gentensor.algebras import protocol as elements
 from gentensor.kernels.errors import ShapeError
@@ -62,14 +55,10 @@ class _Recurrent(Module):
     ) -> None:
         options = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
-        self.input_size, self.hidden_size = (
-            positive("input_size", input_size),
-            positive("hidden_size", hidden_size),
-        )
-        self.num_layers, self.bidirectional = (
-            positive("num_layers", num_layers),
-            bool(bidirectional),
-        )
+        self.input_size = positive("input_size", input_size)
+        self.hidden_size = positive("hidden_size", hidden_size)
+        self.num_layers = positive("num_layers", num_layers)
+        self.bidirectional = bool(bidirectional)
         self.dropout, directions = probability("dropout", dropout), 1 + self.bidirectional
         self.cells = [
             _Cell(
@@ -159,7 +148,12 @@ def _gated(function: Callable[..., Any], *tensors: Tensor) -> tuple[Tensor, ...]
 
 
 class LSTM(_Recurrent):
-    """Long short-term memory, with the gates in PyTorch's order. As `RNN`, with a state (h, c)."""
+    """Long short-term memory on `(N, time, input_size)`, with the gates in PyTorch's order.
+
+    It gives `(N, time, directions * hidden_size)`, and the final state (h, c). Each of those two is
+    `(layers * directions, N, hidden_size)`, as in a first state. The options are `RNN`'s, without
+    `nonlinearity`.
+    """
 
     _gates, _states = 4, 2
 
@@ -174,7 +168,12 @@ def _gru(*parts: Any) -> tuple[Any]:
 
 
 class GRU(_Recurrent):
-    """Gated recurrent units, with PyTorch's rule and order of gates. See `RNN`."""
+    """Gated recurrent units on `(N, time, input_size)`, with PyTorch's rule and order of gates.
+
+    It gives `(N, time, directions * hidden_size)`, and the final state
+    `(layers * directions, N, hidden_size)`, which is also the shape of a first one. The options are
+    `RNN`'s, without `nonlinearity`.
+    """
 
     _gates = 3
 

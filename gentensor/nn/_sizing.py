@@ -12,23 +12,11 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    creation,
-    indexing,
-    mapping,
-    operands,
-    ordering,
-    reductions,
-    views,
-)
+from gentensor._ops import creation, indexing, mapping, operands, ordering, reductions, views
 from gentensor._ops.convolution import Sizes, per_axis
 from gentensor._ops.padding import pad
-from gentensor.algebras.protocol import (
-    where,
-)
-from gentensor.algebras.protocol.families import (
-    components_of,
-)
+from gentensor.algebras.protocol import where
+from gentensor.algebras.protocol.families import components_of
 from gentensor.kernels.errors import ShapeError
 
 
@@ -83,7 +71,7 @@ def max_pool(
 ) -> GenTensor[Element]:
     """The element of largest `abs` in each window, or for reals of largest value. The first wins.
 
-    The stride defaults to the window.
+    x is `(N, *space, channels)`, with 1 to 3 spatial axes. The stride defaults to the window.
     """
     x, _ = _image("max_pool", x)
     return ordering.max(
@@ -95,7 +83,10 @@ def max_pool(
 def avg_pool(
     x: Data[Element], window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0
 ) -> GenTensor[Element]:
-    """The mean of each window, counting padding as zeros. The stride defaults to the window."""
+    """The mean of each window of `(N, *space, channels)`, counting padding as zeros.
+
+    The stride defaults to the window.
+    """
     x, _ = _image("avg_pool", x)
     borders = [
         (-starts.start,) * 2 for starts, _ in _starts("avg_pool", x, window, stride, padding)
@@ -105,7 +96,10 @@ def avg_pool(
 
 
 def stride_pool(x: Data[Element], window: Sizes, stride: Sizes | None = None) -> GenTensor[Element]:
-    """The first element of each window. The stride defaults to the window."""
+    """The first element of each window of `(N, *space, channels)`.
+
+    The stride defaults to the window.
+    """
     x, _ = _image("stride_pool", x)
     key = (
         slice(0, starts.stop, starts.step)
@@ -122,7 +116,7 @@ def _blend(near: Any, far: Any, share: Any, whole: Any) -> Any:
 def upsample(
     x: Data[Element], scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"
 ) -> GenTensor[Element]:
-    """Each spatial axis made `scale` times as long.
+    """Each spatial axis of `(N, *space, channels)` made `scale` times as long.
 
     "linear" interpolates between the centres of pixels. "thirds", for a scale of 2, takes two parts
     of the nearest element and one of the next nearest. Both clamp at the ends.
@@ -152,7 +146,10 @@ def _interleaved(rank: int) -> list[int]:
 
 
 def channel_to_space(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
-    """`y[s h + a, s w + b, c] = x[h, w, (a s + b) C + c]`, and likewise for 1 and 3 axes."""
+    """`(N, H, W, s * s * C)` as `(N, s * H, s * W, C)` for a scale s; likewise for 1 and 3 axes.
+
+    `y[n, s h + a, s w + b, c] = x[n, h, w, (a s + b) C + c]`.
+    """
     x, rank = _image("channel_to_space", x)
     scales = per_axis("scale", scale, rank, 1)
     channels, rest = divmod(x.shape[-1], math.prod(scales))
@@ -165,7 +162,10 @@ def channel_to_space(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
 
 
 def space_to_channel(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
-    """The inverse of `channel_to_space`."""
+    """`(N, s * H, s * W, C)` as `(N, H, W, s * s * C)` for a scale s; likewise for 1 and 3 axes.
+
+    It is the inverse of `channel_to_space`.
+    """
     x, rank = _image("space_to_channel", x)
     scales, space = per_axis("scale", scale, rank, 1), x.shape[1:-1]
     if any(map(operator.mod, space, scales)):
@@ -178,14 +178,20 @@ def space_to_channel(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
 
 @timed
 def image_to_column(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
-    """`y[n, h, w, c, a kW + b] = x[n, h + a, w + b, c]`, and likewise for 1 and 3 axes."""
+    """The windows of `(N, H, W, C)`, as `(N, H - kH + 1, W - kW + 1, C, kH * kW)`.
+
+    `y[n, h, w, c, a kW + b] = x[n, h + a, w + b, c]`, and likewise for 1 and 3 axes.
+    """
     x, _ = _image("image_to_column", x)
     return _windows(x, _starts("image_to_column", x, kernel, 1)).mT
 
 
 @timed
 def column_to_image(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
-    """The adjoint of `image_to_column`: the entries that came from one place are added."""
+    """`(N, H, W, C, kH * kW)` to `(N, H + kH - 1, W + kW - 1, C)`; likewise for 1 and 3 axes.
+
+    It is the adjoint of `image_to_column`: the entries that came from one place are added.
+    """
     columns = operands.as_tensor(x)
     sizes = per_axis("kernel", kernel, max(1, columns.ndim - 3), 1)
     if not 4 <= columns.ndim <= 6 or columns.shape[-1] != math.prod(sizes):

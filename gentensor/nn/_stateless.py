@@ -8,14 +8,9 @@ from typing import Any, Literal
 from gentensor import random
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    mapping,
-    operands,
-)
+from gentensor._ops import mapping, operands
 from gentensor._ops.convolution import Sizes
-from gentensor.algebras.protocol import (
-    where,
-)
+from gentensor.algebras.protocol import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.nn import _sizing
 from gentensor.nn._module import Preserving
@@ -73,21 +68,21 @@ class _Pool(Preserving):
 
 
 class MaxPool(_Pool):
-    """`functional.max_pool`, over as many spatial axes as the input has."""
+    """`functional.max_pool`, on `(N, *space, channels)` with 1 to 3 spatial axes."""
 
     def forward(self, x: Any) -> Tensor:
         return _sizing.max_pool(x, self.window, self.stride, padding=self.padding)
 
 
 class AvgPool(_Pool):
-    """`functional.avg_pool`, over as many spatial axes as the input has."""
+    """`functional.avg_pool`, on `(N, *space, channels)` with 1 to 3 spatial axes."""
 
     def forward(self, x: Any) -> Tensor:
         return _sizing.avg_pool(x, self.window, self.stride, padding=self.padding)
 
 
 class Upsample(Preserving):
-    """`functional.upsample`."""
+    """`functional.upsample`, on `(N, *space, channels)`."""
 
     def __init__(
         self, scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"

@@ -7,20 +7,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gentensor._core.tensor import Tensor
-from gentensor.algebras.protocol import (
-    maximum,
-    sqrt,
-)
+from gentensor.algebras.protocol import maximum, sqrt
 from gentensor.optim._descent import average
 from gentensor.optim._optimizer import Optimizer, Progress, Rule
 
 
 def _adam(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
     by_mean, by_gradient, mean_rate, square_rate, square_bias, eps = numbers
-    mean, square = (
-        average(kept, "mean", gradient, mean_rate),
-        average(kept, "square", gradient * gradient, square_rate),
-    )
+    mean = average(kept, "mean", gradient, mean_rate)
+    square = average(kept, "square", gradient * gradient, square_rate)
     if "largest_square" in kept:
         square = kept["largest_square"] = maximum(kept["largest_square"], square)
     return (by_mean * mean + by_gradient * gradient) / (sqrt(square) / square_bias + eps)

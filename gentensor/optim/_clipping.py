@@ -6,10 +6,7 @@ from collections.abc import Iterable
 
 from gentensor import linalg
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor.algebras.protocol import (
-    clip,
-    minimum,
-)
+from gentensor.algebras.protocol import clip, minimum
 from gentensor.optim._optimizer import as_parameters
 
 

@@ -6,11 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gentensor._core.tensor import Tensor
-from gentensor.algebras.protocol import (
-    maximum,
-    sqrt,
-    where,
-)
+from gentensor.algebras.protocol import maximum, sqrt, where
 from gentensor.optim._optimizer import Optimizer, Progress, Rule
 
 

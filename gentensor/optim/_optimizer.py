@@ -15,19 +15,11 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import (
-    assignment,
-    conversion,
-    operands,
-    tracing,
-    views,
-)
+from gentensor._ops import assignment, conversion, operands, tracing, views
 from gentensor._ops.states import checked_state
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.double_word import two_sum
-from gentensor.algebras.protocol import (
-    where,
-)
+from gentensor.algebras.protocol import where
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.device import Array
 
