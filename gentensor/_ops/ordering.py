@@ -83,16 +83,16 @@ def _share(x: Any, best: Any, cotangent: Any, winners: Any) -> Any:
     return map_components(lambda g: where(_wins(x, best), g / cast(winners, g.type), 0), cotangent)
 
 
-def _place_if_best(x: Any, best: Any, place: Any, count: Any) -> Any:
+def _place_if_best(x: Any, best: Any, place: Any) -> Any:
     beaten = (x < best) | (best < x) | ((best != best) & (x == x))
-    return where(beaten, count, place)
+    return where(beaten, np.iinfo(np.int64).max, place)
 
 
 def _first_best(choose: Callable[[Any, Any], Any], keys: Tensor, axes: tuple[int, ...]) -> Tensor:
     keys = scans.flattened(keys, axes)
-    best, beyond = _best(choose, keys, (0,)), np.int64(len(keys))
-    places = mapping.apply(_place_if_best, (keys, best, ranges.positions(keys, 0), beyond))
-    return _best(minimum, places, (0,))
+    inputs = [keys, _best(choose, keys, (0,)), ranges.positions(keys, 0)]
+    term = tracing.trace_once(_place_if_best, tuple(t._layout for t in inputs))
+    return reductions.fold_terms(term, inputs, (0,), _choosing(minimum, term.outputs[0]))
 
 
 def _extreme(

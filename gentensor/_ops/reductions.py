@@ -45,7 +45,10 @@ def _nest(shapes: tuple[Shape, ...], axes: tuple[int, ...]) -> tuple[Nest, Shape
     return Nest(shape, accesses), tuple(shape[n] for n in kept), held
 
 
-def _fold(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], monoid: Monoid) -> Tensor:
+def fold_terms(
+    term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], monoid: Monoid
+) -> Tensor:
+    """`term` of broadcast tensors, combined over some axes. It is not recorded."""
     nest, shape, _ = _nest(tuple([tensor.shape for tensor in inputs]), axes)
     (layout,), device = term.outputs, inputs[0]._device
     array = device.empty(shape, layout.slot)
@@ -57,7 +60,7 @@ def reduced(
     t: Tensor, axes: tuple[int, ...], monoid: Monoid, term: Callable[[Any], Any] = _itself
 ) -> Tensor:
     """A function of the elements, combined over some axes. It is not recorded."""
-    return _fold(tracing.trace_once(term, (t._layout,)), [t], axes, monoid)
+    return fold_terms(tracing.trace_once(term, (t._layout,)), [t], axes, monoid)
 
 
 def kept(result: Tensor, t: Tensor, axes: tuple[int, ...], keepdims: bool = True) -> Tensor:
@@ -67,7 +70,7 @@ def kept(result: Tensor, t: Tensor, axes: tuple[int, ...], keepdims: bool = True
 
 def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
     nest, _, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
-    total = _fold(term, inputs, axes, real_addition(term.outputs[0].slot))
+    total = fold_terms(term, inputs, axes, real_addition(term.outputs[0].slot))
     if wanted := tape.wanted(inputs):
         mapping.record("sum", term, inputs, [total], wanted, nest.sizes, held)
     return total
@@ -137,7 +140,7 @@ def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[i
     if kind is Kind.LINEAR:
         return _linear_sum(term, inputs, axes)
     if tape.wanted(inputs) is None:
-        return _fold(term, inputs, axes, monoid)
+        return fold_terms(term, inputs, axes, monoid)
     terms = inputs[0] if function is _itself else mapping.broadcast(term, inputs)
     if kind is Kind.SELECTIVE or not terms.size:
         return _selective_sum(terms, axes, monoid)
