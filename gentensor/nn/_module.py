@@ -95,14 +95,6 @@ class Module:
         def tensors(value: Any) -> list[Tensor]:
             return [t for _, t in _walk(value, (), set()) if isinstance(t, GenTensor)]
 
-        if getattr(vars(self).get(name), "_is_leaf", False) and not getattr(
-            value, "requires_grad", True
-        ):
-            warnings.warn(
-                f"{type(self).__name__}.{name} is no longer trained; make its new value with "
-                "requires_grad=True, or to freeze it, set its requires_grad to False",
-                stacklevel=2,
-            )
         # A call may update the state that there is, and make parameters, but adds nothing else.
         was_state = name not in self._stored and tensors(vars(self).get(name))
         is_stored = self._running and not (was_state or any(t._is_leaf for t in tensors(value)))

@@ -237,8 +237,6 @@ def test_accumulate_covers_the_bias():
 
 def test_habits_from_pytorch_get_advice():
     layer = nn.Linear(2, 2)
-    with pytest.warns(UserWarning, match="no longer trained"):
-        layer.weight = gt.ones((2, 2))
     with pytest.raises(AttributeError, match=r"use nn\.BatchNorm"):
         _ = nn.BatchNorm2d
     with pytest.raises(TypeError, match="path first"):
