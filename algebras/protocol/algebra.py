@@ -256,13 +256,13 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
             )
         return result
 
-    __add__: ClassVar[Any] = _default("add")
-    __mul__: ClassVar[Any] = _default("mul")
-    __lt__: ClassVar[Any] = _default("lt")
-    __radd__: ClassVar[Any] = _reflected("add")
-    __rsub__: ClassVar[Any] = _reflected("sub")
-    __rmul__: ClassVar[Any] = _reflected("mul")
-    __rtruediv__: ClassVar[Any] = _reflected("truediv")
+    __add__: Any = _default("add")
+    __mul__: Any = _default("mul")
+    __lt__: Any = _default("lt")
+    __radd__: Any = _reflected("add")
+    __rsub__: Any = _reflected("sub")
+    __rmul__: Any = _reflected("mul")
+    __rtruediv__: Any = _reflected("truediv")
 
     def _subtract(self, other: Any) -> Any:
         if type(other) is not type(self):
@@ -278,8 +278,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
             raise missing(type(self), "`/`", "__truediv__(self, other)` or `inverse(self)")
         return self * other.inverse()
 
-    __sub__: ClassVar[Any] = _mixing(_subtract, "sub", reflected=False)
-    __truediv__: ClassVar[Any] = _mixing(_divide, "truediv", reflected=False)
+    __sub__: Any = _mixing(_subtract, "sub", reflected=False)
+    __truediv__: Any = _mixing(_divide, "truediv", reflected=False)
 
     def __neg__(self) -> Self:
         if type(self).__sub__ is Algebra.__sub__:
