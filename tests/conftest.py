@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import re
 import shutil
 
 import numpy as np
@@ -52,7 +53,19 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", [chosen] if chosen else ["cpu", "emulator"], indirect=True)
 
 
+# Each of these compiles many kernels with g++, from templates that quicker tests also run.
+SLOW_ON_THE_EMULATOR = re.compile(
+    r"test_(linalg|catalogue|layers_against_torch|layers_over_algebras).py.*\[emulator"
+    r"(?!.*Quaternion)"
+    r"|test_double_words_are_within_a_few_squared_units\[emulator-(?!(exp|sin|log)-)"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if SLOW_ON_THE_EMULATOR.search(item.nodeid):
+            item.add_marker("large")
     if config.getoption("device"):
         items[:] = [item for item in items if "device" in item.fixturenames]
 
