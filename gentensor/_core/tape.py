@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ContextDecorator, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
 from weakref import WeakValueDictionary, ref
 
 from gentensor._core import profiling
+from gentensor._core.contexts import F, Scope, Stack
 
 if TYPE_CHECKING:
     from gentensor._core.tensor import Tensor
@@ -21,42 +21,31 @@ Backward: TypeAlias = Callable[..., Gradients]
 """Takes a cotangent, or None, for each output, and gives a gradient, or None, for each input."""
 
 _NUMBERS = count()
+_recording: Stack[bool] = ContextVar("recording", default=(True,))
 
 
-class _Mode(threading.local):
-    def __init__(self) -> None:
-        self.pauses = 0
-
-
-_mode = _Mode()
-
-
-class no_grad(ContextDecorator):  # noqa: N801
+@overload
+def no_grad() -> Scope[bool]: ...
+@overload
+def no_grad(function: F) -> F: ...
+def no_grad(function: F | None = None) -> Scope[bool] | F:
     """A context, or a decorator, in which this thread's operations record no gradients."""
-
-    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
-        self = super().__new__(cls)
-        return self if function is None else self(function)
-
-    def __enter__(self) -> None:
-        _mode.pauses += 1
-
-    def __exit__(self, *exception: object) -> None:
-        _mode.pauses -= 1
+    scope = Scope(_recording, False)
+    return scope if function is None else scope(function)
 
 
-@contextmanager
-def enable_grad() -> Iterator[None]:
+@overload
+def enable_grad() -> Scope[bool]: ...
+@overload
+def enable_grad(function: F) -> F: ...
+def enable_grad(function: F | None = None) -> Scope[bool] | F:
     """A context, or a decorator, that records gradients even inside `no_grad`."""
-    pauses, _mode.pauses = _mode.pauses, 0
-    try:
-        yield
-    finally:
-        _mode.pauses = pauses
+    scope = Scope(_recording, True)
+    return scope if function is None else scope(function)
 
 
 def is_recording() -> bool:
-    return not _mode.pauses
+    return _recording.get()[0]
 
 
 class Version:
@@ -102,7 +91,7 @@ class Origin(NamedTuple):
 
 def wanted(inputs: Sequence[Tensor]) -> tuple[bool, ...] | None:
     """Which inputs need a gradient, or None if the operation need not be recorded."""
-    if _mode.pauses:
+    if not _recording.get()[0]:
         return None
     for tensor in inputs:
         if tensor._source() is not None:
