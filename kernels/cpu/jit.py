@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,13 @@ from gentensor.kernels.compiling import compiling
 LINE = 64
 """The bytes in a cache line."""
 
-_OPTIMISATION = 2
+_HAS_JITLINK = os.name != "nt"
+"""JITLink puts a kernel's code and constants in one block, where the small code model reaches them.
+
+LLVM's older linker, the only one on Windows, may put them gigabytes apart.
+"""
+
+_CODE_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small" if _HAS_JITLINK else "large"}
 _LIBRARY_NUMBERS = count()
 
 
@@ -51,7 +58,7 @@ def host() -> Target:
 def compile_object(source: str, target: Target) -> bytes:
     """Object code for `source`. The kernels are already vectorised, so few passes are needed."""
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=_OPTIMISATION, reloc="pic", codemodel="small", jit=True
+        target.cpu, target.features, jit=True, **_CODE_OPTIONS
     )
     with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
@@ -68,14 +75,14 @@ def compile_object(source: str, target: Target) -> bytes:
 
 @cache
 def _engine() -> Any:
-    return llvm.create_lljit_compiler()
+    return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
 class Library:
     """Compiled functions, loaded into this process."""
 
     def __init__(self, source: str, names: Sequence[str], target: Target) -> None:
-        options = f"{target} llvm {llvm.llvm_version_info} -O{_OPTIMISATION}"
+        options = f"{target} llvm {llvm.llvm_version_info} {_CODE_OPTIONS}"
         with compiling:
             code = cached(lambda: compile_object(source, target), source, options)
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
