@@ -24,7 +24,7 @@ import flint  # noqa: E402
 import threadpoolctl  # noqa: E402
 import torch  # noqa: E402
 
-from benchmarks import elementwise, growth, matrices, networks, starting  # noqa: E402
+from benchmarks import elementwise, files, growth, matrices, networks, starting  # noqa: E402
 
 gt.set_num_threads(threads)
 torch.set_num_threads(threads)
@@ -37,7 +37,7 @@ def chosen(rows):
 
 
 rows = [*matrices.PRODUCTS, *networks.ROWS, *elementwise.ROWS, *starting.ROWS]
-rows += [*matrices.SHAPES, *growth.ROWS, *matrices.SOLVES]
+rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(
     f"{machine}: at best {limit('float32') / 1e9:.0f} G float32 multiply-adds, "
@@ -50,3 +50,5 @@ if arguments.chart:
 print("\n| Work | Extra memory, over operands and result | At most |\n|---|---|---|")
 for name, most, set_up in chosen(growth.MEMORY):
     print(f"| {name} | {growth.extra_memory(set_up()):.2f} | {most} |")
+for name, most, measure in chosen(files.MEMORY):
+    print(f"| {name} | {measure():.2f} | {most} |")

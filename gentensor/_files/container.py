@@ -1,60 +1,24 @@
-"""The safetensors file: a tree of tensors and plain values, and its format version."""
+"""`save` and `load`: the metadata that makes a safetensors file one of gentensor's."""
 
 from __future__ import annotations
 
 import json
 import os
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gentensor._core.tensor import GenTensor
-from gentensor._files import identities, tensors
-from gentensor._ops import operands
-from gentensor.algebras.protocol import Algebra
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._files import arrays, contents, identities
+from gentensor._files.replacing import check_regular, replacing
+from gentensor._ops import creation
+from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import ScalarType
 
 VERSION = 1
-
-
-class _Writer:
-    def __init__(self) -> None:
-        self.arrays: dict[str, np.ndarray[Any, Any]] = {}
-        self.algebras: list[dict[str, Any]] = []
-
-    def _number_of(self, family: Any, scalar: ScalarType) -> int:
-        description = identities.describe(family, scalar)
-        if description not in self.algebras:
-            self.algebras.append(description)
-        return self.algebras.index(description)
-
-    def node(self, value: Any, path: tuple[Any, ...]) -> dict[str, Any]:
-        name = ".".join(map(str, path)) or "tensor"
-        if isinstance(value, GenTensor | np.ndarray | np.generic | Algebra):
-            while name in (*self.arrays, "__metadata__"):
-                name += "_"
-            self.arrays[name], entry = tensors.encode(operands.as_tensor(value), self._number_of)
-            return {"tensor": name, **entry}
-        if isinstance(value, Mapping):
-            if unfit := [key for key in value if not isinstance(key, str | int)]:
-                raise TypeError(f"keys to save must be strings or integers, got {unfit[0]!r}")
-            return {"dict": [[key, self.node(item, (*path, key))] for key, item in value.items()]}
-        if isinstance(value, list | tuple):
-            kind = "list" if isinstance(value, list) else "tuple"
-            return {kind: [self.node(item, (*path, n)) for n, item in enumerate(value)]}
-        if value is None or isinstance(value, str | int | float):
-            return {"value": value}
-        raise TypeError(
-            f"cannot save the {type(value).__name__} at {name!r}: only tensors, ints, floats "
-            "and strings, in dicts and lists. For a model, save its state_dict()"
-        )
 
 
 def _checksum(metadata: dict[str, str]) -> str:
@@ -66,42 +30,62 @@ def _checksum(metadata: dict[str, str]) -> str:
 def save(path: str | os.PathLike[str], data: Any, /) -> None:
     """Write a tensor, or dicts and lists of tensors, numbers and strings, as a safetensors file.
 
-    The file is replaced only once the new one is whole and on the disk.
-    """
-    from safetensors.numpy import save as serialise
+    A file at `path` is replaced only once the new one is whole and on the disk. One that is
+    read-only, or that is a folder, a pipe or a device, is an `OSError`. Data of any other kind is
+    a `TypeError`.
 
+    >>> import tempfile, gentensor as gt
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gt.save(f"{folder}/run.safetensors", {"w": gt.ones(2), "best": float("inf")})
+    ...     gt.load(f"{folder}/run.safetensors")
+    {'w': GenTensor([1., 1.], float64), 'best': inf}
+    """
     if isinstance(path, Mapping | GenTensor):
         raise TypeError("gt.save takes the path first, and then the data")
-    writer, target = _Writer(), Path(path).resolve()
-    contents = writer.node(data, ())
-    metadata = {
-        "gentensor.version": str(VERSION),
-        "gentensor.algebras": json.dumps(writer.algebras),
-        "gentensor.contents": json.dumps(contents),
-    }
-    metadata["gentensor.crc32"] = _checksum(metadata)
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
-    with tempfile.TemporaryDirectory(prefix=".gentensor-", dir=target.parent) as drafts:
-        draft = Path(drafts, target.name)
-        with draft.open("wb") as file:
-            file.write(serialise(writer.arrays, metadata))
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+    encoder = contents.Encoder()
+    tree = encoder.node(data)
+
+    def metadata(checksums: Mapping[str, int]) -> dict[str, str]:
+        for node in encoder.tensor_nodes:
+            node["crc32"] = checksums[node["tensor"]]
+        texts = {
+            "gentensor.version": str(VERSION),
+            "gentensor.algebras": json.dumps(encoder.algebras, allow_nan=False),
+            "gentensor.contents": json.dumps(tree, allow_nan=False),
+        }
+        return {**texts, "gentensor.crc32": _checksum(texts)}
+
+    with replacing(path) as file:
+        arrays.write(file, encoder.sources, metadata)
 
 
-def _check_version(metadata: dict[str, str] | None) -> None:
-    if not metadata or "gentensor.version" not in metadata:
-        raise ValueError(
-            "it is a safetensors file, but not one that gt.save wrote; read it with safetensors"
-        )
+def _own_data(reader: arrays.Reader, given: list[Any], device: Device) -> object:
+    metadata = reader.metadata
     if (version := int(metadata["gentensor.version"])) != VERSION:
         raise ValueError(
             f"it has format version {version}, and this gentensor reads up to {VERSION}; upgrade it"
         )
+    if metadata["gentensor.crc32"] != _checksum(metadata):
+        raise ValueError("its metadata does not match its checksum")
+    classes = [identities.identify(x, given) for x in json.loads(metadata["gentensor.algebras"])]
+    tree = json.loads(metadata["gentensor.contents"])
+    data = contents.Decoder(reader, classes, given, device).value(tree)
+    if extra := reader.remaining():
+        raise ValueError(
+            f"its metadata does not list the array {extra[0]!r}; a program that adds arrays must "
+            "drop the gentensor metadata"
+        )
+    return data
+
+
+def _foreign_data(reader: arrays.Reader, device: Device) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    for name in reader.remaining():
+        array = reader.take(name)
+        if array.dtype == bool:  # Any byte but 0 is true, and kernels expect it to be 1.
+            np.minimum(array.view(np.uint8), 1, out=array.view(np.uint8))
+        found[name] = creation.asarray(array, device=device)
+    return found
 
 
 def load(
@@ -109,40 +93,21 @@ def load(
 ) -> Any:
     """What `gt.save` wrote, with the tensors on `device`. No code of the file's choosing is run.
 
+    A safetensors file from another library gives a dict of tensors, by name. Its floats of 8 and
+    16 bits become float32, exactly.
+
     `algebras` lists those that are neither built in nor a plugin's. One that is unknown, or that
     no longer computes what it did, is an `AlgebraError`, and any other fault a `ValueError`.
     """
-    from safetensors import SafetensorError, safe_open
-
     given = list(algebras) if isinstance(algebras, Iterable) else [algebras]
     target = find_device(device)
-    Path(path).open("rb").close()  # Python's own errors name the file.
-
-    def read(node: dict[str, Any]) -> Any:
-        if "tensor" in node:
-            return tensors.decode(file.get_tensor(node["tensor"]), node, classes, given).to(
-                target.name
-            )
-        ((kind, content),) = node.items()
-        if kind == "dict":
-            return {key: read(item) for key, item in content}
-        return (
-            content if kind == "value" else {"list": list, "tuple": tuple}[kind](map(read, content))
-        )
-
+    check_regular(path, "load")
     try:
-        with safe_open(path, "numpy") as file:
-            _check_version(metadata := file.metadata())
-            if metadata["gentensor.crc32"] != _checksum(metadata):
-                raise ValueError("its metadata does not match its checksum")
-            classes = [
-                identities.identify(x, given) for x in json.loads(metadata["gentensor.algebras"])
-            ]
-            return read(json.loads(metadata["gentensor.contents"]))
-    except SafetensorError as error:
-        raise ValueError(
-            f"cannot load {path}: it is truncated, or no safetensors file ({error})"
-        ) from None
+        with open(path, "rb") as file:
+            reader = arrays.Reader(file)
+            if any(key.startswith("gentensor.") for key in reader.metadata):
+                return _own_data(reader, given, target)
+            return _foreign_data(reader, target)
     except AlgebraError as error:
         raise AlgebraError(f"cannot load {path}: {error}") from None
     except ValueError as error:

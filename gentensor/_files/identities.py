@@ -41,8 +41,17 @@ def _numbers(element: Any) -> list[Any]:
     return [c if isinstance(c, int) else float(c) for c in plain_numbers]
 
 
+def spelled(number: float) -> float | str:
+    """JSON has no infinities or NaN, so they are written as the text that `float` reads."""
+    if isinstance(number, int) or math.isfinite(number):
+        return number
+    sign = "-" if math.copysign(1, number) < 0 else ""
+    return sign + ("nan" if math.isnan(number) else "inf")
+
+
 def _element(layout: Layout, numbers: list[Any]) -> Any:
     """Machine integers wrap as in a kernel, unless the algebra reduces them itself."""
+    numbers = [float(c) if isinstance(c, str) else c for c in numbers]
     is_machine = layout.scalar.is_integer and not layout.validates
     return layout.build([*map(layout.number, numbers)] if is_machine else numbers)
 
@@ -68,7 +77,7 @@ def _sample(layout: Layout, size: int, random: np.random.Generator) -> list[Any]
         most = np.iinfo(layout.scalar.dtype).max if layout.scalar.is_integer else 2
         most = most if layout.validates else min(most, 8 * size)
         numbers = random.integers(0, most, layout.width, np.uint64)
-    return _numbers(layout.example(numbers.tolist()))
+    return [*map(spelled, _numbers(layout.example(numbers.tolist())))]
 
 
 @cache

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import zlib
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._files.arrays import Source, checksum
 from gentensor.algebras import Object
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels.devices import find_device
@@ -46,15 +46,9 @@ def _stored_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
     return (*shape, *layout.component_shape, *[layout.scalar.limbs] * bool(layout.scalar.wide))
 
 
-def _checksum(array: np.ndarray[Any, Any]) -> int:
-    return zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(array.dtype.name.encode()))
-
-
-def encode(
-    t: Tensor, number_of: Callable[[Any, ScalarType], int]
-) -> tuple[np.ndarray[Any, Any], dict[str, Any]]:
+def encode(t: Tensor, number_of: Callable[[Any, ScalarType], int]) -> tuple[Source, dict[str, Any]]:
     """`number_of` gives an algebra's place in the file's list of them."""
-    layout, array = t._layout, t._device.download(t._array)
+    layout = t._layout
     # Integers that belong to an inner algebra, such as GF(7), mean nothing to the outer ones.
     scalar = FLOAT64 if layout.validates else layout.scalar
     numbers = [number_of(family, scalar) for family in layout.families]
@@ -64,14 +58,12 @@ def encode(
             raise AlgebraError(
                 f"objects can be saved only if they are {', '.join(_OBJECTS)}; got {layout}"
             )
-        array = np.frombuffer(json.dumps([*map(_text, array.flat)]).encode(), np.uint8)
+        text = np.frombuffer(json.dumps([*map(_text, t._array.flat)]).encode(), np.uint8)
         entry["objects"] = objects.cls.__name__
-    else:
-        array = np.asarray(array, order="C").reshape(_stored_shape(t.shape, layout))
-        entry |= (
-            {"wide": number_of(layout.scalar.wide, layout.scalar)} if layout.scalar.wide else {}
-        )
-    return array, {**entry, "crc32": _checksum(array)}
+        return Source(text, find_device(None), text.shape), entry
+    if layout.scalar.wide:
+        entry["wide"] = number_of(layout.scalar.wide, layout.scalar)
+    return Source(t._array, t._device, _stored_shape(t.shape, layout)), entry
 
 
 def _object_type(cls: type, given: list[Any]) -> ScalarType:
@@ -84,7 +76,7 @@ def _object_type(cls: type, given: list[Any]) -> ScalarType:
 def decode(
     array: np.ndarray[Any, Any], entry: dict[str, Any], classes: list[Any], given: list[Any]
 ) -> Tensor:
-    if _checksum(array) != entry["crc32"]:
+    if checksum(array) != entry["crc32"]:
         raise ValueError("a tensor's bytes do not match their checksum")
     shape, families = tuple(entry["shape"]), tuple(classes[n] for n in entry["algebras"])
     if "objects" in entry:
@@ -99,5 +91,4 @@ def decode(
         raise ValueError(
             f"an array of {array.dtype} {array.shape} cannot hold {layout} of shape {shape}"
         )
-    stored = np.require(array, requirements=["WRITEABLE", "ALIGNED"])
-    return GenTensor(stored.reshape(*shape, layout.width * scalar.limbs), layout, find_device(None))
+    return GenTensor(array.reshape(*shape, layout.width * scalar.limbs), layout, find_device(None))

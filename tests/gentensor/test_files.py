@@ -193,7 +193,12 @@ def rewritten(content, key, change):
         (lambda b: b[:-1] + b"!", "checksum"),
         (lambda b: b.replace(b"F64", b"I64"), "checksum"),
         (lambda b: b.replace(b"result", b"resulT"), "checksum"),
-        (lambda b: safetensors.numpy.save({"w": np.ones(2)}), "not one that gt.save wrote"),
+        (lambda b: b + b" ", "do not fill it"),
+        (lambda b: b.replace(b"gentensor.version", b"gentensor_version"), "damaged"),
+        (lambda b: b.replace(b"__metadata__", b"__metadata_!"), "damaged"),
+        (lambda b: b.replace(b"[3,4]", b"[4,4]"), "does not fit its bytes"),
+        (lambda b: rewritten(b, "contents", lambda _: '{"value": 1}'), "not list the array"),
+        (lambda b: rewritten(b, "contents", lambda _: '{"set": []}'), "holds a 'set'"),
         (lambda b: rewritten(b, "version", lambda _: "2"), "format version 2"),
         (lambda b: rewritten(b, "contents", lambda _: "[]"), "damaged"),
         (
@@ -209,6 +214,7 @@ def rewritten(content, key, change):
 def test_files_that_cannot_be_loaded(damage, message, path):
     gt.save(path, gt.ones(3, Quaternion))
     path.write_bytes(damage(path.read_bytes()))
-    with pytest.raises((ValueError, gt.AlgebraError), match=f"{path.name}: .*{message}"):
+    error = gt.AlgebraError if message == "unknown" else ValueError
+    with pytest.raises(error, match=f"{path.name}: .*{message}"):
         gt.load(path)
     assert "this" not in sys.modules

@@ -1,0 +1,192 @@
+"""The safetensors layout: the length of a header, the header in JSON, and the arrays' bytes.
+
+Arrays go between memory and the file a piece at a time. The `safetensors` package would need each
+of them contiguous and on the host before it wrote any, and reads no bfloat16 into NumPy.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from io import BufferedReader
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gentensor._files import narrow
+from gentensor.kernels.device import Array, Device
+from gentensor.kernels.loops import Shape
+
+METADATA = "__metadata__"
+PIECE_BYTES = 1 << 20
+MOST_HEADER_BYTES = 100_000_000
+"""The format's own limit."""
+
+_LENGTH_BYTES = 8
+_ALIGNMENT = 8
+_LARGEST_CHECKSUM = 2**32 - 1
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype("?"),
+    "C64": np.dtype("<c8"),
+    **{f"F{bits}": np.dtype(f"<f{bits // 8}") for bits in (32, 64)},
+    **{f"I{bits}": np.dtype(f"<i{bits // 8}") for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32, 64)},
+}
+_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An array to write, with any strides and on any device, and its shape in the file."""
+
+    array: Array
+    device: Device
+    shape: Shape
+
+
+def checksum(array: NDArray[Any], before: int | None = None) -> int:
+    """The CRC-32 of the dtype's name and the bytes, or of these bytes after those `before`."""
+    start = zlib.crc32(array.dtype.name.encode()) if before is None else before
+    return zlib.crc32(array.reshape(-1).view(np.uint8).data, start)
+
+
+def _pieces(array: Array) -> Iterator[Array]:
+    """Views of at most `PIECE_BYTES` that hold the array in C order."""
+    if array.nbytes <= PIECE_BYTES:
+        yield array
+    elif rows := PIECE_BYTES // (array.nbytes // len(array)):
+        for start in range(0, len(array), rows):
+            yield array[start : start + rows]
+    else:
+        for row in array:
+            yield from _pieces(row)
+
+
+def _write_array(file: BinaryIO, source: Source) -> int:
+    """Returns the checksum. It is that of the bytes written, even if a thread changes the array."""
+    crc = None
+    for piece in _pieces(source.array):
+        copy = np.array(source.device.download(piece), order="C")
+        file.write(copy.reshape(-1).data)
+        crc = checksum(copy, crc)
+    assert crc is not None
+    return crc
+
+
+def write(
+    file: BinaryIO,
+    sources: Mapping[str, Source],
+    metadata: Callable[[Mapping[str, int]], dict[str, str]],
+) -> None:
+    """Write the arrays, and then the header before them, whose `metadata` holds their checksums."""
+    # With the widest scalars first, every array is aligned.
+    names = sorted(sources, key=lambda name: -sources[name].array.itemsize)
+    entries, end = {}, 0
+    for name in names:
+        array = sources[name].array
+        entries[name] = {
+            "dtype": _NAMES[array.dtype],
+            "shape": sources[name].shape,
+            "data_offsets": (end, end + array.nbytes),
+        }
+        end += array.nbytes
+
+    def header(checksums: Mapping[str, int]) -> bytes:
+        fields = {METADATA: metadata(checksums), **entries}
+        return json.dumps(fields, separators=(",", ":")).encode()
+
+    # The metadata's own checksum may also gain digits.
+    length = len(header(dict.fromkeys(names, _LARGEST_CHECKSUM))) + len(str(_LARGEST_CHECKSUM))
+    length += -length % _ALIGNMENT
+    if length > MOST_HEADER_BYTES:
+        raise ValueError(
+            f"the names, numbers and strings to save take {length:,} bytes, and safetensors allows "
+            f"{MOST_HEADER_BYTES:,}; make tensors of long lists, and stack small tensors"
+        )
+    file.seek(_LENGTH_BYTES + length)
+    checksums = {name: _write_array(file, sources[name]) for name in names}
+    file.seek(0)
+    file.write(length.to_bytes(_LENGTH_BYTES, "little"))
+    file.write(header(checksums).ljust(length))
+
+
+@dataclass(frozen=True)
+class _Entry:
+    dtype: str
+    shape: Shape
+    start: int
+    end: int
+
+
+def _stored_dtype(name: str) -> np.dtype[Any]:
+    """For a float that gentensor lacks, it is the unsigned integer that holds the bits."""
+    return _DTYPES.get(name) or np.dtype(f"<u{narrow.FORMATS[name].bits // 8}")
+
+
+def _entry(name: str, fields: dict[str, Any]) -> _Entry:
+    entry = _Entry(fields["dtype"], tuple(fields["shape"]), *fields["data_offsets"])
+    if entry.dtype not in _DTYPES and entry.dtype not in narrow.FORMATS:
+        raise ValueError(
+            f"{name!r} has the dtype {entry.dtype!r}, which gentensor does not read; save it as "
+            "float32"
+        )
+    are_counts = all(type(n) is int and n >= 0 for n in (*entry.shape, entry.start, entry.end))
+    itemsize = _stored_dtype(entry.dtype).itemsize
+    if not are_counts or entry.end - entry.start != math.prod(entry.shape) * itemsize:
+        raise ValueError(f"its header is damaged: the shape of {name!r} does not fit its bytes")
+    return entry
+
+
+def _not_safetensors(reason: str) -> ValueError:
+    return ValueError(f"it is truncated, or no safetensors file ({reason})")
+
+
+class Reader:
+    """The arrays of an open file, each of which can be taken once."""
+
+    def __init__(self, file: BufferedReader) -> None:
+        self._file, size = file, os.fstat(file.fileno()).st_size
+        length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+        self._origin = _LENGTH_BYTES + length
+        if length > MOST_HEADER_BYTES or self._origin > size:
+            raise _not_safetensors("it does not start with the length of a header")
+        try:
+            header = json.loads(file.read(length).decode())
+        except ValueError as error:
+            raise _not_safetensors(f"its header is not JSON: {error}") from None
+        metadata = header.pop(METADATA, None)
+        self.metadata: dict[str, str] = {} if metadata is None else metadata
+        if not all(isinstance(text, str) for text in self.metadata.values()):
+            raise _not_safetensors("its metadata is not all text")
+        self._entries = {name: _entry(name, fields) for name, fields in header.items()}
+        spans = sorted((entry.start, entry.end) for entry in self._entries.values())
+        starts, ends = [start for start, _ in spans], [end for _, end in spans]
+        if [*starts, size - self._origin] != [0, *ends]:
+            raise _not_safetensors("its arrays do not fill it from end to end")
+
+    def remaining(self) -> list[str]:
+        """The names of the arrays that have not been taken, in the header's order."""
+        return list(self._entries)
+
+    def take(self, name: str) -> NDArray[Any]:
+        """An array in memory of its own. Floats of fewer than 32 bits become float32."""
+        entry = self._entries.pop(name)
+        self._file.seek(self._origin + entry.start)
+        stored, size = _stored_dtype(entry.dtype), math.prod(entry.shape)
+        if entry.dtype in _DTYPES:
+            return self._read(size, stored).reshape(entry.shape)
+        values, wide = narrow.values(entry.dtype), np.empty(size, np.float32)
+        for piece in _pieces(wide):
+            piece[:] = values[self._read(len(piece), stored)]
+        return wide.reshape(entry.shape)
+
+    def _read(self, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        array = np.empty(size, dtype)
+        if self._file.readinto(array.view(np.uint8).data) != array.nbytes:
+            raise _not_safetensors("it ends within an array")
+        return array
