@@ -1,4 +1,4 @@
-"""Prints how gentensor compares with cuBLAS, cuDNN and a plain copy, all in strict float32."""
+"""Prints how gentensor compares with cuBLAS, cuDNN and a plain copy, in float32 without TF32."""
 
 import argparse
 from functools import partial
@@ -78,7 +78,7 @@ def main(argv=None):
         row("quaternion product, 2^26", 0.85, quaternion_product, 1 << 26),
         row("quaternion matmul, 4096³, fast", 1.6, quaternion_matmul, 4096),
         row("max-plus matmul, 4096³", 0.4, max_plus_matmul, 4096),
-        row("quaternion convolution", 1, convolution, 32),
+        row("quaternion convolution, fast", 1, convolution, 32),
     ]
     return report.run(rows, arguments.rounds, None)
 

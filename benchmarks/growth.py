@@ -32,20 +32,26 @@ def tenfold(large, small, times):
 
 
 ROWS = [
-    Row("growth of a matmul, 400³ to 1270³", 0.8, lambda: tenfold(matmul(1270), matmul(400), 32)),
-    Row("growth of a convolution, batch 8 to 80", 0.8, lambda: tenfold(conv(80), conv(8), 10)),
+    Row(
+        "growth of a matmul, 400³ to 1270³, fast",
+        0.8,
+        lambda: tenfold(matmul(1270), matmul(400), 32),
+    ),
+    Row(
+        "growth of a convolution, batch 8 to 80, fast", 0.8, lambda: tenfold(conv(80), conv(8), 10)
+    ),
 ]
 
 # The work, the most extra memory aimed at, and how to set it up.
 MEMORY = [
     ("quaternion matmul, 1024³, fast", 2, partial(matmul, 1024)),
-    ("quaternion matmul, 256³, @", 2, partial(matmul, 256, fast=False)),
+    ("quaternion matmul, 256³, strict", 2, partial(matmul, 256, fast=False)),
     ("octonion matmul, 512³, fast", 2, partial(matmul, 512, Octonion[gt.float32])),
     ("max-plus matmul, 1024³", 2, partial(matmul, 1024, MaxPlus[gt.float32])),
     ("DoubleDouble matmul, 512³", 2, partial(matmul, 512, DoubleDouble)),
     ("GF(2**31 - 1) matmul, 1024³", 2, partial(matmul, 1024, GF(2**31 - 1))),
-    ("quaternion convolution", 2, partial(conv, 32)),
-    ("depthwise convolution", 2, partial(conv, 32, groups=32)),
+    ("quaternion convolution, fast", 2, partial(conv, 32)),
+    ("depthwise convolution, fast", 2, partial(conv, 32, groups=32)),
     (
         "a mapped function",
         0,

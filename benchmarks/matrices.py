@@ -96,7 +96,7 @@ def cube(size, fast):
 
 PRODUCTS = [
     Row("quaternion matmul, 1024³, fast", 1.7, cube(1024, fast=True)),
-    Row("quaternion matmul, 1024³, @", 0.95, cube(1024, fast=False)),
+    Row("quaternion matmul, 1024³, strict", 0.95, cube(1024, fast=False)),
     Row("octonion matmul, 512³, fast", 1.7, partial(tabled_matmul, Octonion, 512, 30)),
     Row("Cl(3,0) matmul, 512³, fast", 2, partial(tabled_matmul, Clifford(3, 0), 512, 24)),
     Row("max-plus matmul, 1024³", 2.6, partial(max_plus_matmul, 1024)),
@@ -110,17 +110,27 @@ SHAPES = [
         1.7,
         partial(quaternion_matmul, (1001, 997), (997, 1013), True),
     ),
-    Row("tall matmul, 65536x16x16", 1, partial(quaternion_matmul, (65536, 16), (16, 16))),
-    Row("flat matmul, 16x16x65536", 1, partial(quaternion_matmul, (16, 16), (16, 65536))),
-    Row("deep matmul, 16x65536x16", 1, partial(quaternion_matmul, (16, 65536), (65536, 16))),
-    Row("matrix-vector matmul, 2048²", 1, partial(quaternion_matmul, (2048, 2048), (2048, 1))),
-    Row("vector-matrix matmul, 2048²", 1, partial(quaternion_matmul, (1, 2048), (2048, 2048))),
-    Row("small matmuls, 16384 of 3³", 1, partial(quaternion_matmul, *[(16384, 3, 3)] * 2)),
-    Row("small matmuls, 1024 of 16³", 1, partial(quaternion_matmul, *[(1024, 16, 16)] * 2)),
+    Row("tall matmul, 65536x16x16, strict", 1, partial(quaternion_matmul, (65536, 16), (16, 16))),
+    Row("flat matmul, 16x16x65536, strict", 1, partial(quaternion_matmul, (16, 16), (16, 65536))),
+    Row(
+        "deep matmul, 16x65536x16, strict", 1, partial(quaternion_matmul, (16, 65536), (65536, 16))
+    ),
+    Row(
+        "matrix-vector matmul, 2048², strict",
+        1,
+        partial(quaternion_matmul, (2048, 2048), (2048, 1)),
+    ),
+    Row(
+        "vector-matrix matmul, 2048², strict",
+        1,
+        partial(quaternion_matmul, (1, 2048), (2048, 2048)),
+    ),
+    Row("small matmuls, 16384 of 3³, strict", 1, partial(quaternion_matmul, *[(16384, 3, 3)] * 2)),
+    Row("small matmuls, 1024 of 16³, strict", 1, partial(quaternion_matmul, *[(1024, 16, 16)] * 2)),
 ]
 
 SOLVES = [
-    Row(f"{name} solve, 512²", 1, partial(solve_in_five_products, algebra, 512))
+    Row(f"{name} solve, 512², strict", 1, partial(solve_in_five_products, algebra, 512))
     for name, algebra in [
         ("float64 quaternion", Quaternion),
         ("float32 quaternion", Quaternion[gt.float32]),

@@ -27,7 +27,14 @@ def passes(layer, x, cotangent, leaves):
 
 
 def convolution(
-    algebra, blocks, products, groups=1, shape=(32, 32, 32, 32), device="cpu", peer_device="cpu"
+    algebra,
+    blocks,
+    products,
+    groups=1,
+    shape=(32, 32, 32, 32),
+    device="cpu",
+    peer_device="cpu",
+    mode="fast",
 ):
     gt.random.seed(0)
     channels = shape[-1]
@@ -36,7 +43,7 @@ def convolution(
     )
     x, cotangent = (gt.random.normal(shape, algebra[gt.float32], device=device) for _ in range(2))
     x.requires_grad = True
-    ours = partial(passes, layer, x, cotangent, [x, layer.weight, layer.bias])
+    ours = partial(gt.precision(mode)(passes), layer, x, cotangent, [x, layer.weight, layer.bias])
     peers = {}
     for name, memory_format in FORMATS.items():
         twin = BlockConvolution(layer, blocks).to(peer_device)
@@ -56,7 +63,7 @@ def convolution(
 
 def bridged_convolution():
     """The peer is the same layer, used from gentensor itself."""
-    layer = nn.Conv2d(32, 32, 3, padding=1, algebra=Quaternion)
+    layer = nn.Conv2d(32, 32, 3, padding=1, algebra=Quaternion, fast=True)
     image, seed = torch.randn(2, 32, 32, 32, 32, 4)
     x, cotangent = gt.asarray(image, Quaternion, requires_grad=True), gt.asarray(seed, Quaternion)
     model, image = wrap(layer), image.detach().requires_grad_()
@@ -89,12 +96,12 @@ def block_training(net, x, memory_format):
     return training(twin, optimizer, loss, as_image(x, memory_format))
 
 
-def demo_step(size):
+def demo_step(size, mode="fast"):
     gt.random.seed(0)
     net = QuaternionNet()
     x = net.encode(random.uniform(size=(size, size, 3)), "cpu")
     peers = {name: block_training(net, x, memory_format) for name, memory_format in FORMATS.items()}
-    ours = training(net, gt.optim.Adam(net.parameters(), lr=5e-4), mse_loss, x)
+    ours = gt.precision(mode)(training(net, gt.optim.Adam(net.parameters(), lr=5e-4), mse_loss, x))
     losses = np.array([ours() for _ in range(20)])
     for peer in peers.values():
         check(losses, [peer() for _ in losses], 1e-4)
@@ -102,15 +109,27 @@ def demo_step(size):
 
 
 ROWS = [
-    Row("quaternion convolution", 1.5, partial(convolution, Quaternion, right_blocks, 9 * 8)),
-    Row("trivector convolution", 0.9, partial(convolution, Trivector, rotation_blocks, 9 * 9)),
-    Row("depthwise convolution", 0.9, partial(convolution, Quaternion, right_blocks, 9 * 8, 32)),
+    Row("quaternion convolution, fast", 1.5, partial(convolution, Quaternion, right_blocks, 9 * 8)),
     Row(
-        "odd convolution",
+        "quaternion convolution, strict",
+        0.9,
+        partial(convolution, Quaternion, right_blocks, 9 * 16, mode="strict"),
+    ),
+    Row(
+        "trivector convolution, fast", 0.9, partial(convolution, Trivector, rotation_blocks, 9 * 9)
+    ),
+    Row(
+        "depthwise convolution, fast",
+        0.9,
+        partial(convolution, Quaternion, right_blocks, 9 * 8, 32),
+    ),
+    Row(
+        "odd convolution, fast",
         1.5,
         partial(convolution, Quaternion, right_blocks, 9 * 8, 1, (29, 31, 33, 35)),
     ),
-    Row("convolution wrapped for PyTorch", 0.91, bridged_convolution),
-    Row("demo step, 64²", 1.5, partial(demo_step, 64)),
-    Row("demo step, 256²", 1.5, partial(demo_step, 256)),
+    Row("convolution wrapped for PyTorch, fast", 0.91, bridged_convolution),
+    Row("demo step, 64², fast", 1.5, partial(demo_step, 64)),
+    Row("demo step, 64², strict", 1, partial(demo_step, 64, "strict")),
+    Row("demo step, 256², fast", 1.5, partial(demo_step, 256)),
 ]

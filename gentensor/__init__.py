@@ -7,6 +7,7 @@ import numpy as _np
 
 from gentensor._core.tensor import GenTensor  # isort: skip
 from gentensor import algebras, laws
+from gentensor._core.precision import precision, set_precision
 from gentensor._core.profiling import profile
 from gentensor._core.tape import enable_grad, no_grad
 from gentensor._ops.autograd import custom_gradient, grad, graph
@@ -213,12 +214,12 @@ __all__ = [
     "maximum", "mean", "min", "minimum", "moveaxis", "multiplication_table", "multiply",
     "multiply_mod", "nan_as_zero", "ndenumerate", "negative", "next_up", "nn", "no_grad",
     "normalize", "not_equal", "one_hot", "ones", "ones_like", "optim", "outer", "pad",
-    "permute_dims", "pow", "power", "prod", "profile", "random", "reciprocal", "remainder",
-    "repeat", "require", "reshape", "residue", "roll", "rot90", "round", "rsqrt", "saturating_add",
-    "save", "scan", "set_num_threads", "sign", "sin", "sinh", "sort", "split", "sqrt", "square",
-    "square_mean", "square_sum", "squeeze", "stack", "staged", "std", "step", "structure_constants",
-    "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor",
-    "tensor_vector_dot_product", "tensordot", "tile", "trace", "transpose", "tril", "trim", "triu",
-    "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack", "upper_bound", "var",
-    "vecdot", "where", "zeros", "zeros_like", "zip",
+    "permute_dims", "pow", "power", "precision", "prod", "profile", "random", "reciprocal",
+    "remainder", "repeat", "require", "reshape", "residue", "roll", "rot90", "round", "rsqrt",
+    "saturating_add", "save", "scan", "set_num_threads", "set_precision", "sign", "sin", "sinh",
+    "sort", "split", "sqrt", "square", "square_mean", "square_sum", "squeeze", "stack", "staged",
+    "std", "step", "structure_constants", "subtract", "sum", "swapaxes", "take", "take_along_axis",
+    "tan", "tanh", "tensor", "tensor_vector_dot_product", "tensordot", "tile", "trace", "transpose",
+    "tril", "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack",
+    "upper_bound", "var", "vecdot", "where", "zeros", "zeros_like", "zip",
 ]  # fmt: skip

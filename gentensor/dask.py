@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.extras import needing
+from gentensor._core.precision import is_fast
 from gentensor._core.tensor import Axes, GenTensor, Tensor
 from gentensor._ops import (
     conversion,
@@ -264,6 +265,7 @@ def _partial_product(a: Tensor, b: Tensor, **options: Any) -> Tensor:
 def matmul(a: Any, b: Any, **options: Any) -> DaskTensor:
     """`gt.matmul`, with its options. Partial products add by the algebra's own `+`, in order."""
     a, b = asarray(a), asarray(b)
+    options["fast"] = is_fast(options.get("fast"))  # The mode now, not that of a worker later.
     products.result_shape(a.shape, b.shape)
     layouts = [a._layout, b._layout]
     layout = products.matmul(*(_like(x, 0, 0) for x in layouts), **options)._layout

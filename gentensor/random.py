@@ -13,6 +13,7 @@ import numpy as np
 
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._ops import conversion, creation, mapping, operands, ranges, views
+from gentensor._ops.options import without_gradient
 from gentensor.algebras.protocol import normalize
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, plain_vector
@@ -105,7 +106,7 @@ def uniform(
 ) -> GenTensor[Element]:
     """Elements whose components are each uniform from `low` up to, but not including, `high`."""
     layout = _of_floats(algebra)
-    if not -np.inf < low < high < np.inf:
+    if not -np.inf < without_gradient("low", low) < without_gradient("high", high) < np.inf:
         raise ValueError(f"uniform needs finite bounds with low < high, got {low} and {high}")
     below = np.nextafter(layout.scalar.dtype.type(high), -np.inf)  # Rounding could reach `high`.
     return _drawn(
@@ -127,6 +128,7 @@ def normal(
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
     """Elements whose components are each normal."""
+    mean, std = without_gradient("mean", mean), without_gradient("std", std)
     if not std >= 0:
         raise ValueError(f"std cannot be negative, got {std}")
     return _drawn(
@@ -185,6 +187,6 @@ def bernoulli(
     device: str | None = None,
 ) -> GenTensor[Element]:
     """The algebra's one with probability `p`, and else its zero."""
-    if not 0 <= p <= 1:
+    if not 0 <= without_gradient("p", p) <= 1:
         raise ValueError(f"p must be a probability, from 0 to 1; got {p}")
     return ranges.indicator(uniform(shape, device=device) < float(p), algebra)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
 from weakref import WeakValueDictionary, ref
 
-from gentensor._core import profiling
+from gentensor._core import calls, profiling
 from gentensor._core.contexts import F, Scope, Stack
+from gentensor._core.precision import Mode, current_mode, precision
 
 if TYPE_CHECKING:
     from gentensor._core.tensor import Tensor
@@ -80,6 +81,10 @@ class Operation:
     retained: tuple[tuple[int, ref[Tensor]], ...] = ()
     """The outputs, by their numbers, that keep their gradients."""
     number: int = field(default_factory=_NUMBERS.__next__)
+    mode: Mode = field(default_factory=current_mode)
+    """The precision mode in which it ran, and in which `backward` runs."""
+    in_call: bool = field(default_factory=calls.is_running)
+    """Whether it was part of a module's call."""
 
 
 class Origin(NamedTuple):
@@ -189,13 +194,7 @@ def gradients(
             key = source if isinstance(source, Origin) else id(source)
             pending[key] = source, add(pending[key][1], gradient) if key in pending else gradient
 
-    operations = operations_behind((t for t, _ in seeds), until.number if until else 0)
-    operations = _depending_on(until, operations) if until else operations
-    for operation in operations:
-        _check(operation)
-    for output, cotangent in seeds:
-        send(output._source(), cotangent)
-    for operation in reversed(operations):
+    def go_back(operation: Operation) -> None:
         arrived = [pending.pop((operation, n), (None, None))[1] for n in range(operation.outputs)]
         for n, keeper in operation.retained:
             send(keeper(), arrived[n])
@@ -205,4 +204,15 @@ def gradients(
                 send(source, gradient)
             if operation.saved and not retain:
                 operation.backward = None
+
+    operations = operations_behind((t for t, _ in seeds), until.number if until else 0)
+    operations = _depending_on(until, operations) if until else operations
+    for operation in operations:
+        _check(operation)
+    for output, cotangent in seeds:
+        send(output._source(), cotangent)
+    for mode, stretch in groupby(reversed(operations), attrgetter("mode")):
+        with precision(mode):
+            for operation in stretch:
+                go_back(operation)
     return list(pending.values())

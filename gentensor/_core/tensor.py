@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from gentensor._core import tape
+from gentensor._core import calls, tape
 from gentensor._core.methods import Methods
 from gentensor._core.operators import Operators
 from gentensor.algebras.protocol.algebra import Algebra
@@ -114,6 +114,8 @@ class GenTensor(Operators, Methods, Generic[Element]):
             return
         if value and not self._layout.scalar.is_float:
             raise AlgebraError(f"gradients need a float scalar, and {self._layout} is exact")
+        if value and not self._is_leaf:
+            calls.note_leaf(self)
         self._is_leaf = bool(value)
         self._view = None if value else self._view
 

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from gentensor._core import tape
+from gentensor._core.precision import is_fast
 from gentensor._core.tensor import Tensor
 from gentensor._ops import (
     autograd,
@@ -201,7 +202,7 @@ def contract(
     a: Tensor,
     b: Tensor,
     product: Callable[[Any, Any], Any] | None,
-    fast: bool,
+    fast: bool | None,
     accumulate: Any,
 ) -> Tensor:
     """The sums of `product` (by default `*`) of the elements that `pattern` brings together."""
@@ -212,7 +213,7 @@ def contract(
     traced = tracing.trace_product(product, a._layout, b._layout)
     if traced.returns_tuple:
         raise AlgebraError("product= must return one element, not a tuple")
-    method = _linear_method(traced, bool(fast), pattern.pads_left)
+    method = _linear_method(traced, is_fast(fast), pattern.pads_left)
     if method is None:
         return _general(traced, pattern, a, b)
     bilinear, matrices = method

@@ -86,7 +86,7 @@ def conv(
     dilation: Sizes = 1,
     groups: int = 1,
     product: Callable[[Any, Any], Any] | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
     accumulate: Any = None,
 ) -> GenTensor[Element]:
     """Slides `w`, of shape `(*kernel, in / groups, out)`, over `x`, of shape `(N, *space, in)`.
@@ -112,7 +112,7 @@ def conv_transpose(
     dilation: Sizes = 1,
     groups: int = 1,
     product: Callable[[Any, Any], Any] | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
     accumulate: Any = None,
 ) -> GenTensor[Element]:
     """Spreads `x`, of shape `(N, *space, in)`, by `w`, of shape `(*kernel, in / groups, out)`.

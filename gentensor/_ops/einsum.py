@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from gentensor._core.precision import is_fast
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import contraction, conversion, mapping, operands, reductions, shapes, views
@@ -104,13 +105,14 @@ def contracted(
     tensors: Sequence[Tensor],
     labels: Sequence[Labels],
     result: Labels,
-    fast: bool = False,
+    fast: bool | None = None,
     accumulate: Any = None,
 ) -> Tensor:
     """The factors multiplied from left to right, and summed over the labels not in `result`."""
+    fast = is_fast(fast)
     if accumulate is not None:
         return conversion.accumulating(
-            accumulate, lambda *x: contracted(x, labels, result), *tensors
+            accumulate, lambda *x: contracted(x, labels, result, fast=False), *tensors
         )
     _sizes(zip(labels, (t.shape for t in tensors), strict=True))
     scalar = common_type(t._layout.scalar for t in tensors)
@@ -171,7 +173,9 @@ def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]
 
 
 @timed
-def einsum(subscripts: str, /, *tensors: Any, fast: bool = False, accumulate: Any = None) -> Tensor:
+def einsum(
+    subscripts: str, /, *tensors: Any, fast: bool | None = None, accumulate: Any = None
+) -> Tensor:
     """A sum of products in NumPy's notation, such as "bij,bjk->bik".
 
     Factors multiply from left to right, as written, so put the cheap products first. `fast` and

@@ -19,7 +19,7 @@ def tensordot(
     /,
     axes: int | Sequence[Any] = 2,
     *,
-    fast: bool = False,
+    fast: bool | None = None,
     accumulate: Any = None,
 ) -> GenTensor[Element]:
     """Sums of products over a's last `axes` axes and b's first, or over a pair of lists of axes."""

@@ -61,13 +61,14 @@ def matmul(
     b: Any,
     *,
     product: Callable[[Any, Any], Any] | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
     accumulate: Any = None,
 ) -> GenTensor[Element]:
     """The matrix product: `(..., m, k)` with `(..., k, n)` gives `(..., m, n)`, batches broadcast.
 
     `product` replaces `*`. `fast=True` uses the scheme with the fewest real products that can be
     found; it is accurate in norm but not in each component, and it spreads infinities.
+    `fast=False` uses direct products, and `None` follows the mode of `gt.precision`.
     `accumulate=DoubleFloat` computes in that scalar and rounds once, and overrides `fast`.
     """
     a, b = operands.as_tensors(a, b)

@@ -10,6 +10,7 @@ from typing import Any
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Tensor
 from gentensor._ops import conversion, mapping, operands, reductions
+from gentensor._ops.options import without_gradient
 from gentensor.algebras.protocol.functions import abs2, sqrt, where
 from gentensor.algebras.protocol.numeric import is_nonzero, square
 from gentensor.kernels import graph as graphs
@@ -25,7 +26,7 @@ def _squared_distance(x: Any, centre: Any) -> Any:
 @timed
 def var(t: Any, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The sum of `abs2(t - mean)` over `axis`, divided by the count less `ddof`. It is real."""
-    t = reductions.divisible(operands.as_tensor(t))
+    t, ddof = reductions.divisible(operands.as_tensor(t)), without_gradient("ddof", ddof)
     axes = operands.as_axes(axis, t.shape)
     total = reductions.sum_of(_squared_distance, [t, reductions.mean(t, axes, keepdims=True)], axes)
     result = reductions.averaged(total, max(0, reductions.count_of(t, axes) - ddof))

@@ -19,6 +19,7 @@ from gentensor._ops import (
     statistics,
     views,
 )
+from gentensor._ops.options import without_gradient
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol import inverse, require, where
 from gentensor.algebras.protocol.numeric import round
@@ -108,6 +109,7 @@ def echelon(
     a: Tensor, *, ones: bool = False, reduced: bool = False, tolerance: Any = None
 ) -> Echelon:
     """Each matrix of a batch finds its own pivots. Integers stay whole, and grow as minors do."""
+    tolerance = without_gradient("tolerance", tolerance)
     method, device, batch = method_for(a._layout), a._device, a.shape[:-2]
     if method is Method.FRACTION_FREE and not a._layout.scalar.objects:
         a = mapping.apply(_as_int64, (a,))

@@ -21,6 +21,7 @@ from gentensor._ops import (
     shapes,
     statistics,
 )
+from gentensor._ops.options import without_gradient
 from gentensor.algebras import Object
 from gentensor.algebras.protocol import unit_scale, where
 from gentensor.algebras.protocol.families import is_real
@@ -77,7 +78,7 @@ def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = Fals
 
     By default it is the Euclidean length of the whole tensor. That has gradient 0 at 0.
     """
-    t = operands.as_tensor(t)
+    t, ord = operands.as_tensor(t), without_gradient("ord", ord)
     t, axes = (
         conversion.with_division(t),
         operands.as_axes(axis, t.shape),
@@ -119,7 +120,7 @@ def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
     In an inexact algebra, it counts the singular values above `tolerance`, by default max(m, n)
     units in the last place of the largest. For double words, it counts pivots instead.
     """
-    a = as_matrices("matrix_rank", a).detach()
+    a, tolerance = as_matrices("matrix_rank", a).detach(), without_gradient("tolerance", tolerance)
     if method_for(a._layout) is not Method.FRACTION_FREE:
         a = as_matrices("matrix_rank", a, divisible=True)
         require_division("matrix_rank", a._layout)

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import conversion, mapping, operands, ordering, views
+from gentensor._ops.options import differentiable
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import (
     abs2,
@@ -42,6 +43,11 @@ def _apply(function: Callable[..., Any], x: Any, *others: Any) -> Tensor:
     return mapping.apply(function, (operands.as_tensor(x), *others))  # type: ignore[no-any-return]
 
 
+def _with_option(function: Callable[..., Any], x: Any, name: str, value: float | Tensor) -> Tensor:
+    t = operands.as_tensor(x)
+    return _apply(function, t, differentiable(name, value, t))
+
+
 def _on_components(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function of a real and some numbers, as one of an element and those numbers."""
 
@@ -67,9 +73,12 @@ def _leaky_relu(c: Any, slope: Any) -> Any:
     return where(c > 0, c, slope * c)
 
 
-def leaky_relu(x: Data[Element], negative_slope: float = 0.01) -> GenTensor[Element]:
-    """Each component, scaled by `negative_slope` where it is not positive."""
-    return _apply(_leaky_relu, x, float(negative_slope))
+def leaky_relu(x: Data[Element], negative_slope: float | Tensor = 0.01) -> GenTensor[Element]:
+    """Each component, scaled by `negative_slope` where it is not positive.
+
+    The slope may be a real tensor, which broadcasts against x and gets its gradient.
+    """
+    return _with_option(_leaky_relu, x, "negative_slope", negative_slope)
 
 
 @_on_components
@@ -77,7 +86,9 @@ def _hardtanh(c: Any, low: Any, high: Any) -> Any:
     return where(c <= low, low, where(c >= high, high, c))
 
 
-def hardtanh(x: Data[Element], min_val: float = -1.0, max_val: float = 1.0) -> GenTensor[Element]:
+def hardtanh(
+    x: Data[Element], min_val: float | Tensor = -1.0, max_val: float | Tensor = 1.0
+) -> GenTensor[Element]:
     """Each component clamped to the range. The gradient is 0 at its ends and beyond."""
     if not min_val <= max_val:
         raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
@@ -89,9 +100,9 @@ def _elu(c: Any, alpha: Any) -> Any:
     return where(c > 0, c, alpha * expm1(c))
 
 
-def elu(x: Data[Element], alpha: float = 1.0) -> GenTensor[Element]:
+def elu(x: Data[Element], alpha: float | Tensor = 1.0) -> GenTensor[Element]:
     """Each component c if it is positive, else `alpha * (exp(c) - 1)`."""
-    return _apply(_elu, x, float(alpha))
+    return _with_option(_elu, x, "alpha", alpha)
 
 
 def _erfc(x: Any) -> Any:
@@ -138,9 +149,9 @@ def _softplus(c: Any, beta: Any) -> Any:
     return where(z > 0, c, 0) + log1p(exp(where(z > 0, -z, z))) / beta
 
 
-def softplus(x: Data[Element], beta: float = 1.0) -> GenTensor[Element]:
+def softplus(x: Data[Element], beta: float | Tensor = 1.0) -> GenTensor[Element]:
     """`log(1 + exp(beta * c)) / beta` for each component c, without overflow."""
-    return _apply(_softplus, x, float(beta))
+    return _with_option(_softplus, x, "beta", beta)
 
 
 def logistic(c: Any) -> Any:
@@ -248,6 +259,7 @@ def _yamatani(x: Any, y: Any, slope: Any) -> Any:
     return map_components(each, *align(x, y))
 
 
-def yamatani(a: Any, b: Any, slope: float = 0.0) -> Tensor:
+def yamatani(a: Any, b: Any, slope: float | Tensor = 0.0) -> Tensor:
     """For each component, `slope (a + b)`, plus the one nearer 0 if both have one strict sign."""
-    return _apply(_yamatani, *operands.as_tensors(a, b), float(slope))
+    a, b = operands.as_tensors(a, b)
+    return _apply(_yamatani, a, b, differentiable("slope", slope, a))

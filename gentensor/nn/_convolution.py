@@ -35,7 +35,7 @@ class _Convolution(Weighted):
         groups: int = 1,
         algebra: Any = Real,
         bias: bool = True,
-        fast: bool = True,
+        fast: bool | None = None,
         accumulate: Any = None,
         side: Side = None,
         init: Init = "glorot",

@@ -33,7 +33,7 @@ class Linear(Weighted):
         *,
         algebra: Any = Real,
         bias: bool = True,
-        fast: bool = True,
+        fast: bool | None = None,
         accumulate: Any = None,
         side: Side = None,
         init: Init = "glorot",

@@ -10,6 +10,7 @@ import numpy as np
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._ops import creation, mapping, operands, ordering, ranges, reductions, statistics
+from gentensor._ops.options import differentiable, without_gradient
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import abs2, maximum, where
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -30,7 +31,9 @@ def _reals(name: str, what: str, t: Tensor) -> None:
         )
 
 
-def _loss(term: Callable[..., Any], x: Any, target: Any, reduction: str, *numbers: float) -> Tensor:
+def _loss(
+    term: Callable[..., Any], x: Any, target: Any, reduction: str, *numbers: float | Tensor
+) -> Tensor:
     _check(reduction)
     x, target = operands.as_tensors(x, target)
     if x._layout.families != target._layout.families:
@@ -79,12 +82,13 @@ def _huber(x: Any, target: Any, delta: Any) -> Any:
 
 @timed
 def huber_loss(
-    input: Any, target: Any, *, delta: float = 1.0, reduction: Reduction = "mean"
+    input: Any, target: Any, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
     """With r = `abs(input - target)`: `r² / 2` below `delta`, and `delta (r - delta / 2)` above."""
     if not delta > 0:
         raise ValueError(f"delta must be positive, got {delta}")
-    return _loss(_huber, input, target, reduction, float(delta))
+    input, target = operands.as_tensors(input, target)
+    return _loss(_huber, input, target, reduction, differentiable("delta", delta, input))
 
 
 def _hinge(x: Any, target: Any) -> Any:
@@ -133,7 +137,7 @@ def cross_entropy(
     *,
     weight: Any = None,
     ignore_index: int = -100,
-    label_smoothing: float = 0.0,
+    label_smoothing: float | Tensor = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
     """The negative log-likelihood of real scores `(..., classes)`, with PyTorch's options.
@@ -162,8 +166,9 @@ def cross_entropy(
         labels = _labels("cross_entropy", target, logits, ignore_index)[..., None]
         chances = (labels == ranges.positions(logits, -1)).astype(scalar)
         count, counted = reductions.sum(chances * weights), labels != ignore_index
-    if label_smoothing:
-        chances = (chances * (1 - label_smoothing) + label_smoothing / classes) * counted
+    smoothing = differentiable("label_smoothing", label_smoothing, logarithms)
+    if not isinstance(smoothing, float) or smoothing:  # At 0, a tensor still has a gradient.
+        chances = (chances * (1 - smoothing) + smoothing / classes) * counted
     losses = reductions.sum_of(_weighed, (chances * weights, logarithms), (logits.ndim - 1,))
     return losses if reduction == "none" else losses.sum() / (count if reduction == "mean" else 1)
 
@@ -192,7 +197,7 @@ def multibox_loss(
             "multibox_loss takes loc (N, boxes, coordinates) and conf (N, boxes, classes), "
             f"got {loc.shape} and {conf.shape}"
         )
-    if not negative_rate >= 0:
+    if not without_gradient("negative_rate", negative_rate) >= 0:
         raise ValueError(f"negative_rate cannot be negative, got {negative_rate}")
     positive = _labels("multibox_loss", label, conf) > 0
     entropy = cross_entropy(conf, label, reduction="none")

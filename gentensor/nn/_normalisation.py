@@ -12,6 +12,7 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import creation, mapping, operands, ranges, reductions, views
 from gentensor._ops.convolution import Sizes
 from gentensor._ops.einsum import einsum
+from gentensor._ops.options import without_gradient
 from gentensor.algebras import Real
 from gentensor.algebras.protocol import abs2, epsilon, maximum, sqrt
 from gentensor.algebras.protocol.nesting import layout_of
@@ -35,7 +36,7 @@ class _Norm(Preserving):
         self, shape: Sizes, eps: float, affine: bool, bias: bool, algebra: Any, device: str | None
     ) -> None:
         layout = float_layout(type(self).__name__, algebra, scales=True)
-        if not eps >= 0:
+        if not without_gradient("eps", eps) >= 0:
             raise ValueError(f"eps must not be negative, got {eps}")
         self.shape = tuple(positive("a size", size) for size in operands.as_shape(shape))
         self.algebra, self.eps = layout.algebra, float(eps)
@@ -75,7 +76,7 @@ class BatchNorm(_Norm):
         device: str | None = None,
     ) -> None:
         super().__init__(operator.index(channels), eps, affine, True, algebra, device)
-        if momentum is None or not 0 <= momentum <= 1:
+        if momentum is None or not 0 <= without_gradient("momentum", momentum) <= 1:
             raise ValueError(f"momentum must be from 0 to 1, got {momentum}")
         self.momentum, self.whiten, layout = float(momentum), whiten, layout_of(self.algebra)
         self.running_mean = creation.zeros(channels, self.algebra, device=device)
@@ -100,9 +101,10 @@ class BatchNorm(_Norm):
             variance = rows.var(0) if self.training else self.running_var.copy()
             y = self._affine(mapping.apply(_standardised, (rows, mean, variance, self.eps)))
         if self.training:
+            momentum = without_gradient("momentum", self.momentum)
             with tape.no_grad():
-                self.running_mean += self.momentum * (mean - self.running_mean)
-                self.running_var += self.momentum * (
+                self.running_mean += momentum * (mean - self.running_mean)
+                self.running_var += momentum * (
                     variance * (len(rows) / (len(rows) - 1)) - self.running_var
                 )
         return y.reshape(x.shape)

@@ -74,8 +74,9 @@ class _Phm(Preserving):
     def forward(self, x: Any) -> Tensor:
         x = check_input(self, x, (*self._layer._input_shape()[:-1], self.in_features), self.weight)
         layout, (*kernel, rows, columns, n) = x._layout, self.weight.shape
+        fast, accumulate = self._layer.fast, self._layer.accumulate
         weight = einsum(
-            "...foj,ijk->...fiok", self.weight, self.table, accumulate=self._layer.accumulate
+            "...foj,ijk->...fiok", self.weight, self.table, fast=fast, accumulate=accumulate
         )
         bias = None if self.bias is None else self.bias.components.reshape(-1)
         reals = x.components.reshape(*x.shape[:-1], self.in_features * layout.width)

@@ -10,6 +10,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import mapping, operands
 from gentensor._ops.convolution import Sizes
+from gentensor._ops.options import without_gradient
 from gentensor.algebras.protocol import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.nn import _sizing
@@ -17,7 +18,7 @@ from gentensor.nn._module import Preserving
 
 
 def probability(name: str, p: float) -> float:
-    if not 0 <= p <= 1:
+    if not 0 <= without_gradient(name, p) <= 1:
         raise ValueError(f"{name} must be a probability, from 0 to 1; got {p}")
     return float(p)
 

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
+from gentensor._core.precision import is_fast
 from gentensor._core.tensor import Tensor
 from gentensor._ops import conversion, creation, operands, tracing
 from gentensor.algebras.protocol import Algebra
@@ -99,7 +100,7 @@ class Weighted(Preserving):
         *,
         algebra: Any,
         bias: bool,
-        fast: bool,
+        fast: bool | None,
         accumulate: Any,
         side: Side,
         polar: bool,
@@ -107,6 +108,7 @@ class Weighted(Preserving):
     ) -> None:
         layout = float_layout(type(self).__name__, algebra)
         weights = layout_for(weight_families(layout.families), layout.scalar)
+        fast = None if fast is None else is_fast(fast)
         self.algebra, self.fast, self.accumulate, self.side = layout.algebra, fast, accumulate, side
         product = _product_for(layout, side)
         self.weight = initial_weights(shape, product, layout, weights, target, polar, device)
@@ -132,7 +134,7 @@ class Weighted(Preserving):
 
         def affine(x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
             y = self._sum_of_products(
-                x, weight, product=product, fast=self.fast and not self.accumulate
+                x, weight, product=product, fast=False if self.accumulate else self.fast
             )
             return y + bias[0] if bias else y
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 
 from gentensor import linalg
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops.options import without_gradient
 from gentensor.algebras.protocol import clip, minimum
 from gentensor.optim._optimizer import as_parameters
 
 
 def _gradients(params: Tensor | Iterable[Tensor], limit: float) -> list[Tensor]:
     """The components of each gradient."""
-    if not limit >= 0:
+    if not without_gradient("a gradient's limit", limit) >= 0:
         raise ValueError(f"a gradient's limit must not be negative, got {limit}")
     listed = as_parameters([params] if isinstance(params, GenTensor) else params)
     return [t.grad.detach().components for t in listed if t.grad is not None]
@@ -31,7 +32,7 @@ def clip_grad_norm(
 
     It gives the norm that they had.
     """
-    gradients = _gradients(params, max_norm)
+    gradients, norm_type = _gradients(params, max_norm), without_gradient("norm_type", norm_type)
     norms = [linalg.norm(gradient.reshape(-1), norm_type) for gradient in gradients]
     total = linalg.norm([norm.to(norms[0].device) for norm in norms] or [0.0], norm_type)
     scale = minimum(float(max_norm) / (total + 1e-6), 1)

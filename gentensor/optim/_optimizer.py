@@ -16,6 +16,7 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import assignment, conversion, operands, tracing, views
+from gentensor._ops.options import without_gradient
 from gentensor._ops.states import checked_state
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.double_word import two_sum
@@ -82,10 +83,12 @@ def _kernel(
 def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
     for name, value in options.items():
         if name == "betas":
-            if len(value) != 2 or not all(0 <= beta < 1 for beta in value):
+            if len(value) != 2 or not all(0 <= without_gradient(name, beta) < 1 for beta in value):
                 raise ValueError(f"betas must be two numbers from 0 up to but not 1, got {value}")
             options[name] = tuple(map(float, value))
-        elif not value >= 0 or (name in ("rho", "alpha", "dampening") and value > 1):
+        elif not without_gradient(name, value) >= 0 or (
+            name in ("rho", "alpha", "dampening") and value > 1
+        ):
             raise ValueError(
                 f"{name} must not be negative{' or above 1' * (value > 1)}, got {value}"
             )
@@ -111,6 +114,11 @@ class Optimizer(ABC):
             raise ValueError("the optimiser got no parameters")
         vars(self).update(_checked_options(options))
         self._options, self._progress = tuple(options), [Progress() for _ in self.params]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self).get("_options", ()):
+            value = _checked_options({name: value})[name]
+        super().__setattr__(name, value)
 
     @abstractmethod
     def _buffers(self) -> dict[str, bool]:
@@ -169,7 +177,7 @@ class Optimizer(ABC):
         state: dict[str, Any] = {"optimizer": type(self).__name__}
         for name in self._options:
             value = getattr(self, name)
-            state[name] = value.item() if isinstance(value, np.generic) else value
+            state[name] = value.item() if isinstance(value, np.generic | GenTensor) else value
         for n, (parameter, progress) in enumerate(zip(self.params, self._progress, strict=True)):
             buffers = self._prepared(parameter, progress)
             state |= {f"{n}.steps": progress.steps, f"{n}.factor": progress.factor}

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
+from gentensor._ops.options import without_gradient
 from gentensor._ops.states import checked_state
 from gentensor.optim._optimizer import Optimizer
 
@@ -45,7 +46,7 @@ class StepLR(_Schedule):
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
         super().__init__(optimizer)
-        if not gamma >= 0:
+        if not without_gradient("gamma", gamma) >= 0:
             raise ValueError(f"gamma must not be negative, got {gamma}")
         self.step_size, self.gamma = _length("step_size", step_size), float(gamma)
 
@@ -65,7 +66,10 @@ class CosineAnnealingLR(_Schedule):
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:  # noqa: N803
         super().__init__(optimizer)
-        self.T_max, self.eta_min = _length("T_max", T_max), float(eta_min)
+        self.T_max, self.eta_min = (
+            _length("T_max", T_max),
+            float(without_gradient("eta_min", eta_min)),
+        )
 
     def _next(self, lr: float) -> float:
         before, now = (

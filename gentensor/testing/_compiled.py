@@ -11,6 +11,7 @@ import numpy as np
 
 from gentensor._core.tensor import Tensor
 from gentensor._ops import creation
+from gentensor._ops.products import matmul
 from gentensor.algebras.protocol import functions
 from gentensor.algebras.protocol.families import WrongResultError, components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, weight_families
@@ -111,7 +112,7 @@ def check_kernels(layout: Layout, device: str | None) -> tuple[str, ...]:
     a, b = (t[:3].to(device or "cpu") for t in operands.values())
     with np.errstate(all="ignore"):
         total = reduce(operator.add, products[:3], creation.zeros((), layout.algebra).item())
-    _compare(layout, "a @ b", a @ b, total, {"a": a.tolist(), "b": b.tolist()})
+    _compare(layout, "a @ b", matmul(a, b, fast=False), total, {"a": a.tolist(), "b": b.tolist()})
     return (*cases, "a @ b")
 
 

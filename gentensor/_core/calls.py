@@ -1,0 +1,45 @@
+"""Which modules this thread is calling. It lets `nn` tell a call's results from weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+if TYPE_CHECKING:
+    from gentensor._core.tensor import Tensor
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One call of a module, while it lasts."""
+
+    module: object
+    arguments: object
+    outer: Call | None
+    built: list[object] = field(default_factory=list)
+    """The modules that it has constructed."""
+
+    def and_outer(self) -> Iterator[Call]:
+        call: Call | None = self
+        while call is not None:
+            yield call
+            call = call.outer
+
+
+running: ContextVar[Call | None] = ContextVar("call", default=None)
+"""The innermost call."""
+
+leaves_of_calls: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+"""The tensors that a call has made to require a gradient, by their ids."""
+
+
+def is_running() -> bool:
+    return running.get() is not None
+
+
+def note_leaf(t: Tensor) -> None:
+    if is_running():
+        leaves_of_calls[id(t)] = t
