@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor._core import tape
 from gentensor._core.extras import needing
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import Axes, GenTensor, Tensor
@@ -26,6 +27,7 @@ from gentensor._ops import (
     views,
 )
 from gentensor._ops.addition import addition_of
+from gentensor._ops.frozen import Pinned, Recorded
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import holds
@@ -222,6 +224,10 @@ def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = 
         )
     else:
         t = creation.asarray(data, algebra, order=order)
+        if tape.wanted([t]):
+            raise TypeError(
+                "a chunked tensor has no gradient, and this tensor requires one; detach() it first"
+            )
         whole = -1 if t._layout.scalar.objects or not t.size else "auto"
         array, layout = da.from_array(_block(t), whole if chunks is None else chunks), t._layout
     return DaskTensor(array if chunks is None else array.rechunk(chunks), layout)
@@ -242,19 +248,24 @@ def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTen
     return DaskTensor(array, like._layout)
 
 
-def _with_singles(f: Callable[..., Any], singles: dict[int, Any], *tensors: Tensor) -> Any:
+def _with_singles(frozen: Recorded | Pinned, singles: dict[int, Any], *tensors: Tensor) -> Any:
+    f = frozen.function() if isinstance(frozen, Pinned) else frozen
     rest = iter(tensors)
     count = len(singles) + len(tensors)
     return mapping.map(f, *(singles[n] if n in singles else next(rest) for n in range(count)))
 
 
 def map(f: Callable[..., Any], /, *tensors: Any) -> DaskTensor:
-    """`gt.map`, a chunk at a time. The other operands may be tensors, numbers or elements."""
+    """`gt.map`, a chunk at a time. The other operands may be tensors, numbers or elements.
+
+    The variables that `f` refers to count with the values that they have now.
+    """
     singles = {n: x for n, x in enumerate(tensors) if operands.is_single(x)}
     if len(singles) == len(tensors):
         raise TypeError("map needs at least one tensor")
     chunked = [asarray(x) for n, x in enumerate(tensors) if n not in singles]
-    return _each(partial(_with_singles, f, singles), chunked)
+    frozen = Pinned(f) if any(t._layout.scalar.objects for t in chunked) else Recorded(f)
+    return _each(partial(_with_singles, frozen, singles), chunked)
 
 
 def _partial_product(a: Tensor, b: Tensor, **options: Any) -> Tensor:
@@ -268,6 +279,8 @@ def matmul(a: Any, b: Any, **options: Any) -> DaskTensor:
     options["fast"] = is_fast(options.get("fast"))  # The mode now, not that of a worker later.
     products.result_shape(a.shape, b.shape)
     layouts = [a._layout, b._layout]
+    if options.get("product") is not None:
+        options["product"] = Recorded(options["product"])
     layout = products.matmul(*(_like(x, 0, 0) for x in layouts), **options)._layout
     left = a.array[None] if len(a.shape) == 1 else a.array
     right = b.array[:, None] if len(b.shape) == 1 else b.array

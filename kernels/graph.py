@@ -111,6 +111,9 @@ class Graph:
         """Apply the graph inside another trace."""
         return self.evaluate(replay, inputs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _interned, (self.inputs, self.steps, self.results)
+
 
 def replay(step: Step, args: list[Node]) -> Node:
     """The rule that records a step again, on new arguments."""
@@ -118,6 +121,11 @@ def replay(step: Step, args: list[Node]) -> Node:
 
 
 _GRAPHS: WeakValueDictionary[object, Graph] = WeakValueDictionary()
+
+
+def _interned(*fields: Any) -> Graph:
+    with compiling:
+        return _GRAPHS.setdefault(fields, Graph(*fields))
 
 
 def _numbered(roots: list[Node], own: set[int] | None) -> tuple[dict[Step, int], dict[int, int]]:
@@ -181,9 +189,7 @@ def trace(function: Callable[..., Iterable[Iterable[Node]]], *slots: Slot) -> Gr
 
     steps, numbers = _numbered([node for vector in outputs for node in vector], own)
     results = tuple(tuple(numbers[id(node)] for node in vector) for vector in outputs)
-    key = (slots, tuple(steps), results)
-    with compiling:
-        return _GRAPHS.setdefault(key, Graph(*key))
+    return _interned(slots, tuple(steps), results)
 
 
 def identity(slot: Slot) -> Graph:

@@ -56,6 +56,11 @@ class ScalarType:
         """The relative spacing of neighbouring values, or 0 for the exact types."""
         return 2 * (float(np.finfo(self.dtype).eps) / 2) ** self.limbs if self.is_float else 0.0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Types are compared by identity, so a pickle names the one that there is."""
+        owner = self.objects.algebra if self.objects else self.wide
+        return (getattr, (owner, "scalar_type")) if owner else (plain, (self.dtype,))
+
     def __repr__(self) -> str:
         return self.name
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from gentensor._guard.memory import Memo
 from gentensor.algebras.protocol.families import components_of, families_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels import nodes
@@ -41,7 +42,7 @@ def _graph(function: Callable[..., Any], layouts: tuple[Layout, ...]) -> tuple[G
     return trace(on_components, *(layout.slot for layout in layouts)), results[0]
 
 
-_kept_graph = functools.lru_cache(maxsize=1024)(_graph)
+_kept_graph = Memo(_graph)
 
 
 def floating_point(function: F) -> F:
@@ -57,7 +58,8 @@ def floating_point(function: F) -> F:
         pairs = list(zip(layouts, values, strict=True))
         if any(isinstance(c, Node) for value in values for c in components_of(value)):
             return function(*(layout.build(layout.convert(value)) for layout, value in pairs))
-        graph, layout = _kept_graph(function, layouts)
+        algebras = [family for layout in layouts for family in layout.families]
+        graph, layout = _kept_graph(function, algebras, layouts)
         (stored,) = evaluate(graph, *(np.array(own.encode(value)) for own, value in pairs))
         from_python = layout.scalar.wide or all(node.weak for node in given)
         return layout.decode(stored) if from_python else layout.build(stored)
@@ -94,9 +96,7 @@ def upper_bound(x: Any, /, *, if_traced: float) -> float:
     """The largest value of a real number or tensor, to size a loop in a `gt.staged` method."""
     if isinstance(x, Node):
         return if_traced
-    return float(
-        np.max(np.asarray(x if hasattr(x, "_apply_elementwise") else float(x)), initial=-np.inf)
-    )
+    return float(np.max(x.numpy(), initial=-np.inf) if hasattr(x, "_apply_elementwise") else x)
 
 
 def staged(method: F) -> F:

@@ -24,6 +24,7 @@ def _made(
         cls = function(*arguments)
         # cloudpickle copies a class that it cannot find under its name, as it must for a notebook.
         if function.__module__ != "__main__":
+            cls.__declared_in__ = cls.__module__
             cls.__module__, cls.__qualname__ = __name__, f"made_{id(cls)}"
             globals()[cls.__qualname__] = cls
         _CALLS[cls] = call, arguments

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+from gentensor._guard.memory import Guarded
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, as_node
 from gentensor.kernels.scalars import type_of
@@ -15,11 +16,11 @@ Families: TypeAlias = tuple[Any, ...]
 """The classes of a nested element, outermost first. A real number has none."""
 
 
-class AlgebraType(type):
+class AlgebraType(Guarded):
     """The type of algebras, which lets those that a function made be pickled."""
 
-    def __repr__(cls) -> str:
-        return cls.__name__
+    def __repr__(self) -> str:
+        return self.__name__
 
 
 def is_element(value: Any) -> bool:

@@ -62,6 +62,9 @@ class Nested:
     def __instancecheck__(self, value: Any) -> bool:
         return families_of(value) == self.families
 
+    def _contents(self) -> tuple[object, ...]:
+        return self.families, self.scalar
+
     def __mro_entries__(self, bases: Any) -> Families:
         return self.families[:1]
 

@@ -65,8 +65,7 @@ class Operators:
     __slots__ = ()
 
     def _apply_elementwise(self, function: Callable[..., Any], values: Sequence[Any]) -> Any:
-        method = _ops.mapping.staged_method(self, function.__name__) if len(values) == 1 else None
-        return method(self) if method else _ops.mapping.apply(function, values)
+        return _ops.mapping.apply_elementwise(function, values)
 
     __add__ = _binary(operator.add)
     __sub__ = _binary(operator.sub)

@@ -294,6 +294,9 @@ class GenTensor(Operators, Methods, Generic[Element]):
     def __format__(self, specification: str) -> str:
         return format(self._number(), specification) if specification else repr(self)
 
+    def _contents(self) -> tuple[object, ...]:
+        return self._layout, self._device.name, self.requires_grad, self._grad, self._array
+
     def __reduce__(self) -> tuple[Any, ...]:
         return conversion.restore, conversion.state_of(self)
 

@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils, errors
 from numba.extending import intrinsic
 
+from gentensor._guard.memory import derived
 from gentensor._numba.elements import layout_of_type, numba_type
 from gentensor._ops import tracing
 from gentensor._ops.tracing import Traced
@@ -23,7 +24,7 @@ from gentensor.kernels.programs import Map
 _PYTHON_NUMBERS = (types.int64, types.float64)
 
 
-@cache
+@derived
 def traced_for(function: Callable[..., Any], operands: tuple[Any, ...]) -> Traced:
     """The trace on Numba's types. Its int64 and float64 are weak, as Python's numbers are."""
     layouts = tuple(map(layout_of_type, operands))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numba
@@ -16,6 +15,7 @@ from numba.core.typing.typeof import typeof_impl
 from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
+from gentensor._guard.memory import edition
 from gentensor._ops import operands
 from gentensor.algebras import Complex
 from gentensor.algebras.protocol import Algebra
@@ -26,15 +26,16 @@ from gentensor.kernels.scalars import floating, plain, promote
 
 
 class ElementType(types.Type):  # type: ignore[misc]
-    """An element of one layout."""
+    """An element of one layout. An algebra whose methods have changed gets a new type."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        self.editions = tuple(map(edition, layout.families))
         super().__init__(repr(layout))
 
     @property
-    def key(self) -> Layout:
-        return self.layout
+    def key(self) -> tuple[Layout, tuple[int, ...]]:
+        return self.layout, self.editions
 
     def unify(self, context: Any, other: Any) -> Any:
         """A variable that starts as a number, or over a narrower scalar, may grow into this."""
@@ -57,7 +58,6 @@ class ElementType(types.Type):  # type: ignore[misc]
         return self.layout.build(scalars) if is_single else self.layout.decode(scalars)
 
 
-@cache
 def numba_type(layout: Layout) -> Any:
     if layout.scalar.objects:
         raise AlgebraError(f"Numba cannot compile for {layout}, whose elements are Python objects")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, NoReturn
 
 import numba
@@ -20,6 +20,9 @@ from numba.extending import intrinsic, is_jitted
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._guard.copies import detached, substitute
+from gentensor._guard.fingerprints import Doubt
+from gentensor._guard.memory import Memo
 from gentensor._numba import register
 from gentensor._numba.elements import layout_of_type, numba_type
 from gentensor._ops import operands
@@ -29,6 +32,8 @@ from gentensor.kernels.errors import DeviceError, TraceError
 
 _RANGES_PER_THREAD = 32
 """Many, as a loop may take far longer for some elements than for others."""
+
+_SHORTEST_RANGE = 64
 
 
 def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) -> list[Any]:
@@ -42,8 +47,19 @@ def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) ->
     return places
 
 
+@intrinsic
+def _is_set(typing_context: Any, flag: Any) -> Any:
+    """The one byte of an array, read anew each time, as another thread may set it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(flag)(context, builder, values[0])
+        return builder.load_atomic(array.data, "monotonic", 1)
+
+    return types.uint8(flag), generate
+
+
 def _loop(function: Any, given: Any, result: Any) -> Any:
-    """`loop(inputs, outputs, begin, end)`, on tuples of arrays with a row for each element."""
+    """`loop(inputs, outputs, stop, begin, end)`, on tuples of arrays, an element to a row."""
 
     @intrinsic
     def load(typing_context: Any, arrays: Any, row: Any) -> Any:
@@ -68,41 +84,49 @@ def _loop(function: Any, given: Any, result: Any) -> Any:
 
         return types.none(arrays, types.intp, result), generate
 
-    def loop(inputs: Any, outputs: Any, begin: int, end: int) -> None:
+    def loop(inputs: Any, outputs: Any, stop: Any, begin: int, end: int) -> None:
         for row in range(begin, end):
+            if _is_set(stop):
+                return
             store(outputs, row, function(*load(inputs, row)))
 
     return numba.njit(nogil=True)(loop)
 
 
-@dataclass(frozen=True)
-class _Function:
-    """Equal if it would compile to the same code: Numba freezes the values that it refers to."""
+def _jitted_afresh(f: Any) -> Any:
+    """`f`, and the compiled functions that it calls, yet to be compiled.
 
-    f: Any = field(compare=False)
-    key: Hashable
+    Numba freezes the variables that a function refers to, so those that it has compiled before
+    may hold values that have since changed.
+    """
+    copies: dict[Any, Any] = {}
+    signatures = {}
 
-    @classmethod
-    def of(cls, f: Any) -> _Function:
-        if is_jitted(f):
-            return cls(f, f)
-        if not inspect.isfunction(f):
-            raise TypeError(f"compiler='numba' takes a Python function, got {type(f).__name__}")
-        names = inspect.getclosurevars(f)
-        values = [*names.nonlocals.values(), *names.globals.values(), *(f.__defaults__ or ())]
-        key: Any = f.__code__, tuple((type(value), value, repr(value)) for value in values)
-        try:
-            hash(key)
-        except TypeError:  # An array may have changed since the last call.
-            return cls(f, object())
-        return cls(f, key)
+    def afresh(value: Any) -> Any:
+        if not is_jitted(value) or value in copies.values():
+            return value
+        if value not in copies:
+            function = detached(value.py_func)
+            copies[value] = numba.jit(locals=value.locals, **value.targetoptions)(function)
+            substitute(function, afresh)
+            if not value._can_compile:
+                signatures[copies[value]] = value.nopython_signatures
+        return copies[value]
+
+    result = afresh(f if is_jitted(f) else numba.njit(error_model="numpy")(f))
+    for function, declared in signatures.items():  # Each comes after those that it calls.
+        for signature in declared:
+            function.compile(signature)
+        function.disable_compile()
+    return result
 
 
-@lru_cache(maxsize=256)
-def _compile(function: _Function, inputs: tuple[Layout, ...]) -> tuple[Any, list[Any], bool]:
+def _compile(function: Any, inputs: tuple[Layout, ...]) -> tuple[Any, list[Any], bool]:
     """The loop, the layouts of the results, and whether those come as a tuple."""
+    if not (is_jitted(function) or inspect.isfunction(function)):
+        raise TypeError(f"compiler='numba' takes a Python function, got {type(function).__name__}")
     register()
-    f = function.f if is_jitted(function.f) else numba.njit(error_model="numpy")(function.f)
+    f = _jitted_afresh(function)
     given = types.Tuple([numba_type(layout) for layout in inputs])
     try:
         result = f.typingctx.resolve_function_type(types.Dispatcher(f), tuple(given), {})
@@ -118,6 +142,40 @@ def _compile(function: _Function, inputs: tuple[Layout, ...]) -> tuple[Any, list
             f"`{f.__name__}` must always return numbers or elements, one or a tuple; got {result}"
         )
     return _loop(f, given, result), layouts, several
+
+
+_compiled = Memo(_compile, tolerated=Doubt.CODE)
+"""Numba knows foreign code by its identity alone, and brings its own implementation of it."""
+
+
+def _on_threads(work: Callable[[Any, int, int], None], size: int) -> None:
+    """Share out `work(stop, begin, end)`. An error or Ctrl-C stops each thread at its next row.
+
+    The threads are daemons and are then not waited for, as one row may never end.
+    """
+    grain = max(_SHORTEST_RANGE, size // (_RANGES_PER_THREAD * get_num_threads()))
+    starts, stop = range(0, size, grain), np.zeros(1, np.uint8)
+    remaining = iter(starts)
+    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def serve() -> None:
+        try:
+            for start in remaining:
+                work(stop, start, min(start + grain, size))
+        except Exception as error:
+            outcomes.put(error)
+        else:
+            outcomes.put(None)
+
+    count = min(get_num_threads(), len(starts))
+    try:
+        for _ in range(count):
+            threading.Thread(target=serve, daemon=True).start()
+        for _ in range(count):
+            if error := outcomes.get():
+                raise error
+    finally:
+        stop[0] = 1
 
 
 def _no_gradient(*cotangents: Any) -> NoReturn:
@@ -136,7 +194,8 @@ def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
             f"compiler='numba' runs on the CPU only, and the operands are on {device}"
         )
     shape = operands.broadcast_shape(*(t.shape for t in inputs))
-    loop, layouts, several = _compile(_Function.of(f), tuple(t._layout for t in inputs))
+    algebras = [family for t in inputs for family in t._layout.families]
+    loop, layouts, several = _compiled(f, algebras, tuple(t._layout for t in inputs))
     outputs: list[Tensor] = [GenTensor(device.empty(shape, x.slot), x, device) for x in layouts]
     size = math.prod(shape)
 
@@ -145,10 +204,7 @@ def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
 
     sources = tuple(rows(np.broadcast_to(t._array, (*shape, t._array.shape[-1]))) for t in inputs)
     targets = tuple(rows(t._array) for t in outputs)
-    grain = max(64, size // (_RANGES_PER_THREAD * get_num_threads()))
-    with ThreadPoolExecutor(get_num_threads()) as threads:
-        starts = range(0, size, grain)
-        list(threads.map(lambda n: loop(sources, targets, n, min(n + grain, size)), starts))
+    _on_threads(partial(loop, sources, targets), size)
     if tape.wanted(inputs):
         tape.record("map", inputs, outputs, _no_gradient)
     return tuple(outputs) if several else outputs[0]

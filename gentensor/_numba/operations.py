@@ -15,6 +15,7 @@ from numba.core.typing.typeof import typeof_impl
 from numba.extending import lower_cast, overload
 
 from gentensor import algebras
+from gentensor._guard.memory import derived
 from gentensor._numba.calls import compiled, emit, result_type, traced_for
 from gentensor._numba.elements import ElementType
 from gentensor._ops import conversion
@@ -152,7 +153,7 @@ def _typeof_algebra(algebra: Any, context: Any) -> Any:
     return types.Dispatcher(_constructor(algebra))
 
 
-@cache
+@derived
 def _constructor(algebra: Any) -> Any:
     families, scalar = parse(algebra)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from enum import Enum, auto
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
+from gentensor._guard.memory import derived
 from gentensor._ops import tracing
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout
@@ -41,7 +42,7 @@ def _is_selective(combine: Graph) -> bool:
     return combine in choices or swapped in choices
 
 
-@lru_cache(maxsize=1024)
+@derived
 def addition_of(layout: Layout) -> Addition:
     traced = tracing.trace_once(operator.add, (layout, layout))
     if traced.outputs != (layout,):

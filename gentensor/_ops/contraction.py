@@ -10,6 +10,7 @@ from typing import Any
 from gentensor._core import tape
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import (
     autograd,
     conversion,
@@ -83,7 +84,7 @@ class _Bilinear:
         return result
 
 
-@lru_cache(maxsize=1024)
+@derived
 def _linear_method(
     product: Traced, fast: bool, pads_left: bool
 ) -> tuple[_Bilinear, dict[int, Traced]] | None:
@@ -136,7 +137,7 @@ def _gradient_programs(product: Traced, selective: bool) -> tuple[Fold, Fold, Fo
     return gradient(LEFT), gradient(RIGHT), Fold(count, recipes.real_addition(result))
 
 
-@lru_cache(maxsize=1024)
+@derived
 def _over_residues(product: Traced) -> tuple[Table, residues.Ring] | None:
     """The table and the ring, if this is an algebra's own product, and bilinear modulo some n."""
     (layout,) = product.outputs

@@ -12,6 +12,7 @@ import numpy as np
 
 from gentensor._core import profiling, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Other, Tensor
+from gentensor._guard import purity
 from gentensor._ops import objects, operands, reductions, tracing, views
 from gentensor._ops.failures import run_checked
 from gentensor._ops.tracing import Traced
@@ -112,6 +113,15 @@ def apply(function: Callable[..., Any], values: Sequence[Any]) -> Any:
     return profiling.call(function.__name__, _call, function, values, tracing.trace_once)
 
 
+def apply_elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Any:
+    """A function that `gt.elementwise` has decorated. Only gentensor's own stand for methods."""
+    if not purity.is_constant(function):
+        trace = partial(tracing.trace_guarded, promote=True)
+        return profiling.call(getattr(function, "__name__", "map"), _call, function, values, trace)
+    method = staged_method(values[0], function.__name__) if len(values) == 1 else None
+    return method(values[0]) if method else apply(function, values)
+
+
 def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
     """The method of a tensor's algebra, if it asks to be run on the tensor a step at a time."""
     families = t._layout.families if isinstance(t, GenTensor) else ()
@@ -172,7 +182,7 @@ def map(f: Callable[..., Any], /, *tensors: Any, compiler: Compiler = None) -> A
             return f(*(x if n in constants else next(rest) for n, x in enumerate(tensors)))
 
         return map(with_constants, *(x for n, x in enumerate(tensors) if n not in constants))
-    return _call(f, tensors, tracing.trace)
+    return _call(f, tensors, tracing.trace_guarded)
 
 
 def componentwise(f: Callable[[Any], Any], t: Any, /) -> Any:

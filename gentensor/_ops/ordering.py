@@ -6,7 +6,7 @@ import builtins
 import math
 import operator
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import (
     indexing,
     mapping,
@@ -56,7 +57,7 @@ def _keys(t: Tensor, key: Key) -> Tensor:
     return keys.components if is_real else keys
 
 
-@lru_cache(maxsize=256)
+@derived
 def _choosing(choose: Callable[[Any, Any], Any], layout: Layout) -> Monoid:
     worst = -math.inf if choose is maximum else math.inf
     if layout.scalar.dtype.kind in "bu":

@@ -13,6 +13,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import conversion, mapping, operands, scans, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor._ops.tracing import Traced
@@ -125,7 +126,7 @@ def with_wide_integers(layout: Layout) -> Layout:
     return layout.over(plain(np.uint64) if layout.scalar.dtype.kind == "u" else INT64)
 
 
-@lru_cache(maxsize=1024)
+@derived
 def _widened(term: Traced) -> Traced:
     (layout,) = term.outputs
     if (wide := with_wide_integers(layout)) is layout:

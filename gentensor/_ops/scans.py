@@ -95,7 +95,7 @@ def _step_of(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> Traced:
     """`f`, on a state of the algebra that it settles in."""
     kinds = operands.classify([initial, t])[1]
     for _ in range(3):
-        step = tracing.trace(f, kinds)
+        step = tracing.trace_guarded(f, kinds)
         if step.outputs == kinds[:1] and not step.returns_tuple:
             return step
         kinds = step.outputs[0], t._layout

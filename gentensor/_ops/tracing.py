@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+from gentensor._guard import memory
+from gentensor._guard.fingerprints import Counted, Doubt
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import Families, components_of, families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
@@ -56,6 +58,10 @@ class Traced:
     def failures(self) -> tuple[Failure, ...]:
         """What may go wrong. If anything may, the program's last result says where it has."""
         return with_flags(self.graph)[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """What it has cached stays behind."""
+        return Traced, tuple(getattr(self, field.name) for field in fields(self))
 
 
 _interned = lru_cache(maxsize=4096)(Traced)
@@ -121,10 +127,41 @@ def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool =
     return _interned(name, graph, tuple(inputs), tuple(outputs), uniform, returns_tuple)
 
 
-@lru_cache(maxsize=4096)
+def _algebras_of(kinds: tuple[Kind, ...]) -> list[Counted]:
+    return [family for kind in kinds if kind is not None for family in kind.families]
+
+
+_by_fingerprint = memory.Memo(trace)
+
+
+def trace_guarded(
+    function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool = False
+) -> Traced:
+    """The trace of a user's function, made again whenever something that it reaches has changed."""
+    return _by_fingerprint(function, _algebras_of(kinds), kinds, promote)
+
+
+@memory.derived
+def _by_identity(
+    function: Callable[..., Any], kinds: tuple[Kind, ...]
+) -> tuple[Traced, list[Counted]]:
+    changeable = memory.changeable(_algebras_of(kinds))
+    return trace(function, kinds, promote=True), changeable
+
+
 def trace_once(function: Callable[..., Any], kinds: tuple[Kind, ...]) -> Traced:
-    """The trace of a function that depends on nothing but its operands."""
-    return trace(function, kinds, promote=True)
+    """The trace of a function that depends on nothing but its operands and their algebras."""
+    traced, changeable = _by_identity(function, kinds)
+    if not changeable:
+        return traced
+    is_seen = True
+    for algebra in changeable:
+        is_seen &= memory.refresh(algebra) in (Doubt.NONE, Doubt.CODE)
+    traced = _by_identity(function, kinds)[0]
+    if not is_seen and (fresh := trace(function, kinds, promote=True)) is not traced:
+        memory.forget()
+        return fresh
+    return traced
 
 
 class Pure(NamedTuple):
@@ -139,7 +176,7 @@ class Pure(NamedTuple):
 def trace_product(product: Callable[[Any, Any], Any] | None, left: Layout, right: Layout) -> Traced:
     if product is None or isinstance(product, Pure):
         return trace_once(operator.mul if product is None else product.function, (left, right))
-    return trace(product, (left, right), promote=True)
+    return trace_guarded(product, (left, right), promote=True)
 
 
 def then(first: Traced, second: Traced) -> Traced:

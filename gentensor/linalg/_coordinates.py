@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from functools import lru_cache
 
 from gentensor._core.tensor import Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import ranges, tracing, views
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.linearity import bilinear_table
@@ -13,7 +13,7 @@ from gentensor.kernels.scalars import FLOAT64
 from gentensor.linalg._matrices import method_for
 
 
-@lru_cache(maxsize=256)
+@derived
 def field_of(layout: Layout) -> Layout | None:
     """The field over which the algebra is a vector space with a bilinear product, if it is."""
     outer = tuple(itertools.takewhile(lambda family: family._scales, layout.families))

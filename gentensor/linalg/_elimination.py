@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import mapping, operands, products, ranges, reductions, shapes, tracing, views
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol import inverse, unit_scale, where
@@ -64,7 +65,7 @@ def pivot_score(layout: Layout) -> Callable[[Any], Any]:
     return abs if method_for(layout) is Method.LARGEST_PIVOT else is_nonzero
 
 
-@lru_cache(maxsize=256)
+@derived
 def _search(layout: Layout) -> Fold:
     """From elements and their places, the best score and the first place that has it."""
     score = tracing.trace_once(pivot_score(layout), (layout,)).graph

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from functools import lru_cache, partial, reduce
+from functools import partial, reduce
 from numbers import Number, Rational
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import (
     assignment,
     autograd,
@@ -55,7 +56,7 @@ class Method(Enum):
         return self in (Method.LARGEST_PIVOT, Method.FIRST_PIVOT)
 
 
-@lru_cache(maxsize=256)
+@derived
 def method_for(layout: Layout) -> Method:
     scalar, families = layout.scalar, layout.families
     objects = scalar.objects

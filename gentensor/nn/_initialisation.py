@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
+from gentensor._guard.memory import derived
 from gentensor._ops import mapping, tracing
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import laws, normalize
@@ -26,7 +26,7 @@ _GAIN_SAMPLES = 4096
 _DEPTH = 32
 
 
-@lru_cache(maxsize=256)
+@derived
 def _gain(
     product: Callable[[Any, Any], Any], values: Layout, weights: Layout
 ) -> tuple[float, float]:
