@@ -5,7 +5,24 @@ from __future__ import annotations
 import operator
 import os
 
-_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_LIMITS = ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT")
+"""The variables by which launchers such as torchrun, Dask and joblib share out the cores."""
+
+
+def _default_threads() -> int:
+    """The cores that the process may use, or fewer if the environment says so."""
+    threads = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    for name in _LIMITS:
+        # A list has a number for each level of nesting. As in OpenMP, a bad value sets no limit.
+        outermost = os.environ.get(name, "").partition(",")[0].strip()
+        if outermost.isdecimal() and int(outermost) > 0:
+            threads = min(threads, int(outermost))
+    return threads
+
+
+_threads = _default_threads()
 
 
 def set_num_threads(n: int) -> None:
@@ -17,5 +34,9 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a CPU kernel uses. At first, the cores that the process may use."""
+    """The most threads that a CPU kernel uses.
+
+    At first it is the number of cores that the process may use, or `OMP_NUM_THREADS` or
+    `OMP_THREAD_LIMIT` if one of those is lower when gentensor is imported.
+    """
     return _threads
