@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import contraction, operands
-from gentensor._ops.windows import Axis, Window
+from gentensor._ops import contraction, conversion, operands
+from gentensor._ops.segments import Axis
+from gentensor._ops.windows import Window
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Shape
 
@@ -76,6 +77,23 @@ def _pattern(x: Tensor, w: Tensor, groups: int, transposed: bool, *sizes: Sizes)
     return _window(x.shape, w.shape, options, operator.index(groups), transposed)
 
 
+def _slide(
+    pattern: Window,
+    x: Tensor,
+    w: Tensor,
+    product: Callable[[Any, Any], Any] | None,
+    fast: bool,
+    accumulate: Any,
+) -> Tensor:
+    if pattern.is_sparse:
+        if accumulate is not None:  # The gradients of the windows add up in that scalar too.
+            return conversion.accumulating(
+                accumulate, lambda x, w: _slide(pattern, x, w, product, False, None), x, w
+            )
+        pattern, x = pattern.unrolled(x)
+    return contraction.contract(pattern, x, w, product, fast, accumulate)
+
+
 @timed
 def conv(
     x: Data[Element],
@@ -98,7 +116,7 @@ def conv(
     """
     x, w = operands.as_tensors(x, w)
     pattern = _pattern(x, w, groups, False, stride, padding, dilation, 0)
-    return contraction.contract(pattern, x, w, product, fast, accumulate)
+    return _slide(pattern, x, w, product, fast, accumulate)
 
 
 @timed

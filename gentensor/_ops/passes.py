@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TypeAlias
@@ -65,7 +64,7 @@ def _fast_passes(pattern: Pattern, order: tuple[int, ...], device: Device, size:
 
     def cost(passes: Passes) -> int:
         copied = [*passes.paddings, *[order[-1]] * len(passes.nests) * passes.overlap]
-        elements = sum(math.prod(pattern.shapes[n]) for n in copied)
+        elements = sum(passes.padded_size(n, pattern.shapes[n]) for n in copied)
         return elements * size + len(passes.nests) * device.launch_bytes
 
     padded = arranged(pattern, order, Edges.PADDED)

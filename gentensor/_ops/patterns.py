@@ -23,7 +23,7 @@ Padding: TypeAlias = tuple[tuple[int, int], ...]
 
 
 class Passes(NamedTuple):
-    """Nests over the three tensors that together write each element of one of them once.
+    """Nests over the three tensors that, run in order, write every element of one of them.
 
     The other two are first padded, by `paddings[n]` before and after each axis. If the nests
     `overlap`, each writes some elements of a real zero tensor, and those tensors add up.
@@ -32,6 +32,11 @@ class Passes(NamedTuple):
     nests: Sequence[Nest]
     paddings: dict[int, Padding]
     overlap: bool = False
+
+    def padded_size(self, number: int, shape: Shape) -> int:
+        """The elements of a tensor of that number and shape, with its padding if it has any."""
+        widths = self.paddings.get(number, ((0, 0),) * len(shape))
+        return math.prod(size + sum(pair) for size, pair in zip(shape, widths, strict=True))
 
 
 class Edges(Enum):

@@ -1,119 +1,22 @@
 """The index pattern of a convolution and of its transpose.
 
-Along each spatial axis a *wide* side (a convolution's input, a transposed one's output) and a
-*narrow* side meet where  wide = narrow * stride + tap * dilation - padding.  Both the window and
-its transpose are loops with strides, so the image is never unrolled.
+Each nest takes one segment of every spatial axis. Both the window and its transpose are loops with
+strides, so an image is unrolled only where that is smaller than padding it.
 """
 
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, mapping, reductions, views
+from gentensor._ops import creation, indexing, mapping, reductions, views
+from gentensor._ops.padding import pad
 from gentensor._ops.patterns import LEFT, RESULT, RIGHT, Edges, Padding, Passes, Pattern
+from gentensor._ops.segments import Axis, Line, Segment
 from gentensor._ops.tracing import Traced
-from gentensor.kernels.loops import Index, Nest, counters
-
-
-class Line(NamedTuple):
-    """The index `start + position * along + tap * across`."""
-
-    start: int
-    along: int
-    across: int
-
-    def of(self, position: Index, tap: Index) -> Index:
-        terms = [
-            counter * step for counter, step in ((position, self.along), (tap, self.across)) if step
-        ]
-        return sum(terms, Index(self.start))
-
-    def at(self, positions: int, tap: int) -> slice:
-        first = self.start + tap * self.across
-        return slice(first, first + positions * self.along, self.along)
-
-
-class Segment(NamedTuple):
-    """A block of positions along one axis that all meet the same taps of the kernel."""
-
-    positions: int
-    taps: int
-    wide: Line
-    narrow: Line
-    kernel: Line
-
-    def inside(self, line: Line, size: int) -> Iterator[Segment]:
-        """The segment cut into ones that keep only the taps where `line` is within `size`."""
-
-        def taps(position: int) -> tuple[int, int]:
-            at = line.start + position * line.along
-            near, far = (-at, size - 1 - at) if line.across > 0 else (at + 1 - size, at)
-            first = max(0, -(-near // abs(line.across)))
-            count = min(self.taps, far // abs(line.across) + 1) - first
-            return (first, count) if count > 0 else (0, 0)
-
-        for (first, count), group in itertools.groupby(range(self.positions), taps):
-            positions = list(group)
-            lines = (
-                own._replace(start=own.start + positions[0] * own.along + first * own.across)
-                for own in (self.wide, self.narrow, self.kernel)
-            )
-            yield Segment(len(positions), count, *lines)
-
-
-class Axis(NamedTuple):
-    wide: int
-    narrow: int
-    kernel: int
-    stride: int
-    dilation: int
-    padding: int
-
-    def gathering(self, edges: Edges) -> tuple[list[Segment], tuple[int, int]]:
-        """Segments that visit each narrow position, and the padding that the wide side needs."""
-        wide = Line(0, self.stride, self.dilation)
-        segment = Segment(self.narrow, self.kernel, wide, Line(0, 1, 0), Line(0, 0, 1))
-        if edges is Edges.TRIMMED:
-            wide = wide._replace(start=-self.padding)
-            return list(segment._replace(wide=wide).inside(wide, self.wide)), (0, 0)
-        reach = (self.narrow - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
-        return [segment], (self.padding, max(0, reach - self.wide - self.padding))
-
-    def _phases(self) -> Iterator[Segment]:
-        """Wide positions that agree modulo the stride meet the same taps, as in a convolution."""
-        period = self.stride // math.gcd(self.stride, self.dilation)
-        for phase in range(min(self.stride, self.wide)):
-            shift = phase + self.padding
-            taps = [t for t in range(self.kernel) if (shift - t * self.dilation) % self.stride == 0]
-            first = taps[0] if taps else 0
-            yield Segment(
-                len(range(phase, self.wide, self.stride)),
-                len(taps),
-                Line(phase, self.stride, 0),
-                Line(
-                    (shift - first * self.dilation) // self.stride,
-                    1,
-                    -period * self.dilation // self.stride,
-                ),
-                Line(first, 0, period),
-            )
-
-    def scattering(self, edges: Edges) -> tuple[list[Segment], tuple[int, int]]:
-        """Segments that visit each wide position, and the padding that the narrow side needs."""
-        phases = list(self._phases())
-        if edges is not Edges.PADDED:
-            return [part for p in phases for part in p.inside(p.narrow, self.narrow)], (0, 0)
-        used = [phase for phase in phases if phase.taps]
-        before = max([0, *(-p.narrow.start - (p.taps - 1) * p.narrow.across for p in used)])
-        after = max([0, *(p.narrow.start + p.positions - self.narrow for p in used)])
-        moved = [
-            p._replace(narrow=p.narrow._replace(start=p.narrow.start + before)) for p in phases
-        ]
-        return moved, (before, after)
+from gentensor.kernels.loops import Nest, counters
 
 
 class Window(Pattern):
@@ -129,6 +32,7 @@ class Window(Pattern):
     ) -> None:
         self.name = "conv_transpose" if transposed else "conv"
         self.pads_left = not transposed and any(axis.padding for axis in axes)
+        self.is_sparse = any(axis.is_sparse for axis in axes)
         self._axes, self._transposed = axes, transposed
         self._channel_sizes = groups, channels[0] // groups, channels[1] // groups
         wide, narrow = [axis.wide for axis in axes], [axis.narrow for axis in axes]
@@ -138,6 +42,22 @@ class Window(Pattern):
             (batch, *(wide if transposed else narrow), channels[1]),
         )
 
+    def unrolled(self, x: Tensor) -> tuple[Window, Tensor]:
+        """The same convolution, on an input with its windows end to end along each sparse axis.
+
+        That input holds only as much of the padding as the windows meet.
+        """
+        axes = list(self._axes)
+        for number, axis in enumerate(self._axes):
+            if axis.is_sparse:
+                widths = [(0, int(n == 1 + number)) for n in range(x.ndim)]
+                x = indexing.take(pad(x, widths), axis.places(), 1 + number)
+                axes[number] = Axis(
+                    x.shape[1 + number], axis.narrow, axis.kernel, axis.kernel, 1, 0
+                )
+        channels, groups = (x.shape[-1], self.shapes[RESULT][-1]), self._channel_sizes[0]
+        return _remembered_window(len(x), tuple(axes), channels, groups, False), x
+
     def _sides(self, segment: Segment) -> tuple[Line, Line]:
         """The lines of the input and of the result."""
         return (
@@ -146,21 +66,24 @@ class Window(Pattern):
 
     def _nest(self, segments: Sequence[Segment]) -> Nest:
         rank, (_, inputs, outputs) = len(segments), self._channel_sizes
-        n, *spatial, group, i, o = counters(2 * rank + 4)
-        loops = list(zip(segments, spatial[:rank], spatial[rank:], strict=True))
-        sizes = (*(s.positions for s in segments), *(s.taps for s in segments))
+        n, *spatial, group, i, o = counters(3 * rank + 4)
+        # Phases come after positions along each axis, as they do in memory.
+        positions, phases = spatial[: 2 * rank : 2], spatial[1 : 2 * rank : 2]
+        loops = list(zip(segments, positions, spatial[2 * rank :], phases, strict=True))
+        kept = [size for s in segments for size in (s.positions, s.phases)]
         return Nest(
-            (self.shapes[LEFT][0], *sizes, *self._channel_sizes),
+            (self.shapes[LEFT][0], *kept, *(s.taps for s in segments), *self._channel_sizes),
             (
-                (n, *(self._sides(s)[0].of(p, t) for s, p, t in loops), group * inputs + i),
-                (*(s.kernel.of(p, t) for s, p, t in loops), i, group * outputs + o),
-                (n, *(self._sides(s)[1].of(p, t) for s, p, t in loops), group * outputs + o),
+                (n, *(self._sides(s)[0].of(*own) for s, *own in loops), group * inputs + i),
+                (*(s.kernel.of(*own) for s, *own in loops), i, group * outputs + o),
+                (n, *(self._sides(s)[1].of(*own) for s, *own in loops), group * outputs + o),
             ),
         )
 
     def _segments(
         self, target: int, edges: Edges
-    ) -> tuple[list[tuple[Segment, ...]], dict[int, Padding]]:
+    ) -> tuple[list[list[Segment]], dict[int, Padding]]:
+        """Those of each axis, and the padding that they need."""
         wide, narrow = (RESULT, LEFT) if self._transposed else (LEFT, RESULT)
         plans = [
             axis.scattering(edges) if target == wide else axis.gathering(edges)
@@ -168,16 +91,28 @@ class Window(Pattern):
         ]
         padding = ((0, 0), *(padding for _, padding in plans), (0, 0))
         paddings = {narrow if target == wide else wide: padding} if any(map(any, padding)) else {}
-        return list(itertools.product(*(segments for segments, _ in plans))), paddings
+        return [segments for segments, _ in plans], paddings
+
+    def _empty_sums(self, target: int) -> Nest:
+        """A nest that gives every element of the input or the result a sum of no terms."""
+        sizes = self.shapes[target][1:-1]
+        everywhere, nowhere = Line(0, 1, 0), Line(0, 0, 1)
+        return self._nest([Segment(size, 0, everywhere, everywhere, nowhere) for size in sizes])
 
     def passes(self, target: int, edges: Edges) -> Passes:
-        blocks, paddings = self._segments(target, edges)
-        return Passes(
-            [*map(self._nest, blocks)], paddings, target == RIGHT and edges is Edges.TRIMMED
-        )
+        if self._transposed and self.is_sparse:
+            edges = Edges.TRIMMED  # What its padding crops off has no terms, so this is exact.
+        by_axis, paddings = self._segments(target, edges)
+        nests = [self._nest(segments) for segments in itertools.product(*by_axis)]
+        if target == RIGHT:
+            return Passes(nests, paddings, overlap=edges is Edges.TRIMMED)
+        reached = [sum(s.positions * s.phases for s in segments) for segments in by_axis]
+        if tuple(reached) != self.shapes[target][1:-1]:
+            nests.insert(0, self._empty_sums(target))
+        return Passes(nests, paddings)
 
     def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:
-        blocks, paddings = self._segments(RESULT, Edges.EXACT)
+        by_axis, paddings = self._segments(RESULT, Edges.EXACT)
         if LEFT in paddings:
             axes = list(zip(a.shape, paddings[LEFT], strict=True))
             image = creation.zeros(
@@ -193,7 +128,8 @@ class Window(Pattern):
         result = creation.zeros(
             (*self.shapes[RESULT][:-1], groups, outputs), algebra, device=a._device
         )
-        for segments in blocks:
+        phases = [[phase for s in segments for phase in s.each_phase()] for segments in by_axis]
+        for segments in itertools.product(*phases):
             taps = list(itertools.product(*(range(s.taps) for s in segments)))
             sums = result[:, *(self._sides(s)[1].at(s.positions, 0) for s in segments)]
             terms = creation.zeros(
@@ -206,3 +142,7 @@ class Window(Pattern):
                 terms[number] = mapping.broadcast(product, [values, weights])
             sums[...] = reductions.sum(terms, (0, -2))
         return views.reshape(result, self.shapes[RESULT])
+
+
+_remembered_window = lru_cache(maxsize=1024)(Window)
+"""Plans are remembered by the identity of their pattern."""
