@@ -37,6 +37,11 @@ class Target:
     features: str
 
     @property
+    def is_arm(self) -> bool:
+        """Whether it is a 64-bit ARM. All have NEON, though macOS lists no features."""
+        return self.triple.startswith(("aarch64", "arm64"))
+
+    @property
     def vector_bytes(self) -> int:
         features = self.features.split(",")
         return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
@@ -44,7 +49,7 @@ class Target:
     @property
     def registers(self) -> int:
         """How many vector registers it has."""
-        return 32 if {"+avx512f", "+neon"} & set(self.features.split(",")) else 16
+        return 32 if self.is_arm or "+avx512f" in self.features.split(",") else 16
 
 
 @cache

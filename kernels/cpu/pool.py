@@ -26,6 +26,9 @@ _SPINS = 16_000
 
 _SEAT_BYTES = 128
 
+_WHOLE_SYSTEM = 15
+"""The scope of ARM's instruction barrier, which takes about as long as x86's `pause`."""
+
 _Job = IntEnum(
     "_Job", "KERNEL PLAN ARRAYS END GRAIN THREADS NEXT BUSY OPEN ACTIVE ACQUIRE RELEASE", start=0
 )
@@ -51,6 +54,8 @@ def _wait(job: Value, seat: Value, table: Value, index: int, wanted: int, target
         spins.set([count + 1])
         if target.triple.startswith("x86"):
             f.hint("llvm.x86.sse2.pause")
+        elif target.is_arm:  # Its `yield` takes no time, and the spins would be over at once.
+            f.hint("llvm.aarch64.isb", f.word(_WHOLE_SYSTEM))
         with f.when(count > _SPINS):
             seat.atomic("xchg", _Seat.ASLEEP, 1)
             sleeps = Variables(f, [f.integer(1)])

@@ -21,9 +21,11 @@ from gentensor.algebras import (
 )
 from gentensor.kernels.cpu.contract_kernel import contract_source
 from gentensor.kernels.cpu.device import Cpu
+from gentensor.kernels.cpu.fold import fold_source
 from gentensor.kernels.cpu.jit import Target, compile_object, host
 from gentensor.kernels.cpu.map import map_source
 from gentensor.kernels.cpu.pool import pool_source
+from gentensor.kernels.cpu.scan import scan_source
 from gentensor.kernels.cpu.tiles import Tile, sweep_source
 from gentensor.kernels.cuda.nvrtc import compile_cuda
 from gentensor.kernels.cuda.source import cuda_source
@@ -87,27 +89,39 @@ def test_other_vector_widths(name, width):
         compare(device, name, sizes, 0)
 
 
+ELF, MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"
+
+
 @pytest.mark.parametrize(
-    "target",
+    ("target", "magic"),
     [
-        Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"),
-        Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"),
+        (Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f"), ELF),
+        (Target("aarch64-unknown-linux-gnu", "neoverse-n1", "+neon"), ELF),
+        (Target("arm64-apple-darwin23.0.0", "apple-m1", ""), MACH_O),
     ],
-    ids=lambda target: target.cpu,
+    ids=["avx512", "arm linux", "arm macos"],
 )
-def test_other_processors_compile(target):
+def test_other_processors_compile(target, magic):
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    assert target.registers == 32
     for source in (
         map_source(PROGRAMS["map"], target),
         contract_source(PROGRAMS["scheme"], target),
         sweep_source(Tile.of(PROGRAMS["scheme"], target)),
     ):
         assert f"<{target.vector_bytes // 4} x float>" in source
-        assert compile_object(source, target).startswith(b"\x7fELF")
-    assert compile_object(pool_source(target), target).startswith(b"\x7fELF")
+        assert compile_object(source, target).startswith(magic)
+    for source in (
+        fold_source(PROGRAMS["fold"], target),
+        fold_source(PROGRAMS["fold of integers"], target),
+        scan_source(PROGRAMS["scan"], target),
+        sweep_source(Tile.of(PROGRAMS["wide"], target)),
+        pool_source(target),
+    ):
+        assert compile_object(source, target).startswith(magic)
 
 
 @pytest.mark.parametrize(
