@@ -11,30 +11,22 @@ from gentensor import random
 from gentensor._core import tape
 from gentensor._core.extras import needing
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import autograd, creation, exchange, views
+from gentensor._ops import autograd, creation, views
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.devices import find_device
-from gentensor.kernels.errors import AlgebraError
-from gentensor.nn._module import Module, modules_in, rebind, tie_again
+from gentensor.nn._module import Module, modules_in, tie_again
+from gentensor.nn._state import named_state
 
 with needing("torch"):
     import torch
     from torch.utils import _pytree as pytree
 
+    from gentensor._bridge import sharing
+    from gentensor._bridge.tracers import refuse_tracing
+
 __all__ = ["Wrapped", "wrap"]
 
 _PARAMETERS: WeakValueDictionary[Any, torch.nn.Parameter] = WeakValueDictionary()
-
-
-def _ours(x: torch.Tensor) -> Tensor:
-    if x.is_complex() or x.dtype in (torch.float16, torch.bfloat16):
-        way = "torch.view_as_real(x)" if x.is_complex() else "x.float()"
-        raise AlgebraError(f"a wrapped module does not compute in {x.dtype}; pass {way}")
-    return creation.asarray(x.detach().resolve_neg())
-
-
-def _theirs(t: Tensor) -> torch.Tensor:
-    return torch.from_dlpack(exchange.exported(t.detach().components))  # type: ignore[attr-defined]
 
 
 @contextmanager
@@ -51,31 +43,16 @@ def _seed_from_torch() -> int:
     return int(torch.randint(2**62, (), device="cpu"))
 
 
-@contextmanager
-def _as_they_were(leaves: Sequence[Tensor], then: Sequence[Tensor]) -> Iterator[None]:
-    """A later call may have bound the module's tensors to other memory than the tape read."""
-    changed = [
-        (t, t.detach(), old)
-        for t, old in zip(leaves, then, strict=True)
-        if t._array is not old._array
-    ]
-    try:
-        for t, _, old in changed:
-            rebind(t, old)
-        yield
-    finally:
-        for t, now, _ in changed:
-            rebind(t, now)
-
-
 class _Call(torch.autograd.Function):
     """One entry of PyTorch's tape, which holds a piece of ours."""
 
     @staticmethod
-    def forward(ctx: Any, compute: Callable[..., Any], *tensors: torch.Tensor) -> Any:
+    def forward(
+        ctx: Any, compute: Callable[..., Any], state: list[Tensor], *tensors: torch.Tensor
+    ) -> Any:
         leaves, own = compute()
-        ctx.tape = leaves, [t.detach() for t in leaves], own
-        results = tuple(map(_theirs, _unshared(own, leaves)))
+        ctx.tape = leaves, [(t, t.detach(), t._is_leaf) for t in state], own
+        results = tuple(map(sharing.theirs, _unshared(own, leaves)))
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
         pairs = zip(results, own, strict=True)
@@ -89,10 +66,13 @@ class _Call(torch.autograd.Function):
         tensors = ctx.saved_tensors  # Here PyTorch checks that none has been written to.
         leaves, then, results = ctx.tape
         pairs = [(y, g) for y, g in zip(results, cotangents, strict=True) if g is not None]
-        with _on_current_stream(tensors), _as_they_were(leaves, then), tape.no_grad():
-            seeds = [(y, views.from_components(_ours(g), y._layout)) for y, g in pairs]
+        # A later call may have frozen the module's tensors, or bound them to other memory.
+        with _on_current_stream(tensors), sharing.standing_in(then), tape.no_grad():
+            seeds = [(y, views.from_components(sharing.ours(g), y._layout)) for y, g in pairs]
             found = {id(t): g for t, g in autograd.own_gradients(seeds, retain=True)}
-            gradients = [_theirs(found.pop(id(t))) if id(t) in found else None for t in leaves]
+            gradients = [
+                sharing.theirs(found.pop(id(t))) if id(t) in found else None for t in leaves
+            ]
         if found:
             raise RuntimeError(
                 "a wrapped function used parameters that PyTorch cannot see; wrap a gt.nn.Module "
@@ -100,18 +80,14 @@ class _Call(torch.autograd.Function):
             )
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             ctx.tape = None
-        return None, *gradients
-
-
-def _place(x: torch.Tensor) -> Any:
-    return x.data_ptr(), x.shape, x.stride(), x.dtype, x.device
+        return None, None, *gradients
 
 
 def _parameter(t: Tensor) -> torch.nn.Parameter:
     """Wrappers that share a tensor share its parameter."""
-    fresh = torch.nn.Parameter(_theirs(t))
-    known = _PARAMETERS.get(place := _place(fresh))
-    if known is None or _place(known) != place:
+    fresh = torch.nn.Parameter(sharing.theirs(t))
+    known = _PARAMETERS.get(place := sharing.place_of(fresh))
+    if known is None or sharing.place_of(known) != place:
         known = _PARAMETERS[place] = fresh
     return known
 
@@ -135,20 +111,34 @@ class Wrapped(_Part):
     def __init__(self, function: Callable[..., Any], algebras: Any) -> None:
         super().__init__(function)
         self._algebras = algebras
-        self._bound: dict[str, tuple[Any, Any]] = {}
-        modules = modules_in(function) if isinstance(function, Module) else {}
-        for name, t in self._own_state().items():
+        self._bound: dict[str, sharing.Binding] = {}
+        modules = dict(modules_in(function)) if isinstance(function, Module) else {}
+        for name, t in function._state().items() if isinstance(function, Module) else ():
             *path, last = name.split(".")
             part: Any = self
             for depth, step in enumerate(path, 1):
                 part = part._modules.setdefault(step, _Part(modules.get(".".join(path[:depth]))))
-            if t.requires_grad:
+            if t._is_leaf:
                 part._parameters[last] = _parameter(t)
             else:
-                part._buffers[last] = _theirs(t)
+                part._buffers[last] = sharing.theirs(t)
+        self._bind(self._pairs())
 
     def _own_state(self) -> dict[str, Tensor]:
-        return self._function._state() if isinstance(self._function, Module) else {}
+        return named_state(self._function) if isinstance(self._function, Module) else {}
+
+    def _pairs(self) -> dict[str, tuple[Tensor, torch.Tensor]]:
+        """Each tensor of the module's state, with its twin."""
+        pairs = {name: (t, self._twin(name)) for name, t in self._own_state().items()}
+        for name, before in self._bound.items():
+            if before.is_parameter and name not in pairs:
+                raise RuntimeError(f"the module has lost {name}; wrap it again")
+        return pairs
+
+    def _is_lent(self, name: str, x: torch.Tensor) -> bool:
+        """Whether x only stands in for a parameter, as under `torch.func.functional_call`."""
+        before = self._bound.get(name)
+        return before is not None and before.is_parameter and not isinstance(x, torch.nn.Parameter)
 
     def _twin(self, name: str) -> torch.Tensor:
         *path, last = name.split(".")
@@ -161,24 +151,57 @@ class Wrapped(_Part):
         except (KeyError, AttributeError):
             raise RuntimeError(f"the module has gained {name}; wrap it again") from None
 
-    def _bind(self, state: Mapping[str, tuple[Tensor, torch.Tensor]]) -> None:
-        """Point the module's state at PyTorch's, which `to` and its like may have replaced."""
+    def _bind(self, pairs: Mapping[str, tuple[Tensor, torch.Tensor]]) -> None:
+        """Carry over what has changed on either side, such as by `to` or by an assignment."""
         moved = False
-        for name, (t, x) in state.items():
-            known, array = self._bound.get(name, (None, None))
-            if known != _place(x) or array is not t._array or not x.is_contiguous():
-                reals = _ours(x)
-                rebind(t, views.from_components(reals, t._layout.over(reals._layout.scalar)))
-                self._bound[name], moved = (_place(x), t._array), True
-        if moved:
-            tie_again(self._function)
+        try:
+            for name, (t, x) in pairs.items():
+                if sharing.can_share(x) and not self._is_lent(name, x):
+                    moved |= sharing.reconcile(name, t, x, self._bound.get(name))
+                    self._bound[name] = sharing.agree(t, x)
+        finally:
+            if moved:
+                tie_again(self._function)
+
+    @contextmanager
+    def _bound_for_a_call(self, pairs: Mapping[str, tuple[Tensor, torch.Tensor]]) -> Iterator[None]:
+        self._bind(pairs)
+        lent = {
+            name: (t, sharing.read_like(t, x), x.requires_grad)  # It refuses what cannot be shared.
+            for name, (t, x) in pairs.items()
+            if self._is_lent(name, x) or not sharing.can_share(x)
+        }
+        try:
+            with sharing.standing_in(lent.values()):
+                if lent:
+                    tie_again(self._function)
+                yield
+        finally:
+            if lent:
+                tie_again(self._function)
+        for name, t in self._own_state().items():
+            if name in pairs and name not in lent:
+                earlier, x = pairs[name]
+                if t is not earlier:  # The call replaced it.
+                    x.data = sharing.theirs(t)
+                self._bound[name] = sharing.agree(t, x)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:
         """A memory format would part the components of a weight, and is meant for images."""
+        self._bind(self._pairs())
         super()._apply(*args, **kwargs)  # type: ignore[no-untyped-call]
         for x in (*self.parameters(), *self.buffers()):
             x.data = x.data.contiguous()
+        self._bind(self._pairs())
         return self
+
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._bind(self._pairs())
+        super()._save_to_state_dict(*args, **kwargs)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._bind(self._pairs())
+        super()._load_from_state_dict(*args, **kwargs)
 
     def _read(self, leaf: Tensor, path: Any) -> Tensor:
         argument, algebras = getattr(path[1], "idx", getattr(path[1], "key", None)), self._algebras
@@ -194,21 +217,22 @@ class Wrapped(_Part):
         return creation.asarray(leaf, algebras.get(argument))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling():  # It compiles what is around this layer.
+            return torch.compiler.disable(self._run)(args, kwargs)  # type: ignore[no-untyped-call]
+        return self._run(args, kwargs)
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         flat, structure = pytree.tree_flatten_with_path((args, kwargs))
         given = {n: x for n, (_, x) in enumerate(flat) if isinstance(x, torch.Tensor)}
-        state = {name: (t, self._twin(name)) for name, t in self._own_state().items()}
-        trained = [(t, x) for t, x in state.values() if t._is_leaf]
+        state = self._pairs()
+        refuse_tracing([x for _, x in (*flat, *state.values())])
         recording = tape.enable_grad() if torch.is_grad_enabled() else tape.no_grad()
         outputs: list[Any] = []
 
         def compute() -> tuple[list[Tensor], list[Tensor]]:
-            inputs = {n: _ours(x) for n, x in given.items()}
+            inputs = {n: sharing.ours(x) for n, x in given.items()}
             writes = {n: t._version.writes for n, t in inputs.items()}
-            with (
-                recording,
-                _frozen([t for t, x in trained if not x.requires_grad]),
-                random._seeded_by(_seed_from_torch),
-            ):
+            with recording, random._seeded_by(_seed_from_torch):
                 for n, t in inputs.items():
                     t.requires_grad = given[n].requires_grad
                 values = [
@@ -223,32 +247,27 @@ class Wrapped(_Part):
                 y for y in outputs[0] if isinstance(y, GenTensor)
             ]
 
-        tensors = [*(x for _, x in trained), *given.values()]
-        with _on_current_stream(tensors):
-            self._bind(state)
-            results = iter(_Call.apply(compute, *tensors))  # type: ignore[no-untyped-call]
-            for name, t in self._own_state().items():
-                if name in state and t._array is not self._bound[name][1]:  # The call replaced it.
-                    state[name][1].data = _theirs(t)
+        with (
+            _on_current_stream([*(x for _, x in state.values()), *given.values()]),
+            self._bound_for_a_call(state),
+        ):
+            trained = [(t, x) for t, x in state.values() if t._is_leaf]
+            tensors = [*(x for _, x in trained), *given.values()]
+            own = [t for t, _ in state.values()]
+            results = iter(_Call.apply(compute, own, *tensors))  # type: ignore[no-untyped-call]
         values = [next(results) if isinstance(y, GenTensor) else y for y in outputs[0]]
         return pytree.tree_unflatten(values, outputs[1])
 
     def __getstate__(self) -> dict[str, Any]:
+        self._bind(self._pairs())
         return {**vars(self), "_bound": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._bind(self._pairs())
 
     def __repr__(self) -> str:
         return f"Wrapped({self._function!r})"
-
-
-@contextmanager
-def _frozen(parameters: Sequence[Tensor]) -> Iterator[None]:
-    try:
-        for t in parameters:
-            t._is_leaf = False
-        yield
-    finally:
-        for t in parameters:
-            t._is_leaf = True
 
 
 def _unshared(results: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
@@ -269,11 +288,14 @@ def wrap(module: Callable[..., Any], *, algebras: Any = None) -> Wrapped:
     parameters share the module's memory. `algebras` says how to read the inputs: one algebra for
     all, a list with one for each argument, or a dict by position or keyword. By default it is the
     first layer's. Integer and boolean inputs stay plain, unless the list or dict names them.
+
+    Weights may be loaded, replaced or frozen through either the wrapper or the module. A call
+    under a tracer that cannot see the module, such as `torch.jit.trace`, is a `RuntimeError`.
     """
     if not callable(module) or isinstance(module, type | torch.nn.Module):
         raise TypeError(f"wrap takes a gentensor module or a function of tensors, got {module!r}")
     if algebras is None:
-        layers = modules_in(module).values() if isinstance(module, Module) else []
+        layers = [layer for _, layer in modules_in(module)] if isinstance(module, Module) else []
         found = [layout_of(layer.algebra) for layer in layers if hasattr(layer, "algebra")]
         if not found:
             raise TypeError("there is no layer to take the algebra from; pass algebras=")

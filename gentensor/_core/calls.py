@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -19,8 +19,9 @@ class Call:
     module: object
     arguments: object
     outer: Call | None
-    built: list[object] = field(default_factory=list)
+    built: list[object]
     """The modules that it has constructed."""
+    at_exit: list[Callable[[], None]]
 
     def and_outer(self) -> Iterator[Call]:
         call: Call | None = self

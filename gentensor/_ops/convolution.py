@@ -82,7 +82,7 @@ def _slide(
     x: Tensor,
     w: Tensor,
     product: Callable[[Any, Any], Any] | None,
-    fast: bool,
+    fast: bool | None,
     accumulate: Any,
 ) -> Tensor:
     if pattern.is_sparse:

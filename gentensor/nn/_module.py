@@ -3,146 +3,160 @@
 from __future__ import annotations
 
 import textwrap
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 
-from gentensor._core import tape
+from gentensor._core import calls, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import assignment, conversion
 from gentensor._ops.states import checked_state
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.devices import find_device
+from gentensor.nn._assignment import admitted, as_call, run_as_call
+from gentensor.nn._containers import Path, contents
+from gentensor.nn._hidden import refuse_hidden_weights
+from gentensor.nn._ledger import Holder, living
+from gentensor.nn._state import (
+    Role,
+    named_state,
+    own_places,
+    refuse_result,
+    role_of,
+    state_in,
+    walk,
+)
+from gentensor.nn._ties import Tie, rebind, tie, ties_of
 
 R = TypeVar("R", covariant=True)
+
+_Pickled: TypeAlias = tuple[dict[str, Any], Mapping[Any, Tie]]
+"""A module's attributes and its ties. The place of a whole attribute may be just its name."""
 
 
 class _HasForward(Protocol[R]):
     """Lets a type checker see that a call of a module gives what its own `forward` does."""
 
-    _running: bool
-
     def forward(self, *args: Any, **kwargs: Any) -> R: ...
 
 
-def _members(value: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(value, Module):
-        return value._attributes()
-    if isinstance(value, Mapping):
-        return value.items()
-    return enumerate(value) if isinstance(value, list | tuple) else ()
+def _as_path(place: Path | str) -> Path:
+    return place if isinstance(place, tuple) else (place,)
 
 
-def _walk(value: Any, path: tuple[str, ...], seen: set[int]) -> Iterator[tuple[str, Any]]:
-    if id(value) not in seen:
-        seen.add(id(value))
-        yield ".".join(path), value
-        for name, member in _members(value):
-            yield from _walk(member, (*path, str(name)), seen)
-
-
-def _callables(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """The layers and functions in an attribute, for printing. An algebra is neither."""
-    if not callable(value):
-        for name, member in _members(value):
-            yield from _callables(member, (*path, str(name)))
-    elif not (isinstance(value, type | Nested) or path[0].startswith("_")):
-        yield path, value
-
-
-def modules_in(module: Module) -> dict[str, Module]:
-    """The module and those inside it, by dotted name."""
-    return {name: value for name, value in _walk(module, (), set()) if isinstance(value, Module)}
-
-
-def rebind(t: Tensor, like: Tensor) -> None:
-    """Give a tensor the memory, the scalar and the device of another."""
-    t._array, t._layout, t._device, t._view = like._array, like._layout, like._device, None
-    if t._grad is not None:
-        t._grad = conversion.to(conversion.convert(t._grad, t._layout), t._device)
+def modules_in(module: Module) -> list[tuple[str, Module]]:
+    """The module and those inside it, with their dotted names."""
+    found = (item for item in walk(module, (), set()) if len(item) == 2)
+    return [(".".join(map(str, path)), each) for path, each in found if isinstance(each, Module)]
 
 
 def tie_again(module: Module) -> None:
     """Take the views of parameters anew, once those have other memory."""
-    for each in modules_in(module).values():
-        each._tie(each._ties())
+    for _, each in modules_in(module):
+        tie(each, ties_of(each))
 
 
-class Module:
+class Module(Holder):
     """The base class of layers and models. Define `forward`, and call the module.
 
-    Its state is the tensors among its attributes, also inside lists, tuples, dicts and other
-    modules. Those that require a gradient are its parameters. What a call stores in an attribute
-    is no part of it. A view of a parameter, such as a tied weight, follows that parameter.
+    Its state is the tensors among its attributes, also inside other modules, lists, tuples, dicts,
+    deques, dataclasses, namespaces and object arrays. Those that require a gradient are its
+    parameters. What a call stores is no part of it, unless it replaces state or is a new parameter.
+    A view of a parameter, such as a tied weight, follows that parameter.
+
+    A weight that is given a plain value stays a weight: freeze one with `requires_grad = False`.
+    If a tensor that requires a gradient would be left out, `parameters` and `state_dict` raise.
+
+    >>> import gentensor as gt
+    >>> class Scale(gt.nn.Module):
+    ...     def __init__(self):
+    ...         self.weight = gt.ones(3, requires_grad=True)
+    ...
+    ...     def forward(self, x):
+    ...         self.last = x * self.weight
+    ...         return self.last
+    >>> model = Scale()
+    >>> model([1.0, 2.0, 3.0]).tolist(), list(model.state_dict())
+    ([1.0, 2.0, 3.0], ['weight'])
     """
 
     training = True
-    _stored: frozenset[str] = frozenset()
-    _running = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if (args or kwargs) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__}() takes no arguments")
+        self = super().__new__(cls)
+        living[id(self)] = self
+        if call := calls.running.get():
+            call.built.append(self)
+        return self
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isinstance(forward := vars(cls).get("forward"), FunctionType):
+            setattr(cls, "forward", as_call(forward))  # noqa: B010
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What calling the module computes."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self: _HasForward[R], *args: Any, **kwargs: Any) -> R:
-        outer, vars(self)["_running"] = self._running, True
-        try:
-            return self.forward(*args, **kwargs)
-        finally:
-            vars(self)["_running"] = outer
+        forward = self.forward
+        if hasattr(forward, "is_call"):
+            return forward(*args, **kwargs)
+        return run_as_call(cast(Holder, self), forward, args, kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        def tensors(value: Any) -> list[Tensor]:
-            return [t for _, t in _walk(value, (), set()) if isinstance(t, GenTensor)]
+        super().__setattr__(name, admitted(self, name, value))
 
-        # A call may update the state that there is, and make parameters, but adds nothing else.
-        was_state = name not in self._stored and tensors(vars(self).get(name))
-        is_stored = self._running and not (was_state or any(t._is_leaf for t in tensors(value)))
-        if is_stored != (name in self._stored) and (not is_stored or tensors(value)):
-            vars(self)["_stored"] = self._stored ^ {name}
-        super().__setattr__(name, value)
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._ledger.forget(name)
 
-    def _ties(self) -> dict[str, tuple[Any, Tensor]]:
-        """The attributes that are views of a parameter: how each is taken, and from which."""
-        recorded = {n: t for n, t in self._attributes() if isinstance(t, GenTensor) and t._origin}
-        views = {name: t._view for name, t in recorded.items() if t._view}
-        return {name: (v.select, v.base) for name, v in views.items() if v.base._origin is None}
+    def __getstate__(self) -> _Pickled:
+        attributes = {name: value for name, value in vars(self).items() if name != "_ledger"}
+        stored = []
+        for place in own_places(self):
+            role = role_of(place)
+            if role is Role.STRAY:  # Its copy would be a constant.
+                raise refuse_result(place.label)
+            if role is Role.STORED:
+                stored.append(place.path)
+            elif role is Role.TIE and len(place.path) == 1:
+                attributes[str(place.path[0])] = None
+        return {**attributes, "_stored": stored}, dict(ties_of(self))
 
-    def _tie(self, ties: dict[str, tuple[Any, Tensor]]) -> None:
-        with tape.enable_grad():
-            vars(self).update({name: select(base) for name, (select, base) in ties.items()})
-
-    def __getstate__(self) -> tuple[dict[str, Any], dict[str, tuple[Any, Tensor]]]:
-        ties = self._ties()
-        return {name: None if name in ties else value for name, value in vars(self).items()}, ties
-
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, tuple[Any, Tensor]]]) -> None:
-        vars(self).update(state[0])
-        self._tie(state[1])
-
-    def _attributes(self) -> Iterable[tuple[Any, Any]]:
-        return [(name, value) for name, value in vars(self).items() if name not in self._stored]
+    def __setstate__(self, state: _Pickled) -> None:
+        attributes, ties = dict(state[0]), state[1]
+        attributes.pop("_running", None)
+        stored = set(map(_as_path, attributes.pop("_stored", ())))
+        vars(self).update(attributes)
+        living[id(self)] = self
+        for _, _, path, t in own_places(self):
+            if path in stored or path[:1] in stored:
+                self._ledger.stored.add(path[0], t)
+        tie(self, {_as_path(place): each for place, each in ties.items()})
+        for name in attributes:
+            self._ledger.note_attribute(name, vars(self)[name])
 
     def _state(self) -> dict[str, Tensor]:
-        """Each tensor once, leaving out the results of recorded operations."""
-        found = dict(_walk(self, (), set()))
-        for module in (value for value in found.values() if isinstance(value, Module)):
-            for name, t in module._attributes():
-                if isinstance(t, GenTensor) and t._origin and name not in module._ties():
-                    warnings.warn(
-                        f"{type(module).__name__}.{name} is the result of a recorded operation, so "
-                        "it is neither trained nor saved; use gt.tensor(value, requires_grad=True)",
-                        stacklevel=3,
-                    )
-        return {n: t for n, t in found.items() if isinstance(t, GenTensor) and t._origin is None}
+        """Each tensor once, by name, when it is certain that no weight is left out."""
+        state = named_state(self)
+        refuse_hidden_weights(self, state)
+        return state
 
     def parameters(self) -> list[Tensor]:
-        """The tensors to train, each once."""
-        return [tensor for tensor in self._state().values() if tensor.requires_grad]
+        """The tensors to train, each once.
+
+        Raises:
+            ValueError: If an attribute holds a recorded result that no call stored.
+            TypeError: If a weight is only in a set, a function or an object of some other kind.
+        """
+        return [tensor for tensor in self._state().values() if tensor._is_leaf]
 
     def zero_grad(self) -> None:
         """Forget the gradients of all parameters."""
-        for tensor in self._state().values():  # One that was frozen may still have its last.
+        for tensor in state_in(self):  # One that was frozen may still have its last.
             tensor.grad = None
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -155,11 +169,14 @@ class Module:
         with tape.no_grad():
             values = checked_state(own, state)
             for name, tensor in own.items():
+                if tensor._origin:  # A call computed it, and its memory may be the tape's.
+                    rebind(tensor, tensor.copy())
+                    tensor._origin, tensor._version = None, tape.Version()
                 assignment.assign(tensor, values[name])
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` on this module and those inside it."""
-        for module in modules_in(self).values():
+        for _, module in modules_in(self):
             module.training = mode
         return self
 
@@ -173,6 +190,7 @@ class Module:
         away = [t for t in self._state().values() if t._device is not target]
         for t in away:
             t._version.writes += 1
+            t._origin = None
             rebind(t, conversion.to(t.detach(), target))
         tie_again(self)
         return self
@@ -183,12 +201,14 @@ class Module:
 
     def __repr__(self) -> str:
         members = [
-            f"{'.'.join(path)}: {getattr(value, '__name__', None) or repr(value)}"
+            f"{'.'.join(map(str, path))}: {getattr(value, '__name__', None) or repr(value)}"
             for name, attribute in self._attributes()
-            for path, value in _callables(attribute, (str(name),))
+            for path, value in contents(attribute, (name,))
+            if callable(value) and not isinstance(value, type | Nested)
+            if not str(name).startswith("_")
         ]
         body = textwrap.indent("".join(f"\n{member}" for member in members), "  ")
-        sizes = [(t.size, t.size * t._layout.width) for t in self.parameters()]
+        sizes = [(t.size, t.size * t._layout.width) for t in state_in(self) if t._is_leaf]
         count, reals = (sum(size[n] for size in sizes) for n in (0, 1))
         note = f"  # {count:,} parameters{f', {reals:,} reals' * (reals != count)}" * bool(count)
         return f"{type(self).__name__}({self.extra_repr()}{body}{chr(10) if body else ''}){note}"
@@ -215,7 +235,7 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def _attributes(self) -> Iterable[tuple[Any, Any]]:
+    def _attributes(self) -> Iterable[tuple[Any, object]]:
         return [
             *enumerate(self._layers),
             *(item for item in super()._attributes() if item[0] != "_layers"),

@@ -56,7 +56,8 @@ class _Phm(Preserving):
         self._layer = type(self)._real(
             *reals, *sizes, algebra=scalar, bias=False, device=device, **options
         )
-        shape = vars(self._layer).pop("weight").shape
+        shape = self._layer.weight.shape
+        del self._layer.weight
         deviation = mean_gain(init, shape, groups) ** 0.5
         self.table = random.normal(
             (self.n,) * 3, scalar, std=self.n**-0.5, device=device, requires_grad=True

@@ -5,17 +5,17 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import assignment, conversion, operands, tracing, views
+from gentensor._ops import assignment, conversion, operands, optimised, tracing, views
 from gentensor._ops.options import without_gradient
 from gentensor._ops.states import checked_state
 from gentensor._ops.tracing import Traced
@@ -32,10 +32,14 @@ def as_parameters(params: Iterable[Tensor]) -> list[Tensor]:
     if isinstance(params, GenTensor):
         raise TypeError("an optimiser takes a list of tensors; put this one in a list")
     listed = list({id(parameter): parameter for parameter in params}.values())
+    if not listed and isinstance(params, Iterator):
+        raise ValueError("this iterator of parameters is empty or used up; keep them in a list")
     if any(isinstance(parameter, Mapping) for parameter in listed):
         raise TypeError("there are no parameter groups; make an optimiser for each")
     if any(not isinstance(parameter, GenTensor) or parameter._origin for parameter in listed):
         raise TypeError("an optimiser takes tensors that no recorded operation has made")
+    if any(parameter._view and not parameter._view.on_tape for parameter in listed):
+        raise TypeError("a view of a parameter gets no gradient; pass the parameter itself")
     return listed
 
 
@@ -108,7 +112,16 @@ class Optimizer(ABC):
     _decouples: ClassVar[bool] = False
     """Whether weight decay shrinks the value itself, and is no part of the gradient."""
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)  # Copies and unpickled ones come this way too.
+        optimised.register(self)
+        return self
+
     def __init__(self, params: Iterable[Tensor], **options: Any) -> None:
+        if isinstance(params, set | frozenset):
+            raise TypeError(
+                "a set has no order for a saved state to follow; pass a list of tensors"
+            )
         self.params = as_parameters(params)
         if not self.params:
             raise ValueError("the optimiser got no parameters")
@@ -134,11 +147,11 @@ class Optimizer(ABC):
             parameter.grad = None
 
     def _prepared(self, parameter: Tensor, progress: Progress) -> dict[str, Tensor]:
-        """The buffers in use, on the parameter's device."""
+        """The buffers in use, with the parameter's scalar and device."""
         used, device = {**self._buffers(), "rounding_error": self.compensated}, parameter._device
         layout, kept = parameter._layout, progress.buffers
         progress.buffers = {
-            name: conversion.to(kept[name], device)
+            name: conversion.to(conversion.convert(kept[name], layout.real), device)
             if name in kept
             else assignment.zero_gradient(
                 parameter.shape + layout.component_shape, layout.real, device
@@ -151,6 +164,7 @@ class Optimizer(ABC):
     @timed
     def step(self) -> None:
         """Update each parameter that has a gradient, in place."""
+        optimised.check_replacements(self)
         with tape.no_grad():
             for parameter, progress in zip(self.params, self._progress, strict=True):
                 if parameter._grad is not None:

@@ -261,7 +261,7 @@ def test_a_tied_weight_stays_tied_and_a_stored_result_is_no_state(device):
 def test_a_weight_that_would_not_train_is_pointed_out():
     layer = nn.Linear(2, 2)
     layer.weight = layer.weight * 0.1
-    with pytest.warns(UserWarning, match="Linear.weight is the result"):
+    with pytest.raises(ValueError, match=r"Linear\.weight is the result"):
         layer.parameters()
 
 

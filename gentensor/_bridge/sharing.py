@@ -1,0 +1,134 @@
+"""Keeps a module's tensors and their twins in PyTorch on one memory, whichever side changes."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+import torch
+
+from gentensor._core.tensor import Tensor
+from gentensor._ops import creation, exchange, views
+from gentensor.kernels.device import Array
+from gentensor.kernels.errors import AlgebraError
+from gentensor.nn._ties import rebind
+
+Place: TypeAlias = tuple[int, torch.Size, tuple[int, ...], torch.dtype, torch.device]
+
+_HALF = (torch.float16, torch.bfloat16)
+
+
+def ours(x: torch.Tensor) -> Tensor:
+    if x.is_complex() or x.dtype in _HALF:
+        way = "torch.view_as_real(x)" if x.is_complex() else "x.float()"
+        raise AlgebraError(f"a wrapped module does not compute in {x.dtype}; pass {way}")
+    return creation.asarray(x.detach().resolve_neg())
+
+
+def theirs(t: Tensor) -> torch.Tensor:
+    return torch.from_dlpack(exchange.exported(t.detach().components))  # type: ignore[attr-defined]
+
+
+def can_share(x: torch.Tensor) -> bool:
+    return x.device.type in ("cpu", "cuda") and not x.is_complex() and x.dtype not in _HALF
+
+
+def place_of(x: torch.Tensor) -> Place:
+    return x.data_ptr(), x.shape, x.stride(), x.dtype, x.device
+
+
+def read_like(t: Tensor, x: torch.Tensor) -> Tensor:
+    """PyTorch's reals as elements of t's algebra, on the same memory if the layout allows."""
+    reals = ours(x)
+    return views.from_components(reals, t._layout.over(reals._layout.scalar))
+
+
+class _Agreement(NamedTuple):
+    """How one of our tensors was when it last agreed with a twin, that of any wrapper."""
+
+    array: Array
+    writes: int
+    is_leaf: bool
+    place: Place
+
+
+_AGREEMENTS: dict[int, _Agreement] = {}
+
+
+class Binding(NamedTuple):
+    """What one wrapper last had under a name."""
+
+    tensor: Tensor
+    place: Place
+    is_parameter: bool
+
+
+def agree(t: Tensor, x: torch.Tensor) -> Binding:
+    if id(t) not in _AGREEMENTS:
+        weakref.finalize(t, _AGREEMENTS.pop, id(t))
+    place = place_of(x)
+    _AGREEMENTS[id(t)] = _Agreement(t._array, t._version.writes, t._is_leaf, place)
+    return Binding(t, place, isinstance(x, torch.nn.Parameter))
+
+
+def _hand_over(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) -> None:
+    """The module's tensor has changed, so its twin takes its memory, and stays the same object."""
+    if before is None or before.place != place_of(x):
+        raise RuntimeError(
+            f"{name} has changed both in the module and in its wrapper, and one change would be "
+            "lost; wrap the module again to keep its own value"
+        )
+    new = theirs(t)
+    if before.is_parameter and (new.shape, new.dtype, new.device) != (x.shape, x.dtype, x.device):
+        raise RuntimeError(
+            f"the module's {name} is now {new.dtype} of shape {tuple(new.shape)} on {new.device}, "
+            "which its wrapper's parameter is not; wrap the module again"
+        )
+    x.data = new
+
+
+def _share_freezing(name: str, t: Tensor, x: torch.Tensor, module_decides: bool) -> None:
+    if not module_decides:
+        t._is_leaf = x.requires_grad
+    elif isinstance(x, torch.nn.Parameter):
+        x.requires_grad_(t._is_leaf)
+    elif t._is_leaf != x.requires_grad:
+        raise RuntimeError(
+            f"{name} was frozen when the module was wrapped, so PyTorch holds it as a buffer and "
+            "would not train it; wrap the module again"
+        )
+
+
+def reconcile(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) -> bool:
+    """Make the side that has not changed follow the other. Tell whether t has other memory now."""
+    last = _AGREEMENTS.get(id(t))
+    is_new = before is not None and before.tensor is not t
+    _share_freezing(name, t, x, is_new or (last is not None and last.is_leaf != t._is_leaf))
+    is_moved = is_new or (last is not None and last.array is not t._array)
+    if last is not None and not is_moved and last.place == place_of(x) and x.is_contiguous():
+        return False
+    if place_of(theirs(t)) == place_of(x):
+        return False
+    if is_moved or (last is not None and last.writes != t._version.writes):
+        _hand_over(name, t, x, before)
+    rebind(t, read_like(t, x))
+    return True
+
+
+@contextmanager
+def standing_in(stand_ins: Iterable[tuple[Tensor, Tensor, bool]]) -> Iterator[None]:
+    """Within it, each first tensor has the second's memory, and is a leaf or not as is said."""
+    changed = []
+    try:
+        for t, other, is_leaf in stand_ins:
+            if t._array is not other._array or t._is_leaf != is_leaf:
+                changed.append((t, t.detach(), t._is_leaf))
+                rebind(t, other)
+                t._is_leaf = is_leaf
+        yield
+    finally:
+        for t, own, is_leaf in changed:
+            rebind(t, own)
+            t._is_leaf = is_leaf

@@ -1,0 +1,47 @@
+"""Views of parameters, such as tied weights, which must follow them when they move."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias
+
+from gentensor._core import tape
+from gentensor._core.tensor import Tensor
+from gentensor._ops import conversion
+from gentensor.nn._containers import Path, replaced
+from gentensor.nn._ledger import Holder
+from gentensor.nn._state import Role, own_places, role_of
+
+Tie: TypeAlias = tuple[Callable[[Tensor], Tensor], Tensor]
+"""How a view is taken, and from which parameter."""
+
+
+def rebind(t: Tensor, like: Tensor) -> None:
+    """Give a tensor the memory, the scalar and the device of another."""
+    t._array, t._layout, t._device, t._view = like._array, like._layout, like._device, None
+    if t._grad is not None:
+        t._grad = conversion.to(conversion.convert(t._grad, t._layout), t._device)
+
+
+def ties_of(module: Holder) -> dict[Path, Tie]:
+    views = {p.path: p.tensor._view for p in own_places(module) if role_of(p) is Role.TIE}
+    return {path: (view.select, view.base) for path, view in views.items() if view}
+
+
+def _taken(select: Callable[[Tensor], Tensor], base: Tensor) -> Tensor:
+    """The view of a frozen parameter is recorded too, so that it is still a tie when that thaws."""
+    was_leaf, base._is_leaf = base._is_leaf, True
+    try:
+        with tape.enable_grad():
+            return select(base)
+    finally:
+        base._is_leaf = was_leaf
+
+
+def tie(module: Holder, ties: Mapping[Path, Tie]) -> None:
+    for path, (select, base) in ties.items():
+        view, name = _taken(select, base), path[0]
+        holder = dict(module._attributes())[name]
+        if (changed := replaced(holder, path[1:], view)) is not holder:
+            vars(module)[str(name)] = changed
+        module._ledger.last[path] = view
