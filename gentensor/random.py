@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
+import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
@@ -23,7 +24,40 @@ from gentensor.kernels.scalars import INT64
 
 __all__ = ["bernoulli", "get_state", "integers", "normal", "seed", "set_state", "uniform", "unit"]
 
-_generator = np.random.default_rng()
+
+class _Stream:
+    """The process's generator, and how many children it has forked since it was seeded.
+
+    A child's seed is its parent's state and its number among the children, so children differ from
+    each other and from the parent, whose own numbers stay as they would have been.
+    """
+
+    def __init__(self, generator: np.random.Generator, forks: int = 0) -> None:
+        self.generator, self.forks = generator, forks
+        self._counting = threading.Lock()
+
+    def seed_for_child(self) -> list[int]:
+        with self._counting:
+            self.forks += 1
+            state = self.generator.bit_generator.state["state"]
+            return [self.forks, state["state"], state["inc"]]
+
+
+_stream = _Stream(np.random.default_rng())
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    _forking.seed = _stream.seed_for_child()
+
+
+def _in_child() -> None:
+    global _stream
+    _stream = _Stream(np.random.default_rng(_forking.seed))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)
 
 
 class _Override(threading.local):
@@ -34,7 +68,7 @@ _override = _Override()
 
 
 def _source() -> np.random.Generator:
-    return _override.source() if _override.source else _generator
+    return _override.source() if _override.source else _stream.generator
 
 
 @contextmanager
@@ -48,18 +82,32 @@ def _seeded_by(draw_seed: Callable[[], int]) -> Iterator[None]:
 
 
 def seed(n: int) -> None:
-    """Make what follows repeatable, such as the initial weights of layers, on every device."""
-    _generator.bit_generator.state = np.random.default_rng(n).bit_generator.state
+    """Make what follows repeatable, such as the initial weights of layers, on every device.
+
+    Processes forked afterwards each draw numbers of their own, which are repeatable too.
+    """
+    global _stream
+    _stream = _Stream(_generator_at(np.random.default_rng(n).bit_generator.state))
 
 
 def get_state() -> dict[str, Any]:
     """Where the random numbers have got to, in a form that `gt.save` takes."""
-    return dict(_generator.bit_generator.state)
+    state = dict(_stream.generator.bit_generator.state)
+    if _stream.forks:
+        state["forks"] = _stream.forks
+    return state
 
 
 def set_state(state: dict[str, Any]) -> None:
-    """Go on from a `get_state()`, so that a resumed run drops out the same elements."""
-    _generator.bit_generator.state = state
+    """Go on from a `get_state()`, so that a resumed run and its workers draw the same numbers."""
+    global _stream
+    _stream = _Stream(_generator_at(state), operator.index(state.get("forks", 0)))
+
+
+def _generator_at(state: Mapping[str, Any]) -> np.random.Generator:
+    generator = np.random.default_rng(0)
+    generator.bit_generator.state = state
+    return generator
 
 
 @lru_cache(maxsize=256)
