@@ -29,6 +29,13 @@ def dtype_of(families: tuple[type, ...], component: np.dtype[Any]) -> np.dtype[A
     return None
 
 
+def held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The dtype in native byte order, or float32 for a narrower float, such as JAX's bfloat16."""
+    if dtype.itemsize < 4 and dtype.kind in "fV" and np.can_cast(dtype, np.float32):
+        return np.dtype(np.float32)
+    return dtype.newbyteorder("=")
+
+
 def as_element(value: Any) -> Any:
     """A complex number of Python, NumPy or mpmath, or a numpy-quaternion one, as an element."""
     if isinstance(value, complex | np.complexfloating):

@@ -189,6 +189,8 @@ def encode(number: Any, type_: ScalarType) -> list[Any]:
         limbs = _split(value, type_)
         # A last limb that was rounded up to half an ulp can belong to the neighbouring head.
         return _split(exact_sum(limbs), type_) if type_.wide else limbs
+    if value != value:
+        raise ValueError(f"{type_} cannot hold a NaN; fill or drop it first, or use a float scalar")
     if type_ is BOOL:
         return [np.bool_(value != 0)]
     limits = np.iinfo(type_.dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, creation, objects, operands, reductions, views
+from gentensor._ops import containers, conversion, creation, objects, operands, reductions, views
 from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.device import Device
@@ -76,6 +76,9 @@ def assign(target: Tensor, value: Any) -> None:
     elif operands.is_single(value):
         element = operands.single(as_element(value), layout)._array
         value = GenTensor(device.upload(element), layout, device)
+    elif not isinstance(value, GenTensor):
+        value = operands.as_tensors(target, value)[1]
+        containers.check_no_nan(value, layout)
     value = conversion.convert(operands.as_tensors(target, value)[1], layout)
     if (
         layout.width > 1

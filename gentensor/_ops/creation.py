@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Sized
 from fractions import Fraction
+from numbers import Rational
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,9 +12,18 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._ops import assignment, conversion, joining, mapping, objects, operands, views
+from gentensor._ops import (
+    assignment,
+    containers,
+    conversion,
+    joining,
+    mapping,
+    objects,
+    operands,
+    views,
+)
 from gentensor.algebras import Real
-from gentensor.algebras.numpy_types import algebra_of, as_element, foreign_elements
+from gentensor.algebras.numpy_types import algebra_of, as_element, foreign_elements, held_as
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import describe, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse, plain_vector
@@ -22,36 +32,33 @@ from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.loops import check_rank
 from gentensor.kernels.objects import object_array
-from gentensor.kernels.scalars import FLOAT64, exact, floating, is_mpf, plain
+from gentensor.kernels.scalars import BOOL, FLOAT64, exact, floating, is_mpf, plain, type_of
 
 Order: TypeAlias = str | Sequence[str] | None
 
 _DLPACK_CUDA = 2
 
 
-def _kinds_in(data: Any) -> set[type]:
-    """The classes of what nested lists hold."""
-    kinds = set(map(type, data)) if isinstance(data, list | tuple) else {type(data)}
-    nested = any(issubclass(kind, list | tuple) for kind in kinds)
-    return set().union(*map(_kinds_in, data)) if nested else kinds
-
-
 def needs_exactness(data: Any) -> bool:
     """Whether data holds numbers that are none of NumPy's, such as Fractions."""
+    data = containers.opened_throughout(data, exactly=False)
     data = data.tolist() if isinstance(data, np.ndarray) and data.dtype == object else data
     usual = (int, float, complex, GenTensor, Algebra)
     return any(
-        not (issubclass(kind, usual) or hasattr(kind, "__array__")) for kind in _kinds_in(data)
+        not (issubclass(kind, usual) or hasattr(kind, "__array__"))
+        for kind in containers.kinds_in(data)
     )
 
 
 def exactly(data: Any, like: Layout) -> Tensor:
     """Reals as the scalars of a layout, or as its elements if it decides how they round."""
-    values = np.array(data, object)
+    values = np.array(containers.opened_throughout(data, exactly=True), object)
+    own = like.scalar.objects
+    numbers = [objects.readable(x, own) if own else _as_value(x) for x in values.flat]
     layout = like if like.validates else like.real
-    if not like.validates and any(isinstance(x, Fraction) and x % 1 for x in values.flat):
+    if not like.validates and any(isinstance(x, Fraction) and x % 1 for x in numbers):
         layout = layout.over(floating(layout.scalar))
-    return of_elements(list(values.flat), values.shape, layout)
+    return of_elements(numbers, values.shape, layout)
 
 
 def _boxed(data: Any) -> Any:
@@ -63,14 +70,15 @@ def _boxed(data: Any) -> Any:
 
 def _as_array(data: Any, exactly: bool) -> np.ndarray[Any, Any]:
     """With `exactly`, Python's numbers stay objects, which NumPy would take through a float."""
-    if np.ma.is_masked(data):
-        raise ValueError("a tensor has no mask; fill the masked entries first, with data.filled(x)")
-    if any(issubclass(kind, Algebra) and issubclass(kind, Sized) for kind in _kinds_in(data)):
+    if any(
+        issubclass(kind, Algebra) and issubclass(kind, Sized) for kind in containers.kinds_in(data)
+    ):
         data = _boxed(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise ShapeError(f"the data's rows must all have one length: {error}") from None
+    containers.check_numeric(array)
     if array.dtype.kind == "U" or (exactly and not hasattr(data, "dtype")):
         return np.array(data, object)
     return array
@@ -84,14 +92,22 @@ def of_elements(values: Sequence[Any], shape: tuple[int, ...], layout: Layout) -
     return GenTensor(stored, layout, find_device(None))
 
 
+def _as_value(item: Any) -> Any:
+    """An item of an array of objects as a number or an element that gentensor knows."""
+    if type(item) in (int, float):
+        return item
+    item = item[()] if isinstance(item, np.ndarray) else item
+    if isinstance(item, Rational) and type_of(item) is None:  # As SymPy's are
+        top, bottom = int(item.numerator), int(item.denominator)
+        return top if bottom == 1 else Fraction(top, bottom)
+    return exact(item) if isinstance(item, str) or is_mpf(item) else as_element(item)
+
+
 def _from_values(array: np.ndarray[Any, Any], wanted: Layout, bare: bool, order: Order) -> Tensor:
     """A tensor of elements, or a real one of Fractions, decimal strings and other numbers."""
     if not (wanted.scalar.wide or wanted.validates) and any(isinstance(x, str) for x in array.flat):
         raise AlgebraError(f"{wanted} does not read strings; convert the text to numbers")
-    items = (item[()] if isinstance(item, np.ndarray) else item for item in array.flat)
-    values = [
-        exact(item) if isinstance(item, str) or is_mpf(item) else as_element(item) for item in items
-    ]
+    values = list(map(_as_value, array.flat))
     kind, shape, families = operands.uniform_kind(values), array.shape, wanted.families
     if wanted.validates and not kind.families and values:
         # Rounding the numbers first would lose what the constructor needs to see.
@@ -108,20 +124,35 @@ def _from_values(array: np.ndarray[Any, Any], wanted: Layout, bare: bool, order:
     return of_elements(values, shape, layout_for(own, default if bare else wanted.scalar))
 
 
+def _holds_more_than_floats(layout: Layout) -> bool:
+    scalar = layout.scalar
+    return scalar is not BOOL and bool(layout.validates or scalar.wide or scalar.is_integer)
+
+
+def _gathered(data: Any, algebra: Any) -> Any:
+    """The data out of its containers, with a list of tensors stacked."""
+    if containers.is_plain(type(data)):
+        return data
+    wanted, kinds = layout_of(Real if algebra is None else algebra), containers.kinds_in(data)
+    # An object may itself be a container.
+    if not (wanted.scalar.objects or all(map(containers.is_plain, kinds))):
+        data = containers.opened_throughout(data, _holds_more_than_floats(wanted))
+        kinds = containers.kinds_in(data)
+    if isinstance(data, list | tuple) and GenTensor in kinds:
+        return joining.stack(asarray(x) if isinstance(x, list | tuple) else x for x in data)
+    return data
+
+
 def _from_host(data: Any, algebra: Any, order: Order) -> Tensor:
     """The data in whatever algebra it has by itself, sharing its memory if possible."""
     wanted = layout_of(Real if algebra is None else algebra)
     bare = algebra is None or parse(algebra)[1] is None
     if wanted.scalar.objects:
         return objects.from_data(data, wanted)
-    array = _as_array(
-        data, bool(wanted.validates or wanted.scalar.wide or wanted.scalar.is_integer)
-    )
+    array = _as_array(data, _holds_more_than_floats(wanted))
     if array.dtype == object:
         return _from_values(array, wanted, bare, order)
-    dtype = (
-        np.dtype(np.float32) if array.dtype.type is np.float16 else array.dtype.newbyteorder("=")
-    )
+    dtype = held_as(array.dtype)
     if dtype.kind in "iu" and wanted.families and bare and not hasattr(data, "dtype"):
         dtype = FLOAT64.dtype
     check_rank(array.shape)
@@ -207,8 +238,7 @@ def asarray(
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
     """`gt.tensor`, but sharing the data's memory where it can, and a tensor's gradients too."""
-    if isinstance(data, list | tuple) and GenTensor in _kinds_in(data):
-        data = joining.stack(asarray(x) if isinstance(x, list | tuple) else x for x in data)
+    data = _gathered(data, algebra)
     if hasattr(data, "resolve_conj"):  # PyTorch may hold a conjugate or a negative as a mere flag.
         data = data.resolve_conj().resolve_neg()
     if (elements := foreign_elements(data)) is not None:
@@ -218,6 +248,8 @@ def asarray(
     if not isinstance(t, GenTensor):
         t = _from_host(data, algebra, order)
         t._version = tape.shared_version(t._array, t._version)
+    if algebra is not None and not isinstance(data, GenTensor):
+        containers.check_no_nan(t, layout_of(algebra))
     if algebra is not None or order is not None:
         t = _as_algebra(t, t.algebra if algebra is None else algebra, order)
     t = conversion.to(t, target)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, creation, operands, views
+from gentensor._ops import containers, conversion, creation, operands, views
 from gentensor.algebras import Object
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import families_of, is_real
@@ -22,6 +22,11 @@ from gentensor.kernels.objects import Objects, object_array
 from gentensor.kernels.scalars import exact, is_mpf
 
 
+def readable(value: Any, objects: Objects) -> Any:
+    """A value that the objects' class can convert. A Fraction cannot read mpmath's reals."""
+    return exact(value) if is_mpf(value) and issubclass(objects.cls, Rational) else value
+
+
 def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], list[Any]]:
     """The shape and the objects of nested data. An element's components make a last axis."""
     if isinstance(data, objects.cls) and not (isinstance(data, list) and objects.cls is object):
@@ -29,10 +34,13 @@ def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], l
     if isinstance(data, Algebra):
         leaves = [leaf for field in data._values() for leaf in _leaves(field, objects, 1)[1]]
         return (len(leaves),) * (width > 1), leaves
+    data = containers.opened(data, exactly=True)
+    if isinstance(data, np.ndarray):
+        containers.check_numeric(data)
     if isinstance(data, np.ndarray | GenTensor):
         return (data.shape, []) if not data.size else _leaves(data.tolist(), objects, width)
     if not isinstance(data, list | tuple):
-        return (), [objects.own(data)]
+        return (), [objects.own(readable(data, objects))]
     parts = [_leaves(item, objects, width) for item in data]
     if len(shapes := {shape for shape, _ in parts}) > 1:
         raise ShapeError(f"the data's rows must all have one length, got shapes {sorted(shapes)}")
