@@ -17,7 +17,19 @@ from gentensor._core.precision import Mode, current_mode, precision
 if TYPE_CHECKING:
     from gentensor._core.tensor import Tensor
 
-Gradients: TypeAlias = "Sequence[Tensor | None]"
+
+class Deferred:
+    """A cotangent in a form that is cheaper to add to than a plain tensor."""
+
+    __slots__ = ()
+
+    def whole(self) -> Tensor:
+        """It as a tensor, in memory that nothing else refers to."""
+        raise NotImplementedError
+
+
+Cotangent: TypeAlias = "Tensor | Deferred"
+Gradients: TypeAlias = "Sequence[Cotangent | None]"
 Backward: TypeAlias = Callable[..., Gradients]
 """Takes a cotangent, or None, for each output, and gives a gradient, or None, for each input."""
 
@@ -78,6 +90,8 @@ class Operation:
     backward: Backward | None
     """None once what it saved has been let go."""
     saved: list[tuple[Version, int]]
+    takes_deferred: bool = False
+    """Whether `backward` takes a cotangent in any form, and not only as a tensor."""
     retained: tuple[tuple[int, ref[Tensor]], ...] = ()
     """The outputs, by their numbers, that keep their gradients."""
     number: int = field(default_factory=_NUMBERS.__next__)
@@ -110,10 +124,12 @@ def record(
     outputs: Sequence[Tensor],
     backward: Backward,
     saved: Sequence[Tensor] = (),
+    takes_deferred: bool = False,
 ) -> None:
     """Put an operation on the tape. `saved` are the tensors whose values `backward` reads."""
     versions = [(tensor._version, tensor._version.writes) for tensor in saved]
-    operation = Operation(name, [t._source() for t in inputs], len(outputs), backward, versions)
+    sources = [tensor._source() for tensor in inputs]
+    operation = Operation(name, sources, len(outputs), backward, versions, takes_deferred)
     for index, output in enumerate(outputs):
         if output._layout.scalar.is_float:
             output._origin = Origin(operation, index)
@@ -176,9 +192,13 @@ def _check(operation: Operation) -> None:
         )
 
 
+def whole(cotangent: Cotangent) -> Tensor:
+    return cotangent.whole() if isinstance(cotangent, Deferred) else cotangent
+
+
 def gradients(
     seeds: Sequence[tuple[Tensor, Tensor]],
-    add: Callable[[Tensor, Tensor], Tensor],
+    add: Callable[[Cotangent, Cotangent], Cotangent],
     retain: bool,
     until: Operation | None = None,
 ) -> list[tuple[Origin | Tensor, Tensor]]:
@@ -187,15 +207,17 @@ def gradients(
     That is at the leaves and at the tensors that retain their gradients, or at the outputs of
     `until`. Unless `retain`, saved tensors are freed on the way.
     """
-    pending: dict[Any, tuple[Any, Tensor]] = {}
+    pending: dict[Any, tuple[Any, Cotangent]] = {}
 
-    def send(source: Origin | Tensor | None, gradient: Tensor | None) -> None:
+    def send(source: Origin | Tensor | None, gradient: Cotangent | None) -> None:
         if source is not None and gradient is not None:
             key = source if isinstance(source, Origin) else id(source)
             pending[key] = source, add(pending[key][1], gradient) if key in pending else gradient
 
     def go_back(operation: Operation) -> None:
         arrived = [pending.pop((operation, n), (None, None))[1] for n in range(operation.outputs)]
+        if operation.retained or not operation.takes_deferred:
+            arrived = [None if gradient is None else whole(gradient) for gradient in arrived]
         for n, keeper in operation.retained:
             send(keeper(), arrived[n])
         if operation.backward and any(gradient is not None for gradient in arrived):
@@ -215,4 +237,4 @@ def gradients(
         with precision(mode):
             for operation in stretch:
                 go_back(operation)
-    return list(pending.values())
+    return [(end, whole(gradient)) for end, gradient in pending.values()]

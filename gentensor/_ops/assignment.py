@@ -10,20 +10,19 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import containers, conversion, creation, objects, operands, reductions, views
+from gentensor._ops import (
+    containers,
+    conversion,
+    cotangents,
+    creation,
+    objects,
+    operands,
+    reductions,
+    views,
+)
 from gentensor.algebras.numpy_types import as_element
-from gentensor.algebras.protocol.nesting import Layout
-from gentensor.kernels.device import Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.loops import Shape
 from gentensor.kernels.scalars import is_mpf
-
-
-def zero_gradient(shape: Shape, layout: Layout, device: Device) -> Tensor:
-    """A cotangent of real zeros, which need not be the algebra's zero."""
-    array = device.empty(shape, layout.slot)
-    device.assign(array, 0)
-    return GenTensor(array, layout, device)
 
 
 def check_writable(t: Tensor) -> None:
@@ -45,19 +44,24 @@ def _record_overwrite(target: Tensor, value: Tensor) -> None:
     base, select = target._view[:2] if target._view else (target, lambda x: x)
     shape, strides = value.shape, base._array.strides[:-1]
 
-    def backward(cotangent: Tensor) -> tape.Gradients:
-        # Laid out in memory as the base is, it gives `select` a view too.
+    def laid_out_as_base(cotangent: Tensor) -> Tensor:
+        """A copy of which `select` gives a view, as it does of the base."""
         order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
         flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in strides)
-        rest = views.permute_dims(cotangent[flips], order).copy()
-        rest = views.permute_dims(rest, np.argsort(order))[flips]
+        copy = views.permute_dims(cotangent[flips], order).copy()
+        return views.permute_dims(copy, np.argsort(order))[flips]
+
+    def backward(cotangent: tape.Cotangent) -> tape.Gradients:
+        rest = tape.whole(cotangent)
+        if rest is cotangent or select(rest)._version is not rest._version:
+            rest = laid_out_as_base(rest)
         written = select(rest)
         gradient = reductions.sum_to(written.copy(), shape)
-        assign(written, zero_gradient((), written._layout, written._device))
-        return [rest, gradient]
+        assign(written, cotangents.zeros((), written._layout, written._device))
+        return [cotangents.Total(rest), gradient]
 
     before = base._origin
-    tape.record("assignment", [base, value], [base], backward)
+    tape.record("assignment", [base, value], [base], backward, takes_deferred=True)
     if before and base._origin:  # A retained gradient is that of the new value.
         kept = before.operation.retained
         before.operation.retained = tuple(pair for pair in kept if pair[1]() is not base)

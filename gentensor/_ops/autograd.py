@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import functools
 import json
-import operator
 import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import assignment, conversion, creation, mapping, operands, tracing
-from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol.nesting import Layout
+from gentensor._ops import conversion, cotangents, creation, operands
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.graph import componentwise
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -30,16 +25,6 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=_accumulating.release,
         after_in_child=_accumulating.release,
     )
-
-
-@lru_cache(maxsize=1024)
-def _real_addition(layout: Layout) -> Traced:
-    return tracing.of_graph("add", componentwise(operator.add, layout.slot), [layout] * 2, layout)
-
-
-def add_cotangents(first: Tensor, second: Tensor) -> Tensor:
-    """Cotangents add as reals, even where the algebra's own addition is a maximum."""
-    return mapping.broadcast(_real_addition(first._layout), [first, second])
 
 
 def as_cotangent(t: Tensor, gradient: Any) -> Tensor:
@@ -82,7 +67,7 @@ def own_gradients(
 ) -> list[tuple[Tensor, Tensor]]:
     """The tensors that keep a gradient, each with one that shares its memory with nothing."""
     taken, found = {seed._version for _, seed in seeds}, []
-    for keeper, gradient in tape.gradients(seeds, add_cotangents, retain):
+    for keeper, gradient in tape.gradients(seeds, cotangents.accumulate, retain):
         if isinstance(keeper, GenTensor) and keeper.requires_grad:
             if tape.is_recording() or gradient._version in taken or not _is_whole(gradient):
                 gradient = conversion.copy(gradient, keeper._device)
@@ -103,7 +88,7 @@ def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None
         with _accumulating:
             for keeper, addend in found:
                 earlier = keeper._grad
-                keeper._grad = addend if earlier is None else add_cotangents(earlier, addend)
+                keeper._grad = addend if earlier is None else cotangents.add(earlier, addend)
 
 
 def retain_grad(t: Tensor) -> None:
@@ -123,7 +108,7 @@ def pullback(
     No `grad` changes. The gradients are themselves on the tape if anything else needs them to be.
     """
     stand_ins = [t.detach() for t in inputs]
-    tape.record("grad", inputs, stand_ins, lambda *cotangents: cotangents)
+    tape.record("grad", inputs, stand_ins, lambda *arrived: arrived)
     assert stand_ins[0]._origin is not None
     entry = stand_ins[0]._origin.operation
     with tape.enable_grad():
@@ -136,18 +121,16 @@ def pullback(
         not isinstance(s, tape.Origin) or s.operation.number < entry.number for s in outside
     )
 
-    def back(*cotangents: Tensor | None) -> list[Tensor]:
-        seeds = [(y, g) for y, g in zip(results, cotangents, strict=True) if g is not None]
+    def back(*arrived: Tensor | None) -> list[Tensor]:
+        seeds = [(y, g) for y, g in zip(results, arrived, strict=True) if g is not None]
         with _recording(
             tape.is_recording() and (is_nested or any(g.requires_grad for _, g in seeds))
         ):
-            ends = tape.gradients(seeds, add_cotangents, True, entry)
+            ends = tape.gradients(seeds, cotangents.accumulate, True, entry)
         found = {end: gradient for end, gradient in ends if isinstance(end, tape.Origin)}
         origins = (tape.Origin(entry, n) for n in range(len(inputs)))
         return [
-            found[origin]
-            if origin in found
-            else assignment.zero_gradient(t.shape, t._layout, t._device)
+            found[origin] if origin in found else cotangents.zeros(t.shape, t._layout, t._device)
             for origin, t in zip(origins, inputs, strict=True)
         ]
 
@@ -209,13 +192,11 @@ def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
             inputs = {n: x for n, x in enumerate(arguments) if isinstance(x, GenTensor)}
 
             def back(results: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
-                cotangents = tuple(
-                    assignment.zero_gradient(y.shape, y._layout, y._device)
-                    if g is None
-                    else g.copy()
+                given = tuple(
+                    cotangents.zeros(y.shape, y._layout, y._device) if g is None else g.copy()
                     for y, g in zip(results, arrived, strict=True)
                 )
-                known = (cotangents, tuple(results)) if several else (cotangents[0], results[0])
+                known = (given, tuple(results)) if several else (given[0], results[0])
                 found = backward(*known, *arguments, **options)
                 found = found if isinstance(found, tuple) else (found,)
                 if len(found) != len(arguments):

@@ -17,6 +17,7 @@ from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     assignment,
     conversion,
+    cotangents,
     creation,
     mapping,
     operands,
@@ -138,7 +139,7 @@ def _add_within_run(total: Any, earlier: Any, same: Any) -> Any:
 def _scatter_sum(values: Tensor, indices: list[Array], shape: Shape) -> Tensor:
     """The adjoint of `_gather`. Values for one place add as a tree, so that results repeat."""
     device, rest = values._device, shape[len(indices) :]
-    result = assignment.zero_gradient(shape, values._layout, device)
+    result = cotangents.zeros(shape, values._layout, device)
     order, places, ends = _runs(indices, shape, device)
     with tape.no_grad(), device.current():
         sums, distance = _gather(views.reshape(values, (len(order), *rest)), [order]), 1
@@ -183,7 +184,7 @@ def setitem(t: Tensor, key: Any, value: Any) -> None:
     with device.current():
         view, indices, order = _select(t, items)
         rest = view.shape[len(indices) :]
-        values = assignment.zero_gradient((*indices[0].shape, *rest), layout, device)
+        values = cotangents.zeros((*indices[0].shape, *rest), layout, device)
         assignment.assign(views.permute_dims(values, order), value)
         ranks, _, ends = _runs(indices, view.shape, device)
         values = _gather(views.reshape(values, (len(ranks), *rest)), [ranks[ends]])

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import (
-    assignment,
+    cotangents,
     operands,
     reductions,
 )
@@ -94,7 +94,7 @@ def run_passes(
     )
     arrays = [_padded(t, paddings.get(n), n == LEFT and pattern.pads_left) for n, t in inputs]
     if overlap:
-        parts = assignment.zero_gradient((len(nests), *shape), layout, device)
+        parts = cotangents.zeros((len(nests), *shape), layout, device)
         for nest, part in zip(nests, parts._array, strict=True):
             device.run(program, nest, [*arrays, part])
         return reductions.reduced(parts, (0,), recipes.real_addition(layout.slot))

@@ -15,6 +15,7 @@ from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._ops import (
     assignment,
     conversion,
+    cotangents,
     joining,
     mapping,
     operands,
@@ -230,6 +231,6 @@ def prod(t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False) -> G
                 "prod",
                 [t],
                 [result],
-                lambda _: [assignment.zero_gradient(t.shape, layout, t._device)],
+                lambda _: [cotangents.zeros(t.shape, layout, t._device)],
             )
     return reductions.kept(result, t, axes, keepdims)

@@ -10,20 +10,31 @@ from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor, View
-from gentensor._ops import assignment, operands, reductions
+from gentensor._ops import cotangents, operands, reductions
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.device import Array
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.loops import check_rank, check_size
+from gentensor.kernels.loops import Shape, check_rank, check_size
 from gentensor.kernels.scalars import plain
 
 Select = Callable[[Tensor], Tensor]
 
 
 def _view(
-    name: str, t: Tensor, array: Array, layout: Layout, select: Select, back: Select
+    name: str,
+    t: Tensor,
+    array: Array,
+    layout: Layout,
+    select: Select,
+    back: Select | None,
+    *,
+    always_a_view: bool = False,
 ) -> Tensor:
-    """`select(t)`, whose memory is `array`. `back` takes its cotangent to that of `t`."""
+    """`select(t)`, whose memory is `array`.
+
+    `back` takes its cotangent to that of `t`. Without one, it is a part of `t`, whose gradient is
+    zero elsewhere. `always_a_view` says that `select` gives a writable view of any tensor.
+    """
     result: Tensor = GenTensor(array, layout, t._device)
     result._version = t._version
     if t._view is None:
@@ -33,10 +44,20 @@ def _view(
         # A chain of closures would overflow the stack when views are taken of views many times.
         result._view = View(base, _Chain(earlier, select), base._origin, on_tape)
     if tape.wanted([t]):
-        tape.record(name, [t], [result], lambda cotangent: [back(cotangent)])
+        backward = partial(_backward, t.shape, t._layout, select, back)
+        tape.record(name, [t], [result], backward, takes_deferred=always_a_view)
     elif t.requires_grad:
         result._view = result._view._replace(on_tape=False)
     return result
+
+
+def _backward(
+    shape: Shape, layout: Layout, select: Select, back: Select | None, cotangent: tape.Cotangent
+) -> tape.Gradients:
+    if isinstance(cotangent, cotangents.Part):
+        return [cotangents.Part(shape, layout, _Chain(select, cotangent.select), cotangent.values)]
+    values = tape.whole(cotangent)
+    return [back(values) if back else cotangents.Part(shape, layout, select, values)]
 
 
 class _Chain:
@@ -46,13 +67,13 @@ class _Chain:
         self.earlier, self.last = earlier, last
 
     def __call__(self, t: Tensor) -> Tensor:
-        steps: list[Select] = []
-        link: Select = self
-        while isinstance(link, _Chain):
-            steps.append(link.last)
-            link = link.earlier
-        for step in (link, *reversed(steps)):
-            t = step(t)
+        steps: list[Select] = [self]
+        while steps:
+            step = steps.pop()
+            if isinstance(step, _Chain):
+                steps += [step.last, step.earlier]
+            else:
+                t = step(t)
         return t
 
 
@@ -67,22 +88,14 @@ def refresh(view: Tensor) -> None:
         )
 
 
-def _part(name: str, t: Tensor, array: Array, layout: Layout, select: Select) -> Tensor:
-    """A view of some of `t`, whose gradient is zero elsewhere."""
-    shape, own, device = t.shape, t._layout, t._device
-
-    def back(cotangent: Tensor) -> Tensor:
-        gradient = assignment.zero_gradient(shape, own, device)
-        assignment.assign(select(gradient), cotangent)
-        return gradient
-
-    return _view(name, t, array, layout, select, back)
-
-
 def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    """The key for the array, in Python's integers: a 0-d array as a bound could change later."""
     items = []
     for item in key if isinstance(key, tuple) else (key,):
-        if not (item is None or item is ... or isinstance(item, slice)):
+        if isinstance(item, slice):
+            bounds = (item.start, item.stop, item.step)
+            item = slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+        elif not (item is None or item is ...):
             if not hasattr(item, "__index__"):
                 raise IndexError(
                     f"an index is an integer, array, slice, None or ..., got {type(item).__name__}"
@@ -98,8 +111,12 @@ def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:
 
 
 def index(t: Tensor, key: Any) -> Tensor:
-    array = t._array[_basic_key(key, t.shape)]
-    return _part("index", t, array, t._layout, partial(index, key=key))
+    return _indexed(_basic_key(key, t.shape), t)
+
+
+def _indexed(key: tuple[Any, ...], t: Tensor) -> Tensor:
+    select = partial(_indexed, key)
+    return _view("index", t, t._array[key], t._layout, select, None, always_a_view=True)
 
 
 def reshape(t: Data[Element], /, shape: int | Iterable[int]) -> GenTensor[Element]:
@@ -138,6 +155,7 @@ def permute_dims(t: Data[Element], /, axes: Iterable[int]) -> GenTensor[Element]
         t._layout,
         partial(permute_dims, axes=order),
         lambda g: permute_dims(g, undo),
+        always_a_view=True,
     )
 
 
@@ -168,9 +186,8 @@ def component_array(t: Tensor) -> Array:
 
 def components(t: Tensor) -> Tensor:
     layout, array = t._layout, component_array(t)
-    return _view(
-        "components", t, array, layout.real, components, lambda g: from_components(g, layout)
-    )
+    back = partial(from_components, layout=layout)
+    return _view("components", t, array, layout.real, components, back, always_a_view=True)
 
 
 def element_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
@@ -203,7 +220,8 @@ def field(t: Tensor, name: str) -> Tensor:
     inner = layout_for(layout.families[1:], layout.scalar)
     size = inner.width * inner.scalar.limbs
     start = layout.fields.index(name) * size
-    return _part("field", t, t._array[..., start : start + size], inner, partial(field, name=name))
+    array = t._array[..., start : start + size]
+    return _view("field", t, array, inner, partial(field, name=name), None, always_a_view=True)
 
 
 def limbs(t: Tensor) -> Tensor:

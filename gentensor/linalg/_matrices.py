@@ -15,9 +15,9 @@ from gentensor._core import tape
 from gentensor._core.tensor import Tensor
 from gentensor._guard.memory import derived
 from gentensor._ops import (
-    assignment,
     autograd,
     conversion,
+    cotangents,
     creation,
     mapping,
     operands,
@@ -190,9 +190,9 @@ def with_differential(
     with tape.no_grad():
         results = [t.detach() for t in compute(*(t.detach() for t in inputs))]
 
-    def backward(known: list[Tensor], *cotangents: Tensor | None) -> tape.Gradients:
-        zeros = [assignment.zero_gradient(t.shape, t._layout, t._device) for t in inputs]
-        return autograd.pullback(partial(differential, known), *zeros)[1](*cotangents)
+    def backward(known: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
+        zeros = [cotangents.zeros(t.shape, t._layout, t._device) for t in inputs]
+        return autograd.pullback(partial(differential, known), *zeros)[1](*arrived)
 
     if tape.wanted(inputs):
         tape.record_with_outputs(name, inputs, results, backward)

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
-from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._ops import assignment, creation, joining, mapping, shapes, views
+from gentensor._ops import creation, joining, mapping, shapes, views
 from gentensor.algebras import Real
 from gentensor.algebras import protocol as elements
 from gentensor.kernels.errors import ShapeError
@@ -16,20 +15,6 @@ from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
 from gentensor.nn._stateless import dropout, probability
 from gentensor.nn._weighted import check_input, float_layout, linear_options, positive
-
-
-def _moments(x: Tensor) -> list[Tensor]:
-    """The steps of `(N, time, ...)`. Views would each send back a gradient of the whole size."""
-    steps = [t.detach() for t in shapes.unstack(x.detach(), 1)]
-    shape, layout, device = steps[0].shape, x._layout, x._device
-
-    def backward(*cotangents: Tensor | None) -> tape.Gradients:
-        zero = assignment.zero_gradient(shape, layout, device)
-        return [joining.stack([zero if g is None else g for g in cotangents], 1)]
-
-    if tape.wanted([x]):
-        tape.record("unstack", [x], steps, backward)
-    return steps
 
 
 class _Cell(Module):
@@ -99,7 +84,7 @@ class _Recurrent(Module):
             x, outputs = dropout(x, self.dropout, self.training and layer > 0), []
             for number, way in enumerate((1, -1)[:directions], layer * directions):
                 cell, current, steps = self.cells[number], tuple(t[number] for t in initial), []
-                for given in _moments(cell.input(x))[::way]:
+                for given in shapes.unstack(cell.input(x), 1)[::way]:
                     current = self._step(given, cell.hidden(current[0]), *current)
                     steps.append(current[0])
                 outputs.append(joining.stack(steps[::way], 1))

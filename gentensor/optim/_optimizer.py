@@ -15,7 +15,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import assignment, conversion, operands, optimised, tracing, views
+from gentensor._ops import assignment, conversion, cotangents, operands, optimised, tracing, views
 from gentensor._ops.options import without_gradient
 from gentensor._ops.states import checked_state
 from gentensor._ops.tracing import Traced
@@ -153,9 +153,7 @@ class Optimizer(ABC):
         progress.buffers = {
             name: conversion.to(conversion.convert(kept[name], layout.real), device)
             if name in kept
-            else assignment.zero_gradient(
-                parameter.shape + layout.component_shape, layout.real, device
-            )
+            else cotangents.zeros(parameter.shape + layout.component_shape, layout.real, device)
             for name in used
             if used[name]
         }
