@@ -127,7 +127,7 @@ def _drawn(
     if min(shape, default=0) < 0:
         raise ShapeError(f"sizes cannot be negative, got {shape}")
     check_size(shape, 8 * layout.width)
-    reals = creation.asarray(np.asarray(draw((*shape, *layout.component_shape))), device=device)
+    reals = creation.owning(np.asarray(draw((*shape, *layout.component_shape))), device)
     if layout.validates:
         vectors = layout_for((plain_vector(layout.width),), reals._layout.scalar)
         result = mapping.apply(_example(layout), (views.from_components(reals, vectors),))

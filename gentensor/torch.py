@@ -11,7 +11,7 @@ from gentensor import random
 from gentensor._core import tape
 from gentensor._core.extras import needing
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import autograd, creation, views
+from gentensor._ops import autograd, creation, saving, views
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.devices import find_device
 from gentensor.nn._module import Module, modules_in, tie_again
@@ -232,7 +232,8 @@ class Wrapped(_Part):
         def compute() -> tuple[list[Tensor], list[Tensor]]:
             inputs = {n: sharing.ours(x) for n, x in given.items()}
             writes = {n: t._version.writes for n, t in inputs.items()}
-            with recording, random._seeded_by(_seed_from_torch):
+            leaves = [*(t for t, _ in trained), *inputs.values()]
+            with recording, random._seeded_by(_seed_from_torch), saving.watched_by_caller(leaves):
                 for n, t in inputs.items():
                     t.requires_grad = given[n].requires_grad
                 values = [
@@ -243,9 +244,7 @@ class Wrapped(_Part):
                 outputs.extend(pytree.tree_flatten(self._function(*own_args, **own_kwargs)))
             written = [given[n] for n, t in inputs.items() if t._version.writes != writes[n]]
             torch.autograd.graph.increment_version(written)
-            return [*(t for t, _ in trained), *inputs.values()], [
-                y for y in outputs[0] if isinstance(y, GenTensor)
-            ]
+            return leaves, [y for y in outputs[0] if isinstance(y, GenTensor)]
 
         with (
             _on_current_stream([*(x for _, x in state.values()), *given.values()]),
@@ -272,7 +271,7 @@ class Wrapped(_Part):
 
 def _unshared(results: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
     """The results, copied where a write by PyTorch would reach memory that is still needed."""
-    needed = {version for step in tape.operations_behind(results) for version, _ in step.saved}
+    needed = {saved.version for step in tape.operations_behind(results) for saved in step.saved}
     needed.update(t._version for t in leaves)
     unshared = []
     for y in results:

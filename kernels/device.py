@@ -102,6 +102,10 @@ class Device(ABC):
         """An array of this device on the host. It may share memory."""
         return np.asarray(array)
 
+    def address(self, array: Array) -> int:
+        """Where in this device's memory an array's first element is."""
+        return int(array.ctypes.data)
+
     def assign(self, target: Array, source: Array | int) -> None:
         """Copy, with broadcasting, as if the source were read before any of it is written."""
         self.timed(target.__setitem__, ..., source)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from itertools import count, groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
-from weakref import WeakValueDictionary, ref
+from weakref import ref
 
 from gentensor._core import calls, profiling
 from gentensor._core.contexts import F, Scope, Stack
 from gentensor._core.precision import Mode, current_mode, precision
+from gentensor._core.versions import Version
 
 if TYPE_CHECKING:
     from gentensor._core.tensor import Tensor
@@ -61,23 +62,12 @@ def is_recording() -> bool:
     return _recording.get()[0]
 
 
-class Version:
-    """Counts the writes to some memory. All the tensors that view it share one."""
+class Saved(NamedTuple):
+    """The memory of a tensor that an operation's backward reads, as it was then."""
 
-    writes = 0
-    owner: Any = None
-
-
-_SHARED: WeakValueDictionary[int, Version] = WeakValueDictionary()
-
-
-def shared_version(array: Any, version: Version) -> Version:
-    """The version of memory that NumPy can also reach: `version`, unless it has one already."""
-    while isinstance(array.base, type(array)):
-        array = array.base
-    version = _SHARED.setdefault(array.ctypes.data if array.size else id(array), version)
-    version.owner = array  # Its address stays its own for as long as the entry lasts.
-    return version
+    version: Version
+    writes: int
+    was_exposed: bool
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -89,7 +79,7 @@ class Operation:
     outputs: int
     backward: Backward | None
     """None once what it saved has been let go."""
-    saved: list[tuple[Version, int]]
+    saved: list[Saved]
     takes_deferred: bool = False
     """Whether `backward` takes a cotangent in any form, and not only as a tensor."""
     retained: tuple[tuple[int, ref[Tensor]], ...] = ()
@@ -126,8 +116,16 @@ def record(
     saved: Sequence[Tensor] = (),
     takes_deferred: bool = False,
 ) -> None:
-    """Put an operation on the tape. `saved` are the tensors whose values `backward` reads."""
-    versions = [(tensor._version, tensor._version.writes) for tensor in saved]
+    """Put an operation on the tape.
+
+    `saved` are the tensors whose values `backward` reads. It reads an operand through
+    `saving.kept`, since only that protects one whose memory another library can write to.
+    """
+    versions = []
+    for tensor in saved:
+        version = tensor._version
+        version.is_saved = True
+        versions.append(Saved(version, version.writes, version.is_exposed))
     sources = [tensor._source() for tensor in inputs]
     operation = Operation(name, sources, len(outputs), backward, versions, takes_deferred)
     for index, output in enumerate(outputs):
@@ -140,8 +138,9 @@ def record_with_outputs(
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
     backward: Callable[..., Gradients],
+    saved: Sequence[Tensor],
 ) -> None:
-    """Record an operation whose `backward(outputs, *cotangents)` reads its inputs and outputs.
+    """Record an operation whose `backward(outputs, *cotangents)` reads its outputs and `saved`.
 
     Keeping the outputs themselves would make a cycle, which only the garbage collector frees.
     """
@@ -154,7 +153,7 @@ def record_with_outputs(
             again[index]._origin = Origin(operation(), index)
         return backward(again, *cotangents)
 
-    record(name, inputs, outputs, with_outputs, [*inputs, *outputs])
+    record(name, inputs, outputs, with_outputs, [*saved, *outputs])
     alive += [(t._origin.output, ref(t._origin.operation)) for t in outputs if t._origin]
 
 
@@ -179,17 +178,25 @@ def _depending_on(first: Operation, operations: list[Operation]) -> list[Operati
     return list(found)[1:]
 
 
-def _check(operation: Operation) -> None:
-    if operation.backward is None:
-        raise RuntimeError(
-            f"an earlier backward has freed what `{operation.name}` saved; compute the result "
-            "again, or give the earlier call retain_graph=True"
-        )
-    if any(version.writes != writes for version, writes in operation.saved):
-        raise RuntimeError(
-            f"a tensor that `{operation.name}` saved for its gradient was changed in place "
-            "afterwards; change a copy of it, or call backward before the change"
-        )
+def _check(operations: Iterable[Operation]) -> None:
+    """Refuse to go back through operations whose saved values are gone."""
+    checked: set[Version] = set()
+    for operation in operations:
+        if operation.backward is None:
+            raise RuntimeError(
+                f"an earlier backward has freed what `{operation.name}` saved; compute the result "
+                "again, or give the earlier call retain_graph=True"
+            )
+        for version, writes, was_exposed in operation.saved:
+            is_changed = version.writes != writes
+            if version.is_exposed and not was_exposed and version not in checked:
+                checked.add(version)
+                is_changed = is_changed or version.is_seal_broken()
+            if is_changed:
+                raise RuntimeError(
+                    f"a tensor that `{operation.name}` saved for its gradient was changed in place "
+                    "afterwards; change a copy of it, or call backward before the change"
+                )
 
 
 def whole(cotangent: Cotangent) -> Tensor:
@@ -229,8 +236,7 @@ def gradients(
 
     operations = operations_behind((t for t, _ in seeds), until.number if until else 0)
     operations = _depending_on(until, operations) if until else operations
-    for operation in operations:
-        _check(operation)
+    _check(operations)
     for output, cotangent in seeds:
         send(output._source(), cotangent)
     for mode, stretch in groupby(reversed(operations), attrgetter("mode")):

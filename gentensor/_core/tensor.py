@@ -13,6 +13,7 @@ import numpy as np
 from gentensor._core import calls, tape
 from gentensor._core.methods import Methods
 from gentensor._core.operators import Operators
+from gentensor._core.versions import Version
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.objects import Object
@@ -61,7 +62,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
     def __init__(self, array: Array, layout: Layout, device: Device) -> None:
         self._array, self._layout, self._device = array, layout, device
-        self._version = tape.Version()
+        self._version = Version()
         self._origin: tape.Origin | None = None
         self._view: View | None = None
         self._is_leaf = False

@@ -84,7 +84,7 @@ def _foreign_data(reader: arrays.Reader, device: Device) -> dict[str, Tensor]:
         array = reader.take(name)
         if array.dtype == bool:  # Any byte but 0 is true, and kernels expect it to be 1.
             np.minimum(array.view(np.uint8), 1, out=array.view(np.uint8))
-        found[name] = creation.asarray(array, device=device)
+        found[name] = creation.owning(array, device)
     return found
 
 

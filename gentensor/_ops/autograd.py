@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import conversion, cotangents, creation, operands
 from gentensor.kernels.errors import AlgebraError, ShapeError
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _accumulating = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -166,56 +163,6 @@ def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable
         return found if isinstance(argnums, Sequence) else found[0]
 
     return gradient
-
-
-def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
-    """A decorator that gives a function of tensors its own backward.
-
-        @gt.custom_gradient(lambda cotangent, result, x: cotangent)
-        def straight_through(x):
-            return gt.round(x)
-
-    `backward` gets the cotangent, the result and the arguments. It returns a gradient, or None,
-    for each positional argument: as a tuple, if there are several. For a tuple of results, the
-    cotangent is a tuple too. Written with tensor operations, it has a gradient of its own.
-    """
-
-    def decorate(f: F) -> F:
-        @functools.wraps(f)
-        def call(*arguments: Any, **options: Any) -> Any:
-            if tape.wanted([x for x in options.values() if isinstance(x, GenTensor)]):
-                raise TypeError(f"pass {call.__name__} the tensors that need gradients by position")
-            with tape.no_grad():
-                result = f(*arguments, **options)
-                several = isinstance(result, tuple)
-                outputs = [operands.as_tensor(y).copy() for y in (result if several else [result])]
-            inputs = {n: x for n, x in enumerate(arguments) if isinstance(x, GenTensor)}
-
-            def back(results: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
-                given = tuple(
-                    cotangents.zeros(y.shape, y._layout, y._device) if g is None else g.copy()
-                    for y, g in zip(results, arrived, strict=True)
-                )
-                known = (given, tuple(results)) if several else (given[0], results[0])
-                found = backward(*known, *arguments, **options)
-                found = found if isinstance(found, tuple) else (found,)
-                if len(found) != len(arguments):
-                    raise ShapeError(
-                        f"the backward of {call.__name__} must return a gradient or None for each "
-                        f"of its {len(arguments)} arguments, got {len(found)}"
-                    )
-                return [
-                    None if found[n] is None else as_cotangent(x, found[n]).copy()
-                    for n, x in inputs.items()
-                ]
-
-            if tape.wanted([*inputs.values()]):
-                tape.record_with_outputs(call.__name__, [*inputs.values()], outputs, back)
-            return tuple(outputs) if several else outputs[0]
-
-        return cast(F, call)
-
-    return decorate
 
 
 def graph(t: Tensor, /) -> str:

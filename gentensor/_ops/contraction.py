@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -15,6 +16,7 @@ from gentensor._ops import (
     autograd,
     conversion,
     mapping,
+    saving,
     tracing,
     views,
 )
@@ -70,7 +72,10 @@ class _Bilinear:
         tensors = [tensor for _, tensor in inputs]
         if wanted := tape.wanted(tensors):
             # Each gradient reads the other operand alone.
-            others = [dict([inputs[1 - place]]) if wanted[place] else None for place in range(2)]
+            others = [
+                {n: saving.kept(other)} if is_wanted else None
+                for is_wanted, (n, other) in zip(wanted, inputs[::-1], strict=True)
+            ]
             numbers = [n for n, _ in inputs]
 
             def backward(cotangent: Tensor) -> tape.Gradients:
@@ -79,7 +84,7 @@ class _Bilinear:
                     for n, other in zip(numbers, others, strict=True)
                 ]
 
-            saved = [tensor for other in others if other for tensor in other.values()]
+            saved = list(itertools.compress(tensors[::-1], wanted))
             tape.record(pattern.name, tensors, [result], backward, saved)
         return result
 
@@ -173,11 +178,13 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
         program = residues.through_floats(program, *modular, depth_of(pattern))
     result = run_passes(program, pattern, inputs, RESULT, layout, exact=True)
     if wanted:
-        known = [*inputs, (RESULT, result.detach())]
+        saved = [a, b, result] if kind is Kind.SELECTIVE else [a, b]
+        pair = saving.kept(a), saving.kept(b)
+        known = [(LEFT, pair[0]), (RIGHT, pair[1]), (RESULT, result.detach())]
 
         def backward(cotangent: Tensor) -> tape.Gradients:
             if tape.is_recording():  # The folds below have no gradients of their own.
-                _, back = autograd.pullback(lambda *x: [pattern.by_definition(product, *x)], a, b)
+                _, back = autograd.pullback(lambda *x: [pattern.by_definition(product, *x)], *pair)
                 return back(cotangent)
             *programs, count = _gradient_programs(product, kind is Kind.SELECTIVE)
             if kind is Kind.SELECTIVE:
@@ -193,7 +200,6 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
                 for n, t in inputs
             ]
 
-        saved = [a, b, result] if kind is Kind.SELECTIVE else [a, b]
         tape.record(pattern.name, [a, b], [result], backward, saved)
     return result
 

@@ -11,6 +11,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.versions import shared_version
 from gentensor._ops import mapping, objects
 from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol.families import components_of
@@ -129,16 +130,20 @@ def positions(order: str | Sequence[str], layout: Layout) -> list[int]:
     return [layout.names.index(name) for name in order]
 
 
-def to_numpy(t: Tensor, order: str | Sequence[str] | None) -> np.ndarray[Any, Any]:
-    layout, protected = t._layout, t.requires_grad
+def to_numpy(
+    t: Tensor, order: str | Sequence[str] | None = None, *, read_only: bool = False
+) -> np.ndarray[Any, Any]:
+    layout, read_only = t._layout, read_only or t.requires_grad
     if layout.scalar.wide:
         t = convert(t.detach(), layout.over(FLOAT64))
     array = t._device.download(t._array)
-    if array is t._array:
-        tape.shared_version(array, t._version)
+    if array is t._array and order is None:
+        shared_version(array, t._version)
         array = array.view()
-        if protected:  # The tape would not notice a write through NumPy.
+        if read_only:
             array.flags.writeable = False
+        else:
+            t._version.expose(array, t._device)
     if order is not None:
         array = array[..., positions(order, layout)]
     elif (dtype := dtype_of(layout.families, array.dtype)) is not None:

@@ -8,10 +8,12 @@ from numbers import Rational
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
+from gentensor._core.versions import shared_version
 from gentensor._ops import (
     assignment,
     containers,
@@ -166,6 +168,11 @@ def _adopted(array: Array, device: Device) -> Tensor:
     return GenTensor(array, layout_for((), plain(array.dtype)), device)
 
 
+def owning(array: NDArray[Any], device: str | Device | None) -> Tensor:
+    """A tensor that takes over a host array, which nothing else may refer to."""
+    return conversion.to(_from_host(array, None, None), find_device(device))
+
+
 def _from_gpu(data: Any) -> Tensor | None:
     """Another library's array, if it lies on a GPU."""
     if isinstance(data, GenTensor) or not hasattr(data, "__dlpack_device__"):
@@ -247,7 +254,9 @@ def asarray(
     target = t._device if device is None and isinstance(t, GenTensor) else find_device(device)
     if not isinstance(t, GenTensor):
         t = _from_host(data, algebra, order)
-        t._version = tape.shared_version(t._array, t._version)
+        t._version = shared_version(t._array, t._version)
+    if not isinstance(data, GenTensor | list | tuple | int | float | complex | Algebra):
+        t._version.expose(t._array, t._device)
     if algebra is not None and not isinstance(data, GenTensor):
         containers.check_no_nan(t, layout_of(algebra))
     if algebra is not None or order is not None:

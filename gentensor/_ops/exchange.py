@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.versions import shared_version
 from gentensor._ops import conversion
 from gentensor.algebras.numpy_types import algebra_of, dtype_of
 from gentensor.kernels.device import Array
@@ -90,7 +90,7 @@ def numpy_function(function: Callable[..., Any], args: Any, options: dict[str, A
 
 
 def as_numpy(t: Tensor, dtype: Any, copy: bool | None) -> np.ndarray[Any, Any]:
-    array = conversion.to_numpy(t, None)
+    array = conversion.to_numpy(t, read_only=bool(copy))
     native = None if dtype is None else algebra_of(np.dtype(dtype))
     if native and t._layout.width > 1 and array.dtype.kind != "c":
         if t._layout.families != native[:1]:
@@ -120,8 +120,10 @@ def exported(t: Tensor, copy: bool | None = None) -> Array:
         if copy is False:
             raise BufferError("a reversed or read-only tensor cannot be shared without a copy")
         array = t.forward()._array
-    elif is_host:
-        tape.shared_version(array, t._version)
+    elif not copy:
+        t._version.expose(array, t._device)
+        if is_host:
+            shared_version(array, t._version)
     if (dtype := dtype_of(layout.families, array.dtype)) is not None:
         array = array.view(dtype)
     return array[..., 0] if array.shape[-1] == 1 else array

@@ -13,7 +13,7 @@ import numpy as np
 from gentensor._core import profiling, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Other, Tensor
 from gentensor._guard import purity
-from gentensor._ops import objects, operands, reductions, tracing, views
+from gentensor._ops import objects, operands, reductions, saving, tracing, views
 from gentensor._ops.failures import run_checked
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.families import is_real
@@ -80,8 +80,8 @@ def record(
     floats = traced.float_outputs
     if True not in floats:
         return
-    reads = tracing.pullback(traced, wanted, floats).reads
-    saved = {n: inputs[n] for n in reads if n < len(inputs)}
+    reads = [n for n in tracing.pullback(traced, wanted, floats).reads if n < len(inputs)]
+    saved = {n: saving.kept(inputs[n]) for n in reads}
     shapes, device = [tensor.shape for tensor in inputs], outputs[0]._device
 
     def backward(*arrived: Any) -> tape.Gradients:
@@ -98,7 +98,7 @@ def record(
             reductions.sum_to(found[n], own) if n in found else None for n, own in enumerate(shapes)
         ]
 
-    tape.record(name, inputs, outputs, backward, list(saved.values()))
+    tape.record(name, inputs, outputs, backward, [inputs[n] for n in reads])
 
 
 def _call(function: Callable[..., Any], values: Sequence[Any], trace: Callable[..., Traced]) -> Any:

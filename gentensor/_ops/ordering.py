@@ -21,6 +21,7 @@ from gentensor._ops import (
     operands,
     ranges,
     reductions,
+    saving,
     scans,
     shapes,
     tracing,
@@ -106,7 +107,9 @@ def _extreme(
         result = indexing.take_along_axis(scans.flattened(t, axes), first[None], 0)[0]
         return reductions.kept(result, t, axes, keepdims)
     result = GenTensor(_best(choose, keys, axes)._array, t._layout, t._device)
-    values, best = t.detach(), reductions.kept(result.detach(), t, axes)
+    if not tape.wanted([t]):
+        return reductions.kept(result, t, axes, keepdims)
+    values, best = saving.kept(t.detach()), reductions.kept(result.detach(), t, axes)
 
     def backward(cotangent: Tensor) -> tape.Gradients:
         winners, spread = (
@@ -115,8 +118,7 @@ def _extreme(
         )
         return [mapping.apply(_share, (values, best, spread, winners))]
 
-    if tape.wanted([t]):
-        tape.record(choose.__name__, [t], [result], backward, [t, result])
+    tape.record(choose.__name__, [t], [result], backward, [t, result])
     return reductions.kept(result, t, axes, keepdims)
 
 

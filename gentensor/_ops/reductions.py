@@ -14,7 +14,7 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._guard.memory import derived
-from gentensor._ops import conversion, mapping, operands, scans, tracing, views
+from gentensor._ops import conversion, mapping, operands, saving, scans, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.functions import where
@@ -94,10 +94,10 @@ def _share(term: Any, total: Any, cotangent: Any, winners: Any) -> Any:
 def _selective_sum(terms: Tensor, axes: tuple[int, ...], monoid: Monoid) -> Tensor:
     total = reduced(terms, axes, monoid)
     held = _nest((terms.shape,), axes)[2]
-    sums = views.reshape(total.detach(), held)
+    elements, sums = saving.kept(terms.detach()), views.reshape(total.detach(), held)
 
     def backward(cotangent: Tensor) -> tape.Gradients:
-        values, best = terms.detach().components, sums.components
+        values, best = elements.components, sums.components
         winners = views.reshape(sum_of(operator.eq, (values, best), axes), best.shape)
         spread = views.reshape(cotangent, held).components
         shares = mapping.apply(_share, (values, best, spread, winners))

@@ -20,6 +20,7 @@ from gentensor._ops import (
     mapping,
     operands,
     reductions,
+    saving,
     shapes,
     tracing,
     views,
@@ -80,15 +81,18 @@ def states(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
     device.assign(result._array[0], initial._array)
     _run(step, initial, inputs, GenTensor(result._array[1:], layout, device))
 
+    if not tape.wanted([initial, *inputs]):
+        return result
+    kept = [saving.kept(t) for t in inputs]
+
     def backward(results: list[Tensor], cotangent: Tensor) -> tape.Gradients:
         carry, each = _gradients(step)
-        known = [results[0][:-1], *inputs]
+        known = [results[0][:-1], *kept]
         totals = states(carry, cotangent[-1], [t[::-1] for t in (cotangent[:-1], *known)])[::-1]
         _, *found = mapping.run(each, [totals[1:], *known], shape, device)
         return [totals[0], *found]
 
-    if tape.wanted([initial, *inputs]):
-        tape.record_with_outputs(step.name, [initial, *inputs], [result], backward)
+    tape.record_with_outputs(step.name, [initial, *inputs], [result], backward, inputs)
     return result
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor, View
+from gentensor._core.versions import Version
 from gentensor._ops import cotangents, operands, reductions
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.device import Array
@@ -136,7 +137,7 @@ def reshape(t: Data[Element], /, shape: int | Iterable[int]) -> GenTensor[Elemen
         "reshape", t, array, t._layout, partial(reshape, shape=new), lambda g: reshape(g, old)
     )
     if not t._device.xp.may_share_memory(array, t._array):
-        result._version, result._view = tape.Version(), None
+        result._version, result._view = Version(), None
     return result
 
 

@@ -171,9 +171,9 @@ def det(a: Data[Element], /) -> GenTensor[Element]:
         return _by_bordering(a)[0] if n and _rounds(a) else _det_without_division(a)
 
     def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
-        return [reductions.sum(adjugate(a).mT * change, (-2, -1))]
+        return [reductions.sum(adjugate(known[1]).mT * change, (-2, -1))]
 
-    return with_differential("det", [a], _by_elimination, differential)[0]
+    return with_differential("det", [a], _by_elimination, differential, reads=[a])[0]
 
 
 @timed

@@ -224,8 +224,9 @@ def solve_triangular(
 
     def differential(known: list[Tensor], change: Tensor, db: Tensor) -> list[Tensor]:
         change = shapes.triu(change, unit) if upper else shapes.tril(change, -unit)
+        x, triangle = known
         one = identity(triangle.shape[-1], triangle)
         undo = solve_triangular(triangle, one, upper=upper, unit=unit, right=right)
-        return [(db - known[0] @ change) @ undo if right else undo @ (db - change @ known[0])]
+        return [(db - x @ change) @ undo if right else undo @ (db - change @ x)]
 
-    return with_differential("solve", [triangle, b], compute, differential)[0]
+    return with_differential("solve", [triangle, b], compute, differential, reads=[triangle])[0]

@@ -24,6 +24,7 @@ from gentensor._ops import (
     ordering,
     ranges,
     reductions,
+    saving,
     shapes,
 )
 from gentensor.algebras.numpy_types import dtype_of
@@ -169,7 +170,7 @@ def has_lapack(a: Tensor) -> bool:
 
 def by_lapack(function: Callable[..., Any], *tensors: Tensor, **options: Any) -> list[Tensor]:
     with np.errstate(all="ignore"):
-        arrays = [t.detach().numpy() for t in tensors]
+        arrays = [conversion.to_numpy(t, read_only=True) for t in tensors]
         found = tensors[0]._device.timed(partial(function, **options), *arrays)
     return [
         creation.tensor(np.asarray(x)) for x in (found if isinstance(found, tuple) else [found])
@@ -181,19 +182,23 @@ def with_differential(
     inputs: Sequence[Tensor],
     compute: Callable[..., Sequence[Tensor]],
     differential: Callable[..., Sequence[Tensor]],
+    reads: Sequence[Tensor] = (),
 ) -> list[Tensor]:
     """`compute(*inputs)`, differentiated by a formula and not step by step.
 
-    `differential(results, *changes)` is the linear change of the results. The tape transposes it,
-    so one formula serves every algebra, and derivatives of any order.
+    `differential(known, *changes)` is the linear change of the results. The tape transposes it,
+    so one formula serves every algebra, and derivatives of any order. `known` holds the results,
+    and then the inputs that are listed in `reads`.
     """
     with tape.no_grad():
         results = [t.detach() for t in compute(*(t.detach() for t in inputs))]
+    if not tape.wanted(inputs):
+        return results
+    kept = [saving.kept(t) for t in reads]
 
     def backward(known: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
         zeros = [cotangents.zeros(t.shape, t._layout, t._device) for t in inputs]
-        return autograd.pullback(partial(differential, known), *zeros)[1](*arrived)
+        return autograd.pullback(partial(differential, [*known, *kept]), *zeros)[1](*arrived)
 
-    if tape.wanted(inputs):
-        tape.record_with_outputs(name, inputs, results, backward)
+    tape.record_with_outputs(name, inputs, results, backward, reads)
     return results

@@ -109,10 +109,11 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
         )
 
     def differential(known: list[Tensor], da: Tensor, db: Tensor) -> list[Tensor]:
-        return [(db - known[0] @ da) @ inv(a) if right else inv(a) @ (db - da @ known[0])]
+        x, inverse = known[0], inv(known[1])
+        return [(db - x @ da) @ inverse if right else inverse @ (db - da @ x)]
 
     return with_differential(
-        name, [a, b], lambda a, b: [_by_elimination(name, a, b, right)], differential
+        name, [a, b], lambda a, b: [_by_elimination(name, a, b, right)], differential, reads=[a]
     )[0]
 
 

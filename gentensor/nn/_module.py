@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 
 from gentensor._core import calls, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._core.versions import Version
 from gentensor._ops import assignment, conversion
 from gentensor._ops.states import checked_state
 from gentensor.algebras.protocol.nesting import Nested
@@ -171,7 +172,7 @@ class Module(Holder):
             for name, tensor in own.items():
                 if tensor._origin:  # A call computed it, and its memory may be the tape's.
                     rebind(tensor, tensor.copy())
-                    tensor._origin, tensor._version = None, tape.Version()
+                    tensor._origin, tensor._version = None, Version()
                 assignment.assign(tensor, values[name])
 
     def train(self, mode: bool = True) -> Self:

@@ -68,10 +68,6 @@ class CudaDevice(Device):
     def kernel(self, source: str, name: str) -> Kernel:
         """Compile a module, and give one of its kernels."""
 
-    @abstractmethod
-    def address(self, array: Array) -> int:
-        """Where an array's first element lies."""
-
     def _grid(self, work: int, threads: int = THREADS, shared_bytes: int = 0) -> Grid:
         return Grid(min(-(-work // threads), self.most_blocks), threads, shared_bytes)
 

@@ -23,7 +23,6 @@ import numpy as np
 from gentensor.kernels.cache import cached
 from gentensor.kernels.cuda.device import CudaDevice, Grid, Kernel
 from gentensor.kernels.cuda.tiles import MOST_SHARED_BYTES
-from gentensor.kernels.device import Array
 from gentensor.kernels.errors import DeviceError
 
 _OPTIONS = (
@@ -78,9 +77,6 @@ class Emulator(CudaDevice):
         self._run.restype = ctypes.c_char_p
         self._one_at_a_time = threading.Lock()
         self.backwards = False
-
-    def address(self, array: Array) -> int:
-        return int(array.ctypes.data)
 
     def kernel(self, source: str, name: str) -> Kernel:
         exports = "".join(f"\nEMULATE({kernel})" for kernel in _KERNEL_NAMES.findall(source))
