@@ -71,8 +71,9 @@ class Value:
     def __setitem__(self, index: Operand, value: Value) -> None:
         self.function.store(value, self + index * 8, 8)
 
-    def atomic_load(self, index: int) -> Value:
-        return self.function.emit("i64", f"load atomic i64, {self + index * 8} seq_cst, align 8")
+    def atomic_load(self, index: int, ordering: str = "seq_cst") -> Value:
+        address = self + index * 8
+        return self.function.emit("i64", f"load atomic i64, {address} {ordering}, align 8")
 
     def atomic(self, operation: str, index: int, value: Operand) -> Value:
         """Change the integer at `index` by "add", "sub" or "xchg", and give what it was."""
@@ -181,6 +182,13 @@ class Function:
         self._lines += [f"  br {condition}, label %{first}, label %{second}", f"{body}:"]
         yield
         self._jump(after, after)
+
+    def return_if(self, condition: Value) -> None:
+        """`if condition: return`, where that is rare."""
+        leave, after = self._label(), self._label()
+        odds = '!prof !{!"branch_weights", i32 0, i32 1000000}'
+        self._lines += [f"  br {condition}, label %{leave}, label %{after}, {odds}", f"{leave}:"]
+        self._lines += ["  ret void", f"{after}:"]
 
     def cases(self, *conditions: Value) -> Iterator[int]:
         """`if`, an `elif` for each further condition, and `else`. Yields the number of each."""

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gentensor.kernels.cpu import memory
-from gentensor.kernels.cpu.calls import LEAST_SHARE, MOST_UNBROKEN, Call
+from gentensor.kernels.cpu.calls import LEAST_SHARE, Call
 from gentensor.kernels.cpu.contract_kernel import Plan, Rows, contract_source, reads_in_place
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.packing import ENTRY_BYTES, SPARE_ENTRIES
@@ -30,15 +30,18 @@ _MOST_ROWS = 512
 _NEAR_STRIDE = 1024
 _CHUNKS = 16
 _WIDE = 256
+_MOST_TASK_CYCLES = 1 << 29
 
 _scratch = threading.local()
 
 
-def _scratch_memory(size: int) -> Array:
-    """The calling thread's. It is kept, as fresh pages are slow."""
-    if len(getattr(_scratch, "memory", ())) < size:
-        _scratch.memory = memory.Block.aligned(size).memory
-    return _scratch.memory
+def _take_scratch(size: int) -> Array:
+    """The calling thread's memory, which it keeps between kernels, as fresh pages are slow.
+
+    It is taken away meanwhile, since a signal's handler may multiply while a long kernel runs.
+    """
+    kept = _scratch.__dict__.pop("memory", ())
+    return kept if len(kept) >= size else memory.Block.aligned(size).memory
 
 
 def round_up(number: int, unit: int) -> int:
@@ -120,7 +123,7 @@ class Tiling:
             scratch = k * (m * self.left_bytes + n * self.right_bytes) + m * n * self.sum_bytes
             tasks = repeats * -(-self.rows // m) * -(-self.columns // n)
             idle = tasks < 4 * threads and tasks % threads
-            most = 4 * LEAST_SHARE if idle else MOST_UNBROKEN
+            most = 4 * LEAST_SHARE if idle else _MOST_TASK_CYCLES
             return scratch > allowed or self.cycles(Block(m, n, k)) > most
 
         while too_coarse() and (m > tile.rows or n > width):
@@ -260,8 +263,10 @@ class Tiling:
                 return call, scratch * min(threads, call.most_threads)
 
             def launch(arrays: Sequence[Array]) -> None:
-                call, scratch = for_threads(threads := get_num_threads())
-                call.run((*arrays, _scratch_memory(scratch)), threads)
+                call, size = for_threads(threads := get_num_threads())
+                scratch = _take_scratch(size)
+                call.run((*arrays, scratch), threads)
+                _scratch.memory = scratch
 
             return launch
 

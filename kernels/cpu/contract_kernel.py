@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gentensor.kernels.cpu import packing
 from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
-from gentensor.kernels.cpu.calls import Kernel
+from gentensor.kernels.cpu.calls import Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import store_adjacent, store_planar
 from gentensor.kernels.cpu.jit import Target
 from gentensor.kernels.cpu.packing import offset_in
@@ -213,6 +213,7 @@ def contract_source(program: Contract, target: Target) -> str:
                 )
             f.call(ready_rows, arguments, scratch, left + a, found, rows, depth)
             with f.loop(0, len(program.terms)) as number:
+                return_if_stopped(arguments)
                 term = terms + number * 32
                 f.call_at(
                     plan.sweep,

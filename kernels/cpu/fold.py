@@ -10,7 +10,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module, Value, Variables
-from gentensor.kernels.cpu.calls import Call, Kernel
+from gentensor.kernels.cpu.calls import Call, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import Elements, load_planar, store_planar
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import filling_lanes
@@ -53,7 +53,7 @@ def fold_source(program: Fold, target: Target) -> str:
     totals = f.allocate(f"[{most * output.nbytes} x i8], align 64")
     block, terms_at_once, streams = (
         f.select(along, f.integer(first), f.integer(second))
-        for first, second in ((1, most), (lanes, 1), (chunk, _STREAMS))
+        for first, second in ((1, most), (lanes, 1), (_TERMS_PER_LANE * lanes, _STREAMS))
     )
     lane_strides = [
         f.select(along, *pair) for pair in zip(reduced.strides, kept.strides, strict=False)
@@ -73,6 +73,7 @@ def fold_source(program: Fold, target: Target) -> str:
             f.loop(0, run.length, streams) as group,
             f.loop(0, results, lanes) as column,
         ):
+            return_if_stopped(plan)
             total = Variables(f, load_planar(output, totals + column * output.nbytes, lanes))
             starts = [place(n, column) + run.offsets[n] for n in range(len(inputs))]
             with f.loop(group, (group + streams).at_most(run.length), terms_at_once) as step:
@@ -113,7 +114,10 @@ def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Laun
     along = goes_along(program, walk, lanes)
     chunk = chunk_length(program.monoid, walk, _TERMS_PER_LANE * (lanes if along else 1))
     chunks = -(-terms // chunk)
-    cycles = cycles_of(program.term, program.inputs, target.vector_bytes) * min(chunk, terms)
+    cycles = min(chunk, terms) * (
+        cycles_of(program.term, program.inputs, target.vector_bytes)
+        + cycles_of(program.monoid.combine, (), target.vector_bytes)
+    )
 
     def first_pass(walk: Walk, chunk_stride: int) -> Launch:
         arrays = len(walk.offsets)

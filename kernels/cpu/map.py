@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module
-from gentensor.kernels.cpu.calls import Call, Kernel
+from gentensor.kernels.cpu.calls import Call, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import (
     Elements,
     load_planar,
@@ -39,6 +39,7 @@ def map_source(program: Map, target: Target) -> str:
     uniform = {n: load_repeated(slots[n], arrays[n], lanes) for n in program.uniform}
 
     with table.runs(begin, end) as run, f.loop(0, run.length, lanes) as column:
+        return_if_stopped(plan)
         count = (run.length - column).at_most(lanes)
         places = [
             Elements.strided(slot, lanes, array + offset + column * stride, stride, count)

@@ -22,6 +22,9 @@ from gentensor.kernels.programs import Contract
 
 _MONOTONE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": max, "min": min}
 
+_MOST_AT_ONCE = 1 << 26
+"""The scalars that NumPy may look through in one call, which Ctrl-C cannot stop."""
+
 
 def _unchecked(step: Step, args: list[Node]) -> Node:
     if step.op in ("max", "min"):
@@ -58,10 +61,19 @@ def _range_of(step: Step, args: list[tuple[Any, Any]]) -> tuple[Any, Any]:
     return np.min(values), np.max(values)
 
 
+def _extremes(array: Array) -> tuple[Any, Any]:
+    """The least and the greatest scalar, or NaN if there is one."""
+    if array.size <= _MOST_AT_ONCE:
+        return array.min(), array.max()
+    halves = np.array_split(array, 2, int(np.argmax(array.shape)))
+    lows, highs = zip(*map(_extremes, halves), strict=True)
+    return np.min(lows), np.max(highs)
+
+
 def cannot_give_nan(program: Contract, arrays: Sequence[Array]) -> bool:
     """Whether no step on these inputs gives NaN, whatever the sum so far."""
     infinity = program.step.outputs[0].type.dtype.type(np.inf)
     ranges = [[(-infinity, infinity)]]
-    ranges += [[(array.min(), array.max())] * array.shape[-1] for array in arrays[:2]]
+    ranges += [[_extremes(array)] * array.shape[-1] for array in arrays[:2]]
     with np.errstate(all="ignore"):
         return not math.isnan(program.step.evaluate(_range_of, ranges)[0][0][0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module, Operand, Variables
-from gentensor.kernels.cpu.calls import Call, Kernel
+from gentensor.kernels.cpu.calls import Call, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import Elements
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import filling_lanes
@@ -32,6 +32,7 @@ def scan_source(program: Scan, target: Target) -> str:
 
         state = Variables(f, place(0, 0).load())
         with f.loop(0, length) as position:
+            return_if_stopped(plan)
             inputs = [place(n, position).load() for n in range(1, len(program.inputs))]
             (following,) = compute(f, program.step, lanes, state.get(), *inputs)
             state.set(following)

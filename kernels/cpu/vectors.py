@@ -33,6 +33,9 @@ _INSTRUCTIONS = {
 }
 _INTRINSICS = {"fma": "llvm.fma", "sqrt": "llvm.sqrt", "abs": "llvm.fabs", "rint": "llvm.rint"}
 
+_CYCLES_BY_LANE = {"fmod": 200, "quot": 10}
+"""The operations that have no vector instruction, and roughly what each lane then costs."""
+
 
 def memory_type(type_: ScalarType) -> str:
     if type_.is_float:
@@ -99,7 +102,8 @@ def operations_in(graph: Graph) -> int:
 def cycles_of(graph: Graph, moved: Iterable[Slot], vector_bytes: int) -> float:
     """A rough cost for one element: of the graph's operations, and of moving some slots."""
     operations = operations_in(graph) / lanes_for([graph], vector_bytes)
-    return operations / 2 + sum(slot.nbytes for slot in moved) / 8
+    by_lane = sum(_CYCLES_BY_LANE.get(step.op, 0) for step in lower(graph).steps)
+    return operations / 2 + by_lane + sum(slot.nbytes for slot in moved) / 8
 
 
 def _any_lane_is(mask: Value, holds: bool) -> Value:

@@ -1,7 +1,6 @@
-"""Interruptions, threads, processes and requests that cannot be met."""
+"""Threads, processes and requests that cannot be met."""
 
 import multiprocessing
-import signal
 import subprocess
 import sys
 import threading
@@ -15,21 +14,6 @@ import gentensor as gt
 from gentensor.algebras import Octonion, Quaternion
 
 ROOT = Path(__file__).parents[2]
-
-ENDLESS = """
-import numpy as np, gentensor as gt
-
-line = np.zeros((10**6 + 2000, 4))
-line[:, 0] = 1
-windows = np.lib.stride_tricks.sliding_window_view(line, 10**6, 0)
-a = gt.asarray(windows.swapaxes(1, 2), gt.algebras.Quaternion)
-a[:, :300] @ a.T[:300]
-try:
-    print("begun", flush=True)
-    a @ a.T
-except KeyboardInterrupt:
-    print((a[:, :300] @ a.T[:300]).w.mean().item())
-"""
 
 ALL_AT_ONCE = """
 import sys, threading
@@ -53,18 +37,6 @@ def python(code):
     return subprocess.Popen(
         [sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE, text=True
     )
-
-
-def test_ctrl_c_stops_a_product_that_would_take_an_hour():
-    with python(ENDLESS) as process:
-        try:
-            assert process.stdout.readline() == "begun\n"
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(1.5)
-            process.send_signal(signal.SIGINT)
-            assert process.communicate(timeout=20)[0] == "300.0\n"
-        finally:
-            process.kill()
 
 
 def test_eight_threads_compile_the_same_kernels(tmp_path, monkeypatch):

@@ -1,0 +1,166 @@
+"""Ctrl-C during kernels that would take hours, and other signals during ones that finish."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gentensor as gt
+from gentensor.algebras import MaxPlus, Quaternion
+from gentensor.kernels.cpu import calls, interrupts, ordering, pool
+
+PATIENCE = 60
+"""The seconds after which a process counts as hung."""
+
+# A shell starts a background job with SIGINT ignored, so the program sets Python's usual handler.
+# It says "begun" from the native call itself, so that the signal cannot come too early.
+ENDLESS = """
+import signal, sys
+import numpy as np
+import gentensor as gt
+from gentensor.algebras import MaxPlus, Quaternion
+from gentensor.kernels.cpu import pool
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+gt.set_num_threads(int(sys.argv[1]))
+
+class Leaky(gt.Algebra):
+    value: gt.Scalar
+    zero, one = (0,), (1,)
+
+    def __add__(self, other):
+        return Leaky(self.value / 2 + other.value)
+
+    def __mul__(self, other):
+        return Leaky(self.value * other.value)
+
+def ones(*shape, algebra=gt.float64):
+    return gt.broadcast_to(gt.ones((), algebra), shape)
+
+def remainders(x):
+    return sum(1e300 % (x + k) for k in range(2, 42))
+
+share = pool.share
+def announce(*arguments):
+    pool.share = share
+    print("begun", flush=True)
+    share(*arguments)
+
+for line in sys.stdin:
+    work = eval(f"lambda n: {line}")
+    before = work(300).numpy().tobytes()
+    pool.share = announce
+    try:
+        work(10**13)
+    except KeyboardInterrupt:
+        print("same" if work(300).numpy().tobytes() == before else "different", flush=True)
+"""
+
+WORK = {
+    "fold": "gt.fold(lambda a, b: a / 2 + b, ones(n))",
+    "folds side by side": "gt.fold(lambda a, b: a / 2 + b, ones(n, 70), 0)",
+    "scan": "gt.scan(lambda a, b: remainders(a % b), ones(min(n, 10**8)))",
+    "map": "gt.map(remainders, ones(min(n, 10**8)))",
+    "sum": "ones(n, min(n, 10**5)).sum()",
+    "sum from left to right": "ones(n, algebra=Leaky).sum()",
+    "ordered product": "gt.prod(ones(n, algebra=Quaternion))",
+    "dot product": "ones(n) @ ones(n)",
+    "deep product": "ones(40, n, algebra=Quaternion) @ ones(n, 40, algebra=Quaternion)",
+    "product from left to right": "ones(40, n, algebra=Leaky) @ ones(n, 40, algebra=Leaky)",
+    "convolution": "gt.conv(ones(1, n + 99, 2), ones(n, 2, 9))",
+}
+
+
+@pytest.fixture(scope="module", params=[1, 3])
+def session(request):
+    with subprocess.Popen(
+        [sys.executable, "-c", ENDLESS, str(request.param)],
+        cwd=Path(__file__).parents[2],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        bufsize=0,
+    ) as process:
+        yield process
+        process.kill()
+
+
+def next_line(process, seconds):
+    is_ready = select.select([process.stdout], [], [], seconds)[0]
+    return process.stdout.readline() if is_ready else None
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_ctrl_c_stops_a_kernel_and_the_next_is_right(name, session):
+    session.stdin.write(f"{WORK[name]}\n".encode())
+    assert next_line(session, PATIENCE) == b"begun\n"
+    assert next_line(session, 0.2) is None
+    session.send_signal(signal.SIGINT)
+    assert next_line(session, PATIENCE) == b"same\n"
+
+
+def every_primitive():
+    q = gt.tensor(np.random.default_rng(0).normal(size=(130, 301, 4)), Quaternion)
+    found = q @ q.T, q * q, q.sum(), q.sum(0), gt.cumsum(q, 1), gt.fold(lambda a, b: a / 2 + b, q)
+    return [t.numpy().tobytes() for t in found]
+
+
+def test_a_call_that_can_be_stopped_gives_the_same_bits(monkeypatch, threads):
+    threads(2)
+    expected, handed_over = every_primitive(), []
+
+    def counted(work, stop):
+        handed_over.append(work)
+        interrupts.run_interruptibly(work, stop)
+
+    monkeypatch.setattr(calls, "MOST_UNBROKEN", 0)
+    monkeypatch.setattr(calls, "run_interruptibly", counted)
+    assert every_primitive() == expected
+    assert len(handed_over) >= 4
+
+
+def test_a_handler_that_returns_may_multiply_during_a_product(monkeypatch, rng, threads):
+    threads(1)
+    a, b = rng.integers(-9, 9, (2, 300, 300)).astype(float)
+    share, scratches, handled, inner = pool.share, [], threading.Event(), []
+
+    def signalled(kernel, plan, arrays, *rest):
+        scratches.append(arrays[-1])
+        if len(scratches) == 1:
+            os.kill(os.getpid(), signal.SIGUSR1)
+            assert handled.wait(PATIENCE)
+        share(kernel, plan, arrays, *rest)
+
+    def handler(*_):
+        inner.append(gt.asarray(b) @ gt.asarray(a))
+        handled.set()
+
+    gt.asarray(a) @ gt.asarray(b)
+    monkeypatch.setattr(calls, "MOST_UNBROKEN", 0)
+    monkeypatch.setattr(pool, "share", signalled)
+    previous = signal.signal(signal.SIGUSR1, handler)
+    try:
+        outer = gt.asarray(a) @ gt.asarray(b)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    np.testing.assert_array_equal(outer.numpy(), a @ b)
+    np.testing.assert_array_equal(inner[0].numpy(), b @ a)
+    assert not np.shares_memory(*scratches)
+
+
+def test_an_error_on_the_other_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        interrupts.run_interruptibly(lambda: 1 // 0, lambda: None)
+
+
+def test_a_large_operand_is_searched_for_nan_in_pieces(monkeypatch, rng):
+    monkeypatch.setattr(ordering, "_MOST_AT_ONCE", 100)
+    a, b = rng.normal(size=(2, 67, 67))
+    a[-1, -2] = np.nan
+    found = gt.tensor(a, MaxPlus) @ gt.tensor(b, MaxPlus)
+    np.testing.assert_array_equal(found.numpy(), (a[:, :, None] + b).max(1))
