@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import inspect
 import math
-import threading
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
-from queue import SimpleQueue
 from typing import Any, NoReturn
 
 import numba
@@ -25,15 +23,10 @@ from gentensor._guard.fingerprints import Doubt
 from gentensor._guard.memory import Memo
 from gentensor._numba import register
 from gentensor._numba.elements import layout_of_type, numba_type
+from gentensor._numba.interrupts import StoppableCompiler, on_threads, raise_if_stopped
 from gentensor._ops import operands
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.errors import DeviceError, TraceError
-
-_RANGES_PER_THREAD = 32
-"""Many, as a loop may take far longer for some elements than for others."""
-
-_SHORTEST_RANGE = 64
 
 
 def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) -> list[Any]:
@@ -47,19 +40,8 @@ def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) ->
     return places
 
 
-@intrinsic
-def _is_set(typing_context: Any, flag: Any) -> Any:
-    """The one byte of an array, read anew each time, as another thread may set it."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(flag)(context, builder, values[0])
-        return builder.load_atomic(array.data, "monotonic", 1)
-
-    return types.uint8(flag), generate
-
-
 def _loop(function: Any, given: Any, result: Any) -> Any:
-    """`loop(inputs, outputs, stop, begin, end)`, on tuples of arrays, an element to a row."""
+    """`loop(inputs, outputs, begin, end)`, on tuples of arrays, an element to a row."""
 
     @intrinsic
     def load(typing_context: Any, arrays: Any, row: Any) -> Any:
@@ -84,10 +66,9 @@ def _loop(function: Any, given: Any, result: Any) -> Any:
 
         return types.none(arrays, types.intp, result), generate
 
-    def loop(inputs: Any, outputs: Any, stop: Any, begin: int, end: int) -> None:
+    def loop(inputs: Any, outputs: Any, begin: int, end: int) -> None:
         for row in range(begin, end):
-            if _is_set(stop):
-                return
+            raise_if_stopped()
             store(outputs, row, function(*load(inputs, row)))
 
     return numba.njit(nogil=True)(loop)
@@ -107,7 +88,8 @@ def _jitted_afresh(f: Any) -> Any:
             return value
         if value not in copies:
             function = detached(value.py_func)
-            copies[value] = numba.jit(locals=value.locals, **value.targetoptions)(function)
+            options = {**value.targetoptions, "pipeline_class": StoppableCompiler}
+            copies[value] = numba.jit(locals=value.locals, **options)(function)
             substitute(function, afresh)
             if not value._can_compile:
                 signatures[copies[value]] = value.nopython_signatures
@@ -148,36 +130,6 @@ _compiled = Memo(_compile, tolerated=Doubt.CODE)
 """Numba knows foreign code by its identity alone, and brings its own implementation of it."""
 
 
-def _on_threads(work: Callable[[Any, int, int], None], size: int) -> None:
-    """Share out `work(stop, begin, end)`. An error or Ctrl-C stops each thread at its next row.
-
-    The threads are daemons and are then not waited for, as one row may never end.
-    """
-    grain = max(_SHORTEST_RANGE, size // (_RANGES_PER_THREAD * get_num_threads()))
-    starts, stop = range(0, size, grain), np.zeros(1, np.uint8)
-    remaining = iter(starts)
-    outcomes: SimpleQueue[Exception | None] = SimpleQueue()
-
-    def serve() -> None:
-        try:
-            for start in remaining:
-                work(stop, start, min(start + grain, size))
-        except Exception as error:
-            outcomes.put(error)
-        else:
-            outcomes.put(None)
-
-    count = min(get_num_threads(), len(starts))
-    try:
-        for _ in range(count):
-            threading.Thread(target=serve, daemon=True).start()
-        for _ in range(count):
-            if error := outcomes.get():
-                raise error
-    finally:
-        stop[0] = 1
-
-
 def _no_gradient(*cotangents: Any) -> NoReturn:
     raise RuntimeError("gt.map has no gradient with compiler='numba'; detach() its operands")
 
@@ -204,7 +156,7 @@ def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
 
     sources = tuple(rows(np.broadcast_to(t._array, (*shape, t._array.shape[-1]))) for t in inputs)
     targets = tuple(rows(t._array) for t in outputs)
-    _on_threads(partial(loop, sources, targets), size)
+    on_threads(partial(loop, sources, targets), size)
     if tape.wanted(inputs):
         tape.record("map", inputs, outputs, _no_gradient)
     return tuple(outputs) if several else outputs[0]

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -77,17 +79,90 @@ WORK = {
 }
 
 
-@pytest.fixture(scope="module", params=[1, 3])
-def session(request):
+# One element of each map would take days. The program also waits for the map's threads to end.
+ENDLESS_IN_NUMBA = """
+import signal, sys, threading, time
+import numba
+import gentensor as gt
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+gt.set_num_threads(int(sys.argv[1]))
+
+@numba.njit
+def wander(x, n):
+    for _ in range(n):
+        x = 3.9 * x * (1 - x)
+    return x
+
+def for_loop(x, n):
+    for _ in range(n):
+        x = 3.9 * x * (1 - x)
+    return x
+
+def while_loop(x, n):
+    while n > 0:
+        x, n = 3.9 * x * (1 - x), n - 1
+    return x
+
+def short_loops_in_calls(x, n):
+    for _ in range(min(n, 10**6)):
+        x = wander(x, min(n, 10**6))
+    return x
+
+@numba.njit
+def descend(x, n):
+    if n == 0:
+        return 3.9 * x * (1 - x)
+    return descend(descend(x, n - 1), n - 1)
+
+def recursion(x, n):
+    return descend(x, min(n, 60))
+
+start = threading.Thread.start
+def announce(thread):
+    threading.Thread.start = start
+    start(thread)
+    print("begun", flush=True)
+
+for line in sys.stdin:
+    f, x = eval(line), gt.tensor([0.3] * 200)
+    before = gt.map(f, x, 3, compiler="numba").tolist()
+    threading.Thread.start = announce
+    try:
+        gt.map(f, x, 10**15, compiler="numba")
+    except KeyboardInterrupt:
+        while any(thread.name == "gentensor-numba" for thread in threading.enumerate()):
+            time.sleep(0.01)
+        after = gt.map(f, x, 3, compiler="numba").tolist()
+        print("same" if after == before == [f(0.3, 3)] * 200 else "different", flush=True)
+"""
+
+
+@contextmanager
+def running(program, threads):
     with subprocess.Popen(
-        [sys.executable, "-c", ENDLESS, str(request.param)],
+        [sys.executable, "-c", program, str(threads)],
         cwd=Path(__file__).parents[2],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,
     ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module", params=[1, 3])
+def kernel_process(request):
+    with running(ENDLESS, request.param) as process:
         yield process
-        process.kill()
+
+
+@pytest.fixture(scope="module")
+def numba_process():
+    with running(ENDLESS_IN_NUMBA, 2) as process:
+        yield process
 
 
 def next_line(process, seconds):
@@ -95,13 +170,86 @@ def next_line(process, seconds):
     return process.stdout.readline() if is_ready else None
 
 
+def check_ctrl_c(process, work):
+    process.stdin.write(f"{work}\n".encode())
+    assert next_line(process, PATIENCE) == b"begun\n"
+    assert next_line(process, 0.2) is None
+    process.send_signal(signal.SIGINT)
+    assert next_line(process, PATIENCE) == b"same\n"
+
+
 @pytest.mark.parametrize("name", WORK)
-def test_ctrl_c_stops_a_kernel_and_the_next_is_right(name, session):
-    session.stdin.write(f"{WORK[name]}\n".encode())
-    assert next_line(session, PATIENCE) == b"begun\n"
-    assert next_line(session, 0.2) is None
-    session.send_signal(signal.SIGINT)
-    assert next_line(session, PATIENCE) == b"same\n"
+def test_ctrl_c_stops_a_kernel_and_the_next_is_right(name, kernel_process):
+    check_ctrl_c(kernel_process, WORK[name])
+
+
+@pytest.mark.parametrize("name", ["for_loop", "while_loop", "short_loops_in_calls", "recursion"])
+def test_ctrl_c_stops_a_numba_map_and_all_its_threads(name, numba_process):
+    check_ctrl_c(numba_process, name)
+
+
+def test_an_error_in_a_numba_map_stops_its_other_threads(threads):
+    def fails_or_never_ends(x):
+        if x > 1:
+            raise ValueError("too large")
+        while x < 1:
+            x = 3.9 * x * (1 - x)
+        return x
+
+    threads(2)
+    with pytest.raises(ValueError, match="too large"):
+        gt.map(fails_or_never_ends, gt.tensor([0.3] * 64 + [2.0]), compiler="numba")
+    for thread in threading.enumerate():
+        if thread.name == "gentensor-numba":
+            thread.join(PATIENCE)
+            assert not thread.is_alive()
+
+
+def test_a_numba_map_may_call_loops_from_numbas_own_threads():
+    @numba.njit
+    def halvings(n):
+        count = 0
+        while n > 1:
+            n, count = n // 2, count + 1
+        return count
+
+    @numba.njit(parallel=True)
+    def total(n):
+        found = 0
+        for k in numba.prange(1, n):
+            found += halvings(np.int64(k))
+        return found
+
+    expected = sum(k.bit_length() - 1 for k in range(1, 100))
+    assert gt.map(total, gt.tensor([100]), compiler="numba").tolist() == [expected]
+
+
+def test_loops_of_every_kind_keep_their_values_in_a_numba_map():
+    @numba.njit
+    def squares(n):
+        for k in range(n):
+            yield k * k
+
+    def mixed(n):
+        values = np.array([k + 1 for k in range(n, 0, -1)])
+        found = 0
+        for place, value in enumerate(values):
+            for square in squares(value):
+                found += place * square
+        for value in values:
+            try:
+                if value == 3:
+                    raise ValueError
+                found += value
+            except Exception:
+                continue
+        for step in (2, 3):
+            found *= step
+            break
+        return found
+
+    found = gt.map(mixed, gt.arange(1, 6), compiler="numba")
+    assert found.tolist() == [mixed(n) for n in range(1, 6)]
 
 
 def every_primitive():
