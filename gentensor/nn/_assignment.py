@@ -117,6 +117,7 @@ def admitted(module: Holder, name: str, value: object) -> object:
     call = _call_that_writes_to(module)
     if call is not None:
         ledger.note_write_by_call(name, old, value, [each.arguments for each in call.and_outer()])
+        call.at_exit.append(lambda: ledger.adopt_weights(name, vars(module).get(name)))
     else:
         if isinstance(value, GenTensor) and value is not old:
             ledger.stored.discard(name, value)

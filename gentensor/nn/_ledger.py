@@ -41,6 +41,8 @@ class Ledger:
     def __init__(self) -> None:
         self.stored = Marks()
         """What calls have added, which is no part of the state."""
+        self.borrowed = Marks()
+        """Those of the stored that were the call's arguments, and so are never its weights."""
         self.updated = Marks()
         """Recorded results that calls have put in the place of state."""
         self.assigned = Marks()
@@ -86,10 +88,23 @@ class Ledger:
                 if t._origin:
                     self.updated.add(name, t)
             return
-        leaves = {id(t) for t in tensors if t._is_leaf}
-        if not leaves or leaves <= set(map(id, tensors_in(arguments))):
+        given = set(map(id, tensors_in(arguments)))
+        if all(id(t) in given for t in tensors if t._is_leaf):
             for t in tensors:
                 self.stored.add(name, t)
+                if id(t) in given:
+                    self.borrowed.add(name, t)
+
+    def is_stored_weight(self, name: Hashable, t: Tensor) -> bool:
+        """Whether a call stored it as a constant, and it has been told to require a gradient."""
+        return t._is_leaf and self.stored.has(name, t) and not self.borrowed.has(name, t)
+
+    def adopt_weights(self, name: str, value: object) -> None:
+        """A call may assign a parameter first, and only then say that it requires a gradient."""
+        for t in tensors_in(value):
+            if self.is_stored_weight(name, t):
+                self.stored.discard(name, t)
+                self.note_attribute(name, value)
 
     def _is_state(self, name: str, t: Tensor) -> bool:
         if self.stored.has(name, t):

@@ -136,6 +136,8 @@ class Module(Holder):
         for _, _, path, t in own_places(self):
             if path in stored or path[:1] in stored:
                 self._ledger.stored.add(path[0], t)
+                if t._is_leaf:
+                    self._ledger.borrowed.add(path[0], t)
         tie(self, {_as_path(place): each for place, each in ties.items()})
         for name in attributes:
             self._ledger.note_attribute(name, vars(self)[name])

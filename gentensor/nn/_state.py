@@ -152,14 +152,23 @@ def _check(place: Place, role: Role, held: set[int]) -> None:
         raise refuse_result(place.label)
     if role is Role.STORED and t._origin:
         _check_stored(place, held)
-    elif role is Role.TIE and t._view is not None:
+    elif role is Role.STORED:
+        is_weight_now = place.module._ledger.is_stored_weight(place.path[0], t)
+        if is_weight_now and id(t) not in held and not has_an_owner(t):
+            raise ValueError(
+                f"{place.label} was stored by a call and only later told to require a gradient, so "
+                "it would be neither trained nor saved. For a weight, assign gt.tensor(value, "
+                "requires_grad=True); for anything else, take the gradient of a copy"
+            )
+    elif t._view is not None and (role is Role.TIE or t._view.base._is_leaf):
+        # A view that was taken under no_grad is on no tape, and would pass for a constant.
         if id(t._view.base) not in held and not has_an_owner(t._view.base):
             raise ValueError(
                 f"{place.label} is a view of a tensor that no module holds, so it would be neither "
                 "trained nor saved; assign gt.tensor(value, requires_grad=True), or take the view "
                 "from a parameter that is an attribute"
             )
-    elif role is Role.STATE and not t._is_leaf and _held_a_weight(place):
+    if role is Role.STATE and not t._is_leaf and _held_a_weight(place):
         has_only_moved = id(place.module._ledger.last[place.path]) in held
         if not has_only_moved:
             raise ValueError(

@@ -372,3 +372,40 @@ def test_parameter_lists_that_would_do_nothing_are_refused():
         optim.Adam({w})
     with gt.no_grad(), pytest.raises(TypeError, match="pass the parameter itself"):
         optim.Adam([w[0]])
+
+
+def test_a_view_that_was_taken_under_no_grad_does_not_pass_for_a_constant():
+    with gt.no_grad():
+        model = Model(w=RESULTS["view"]())
+    with pytest.raises(ValueError, match=r"Model\.w is a view of a tensor that no module holds"):
+        model.parameters()
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_a_call_may_assign_a_parameter_before_it_requires_a_gradient(kind):
+    put, get, name = CONTAINERS[kind]
+
+    def step(self, x):
+        self.c, self.last = put(gt.zeros(2)), x
+        get(self.c).requires_grad = x.requires_grad = True
+
+    model = Model(step)
+    model(gt.ones(2))
+    assert [t is get(model.c) for t in model.parameters()] == [True]
+    get(model.c).requires_grad = False
+    assert list(model.state_dict()) == [name]
+
+
+def test_a_stored_tensor_that_later_requires_a_gradient_is_refused():
+    def step(self, x):
+        self.last, self.w = x, gt.zeros(2)
+
+    model = Model(step)
+    model(x := gt.ones(2))
+    x.requires_grad = True
+    assert model.parameters() == []
+    model.w.requires_grad = True
+    with pytest.raises(ValueError, match=r"Model\.w was stored by a call"):
+        model.parameters()
+    model.w = gt.tensor(model.w, requires_grad=True)
+    assert list(model.state_dict()) == ["w"]
