@@ -22,7 +22,7 @@ with needing("torch"):
     from torch.utils import _pytree as pytree
 
     from gentensor._bridge import sharing
-    from gentensor._bridge.tracers import refuse_tracing
+    from gentensor._bridge.tracers import outside_the_graph, refuse_tracing
 
 __all__ = ["Wrapped", "wrap"]
 
@@ -61,6 +61,11 @@ class _Call(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
+        return outside_the_graph(_Call._gradients, ctx, cotangents)
+
+    @staticmethod
+    def _gradients(ctx: Any, cotangents: Sequence[torch.Tensor | None]) -> Any:
+        refuse_tracing(cotangents)
         if torch.is_grad_enabled():
             raise RuntimeError("a wrapped module has no second derivatives in PyTorch; use gt.grad")
         tensors = ctx.saved_tensors  # Here PyTorch checks that none has been written to.
@@ -217,9 +222,7 @@ class Wrapped(_Part):
         return creation.asarray(leaf, algebras.get(argument))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling():  # It compiles what is around this layer.
-            return torch.compiler.disable(self._run)(args, kwargs)  # type: ignore[no-untyped-call]
-        return self._run(args, kwargs)
+        return outside_the_graph(self._run, args, kwargs)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         flat, structure = pytree.tree_flatten_with_path((args, kwargs))

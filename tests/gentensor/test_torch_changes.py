@@ -1,12 +1,15 @@
 """A wrapped module under PyTorch's tracers, and changed behind its wrapper."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils.checkpoint import checkpoint
 
 import gentensor as gt
 from gentensor import nn
@@ -18,6 +21,11 @@ X = torch.tensor([[1.0, 2.0]])
 def with_a_tangent(model):
     with forward_ad.dual_level():
         model(forward_ad.make_dual(X, X))
+
+
+def with_fake_tensors(model):
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        model(torch.ones(1, 2))
 
 
 def traced(model):
@@ -34,6 +42,8 @@ TRACERS = {
     "jit": traced,
     "onnx": exported_to_onnx,
     "fx": torch.fx.symbolic_trace,
+    "fx, on a constant": lambda model: torch.fx.symbolic_trace(lambda x: x + model[1].forward(X)),
+    "fake tensors": with_fake_tensors,
     "make_fx": lambda model: make_fx(model)(X),
     "make_fx before dispatch": lambda model: make_fx(model, pre_dispatch=True)(X),
     "export": lambda model: torch.export.export(model, (X,)),
@@ -61,6 +71,42 @@ def test_torch_compile_runs_the_layer():
     model = torch.compile(torch.nn.Sequential(torch.nn.ReLU(), pair()[1]), backend="aot_eager")
     with torch.no_grad():
         assert [model(n * X).item() for n in (1, 2, 3)] == [3, 6, 9]
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script.*:DeprecationWarning")
+@pytest.mark.parametrize(
+    "capture",
+    [
+        lambda model: torch.export.export(model, (X,), strict=True),
+        lambda model: torch.compile(model, fullgraph=True, backend="eager")(X),
+    ],
+)
+def test_a_graph_that_must_be_whole_is_refused(capture):
+    torch.compiler.reset()
+    with pytest.raises(RuntimeError, match="wrapped gentensor layer is no part of any graph"):
+        capture(torch.nn.Sequential(torch.nn.ReLU(), pair()[1]))
+
+
+@pytest.mark.parametrize("tracer", ["make_fx", "vmap", "batched"])
+def test_a_tracer_of_the_backward_pass_alone_is_refused(tracer):
+    x, seeds = X.clone().requires_grad_(), torch.full((3, 1, 1), 2.0)
+    y = pair()[1](x)
+    pull = partial(torch.autograd.grad, y, x, retain_graph=True)
+    traces = {
+        "make_fx": lambda: make_fx(lambda seed: pull(seed))(seeds[0]),
+        "vmap": lambda: torch.func.vmap(pull)(seeds),
+        "batched": lambda: pull(seeds, is_grads_batched=True),
+    }
+    with pytest.raises(RuntimeError, match="would not see"):
+        traces[tracer]()
+    assert pull(seeds[0])[0].tolist() == [[2, 2]]
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_checkpointing_is_no_tracer(use_reentrant):
+    x, model = X.clone().requires_grad_(), pair()[1]
+    checkpoint(model, x, use_reentrant=use_reentrant).sum().backward()
+    assert (x.grad.tolist(), model.weight.grad.tolist()) == ([[1, 1]], [[1], [2]])
 
 
 def pair():
