@@ -146,6 +146,15 @@ def _check_stored(place: Place, held: set[int]) -> None:
         raise refuse_result(place.label)
 
 
+def _check_view(place: Place, base: Tensor, held: set[int]) -> None:
+    if id(base) not in held and not has_an_owner(base):
+        raise ValueError(
+            f"{place.label} is a view of a tensor that no module holds, so it would be neither "
+            "trained nor saved; assign gt.tensor(value, requires_grad=True), or take the view "
+            "from a parameter that is an attribute"
+        )
+
+
 def _check(place: Place, role: Role, held: set[int]) -> None:
     t = place.tensor
     if role is Role.STRAY:
@@ -161,13 +170,7 @@ def _check(place: Place, role: Role, held: set[int]) -> None:
                 "requires_grad=True); for anything else, take the gradient of a copy"
             )
     elif t._view is not None and (role is Role.TIE or t._view.base._is_leaf):
-        # A view that was taken under no_grad is on no tape, and would pass for a constant.
-        if id(t._view.base) not in held and not has_an_owner(t._view.base):
-            raise ValueError(
-                f"{place.label} is a view of a tensor that no module holds, so it would be neither "
-                "trained nor saved; assign gt.tensor(value, requires_grad=True), or take the view "
-                "from a parameter that is an attribute"
-            )
+        _check_view(place, t._view.base, held)  # One taken under no_grad passes for a constant.
     if role is Role.STATE and not t._is_leaf and _held_a_weight(place):
         has_only_moved = id(place.module._ledger.last[place.path]) in held
         if not has_only_moved:
