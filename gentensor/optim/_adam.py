@@ -9,9 +9,10 @@ from typing import Any
 from gentensor._core.tensor import Tensor
 from gentensor.algebras.protocol import maximum, sqrt
 from gentensor.optim._descent import average
-from gentensor.optim._optimizer import Optimizer, Progress, Rule
+from gentensor.optim._optimizer import Optimizer, Progress, Rule, fixed
 
 
+@fixed
 def _adam(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
     by_mean, by_gradient, mean_rate, square_rate, square_bias, eps = numbers
     mean = average(kept, "mean", gradient, mean_rate)
@@ -77,6 +78,7 @@ class AdamW(Adam):
         super().__init__(params, lr, weight_decay=weight_decay, **options)
 
 
+@fixed
 def _adamax(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
     lr, mean_rate, memory, eps = numbers
     kept["largest"] = maximum(memory * kept["largest"], abs(gradient) + eps)

@@ -7,9 +7,10 @@ from typing import Any
 
 from gentensor._core.tensor import Tensor
 from gentensor.algebras.protocol import maximum, sqrt, where
-from gentensor.optim._optimizer import Optimizer, Progress, Rule
+from gentensor.optim._optimizer import Optimizer, Progress, Rule, fixed
 
 
+@fixed
 def _sgd(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
     lr, momentum, share, nesterov = numbers
     if "velocity" not in kept:
@@ -56,6 +57,7 @@ class SGD(Optimizer):
         return _sgd, (self.lr, self.momentum, share, self.nesterov)
 
 
+@fixed
 def _adagrad(gradient: Any, kept: dict[str, Any], lr: Any, start: Any, eps: Any) -> Any:
     kept["squares"] = kept["squares"] + start + gradient * gradient
     return lr * gradient / (sqrt(kept["squares"]) + eps)
@@ -103,6 +105,7 @@ def average(kept: dict[str, Any], name: str, value: Any, rate: Any) -> Any:
     return kept[name]
 
 
+@fixed
 def _adadelta(gradient: Any, kept: dict[str, Any], lr: Any, rate: Any, eps: Any) -> Any:
     square = average(kept, "square", gradient * gradient, rate)
     change = sqrt(kept["square_change"] + eps) / sqrt(square + eps) * gradient
@@ -137,6 +140,7 @@ class Adadelta(Optimizer):
         return _adadelta, (self.lr, 1 - self.rho, self.eps)
 
 
+@fixed
 def _rmsprop(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
     lr, rate, eps, momentum = numbers
     square = average(kept, "square", gradient * gradient, rate)

@@ -8,13 +8,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, ClassVar, Self, TypeAlias
+from types import FunctionType
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._guard import memory
 from gentensor._ops import assignment, conversion, cotangents, operands, optimised, tracing, views
 from gentensor._ops.options import without_gradient
 from gentensor._ops.states import checked_state
@@ -26,6 +28,8 @@ from gentensor.kernels.device import Array
 
 Rule: TypeAlias = Callable[..., Any]
 """Takes the gradient, the dict of buffers, which it updates, and numbers. Gives the step down."""
+
+R = TypeVar("R", bound=Rule)
 
 
 def as_parameters(params: Iterable[Tensor]) -> list[Tensor]:
@@ -52,7 +56,15 @@ class Progress:
     buffers: dict[str, Tensor] = field(default_factory=dict)
 
 
-@lru_cache(maxsize=256)
+_fixed_rules: set[Rule] = set()
+
+
+def fixed(rule: R) -> R:
+    """Marks a rule that reads nothing but its arguments, so that a step need not check it."""
+    _fixed_rules.add(rule)
+    return rule
+
+
 def _fused(rule: Rule, names: tuple[str, ...], decouples: bool) -> Callable[..., tuple[Any, ...]]:
     """The rule with weight decay before it, and the update of the value after."""
 
@@ -74,14 +86,28 @@ def _fused(rule: Rule, names: tuple[str, ...], decouples: bool) -> Callable[...,
     return step
 
 
+def _trace_step(
+    rule: Rule, names: tuple[str, ...], decouples: bool, real: Layout, count: int
+) -> Traced:
+    """The step on a gradient, a value, the named buffers and `count` numbers."""
+    kinds = (real,) * (2 + len(names)) + (operands.PYTHON_FLOAT,) * count
+    return tracing.trace(_fused(rule, names, decouples), kinds, promote=True)
+
+
+_fixed_step, _guarded_step = memory.derived(_trace_step), memory.Memo(_trace_step)
+
+
+def _kernel(rule: Rule, *form: Any) -> Traced:
+    """The traced step. A subclass's own rule is traced again once what it reads has changed."""
+    if isinstance(rule, FunctionType) and rule in _fixed_rules:
+        return _fixed_step(rule, *form)
+    return _guarded_step(rule, (), *form)
+
+
 @lru_cache(maxsize=16)
-def _kernel(
-    step: Callable[..., Any], layouts: tuple[Layout, ...], numbers: tuple[float, ...]
-) -> tuple[Traced, list[Array]]:
-    """The traced step and its numbers as arrays, which serve one parameter after another."""
-    traced = tracing.trace_once(step, (*layouts, *[operands.PYTHON_FLOAT] * len(numbers)))
-    kinds = traced.inputs[len(layouts) :]
-    return traced, [t._array for t in map(operands.single, numbers, kinds)]
+def _uniforms(traced: Traced, numbers: tuple[float, ...]) -> list[Array]:
+    """A step's numbers as arrays, which serve one parameter after another."""
+    return [t._array for t in map(operands.single, numbers, traced.inputs[-len(numbers) :])]
 
 
 def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -174,11 +200,9 @@ class Optimizer(ABC):
         progress.steps += 1
         rule, numbers = self._rule(progress)
         decay = self.weight_decay * (self.lr if self._decouples else 1)
-        traced, uniforms = _kernel(
-            _fused(rule, tuple(buffers), self._decouples),
-            (parameter._layout.real,) * (2 + len(buffers)),
-            tuple(map(float, (decay, *numbers))),
-        )
+        values, real = tuple(map(float, (decay, *numbers))), parameter._layout.real
+        traced = _kernel(rule, tuple(buffers), self._decouples, real, len(values))
+        uniforms = _uniforms(traced, values)
         changed = [views.component_array(parameter), *[t._array for t in buffers.values()]]
         arrays = [views.component_array(gradient), *changed, *uniforms, *changed]
         parameter._device.map(traced.program, arrays)

@@ -160,3 +160,30 @@ def test_a_bad_state_changes_nothing(change, message):
     with pytest.raises((KeyError, gt.ShapeError), match=message):
         optimizer.load_state_dict(state)
     assert plain(optimizer.state_dict()) == plain(before)
+
+
+SETTINGS = {"gain": 1.0}
+
+
+def by_a_global(gradient, buffers):
+    return SETTINGS["gain"] * gradient
+
+
+@pytest.mark.parametrize("kind", ["method", "closure", "global"])
+def test_a_rule_of_a_subclass_follows_what_it_reads(kind, device, monkeypatch):
+    class Own(optim.SGD):
+        def by_an_attribute(self, gradient, buffers):
+            return self.lr * gradient
+
+        def _rule(self, progress):
+            lr = self.lr
+            rules = {"method": self.by_an_attribute, "closure": lambda g, _: lr * g}
+            return rules.get(kind, by_a_global), ()
+
+    w = gt.zeros(1, device=device, requires_grad=True)
+    optimizer, w.grad = Own([w]), [1.0]
+    for gain in (1.0, 10.0, 100.0, 1.0):
+        optimizer.lr = gain
+        monkeypatch.setitem(SETTINGS, "gain", gain)
+        optimizer.step()
+    assert w.item() == -112
