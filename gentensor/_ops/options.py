@@ -34,3 +34,8 @@ def differentiable(name: str, value: SupportsFloat, operand: Tensor) -> float | 
     real = value._layout.over(floating(operand._layout.scalar))
     option = conversion.to(conversion.convert(value, real), operand._device)
     return option.reshape(()) if option.size == 1 else option
+
+
+def holds_throughout(condition: bool | Tensor) -> bool:
+    """Whether a test of an option passes, for the one number or for all of a tensor's."""
+    return bool(condition.all() if isinstance(condition, GenTensor) else condition)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import conversion, mapping, operands, ordering, views
-from gentensor._ops.options import differentiable
+from gentensor._ops.options import differentiable, holds_throughout
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import (
     abs2,
@@ -89,10 +89,18 @@ def _hardtanh(c: Any, low: Any, high: Any) -> Any:
 def hardtanh(
     x: Data[Element], min_val: float | Tensor = -1.0, max_val: float | Tensor = 1.0
 ) -> GenTensor[Element]:
-    """Each component clamped to the range. The gradient is 0 at its ends and beyond."""
-    if not min_val <= max_val:
+    """Each component clamped to the range. The gradient is 0 at its ends and beyond.
+
+    A bound may be a real tensor, which broadcasts against x and gets its gradient.
+    """
+    t = operands.as_tensor(x)
+    low, high = (
+        differentiable(name, bound, t) if isinstance(bound, GenTensor) else bound
+        for name, bound in (("min_val", min_val), ("max_val", max_val))
+    )
+    if not holds_throughout(low <= high):
         raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
-    return _apply(_hardtanh, x, min_val, max_val)
+    return _apply(_hardtanh, t, low, high)
 
 
 @_on_components

@@ -9,8 +9,17 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, mapping, operands, ordering, ranges, reductions, statistics
-from gentensor._ops.options import differentiable, without_gradient
+from gentensor._ops import (
+    creation,
+    mapping,
+    operands,
+    ordering,
+    ranges,
+    reductions,
+    statistics,
+    views,
+)
+from gentensor._ops.options import differentiable, holds_throughout, without_gradient
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import abs2, maximum, where
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -85,10 +94,13 @@ def huber_loss(
     input: Any, target: Any, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
     """With r = `abs(input - target)`: `r² / 2` below `delta`, and `delta (r - delta / 2)` above."""
-    if not delta > 0:
-        raise ValueError(f"delta must be positive, got {delta}")
     input, target = operands.as_tensors(input, target)
-    return _loss(_huber, input, target, reduction, differentiable("delta", delta, input))
+    delta = differentiable("delta", delta, input)
+    if not holds_throughout(delta > 0):
+        raise ValueError(f"delta must be positive, got {delta}")
+    if not isinstance(delta, float):  # With more entries than the input, a mean would miscount.
+        delta = views.broadcast_to(delta, input.shape)
+    return _loss(_huber, input, target, reduction, delta)
 
 
 def _hinge(x: Any, target: Any) -> Any:

@@ -52,6 +52,25 @@ def test_a_slope_for_each_channel_keeps_the_inputs_scalar(device, rng):
     np.testing.assert_allclose(slopes.grad.numpy(), values.clip(max=0).sum((0, 2)), rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["leaky_relu", "elu", "softplus", "hardtanh", "huber_loss"])
+def test_an_option_for_each_channel(name):
+    option = gt.tensor([0.5, 0.2, 1.0], requires_grad=True)
+    twin = torch.tensor(option.numpy(), requires_grad=True)
+    found, expected = SMOOTH[name][0](gt.tensor(X), option), SMOOTH[name][1](torch.tensor(X), twin)
+    found.sum().backward(), expected.sum().backward()
+    np.testing.assert_allclose(found.numpy(), expected.detach(), rtol=1e-12)
+    np.testing.assert_allclose(option.grad.numpy(), twin.grad, rtol=1e-12)
+
+
+def test_each_entry_of_an_option_is_checked():
+    with pytest.raises(ValueError, match="must not exceed"):
+        F.hardtanh(X, gt.tensor([0.0, 2.0, 0.0]), 1)
+    with pytest.raises(ValueError, match="delta must be positive"):
+        F.huber_loss(X, X, delta=gt.tensor([1.0, 0.0, 1.0]))
+    with pytest.raises(gt.ShapeError, match="broadcast"):
+        F.huber_loss(X, X, delta=gt.ones((4, 1, 1)))
+
+
 def weights():
     return [gt.ones(2, requires_grad=True)]
 
