@@ -31,7 +31,7 @@ from gentensor.nn._ties import Tie, rebind, tie, ties_of
 
 R = TypeVar("R", covariant=True)
 
-_Pickled: TypeAlias = tuple[dict[str, Any], Mapping[Any, Tie]]
+Pickled: TypeAlias = tuple[dict[str, Any], Mapping[Any, Tie]]
 """A module's attributes and its ties. The place of a whole attribute may be just its name."""
 
 
@@ -114,7 +114,7 @@ class Module(Holder):
         super().__delattr__(name)
         self._ledger.forget(name)
 
-    def __getstate__(self) -> _Pickled:
+    def __getstate__(self) -> Pickled:
         attributes = {name: value for name, value in vars(self).items() if name != "_ledger"}
         stored = []
         for place in own_places(self):
@@ -127,7 +127,7 @@ class Module(Holder):
                 attributes[str(place.path[0])] = None
         return {**attributes, "_stored": stored}, dict(ties_of(self))
 
-    def __setstate__(self, state: _Pickled) -> None:
+    def __setstate__(self, state: Pickled) -> None:
         attributes, ties = dict(state[0]), state[1]
         attributes.pop("_running", None)
         stored = set(map(_as_path, attributes.pop("_stored", ())))

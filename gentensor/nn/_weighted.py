@@ -14,7 +14,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, w
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalars import FLOAT32
 from gentensor.nn._initialisation import initial_weights
-from gentensor.nn._module import Preserving
+from gentensor.nn._module import Pickled, Preserving
 
 Side: TypeAlias = Literal["left", "right"] | None
 
@@ -118,6 +118,16 @@ class Weighted(Preserving):
             else None
         )
 
+    def __getstate__(self) -> Pickled:
+        attributes, ties = super().__getstate__()
+        return {**attributes, "_fast_is_chosen": True}, ties
+
+    def __setstate__(self, state: Pickled) -> None:
+        """Version 0.1 pickled its default, `fast=True`, which would overrule the precision mode."""
+        super().__setstate__(state)
+        if not vars(self).pop("_fast_is_chosen", False) and self.fast:
+            self.fast = None
+
     def _input_shape(self) -> tuple[Any, ...]:
         raise NotImplementedError
 
@@ -148,4 +158,6 @@ class Weighted(Preserving):
     def extra_repr(self) -> str:
         options = {"side": self.side, "accumulate": self.accumulate}
         shown = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        if self.fast is not None:
+            shown += f", fast={self.fast}"
         return f"algebra={layout_of(self.algebra)}{shown}" + ", bias=False" * (self.bias is None)

@@ -1,8 +1,10 @@
 """The precision mode: what it chooses, and how far it reaches."""
 
 import asyncio
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,6 +75,7 @@ WITH_AN_OPTION = {
     "ConvTranspose1d": lambda x, **fast: nn.ConvTranspose1d(2, 2, 1, algebra=Q, **fast)(x[None]),
     "PHMLinear": lambda x, **fast: nn.PHMLinear(2, 2, algebra=Q, **fast)(x),
     "GRU": lambda x, **fast: sequence(nn.GRU(2, 2, algebra=Q, **fast), x),
+    "pickled": lambda x, **fast: pickle.loads(pickle.dumps(nn.Linear(2, 2, algebra=Q, **fast)))(x),
 }
 PRODUCTS = {
     **WITH_AN_OPTION,
@@ -110,6 +113,59 @@ def test_accumulate_overrides_the_mode(name, choices):
     with gt.precision("fast"):
         WITH_AN_OPTION[name](gt.ones((2, 2), Q), accumulate=DoubleFloat)
     assert taken(choices) == {False}
+
+
+def convolved(kind, rank):
+    return lambda x, **fast: kind(2, 2, 1, algebra=Q, **fast)(x[(None,) * rank])
+
+
+def recurrent(kind):
+    return lambda x, **fast: sequence(kind(2, 2, 2, bidirectional=True, algebra=Q, **fast), x)
+
+
+LAYERS = {
+    **{
+        f"{kind}{rank}d": convolved(getattr(nn, f"{kind}{rank}d"), rank)
+        for kind in ("Conv", "ConvTranspose", "PHMConv")
+        for rank in (1, 2, 3)
+    },
+    "RNN": recurrent(nn.RNN),
+    "LSTM": recurrent(nn.LSTM),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_every_layer_follows_the_mode_unless_it_is_told(name, choices, rng):
+    x = gt.random.normal((2, 2), Q, requires_grad=True)
+    for mode, fast in [("strict", None), ("fast", None), ("fast", False), ("strict", True)]:
+        with gt.precision(mode):
+            loss = gt.abs2(LAYERS[name](x, fast=fast)).sum()
+        loss.backward()
+        assert taken(choices) == {mode == "fast" if fast is None else fast}
+
+
+@pytest.mark.parametrize("fast", [None, False])
+@pytest.mark.parametrize(
+    ("kind", "attentions"), [(nn.TransformerEncoderLayer, 1), (nn.TransformerDecoderLayer, 2)]
+)
+def test_a_transformers_option_is_for_its_linear_maps(kind, attentions, fast, choices):
+    """An attention also has two products of reals, which have no scheme to choose."""
+    with gt.precision("fast"):
+        kind(2, 1, 2, algebra=Q, fast=fast)(*[gt.ones((1, 2, 2), Q)] * attentions)
+    linear_maps = 4 * attentions + 2
+    assert len(choices) == linear_maps + 2 * attentions
+    assert choices.count(False) == (0 if fast is None else linear_maps)
+
+
+@pytest.mark.parametrize("name", ["linear", "conv", "transposed", "phm", "lstm", "encoder"])
+def test_a_layer_that_the_release_pickled_follows_the_mode(name, choices):
+    folder = Path(__file__).with_name("released")
+    layer, _ = pickle.loads(pickle.loads((folder / "objects.pickle").read_bytes())[name])
+    x = gt.load(folder / "checkpoint.safetensors")[name]["x"]
+    for mode in ("strict", "fast"):
+        with gt.precision(mode):
+            layer(x)
+        assert taken(choices) == {mode == "fast"}
 
 
 def test_custom_rules_of_any_order_use_the_forward_mode(choices):
