@@ -154,9 +154,7 @@ class DaskTensor:
     def prod(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
         """`gt.prod`, with the factors in order."""
         layout = self._layout
-        associative = not layout.scalar.objects and holds(
-            laws.associative_multiplication, layout.families
-        )
+        associative = not layout.scalar.objects and holds(laws.associative_multiplication, layout)
         return self._reduce(scans.prod, associative, axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:

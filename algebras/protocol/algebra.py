@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 import operator
 from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
+from gentensor.algebras.protocol.declarations import check_declaration
 from gentensor.algebras.protocol.families import (
     AlgebraType,
     Families,
@@ -107,6 +107,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     """n, if the one field is an int64 from 0 to n - 1 that adds and multiplies modulo n."""
 
     _scales: ClassVar[bool] = False
+    _limb: ClassVar[Any] = None
     _laws: ClassVar[Laws | None] = None
     _names: ClassVar[tuple[str, ...]] = ()
     __array_ufunc__ = None
@@ -115,13 +116,15 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         super().__init_subclass__(**options)
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-        cls._names, cls._laws = tuple(field.name for field in fields), laws or cls._laws
+        cls._names = tuple(field.name for field in fields)
+        cls._laws = cls._laws if laws is None else laws
         cls.residues_modulo = vars(cls).get("residues_modulo")  # A subclass may compute otherwise.
-        cls._check_declaration()
         del cls.__setattr__, cls.__delattr__  # Else a user's own @dataclass would be refused.
-        identities = [*(cls.zero or ()), *(cls.one or ())]
+        given = [value for value in (cls.zero, cls.one) if isinstance(value, tuple | list)]
+        identities = [component for value in given for component in value]
         if cls.scalar is None and identities and all(type(c) is bool for c in identities):
             cls.scalar = bool
+        check_declaration(cls, Algebra)
         if negate := vars(cls).get("__neg__"):
             cls.__neg__ = lambda self: of_same_algebra(self, "__neg__", negate(self))  # type: ignore[method-assign]
         for name in _SYMBOLS:
@@ -134,28 +137,6 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise dataclasses.FrozenInstanceError(f"elements cannot change, so `{name}` cannot be set")
-
-    @classmethod
-    def _check_declaration(cls) -> None:
-        if any(field.kw_only or not field.init for field in dataclasses.fields(cls)):  # type: ignore[arg-type]
-            raise AlgebraError(f"every field of {cls.__name__} must be a positional argument")
-        for name, annotation in inspect.get_annotations(cls).items():
-            if name in cls._names and hasattr(Algebra, name):
-                raise AlgebraError(
-                    f"{cls.__name__} cannot have a field named `{name}`, which every algebra uses"
-                )
-            if isinstance(annotation, type) and issubclass(annotation, Algebra):
-                raise AlgebraError(
-                    f"annotate {cls.__name__}.{name} as gt.Scalar, and nest with "
-                    f"{cls.__name__}[{annotation.__name__}]"
-                )
-        for name, value in (("zero", cls.zero), ("one", cls.one)):
-            fits = isinstance(value, tuple | list) and len(value) == len(cls._names)
-            if cls._names and value is not None and not (fits and all(map(is_real, value))):
-                raise AlgebraError(
-                    f"{cls.__name__}.{name} must be a tuple with a number for each of the fields "
-                    f"{', '.join(cls._names)}; got {value!r}"
-                )
 
     if not TYPE_CHECKING:
 

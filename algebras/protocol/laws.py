@@ -10,6 +10,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gentensor.algebras.protocol.functions import abs2, conj, inverse
@@ -53,9 +54,12 @@ class Law:
     name: str
     equation: Callable[..., tuple[Any, Any]]
 
-    @property
+    @cached_property
     def parameters(self) -> tuple[str, ...]:
         return tuple(inspect.signature(self.equation).parameters)
+
+    def _contents(self) -> tuple[object, ...]:
+        return self.name, self.equation
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A known law stays the same object in another process."""
@@ -71,16 +75,33 @@ class Laws:
     if_proved: bool = False
 
     def __or__(self, other: Laws) -> Laws:
+        if not isinstance(other, Laws):
+            return NotImplemented
+        if self.if_proved or other.if_proved:
+            raise TypeError(
+                "gt.laws.derived cannot be joined with other laws; give it alone, or name the "
+                "laws that the algebra has"
+            )
         return Laws(tuple(dict.fromkeys(self.members + other.members)))
 
     def __le__(self, other: Laws) -> bool:
-        return set(self) <= set(other)
+        return self._set <= frozenset(other)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Laws) and set(self) == set(other)
+        return isinstance(other, Laws) and self._set == other._set
 
     def __hash__(self) -> int:
-        return hash(frozenset(self))
+        return hash(self._set)
+
+    @cached_property
+    def _set(self) -> frozenset[Law]:
+        return frozenset(self.members)
+
+    def _contents(self) -> tuple[object, ...]:
+        return self.members, self.if_proved
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Laws, (self.members, self.if_proved)
 
     def __iter__(self) -> Iterator[Law]:
         return iter(self.members)

@@ -23,6 +23,7 @@ from gentensor.algebras.protocol.families import (
     families_of,
     identity_element,
 )
+from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.real import Real
 from gentensor.kernels.errors import AlgebraError
@@ -66,6 +67,11 @@ class Nested:
         return self.families, self.scalar
 
     def __mro_entries__(self, bases: Any) -> Families:
+        if len(self.families) > 1 or self.scalar not in (None, FLOAT64):
+            raise AlgebraError(
+                f"a subclass of {self} would not keep the subscript; subclass "
+                f"{self.families[0].__name__}, and subscript the new algebra or give it `scalar =`"
+            )
         return self.families[:1]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -186,7 +192,7 @@ class Layout:
         """Whether components from outside must go through the constructors."""
         return any(hasattr(family, "__post_init__") for family in self.families)
 
-    @cached_property
+    @property
     def _rounding(self) -> tuple[int, ...]:
         directions = (self.families and self.families[-1].rounding) or (0,)
         return tuple(directions) * (self.width // len(directions))
@@ -256,7 +262,8 @@ class Layout:
             encode(component, self.scalar)  # Refuses an identity that the scalar cannot hold.
         return [constant(component, self.scalar) for component in components]
 
-    @cached_property
+    @property
+    @remembered
     def infinities(self) -> list[tuple[int, float]]:
         """The components at which the identities are infinite, as in a tropical algebra."""
         found = []

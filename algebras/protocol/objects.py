@@ -28,6 +28,7 @@ class Object:
     """
 
     laws: Laws
+    has_given_laws: bool
     scalar_type: ScalarType
     _recipe: Any
 
@@ -36,6 +37,11 @@ class Object:
     ) -> Object:
         if not isinstance(of, type):
             raise AlgebraError(f"Object takes a class, such as Fraction; got {of!r}")
+        if laws is not None and (not isinstance(laws, Laws) or laws.if_proved):
+            raise AlgebraError(
+                "laws= takes sets from gt.laws, joined with |, and none can be derived for "
+                f"objects; got {laws!r}"
+            )
         key = (of, repr(zero), repr(one), laws)
         if key in _KNOWN:
             return _KNOWN[key]
@@ -52,6 +58,7 @@ class Object:
             ) from error
         usual = law_sets.commutative_ring if symbolic or of is int else Laws()
         self.laws = laws or (law_sets.field if of in (Fraction, Decimal) else usual)
+        self.has_given_laws = laws is not None
         quotients = Object(Fraction).scalar_type if of is int else None
         objects = Objects(of, convert, zero, one, self, quotients)
         self.scalar_type = ScalarType(f"Object({of.__name__})", np.dtype(object), objects=objects)

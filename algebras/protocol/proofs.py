@@ -1,56 +1,58 @@
-"""Which laws an algebra has: those declared, and for a nesting those that can be proved."""
+"""Which laws an algebra has: those declared that pass a quick test, and those that are proved.
+
+Every operation that relies on a law asks here. One that only goes faster by it asks `holds`, and
+otherwise works from left to right. One that cannot do without it asks `qualifies` or `insist`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from fractions import Fraction
-from functools import cache
 from itertools import count
 from typing import Any
 
-from gentensor.algebras.protocol import laws
+from gentensor.algebras.protocol import laws, samples
 from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.equations import sides, variables
 from gentensor.algebras.protocol.families import (
     Families,
-    align,
     components_of,
     describe,
     families_of,
-    identity_element,
     is_real,
 )
 from gentensor.algebras.protocol.laws import Law, Laws
-from gentensor.algebras.protocol.nesting import layout_for, layout_of, parse, weight_families
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
+from gentensor.algebras.protocol.recall import remembered
+from gentensor.algebras.protocol.samples import Domain
+from gentensor.algebras.protocol.trials import is_on_trial, modular_refutation, refutation
 from gentensor.kernels.errors import AlgebraError, TraceError
 from gentensor.kernels.graph import trace
 from gentensor.kernels.linearity import bilinear_table
 from gentensor.kernels.nodes import Node, cast
 from gentensor.kernels.polynomials import expand, where_unequal
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.scalars import FLOAT64, INT64
+
+SUMS_OF_PRODUCTS = laws.associative_addition | laws.commutative_addition | laws.distributive
+"""What it takes to move a factor out of a sum, and to take two sums in either order."""
 
 _OF_REALS = laws.field | laws.vector_space | laws.involution | laws.multiplicative_norm
 _OF_RINGS = laws.commutative_ring | laws.alternative_ring | laws.involution
 
+_OF_ZERO = Laws(tuple(law for law in laws.semiring if "zero" in law.parameters))
 
-def sides(law: Law, families: Families, values: dict[str, Any]) -> list[Any]:
-    """Both sides of a law, given a value for each of its variables."""
-    identities = {n: identity_element(families, n) for n in law.parameters if n in ("zero", "one")}
-    pair = law.equation(**values, **identities)
-    if not isinstance(pair, tuple | list) or len(pair) != 2:
-        raise TypeError(f"the law {law.name!r} must return its two sides, as in `(a * b, b * a)`")
-    return align(*pair)
-
-
-def variables(law: Law, families: Families) -> dict[str, Families]:
-    """The algebra that each variable of a law ranges over."""
-    names = [name for name in law.parameters if name not in ("zero", "one")]
-    special = {"r": (), "s": (), "p": weight_families(families), "q": weight_families(families)}
-    return {name: special.get(name, families) for name in names}
+_NEUTRAL = {
+    "zero": laws.law("a first zero", lambda a, b, zero: ((zero + a) + b, a + b))
+    | laws.law("a later zero", lambda a, b, zero: (a + (zero + b), a + b)),
+    "one": laws.law("a first one", lambda a, b, one: ((one * a) * b, a * b))
+    | laws.law("a later one", lambda a, b, one: (a * (one * b), a * b)),
+}
+_SQUARING = laws.law("powers by squaring", lambda a: ((a * a) * (a * a), a * a * a * a))
 
 
-@cache
-def _verdict(law: Law, families: Families) -> bool | dict[str, Any] | None:
+def _expanded(layout: Layout, law: Law) -> bool | dict[str, Any] | None:
     """True, or a counterexample. None if the law is not polynomial."""
+    families = layout.families
     layouts = {name: layout_for(own, FLOAT64) for name, own in variables(law, families).items()}
 
     def elements(vectors: Iterable[list[Any]]) -> dict[str, Any]:
@@ -58,7 +60,7 @@ def _verdict(law: Law, families: Families) -> bool | dict[str, Any] | None:
         return {name: layout.build(vector) for (name, layout), vector in pairs}
 
     def both_sides(*vectors: list[Node]) -> list[list[Node]]:
-        found = sides(law, families, elements(vectors))
+        found = sides(law, layout, elements(vectors))
         return [[cast(c, FLOAT64) for c in components_of(side)] for side in found]
 
     try:
@@ -77,11 +79,20 @@ def _verdict(law: Law, families: Families) -> bool | dict[str, Any] | None:
     return True
 
 
+_expanded_once = remembered(_expanded)
+
+
+def _verdict(law: Law, families: Families) -> bool | dict[str, Any] | None:
+    """A user's equation may refer to variables, so only a known law's verdict is kept."""
+    expanded = _expanded_once if law in laws.known else _expanded
+    return expanded(layout_for(families, FLOAT64), law)
+
+
 def decide(law: Law, families: Families) -> bool | None:
     """Whether a law holds over the reals, by exact expansion. None if it is not polynomial."""
     if len(families) > 1 and families[-1].scalar is not None:
         # An identity between ring operations carries over from the reals to any commutative ring.
-        commutes = laws.commutative_ring <= declared_laws(families[-1:])
+        commutes = qualifies(laws.commutative_ring, layout_for(families[-1:], FLOAT64))
         return (commutes and law in _OF_RINGS and decide(law, families[:-1])) or None
     verdict = _verdict(law, families)
     return None if verdict is None else verdict is True
@@ -94,37 +105,148 @@ def counterexample(law: Law, families: Families) -> dict[str, Any]:
     return dict(verdict)
 
 
-def declared_laws(families: Families) -> Laws:
-    return (families[0]._laws or Laws()) if families else _OF_REALS
+def declared_laws(layout: Layout) -> Laws:
+    """What the outermost algebra, or the scalar if there is none, says of itself."""
+    if layout.families:
+        return layout.families[0]._laws or Laws()
+    return layout.scalar.objects.algebra.laws if layout.scalar.objects else _OF_REALS
 
 
-def holds(wanted: Laws, families: Families) -> bool:
-    """Whether an algebra may be relied on for these laws."""
-    declared = declared_laws(families)
-    if len(families) <= 1 and not declared.if_proved and wanted <= declared:
-        return True
-    return all(decide(law, families) for law in wanted)
+def _on_trust(wanted: Laws, layout: Layout) -> list[Law]:
+    """Those of the laws that rest on a declaration for this very algebra."""
+    declared = declared_laws(layout)
+    if len(layout.families) > 1 or declared.if_proved:
+        return []
+    return [law for law in wanted if law in declared]
+
+
+def _refutation(wanted: Iterable[Law], layout: Layout, domain: Domain) -> str | None:
+    objects = layout.scalar.objects
+    if not (layout.families or (objects and objects.algebra.has_given_laws)):
+        return None
+    return next(filter(None, (refutation(law, layout, domain) for law in wanted)), None)
+
+
+def _is_claimed(wanted: Laws, layout: Layout) -> bool:
+    """Whether each law is declared or proved."""
+    trusted = _on_trust(wanted, layout)
+    if layout.scalar.objects:
+        if not layout.families:
+            return len(trusted) == len(wanted.members)
+        if layout.is_vector_space and not qualifies(laws.commutative_ring, layout.real):
+            return False
+    return all(decide(law, layout.families) for law in wanted if law not in trusted)
+
+
+@remembered
+def _holds(layout: Layout, wanted: Laws) -> bool:
+    trusted = _on_trust(wanted, layout)
+    if trusted and layout.validates and not samples.has_enough(layout):
+        return all(decide(law, layout.families) for law in wanted)
+    return _is_claimed(wanted, layout) and not _refutation(trusted, layout, samples.WIDE)
+
+
+def holds(wanted: Laws, layout: Layout) -> bool:
+    """Whether these laws may be relied on, to regroup or reorder what could be done in order."""
+    return not is_on_trial(layout) and _holds(layout, wanted)
+
+
+def _objection(wanted: Laws, layout: Layout) -> str | None:
+    """A counterexample to one of the declared laws, among elements that are surely meant.
+
+    An algebra without constraints may yet be meant only for whole numbers, or for those from 0
+    to 1, so it is enough that the laws hold on one of those.
+    """
+    trusted = _on_trust(wanted, layout)
+    if samples.states_its_elements(layout):
+        return _refutation(trusted, layout, samples.MODERATE)
+    found = _refutation(trusted, layout, samples.WHOLE)
+    if found and layout.families and layout.scalar.is_float:
+        return _refutation(trusted, layout, samples.UNIT) and found
+    return found
+
+
+@remembered
+def _qualifies(layout: Layout, wanted: Laws) -> bool:
+    return _is_claimed(wanted, layout) and not _objection(wanted, layout)
+
+
+def qualifies(wanted: Laws, layout: Layout) -> bool:
+    """Whether an algebra has the laws without which an operation means nothing."""
+    return _is_claimed(wanted, layout) if is_on_trial(layout) else _qualifies(layout, wanted)
+
+
+def lacking(wanted: Laws, layout: Layout, message: str) -> AlgebraError:
+    """The error for an algebra that does not qualify. It shows any false declaration behind it."""
+    inner = layout_for(layout.families[-1:], layout.scalar)
+    for suspect in (layout, inner, layout.real):
+        if found := _objection(wanted, suspect):
+            return AlgebraError(
+                f"{message}. {found}. Correct its methods, its identities or its `laws=`, or "
+                "define `example` if those are not elements of it"
+            )
+    return AlgebraError(message)
+
+
+def insist(wanted: Laws, layout: Layout, message: str) -> None:
+    """Raise `AlgebraError` with the message, unless the algebra qualifies."""
+    if not qualifies(wanted, layout):
+        raise lacking(wanted, layout, message)
+
+
+@remembered
+def is_neutral(layout: Layout, name: str) -> bool:
+    """Whether each piece of a sum may begin with "zero", or each piece of a product with "one"."""
+    return not _refutation(_NEUTRAL[name], layout, samples.WIDE)
+
+
+def check_zero(layout: Layout) -> None:
+    """Refuse a `zero` that would change a sum which begins with it, against its declared laws."""
+    if not is_neutral(layout, "zero"):
+        parts = [layout_for((family,), layout.scalar) for family in layout.families]
+        for part in (*parts, layout.real):
+            if _objection(_OF_ZERO, part):
+                raise lacking(_OF_ZERO, part, "a sum begins with `zero`")
+
+
+@remembered
+def powers_by_squaring(layout: Layout) -> bool:
+    """Whether repeated squaring gives the powers that multiplying from left to right does."""
+    domain = samples.MODERATE if samples.states_its_elements(layout) else samples.WHOLE
+    return not _refutation(_SQUARING, layout, domain)
+
+
+def modulus_of(families: Families) -> int | None:
+    """The n of the innermost algebra, if it declares that it is the integers modulo n, and is."""
+    n: int | None = families[-1].residues_modulo if families else None
+    return None if n is None or modular_refutation(layout_for(families[-1:], INT64)) else n
+
+
+def candidate_laws(layout: Layout) -> Laws:
+    """The declared laws, without those of an action if nothing acts on the algebra."""
+    acts = weight_families(layout.families) != layout.families
+    return Laws(tuple(law for law in declared_laws(layout) if acts or law not in laws.action))
 
 
 def laws_of(algebra: Any) -> Laws:
     """The laws of an algebra, or of the algebra that an element or a number belongs to.
 
-    Declared laws hold over the reals. A nesting such as `Dual[Quaternion]` keeps those of the
-    outer algebra's that are proved for it.
+    Declared laws hold over the reals, and one that fails a quick test is left out. A nesting such
+    as `Dual[Quaternion]` keeps those of the outer algebra's that are proved for it.
     """
     is_value = is_real(algebra) or isinstance(algebra, Algebra)
-    families, scalar = (families_of(algebra), None) if is_value else parse(algebra)
-    candidates = declared_laws(families)
-    if scalar and scalar.objects:
-        own = scalar.objects.algebra.laws
-        if not families:
-            return own  # type: ignore[no-any-return]
-        candidates = Laws(
-            tuple(law for law in candidates if law in _OF_RINGS and laws.commutative_ring <= own)
-        )
-    acts = weight_families(families) != families
-    relevant = (law for law in candidates if acts or law not in laws.action)
-    return Laws(tuple(law for law in relevant if holds(Laws((law,)), families)))
+    layout = layout_for(families_of(algebra), FLOAT64) if is_value else layout_of(algebra)
+    return _laws_of(layout) if is_on_trial(layout) else _laws_once(layout)
+
+
+def _laws_of(layout: Layout) -> Laws:
+    candidates = list(candidate_laws(layout))
+    if layout.families and layout.scalar.objects:
+        candidates = [law for law in candidates if law in _OF_RINGS]
+    return Laws(tuple(law for law in candidates if qualifies(Laws((law,)), layout)))
+
+
+_laws_once = remembered(_laws_of)
 
 
 def structure_constants(algebra: Any) -> dict[tuple[int, int, int], Fraction]:

@@ -45,6 +45,7 @@ class WideReal(Algebra[Any]):
     def __init_subclass__(cls, *, limb: Any = None, **options: Any) -> None:
         if {"__add__", "__mul__"} & vars(cls).keys() and "plus_product" not in vars(cls):
             cls.plus_product, cls.settled = WideReal.plus_product, WideReal.settled  # type: ignore[method-assign]
+        cls._limb = cls._limb if limb is None else limb
         super().__init_subclass__(**options)
         if limb is not None:
             if not plain(limb).is_float or len(cls._names) < 2:

@@ -13,6 +13,7 @@ import gentensor as gt
 from gentensor._ops.tables import combination, multiplication_table
 from gentensor.algebras import plugins
 from gentensor.algebras.protocol.nesting import Layout, layout_of
+from gentensor.algebras.protocol.proofs import declared_laws
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.linearity import Table
 from gentensor.kernels.schemes import fast_scheme
@@ -57,6 +58,7 @@ def _product(layout: Layout) -> str:
 def check(target: str, device: str) -> int:
     try:
         from gentensor.testing import LawViolation, check_laws, discover_laws
+        from gentensor.testing._laws import with_methods
     except ModuleNotFoundError as error:
         print(f"gentensor: {error}", file=sys.stderr)
         return 2
@@ -69,10 +71,11 @@ def check(target: str, device: str) -> int:
         return 2
     status = 0
     try:
-        if (laws := gt.laws_of(algebra)).members:
-            print(check_laws(algebra, laws, device=device))
+        if declared_laws(layout).members:
+            print(check_laws(algebra, device=device))
         else:
-            print(f"No laws are declared, so these were discovered.\n{discover_laws(algebra)}")
+            report = with_methods(discover_laws(algebra), device)
+            print(f"No laws are declared, so these were discovered.\n{report}")
     except (LawViolation, gt.AlgebraError, gt.TraceError) as error:
         print(f"FAILED: {error}")
         status = 1

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from gentensor._core import calls, tape
+from gentensor._core.ambiguity import UNAMBIGUOUS, class_for
 from gentensor._core.methods import Methods
 from gentensor._core.operators import Operators
 from gentensor._core.versions import Version
@@ -67,6 +68,8 @@ class GenTensor(Operators, Methods, Generic[Element]):
         self._view: View | None = None
         self._is_leaf = False
         self._grad: Tensor | None = None
+        if layout not in UNAMBIGUOUS:
+            self.__class__ = class_for(GenTensor, layout)
 
     @property
     def algebra(self) -> Any:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from gentensor._guard.memory import derived
 from gentensor._ops import tracing
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.algebras.protocol.proofs import holds
+from gentensor.algebras.protocol.proofs import check_zero, holds, is_neutral
+from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels import graph as graphs
 from gentensor.kernels import nodes
 from gentensor.kernels.errors import AlgebraError
@@ -35,14 +37,17 @@ class Addition(NamedTuple):
     monoid: Monoid
 
 
-def _is_selective(combine: Graph) -> bool:
+def _selection(combine: Graph) -> str | None:
+    """The operation, "max" or "min", if adding only applies that to each component."""
     slot = combine.outputs[0]
     swapped = graphs.trace(lambda a, b: combine(b, a), slot, slot)
-    choices = [graphs.componentwise(partial(nodes.apply, op), slot) for op in ("max", "min")]
-    return combine in choices or swapped in choices
+    for op in ("max", "min"):
+        if graphs.componentwise(partial(nodes.apply, op), slot) in (combine, swapped):
+            return op
+    return None
 
 
-@derived
+@remembered
 def addition_of(layout: Layout) -> Addition:
     traced = tracing.trace_once(operator.add, (layout, layout))
     if traced.outputs != (layout,):
@@ -50,12 +55,25 @@ def addition_of(layout: Layout) -> Addition:
     combine, real = traced.graph, real_addition(layout.slot)
     start = graphs.trace(lambda: [layout.identity("zero")])
     linear = combine is real.combine or (expand(combine) or False) == expand(real.combine)
+    if linear and start is real.start and not layout.scalar.objects:
+        return Addition(Kind.LINEAR, real)
+    check_zero(layout)
     if layout.scalar.objects:
         return Addition(Kind.GENERAL, Monoid(combine, start, associative=False, commutative=False))
-    if linear and start is real.start:
-        return Addition(Kind.LINEAR, real)
-    if _is_selective(combine):
+    if _selection(combine):
         return Addition(Kind.SELECTIVE, Monoid(combine, start, associative=True, commutative=True))
-    associative = holds(laws.associative_addition, layout.families)
-    commutative = holds(laws.commutative_addition, layout.families)
+    associative = holds(laws.associative_addition, layout) and is_neutral(layout, "zero")
+    commutative = associative and holds(laws.commutative_addition, layout)
     return Addition(Kind.GENERAL, Monoid(combine, start, associative, commutative))
+
+
+@remembered
+def monoid_of_terms(layout: Layout) -> Monoid:
+    """For a sum of at least one term. A maximum or a minimum then takes no account of `zero`."""
+    kind, monoid = addition_of(layout)
+    if kind is not Kind.SELECTIVE or is_neutral(layout, "zero"):
+        return monoid
+    lowest = 0 if layout.scalar.dtype.kind in "bu" else -math.inf
+    end = lowest if _selection(monoid.combine) == "max" else math.inf
+    start = graphs.trace(lambda: [[nodes.constant(end, layout.scalar)] * layout.width])
+    return replace(monoid, start=start)

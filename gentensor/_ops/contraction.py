@@ -31,6 +31,7 @@ from gentensor._ops.patterns import (
 )
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for, plain_vector
+from gentensor.algebras.protocol.proofs import modulus_of
 from gentensor.kernels import graph as graphs
 from gentensor.kernels import recipes, residues
 from gentensor.kernels.derivatives import pull_back
@@ -146,7 +147,7 @@ def _gradient_programs(product: Traced, selective: bool) -> tuple[Fold, Fold, Fo
 def _over_residues(product: Traced) -> tuple[Table, residues.Ring] | None:
     """The table and the ring, if this is an algebra's own product, and bilinear modulo some n."""
     (layout,) = product.outputs
-    modulus = layout.families[-1].residues_modulo if layout.families else None
+    modulus = modulus_of(layout.families)
     if not modulus or layout.scalar is not INT64 or product.inputs != (layout, layout):
         return None
     base, outer = (layout_for(part, INT64) for part in (layout.families[-1:], layout.families[:-1]))

@@ -140,7 +140,7 @@ def _gathered(data: Any, algebra: Any) -> Any:
     if not (wanted.scalar.objects or all(map(containers.is_plain, kinds))):
         data = containers.opened_throughout(data, _holds_more_than_floats(wanted))
         kinds = containers.kinds_in(data)
-    if isinstance(data, list | tuple) and GenTensor in kinds:
+    if isinstance(data, list | tuple) and any(issubclass(kind, GenTensor) for kind in kinds):
         return joining.stack(asarray(x) if isinstance(x, list | tuple) else x for x in data)
     return data
 

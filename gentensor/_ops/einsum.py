@@ -16,8 +16,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._ops import contraction, conversion, mapping, operands, reductions, shapes, views
 from gentensor._ops.patterns import Edges, Passes, Pattern
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol import laws
-from gentensor.algebras.protocol.proofs import holds
+from gentensor.algebras.protocol.proofs import SUMS_OF_PRODUCTS, holds
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Index, Nest, Shape, counters
 from gentensor.kernels.scalars import common_type
@@ -126,7 +125,7 @@ def contracted(
         kept = tuple(dict.fromkeys(own + theirs))
         if n == len(rest):
             kept = result
-        elif all(holds(laws.distributive, t._layout.families) for t in tensors):
+        elif all(holds(SUMS_OF_PRODUCTS, t._layout) for t in tensors):
             # Only then may a sum be taken before the later factors multiply its terms.
             needed = set(itertools.chain(result, *(later for _, later in rest[n:])))
             kept = tuple(x for x in kept if x in needed)

@@ -18,6 +18,7 @@ from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import components_of, embed, families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import DeviceError, ShapeError, TraceError
@@ -115,7 +116,7 @@ def as_tensor(operand: Any) -> Tensor:
 
 def as_tensors(*operands: Any) -> list[Tensor]:
     """The operands as tensors on one device. An array of reals is never read as components."""
-    device = device_of(operands) if GenTensor in map(type, operands) else None
+    device = device_of(operands) if any(isinstance(x, GenTensor) for x in operands) else None
     return [x if isinstance(x, GenTensor) else _beside(x, operands, device) for x in operands]
 
 
@@ -161,7 +162,7 @@ def with_uniforms(traced: Traced, values: list[Any]) -> list[Tensor]:
 def single(value: Any, layout: Layout) -> Tensor:
     """One element as a tensor in host memory, which must not be written to."""
     if type(value) is float:
-        return _single_float(value.hex(), layout)  # As keys, 0.0 and -0.0 would be one.
+        return _single_float(layout, value.hex())  # As keys, 0.0 and -0.0 would be one.
     return _single(value, layout)
 
 
@@ -171,8 +172,8 @@ def _single(value: Any, layout: Layout) -> Tensor:
     )
 
 
-@lru_cache(maxsize=256)
-def _single_float(digits: str, layout: Layout) -> Tensor:
+@remembered
+def _single_float(layout: Layout, digits: str) -> Tensor:
     return _single(float.fromhex(digits), layout)
 
 

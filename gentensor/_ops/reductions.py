@@ -15,7 +15,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._guard.memory import derived
 from gentensor._ops import conversion, mapping, operands, saving, scans, tracing, views
-from gentensor._ops.addition import Kind, addition_of
+from gentensor._ops.addition import Kind, addition_of, monoid_of_terms
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.functions import where
 from gentensor.algebras.protocol.nesting import Layout
@@ -140,6 +140,8 @@ def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[i
     kind, monoid = addition_of(term.outputs[0])
     if kind is Kind.LINEAR:
         return _linear_sum(term, inputs, axes)
+    if all(t.size for t in inputs):
+        monoid = monoid_of_terms(term.outputs[0])
     if tape.wanted(inputs) is None:
         return fold_terms(term, inputs, axes, monoid)
     terms = inputs[0] if function is _itself else mapping.broadcast(term, inputs)

@@ -28,7 +28,7 @@ from gentensor._ops import (
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.algebras.protocol.proofs import holds
+from gentensor.algebras.protocol.proofs import holds, is_neutral
 from gentensor.kernels import graph as graphs
 from gentensor.kernels.derivatives import pull_back
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -189,7 +189,7 @@ def _operation(function: Callable[[Any, Any], Any], t: Tensor) -> tuple[Traced, 
 
 
 def _obeys(law: laws.Laws, layout: Layout) -> bool:
-    return not layout.scalar.objects and holds(law, layout.families)
+    return not layout.scalar.objects and holds(law, layout)
 
 
 def _cumulative(
@@ -222,7 +222,7 @@ def prod(t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False) -> G
     step, t = _operation(operator.mul, operands.as_tensor(t))
     axes, layout = operands.as_axes(axis, t.shape), t._layout
     associative = _obeys(laws.associative_multiplication, layout)
-    if tape.wanted([t]) and t.size:
+    if t.size and (tape.wanted([t]) or not is_neutral(layout, "one")):
         result = running(step, flattened(t, axes), associative)[-1].copy()
     else:
         one = graphs.trace(lambda: [layout.identity("one")])

@@ -10,8 +10,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import joining, mapping
 from gentensor.algebras.protocol import laws, require
-from gentensor.algebras.protocol.proofs import holds
-from gentensor.kernels.errors import AlgebraError
+from gentensor.algebras.protocol.proofs import insist, qualifies
 from gentensor.linalg._matrices import as_matrices, identity
 from gentensor.linalg._solving import inv
 
@@ -48,9 +47,8 @@ def closure(a: Data[Element], /) -> GenTensor[Element]:
     the sum diverges, which is a `ValueError`. In a ring, the result is `inv(1 - a)`.
     """
     a = as_matrices("closure", a, square=True)
-    families = a._layout.families
-    if holds(laws.ring, families) and a._layout.algebra is not np.bool_:
+    layout = a._layout
+    if qualifies(laws.ring, layout) and layout.algebra is not np.bool_:
         return inv(identity(a.shape[-1], a) - a)
-    if not holds(laws.semiring, families):
-        raise AlgebraError(f"closure needs a semiring, and {a._layout} is not known to be one")
+    insist(laws.semiring, layout, f"closure needs a semiring, and {layout} is not known to be one")
     return _closure(a)

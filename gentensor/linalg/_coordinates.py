@@ -5,15 +5,15 @@ from __future__ import annotations
 import itertools
 
 from gentensor._core.tensor import Tensor
-from gentensor._guard.memory import derived
 from gentensor._ops import ranges, tracing, views
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.linearity import bilinear_table
 from gentensor.kernels.scalars import FLOAT64
 from gentensor.linalg._matrices import method_for
 
 
-@derived
+@remembered
 def field_of(layout: Layout) -> Layout | None:
     """The field over which the algebra is a vector space with a bilinear product, if it is."""
     outer = tuple(itertools.takewhile(lambda family: family._scales, layout.families))

@@ -21,9 +21,8 @@ from gentensor._ops import (
     views,
 )
 from gentensor.algebras import GF
-from gentensor.algebras.protocol import isfinite, laws, laws_of, unit_scale, where
-from gentensor.algebras.protocol.proofs import holds
-from gentensor.kernels.errors import AlgebraError
+from gentensor.algebras.protocol import isfinite, laws, unit_scale, where
+from gentensor.algebras.protocol.proofs import insist
 from gentensor.kernels.scalars import INT64
 from gentensor.linalg._coordinates import field_of, multipliers
 from gentensor.linalg._echelon import echelon
@@ -43,17 +42,14 @@ from gentensor.linalg._matrices import (
 def _commutative(name: str, data: Any) -> Tensor:
     a = as_matrices(name, data, square=True)
     layout = a._layout
-    own = laws_of(layout.algebra) if layout.scalar.objects else laws.commutative_ring
-    if not holds(laws.additive_group | laws.distributive, layout.families):
-        raise AlgebraError(
-            f"{name} needs a commutative ring, and {layout} is not known to be a ring"
-        )
-    if not (laws.commutative_ring <= own and holds(laws.commutative_ring, layout.families)):
-        raise AlgebraError(
-            f"{name} needs a commutative ring, and {layout} is not known to be one. Where factors "
-            "do not commute, ad - bc depends on their order, and does not tell whether there is "
-            "an inverse: use matrix_rank, inv or solve"
-        )
+    needs = f"{name} needs a commutative ring, and {layout} is not known to be"
+    insist(laws.additive_group | laws.distributive, layout, f"{needs} a ring")
+    insist(
+        laws.commutative_ring,
+        layout,
+        f"{needs} one. Where factors do not commute, ad - bc depends on their order, and does "
+        "not tell whether there is an inverse: use matrix_rank, inv or solve",
+    )
     is_whole = layout.is_vector_space and layout.scalar.dtype.kind in "biu"
     return conversion.convert(a, layout.over(INT64)) if is_whole and layout.families else a
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._guard.memory import derived
 from gentensor._ops import (
     autograd,
     conversion,
@@ -31,8 +30,9 @@ from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol import abs2, conj, laws, sqrt, unit_scale, where
 from gentensor.algebras.protocol.families import components_of, families_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.algebras.protocol.proofs import holds
-from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.algebras.protocol.proofs import lacking, qualifies
+from gentensor.algebras.protocol.recall import remembered
+from gentensor.kernels.errors import ShapeError
 
 
 class SingularMatrixError(np.linalg.LinAlgError):
@@ -57,7 +57,7 @@ class Method(Enum):
         return self in (Method.LARGEST_PIVOT, Method.FIRST_PIVOT)
 
 
-@derived
+@remembered
 def method_for(layout: Layout) -> Method:
     scalar, families = layout.scalar, layout.families
     objects = scalar.objects
@@ -66,17 +66,14 @@ def method_for(layout: Layout) -> Method:
     if not (scalar.is_float or objects or layout.validates or families):
         return Method.FRACTION_FREE
     if objects:
-        scalar_laws = objects.algebra.laws
+        has_quotients = qualifies(laws.division_ring, layout.real)
         rounds = issubclass(objects.cls, Number) and not issubclass(objects.cls, Rational)
     else:
-        scalar_laws = (
-            laws.field if scalar.is_float or not layout.is_vector_space else laws.commutative_ring
-        )
+        has_quotients = scalar.is_float or not layout.is_vector_space
         rounds = scalar.is_float
-    if laws.division_ring <= scalar_laws and holds(laws.division_ring, families):
+    if has_quotients and qualifies(laws.division_ring, layout):
         return Method.LARGEST_PIVOT if rounds else Method.FIRST_PIVOT
-    commutes = laws.commutative_ring <= scalar_laws and holds(laws.commutative_ring, families)
-    return Method.DIVISION_FREE if commutes else Method.NONE
+    return Method.DIVISION_FREE if qualifies(laws.commutative_ring, layout) else Method.NONE
 
 
 def as_matrices(name: str, data: Any, *, square: bool = False, divisible: bool = False) -> Tensor:
@@ -91,18 +88,19 @@ def as_matrices(name: str, data: Any, *, square: bool = False, divisible: bool =
 
 def require_division(name: str, layout: Layout) -> None:
     if not method_for(layout).divides:
-        raise AlgebraError(
-            f"{name} divides by pivots, and {layout} is not known to be a division ring"
-        )
+        message = f"{name} divides by pivots, and {layout} is not known to be a division ring"
+        raise lacking(laws.division_ring, layout, message)
 
 
 def require_conjugates(name: str, layout: Layout) -> None:
     """Lengths and angles need `conj(x) * x` to be the real `abs2(x)`, as it is in R, C and H."""
     wanted = laws.division_ring | laws.involution | laws.multiplicative_norm
-    if not (layout.scalar.is_float and layout.is_vector_space and holds(wanted, layout.families)):
-        raise AlgebraError(
+    if not (layout.scalar.is_float and layout.is_vector_space and qualifies(wanted, layout)):
+        raise lacking(
+            wanted,
+            layout,
             f"{name} needs a division ring over floats, with an involution and a multiplicative "
-            f"norm, such as the real or complex numbers or the quaternions; got {layout}"
+            f"norm, such as the real or complex numbers or the quaternions; got {layout}",
         )
 
 

@@ -23,8 +23,8 @@ from gentensor._ops import (
 )
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.algebras.protocol.proofs import holds
-from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.algebras.protocol.proofs import SUMS_OF_PRODUCTS, holds, lacking
+from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._coordinates import field_of, folded, multipliers, unfolded
 from gentensor.linalg._determinants import adjugate, det
 from gentensor.linalg._elimination import factored, solve_triangular
@@ -103,9 +103,11 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
             return _by_coordinates(name, a, b, right, field)
         if method is Method.DIVISION_FREE:
             return _by_adjugate(name, a, b, right)
-        raise AlgebraError(
+        raise lacking(
+            laws.field,
+            a._layout,
             f"{name} needs a division ring, a commutative ring or a bilinear product over a field; "
-            f"{a._layout} is none of them. For a semiring, see gt.linalg.closure"
+            f"{a._layout} is none of them. For a semiring, see gt.linalg.closure",
         )
 
     def differential(known: list[Tensor], da: Tensor, db: Tensor) -> list[Tensor]:
@@ -150,14 +152,14 @@ def inv(a: Data[Element], /) -> GenTensor[Element]:
 def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
     """Matrices `(..., m, m)` to the integer power n, by repeated squaring.
 
-    For n >= 0, a semiring will do. If the product is not known to be associative, the factors
-    multiply one at a time, from left to right.
+    For n >= 0, a semiring will do. If the product is not known to be associative and to
+    distribute over the sum, the factors multiply one at a time, from left to right.
     """
     a, n = as_matrices("matrix_power", a, square=True), operator.index(n)
     if n == 0:
         return views.broadcast_to(identity(a.shape[-1], a), a.shape).forward()
     factor = result = inv(a) if n < 0 else a.forward()
-    if not holds(laws.associative_multiplication, a._layout.families):
+    if not holds(laws.associative_multiplication | SUMS_OF_PRODUCTS, a._layout):
         return reduce(operator.matmul, [factor] * abs(n))
     for bit in f"{abs(n):b}"[1:]:
         result = result @ result @ factor if bit == "1" else result @ result

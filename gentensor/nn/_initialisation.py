@@ -15,7 +15,7 @@ from gentensor._ops import mapping, tracing
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import laws, normalize
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.algebras.protocol.proofs import holds
+from gentensor.algebras.protocol.proofs import qualifies
 from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalars import FLOAT64
@@ -102,9 +102,7 @@ def initial_weights(
         shape, weights.algebra, std=(target / gain) ** (1 / degree), device=device
     )
     if polar:
-        if weights.width < 2 or not holds(
-            laws.involution | laws.multiplicative_norm, weights.families
-        ):
+        if weights.width < 2 or not qualifies(laws.involution | laws.multiplicative_norm, weights):
             raise AlgebraError(
                 f"polar=True needs weights with an axis, such as quaternions; got {weights}"
             )

@@ -20,6 +20,11 @@ def _limbs(t: Tensor) -> np.ndarray[Any, Any]:
 def _errors(actual: Tensor, expected: Tensor, equal_nan: bool) -> tuple[Any, Any]:
     """For each element, its largest error and its largest finite expected component."""
     common = actual._layout.over(promote(actual._layout.scalar, expected._layout.scalar))
+    scalars = actual._layout.scalar, expected._layout.scalar
+    if not any(x.is_float or x.objects for x in scalars) and not common.infinities:
+        # No machine type holds every difference of two integers.
+        a, e = (_limbs(t)[..., 0].astype(object) for t in (actual, expected))
+        return abs(a - e).astype(np.float64).max(-1), abs(e).astype(np.float64).max(-1)
     a, e = (_limbs(conversion.convert(t.detach().to("cpu"), common)) for t in (actual, expected))
     same = (a == e).all(-1) | (equal_nan & (a != a).any(-1) & (e != e).any(-1))
     if common.scalar.objects:
@@ -64,6 +69,9 @@ def assert_close(
     allows for cancellation whatever the scale of the data.
     """
     __tracebackhide__ = True
+    for name, tolerance in (("rtol", rtol), ("atol", atol)):
+        if tolerance is not None and not 0 <= tolerance < np.inf:
+            raise ValueError(f"{name} must be finite and not negative, got {tolerance}")
     actual, expected = _as_tensor(actual, expected), _as_tensor(expected, actual)
     if actual._layout.families != expected._layout.families:
         raise AssertionError(f"the algebras differ: {actual._layout}, expected {expected._layout}")

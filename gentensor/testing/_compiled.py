@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -11,77 +11,47 @@ import numpy as np
 
 from gentensor._core.tensor import Tensor
 from gentensor._ops import creation
+from gentensor._ops.addition import addition_of
 from gentensor._ops.products import matmul
-from gentensor.algebras.protocol import functions
-from gentensor.algebras.protocol.families import WrongResultError, components_of
-from gentensor.algebras.protocol.nesting import Layout, layout_for, weight_families
-from gentensor.kernels.errors import AlgebraError
+from gentensor.algebras.protocol.equations import show, show_example
+from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.trials import modular_refutation
+from gentensor.kernels.errors import AlgebraError, TraceError
+from gentensor.kernels.scalars import INT64
+from gentensor.testing._cases import (
+    OPERATIONS,
+    Case,
+    cases_of,
+    fits,
+    large_elements,
+    methods_of,
+    operations_of,
+    ordinary_elements,
+)
 from gentensor.testing._closeness import assert_close
 from gentensor.testing._gradients import gradcheck
-from gentensor.testing._reports import LawViolation, show, show_example
+from gentensor.testing._reports import LawViolation
 
-_POINTS = 19
-"""More than any vector's lanes, and no multiple of them."""
-
-_OPERATIONS: dict[str, tuple[Callable[..., Any], str]] = {
-    "a + b": (operator.add, "ab"),
-    "a - b": (operator.sub, "ab"),
-    "a * b": (operator.mul, "ab"),
-    "p * a": (operator.mul, "pa"),
-    "a / b": (operator.truediv, "ab"),
-    "conj(a)": (functions.conj, "a"),
-}
+_TERMS = 3
+"""The length of the vectors in `a @ b`."""
+_IMPURE = "A method must do the same whatever its fields hold, and depend on nothing that changes"
+_OVERFLOW = (
+    "Python's integers never overflow, but {scalar} does. Keep each step of the method in range, "
+    "as gt.multiply_mod and gt.saturating_add do"
+)
 
 
-class _Case(NamedTuple):
-    """An operation on some elements, with what the Python methods make of each."""
+class Checked(NamedTuple):
+    """The operations and the other methods that passed, and why any others were left out."""
 
-    name: str
-    function: Callable[..., Any]
-    operands: dict[str, Tensor]
-    results: list[Any]
-
-
-def _draw(layout: Layout, random: np.random.Generator) -> list[Any]:
-    """Elements in general position, so that no maximum is tied."""
-    shape, scalar = (_POINTS, layout.width), layout.scalar
-    if scalar.is_float:
-        rows = random.uniform(0.2, 0.9, shape) * random.choice([-1, 1], shape)
-    elif layout.validates and scalar.is_integer:
-        rows = random.integers(0, np.iinfo(scalar.dtype).max, shape, scalar.dtype)
-    else:
-        rows = random.integers(0, 10 if scalar.is_integer else 2, shape)
-    exact = layout.validates and scalar.is_integer
-    return [layout.example(row if exact else [*map(layout.number, row)]) for row in rows.tolist()]
-
-
-def _cases(layout: Layout) -> Iterator[_Case]:
-    """The operations that the algebra has, at those points where they have a value."""
-    random, weights = np.random.default_rng(0), weight_families(layout.families)
-    layouts = {"a": layout, "b": layout, "p": layout_for(weights, layout.scalar)}
-    drawn = {name: _draw(own, random) for name, own in layouts.items()}
-    for name, (function, variables) in _OPERATIONS.items():
-        results = {}
-        for n in range(_POINTS) if "p" not in variables or weights != layout.families else ():
-            try:
-                with np.errstate(all="ignore"):
-                    result = function(*(drawn[variable][n] for variable in variables))
-            except WrongResultError:
-                raise
-            except (AlgebraError, ArithmeticError, ValueError):
-                continue
-            if all(c == c for c in components_of(result)):
-                results[n] = result
-        operands = {
-            v: creation.of_elements([drawn[v][n] for n in results], (len(results),), layouts[v])
-            for v in variables
-        }
-        if results:
-            yield _Case(name, function, operands, list(results.values()))
+    operations: tuple[str, ...]
+    methods: tuple[str, ...]
+    unchecked: dict[str, str]
 
 
 def _compare(
-    layout: Layout, name: str, found: Tensor, wanted: Any, example: dict[str, Any]
+    layout: Layout, name: str, found: Tensor, wanted: Any, example: dict[str, Any], hint: str
 ) -> None:
     __tracebackhide__ = True
     try:
@@ -89,43 +59,132 @@ def _compare(
     except AssertionError:
         raise LawViolation(
             f"the kernel of {name} gives {show(found.item())} for {layout}, but its Python methods "
-            f"give {show(wanted)}, for\n  {show_example(example, ', ')}\nA method must do the same "
-            "whatever its fields hold, and depend on nothing that changes",
+            f"give {show(wanted)}, for\n  {show_example(example, ', ')}\n"
+            + hint.format(scalar=layout.scalar),
             f"kernel of {name}",
             example,
         ) from None
 
 
-def check_kernels(layout: Layout, device: str | None) -> tuple[str, ...]:
-    """Compare compiled operations with the methods on elements, and name those compared."""
+def _run(case: Case, device: str | None) -> Tensor:
+    found: Tensor = case.operation.function(
+        *(t.to(device or "cpu") for t in case.operands.values())
+    )
+    return found.to("cpu")
+
+
+def _check_case(layout: Layout, name: str, case: Case, found: Tensor, hint: str) -> bool:
+    """Whether every result was compared. One that an integer scalar cannot hold is not."""
     __tracebackhide__ = True
-    if layout.scalar.objects or not (layout.families or layout.scalar.wide):
-        return ()
-    cases = {case.name: case for case in _cases(layout)}
-    for name, function, operands, results in cases.values():
-        found = function(*(t.to(device or "cpu") for t in operands.values())).to("cpu")
-        for n, wanted in enumerate(results):
-            _compare(layout, name, found[n], wanted, {v: t[n].item() for v, t in operands.items()})
-    if not (layout.families and layout.families[0].zero and {"a + b", "a * b"} <= cases.keys()):
-        return tuple(cases)
-    _, _, operands, products = cases["a * b"]
-    a, b = (t[:3].to(device or "cpu") for t in operands.values())
+    is_whole = True
+    for n, wanted in enumerate(case.results):
+        is_exact = found._layout.scalar.is_integer and {*map(type, components_of(wanted))} == {int}
+        if is_exact and not fits(wanted, found._layout):
+            is_whole = False
+            continue
+        example = {variable: t[n].item() for variable, t in case.operands.items()}
+        _compare(layout, name, found[n], wanted, example, hint)
+    return is_whole
+
+
+def _check_sum_of_products(layout: Layout, case: Case, device: str | None, hint: str) -> None:
+    __tracebackhide__ = True
+    a, b = (t[:_TERMS].to(device or "cpu") for t in case.operands.values())
     with np.errstate(all="ignore"):
-        total = reduce(operator.add, products[:3], creation.zeros((), layout.algebra).item())
-    _compare(layout, "a @ b", matmul(a, b, fast=False), total, {"a": a.tolist(), "b": b.tolist()})
-    return (*cases, "a @ b")
+        zero = creation.zeros((), layout.algebra).item()
+        total = reduce(operator.add, case.results[:_TERMS], zero)
+    if hint is _IMPURE or fits(total, layout):
+        example = {"a": a.tolist(), "b": b.tolist()}
+        _compare(layout, "a @ b", matmul(a, b, fast=False), total, example, hint)
 
 
-def check_gradients(layout: Layout, device: str | None) -> tuple[str, ...]:
-    """Compare the gradients of the operations with finite differences, and name them."""
+def _check_overflow(layout: Layout, names: Sequence[str], device: str | None) -> dict[str, str]:
+    """A kernel must give an exact result that fits. One that does not fit has no right value."""
     __tracebackhide__ = True
-    names = []
-    for name, function, operands, _ in _cases(layout) if layout.scalar.is_float else ():
+    cases, beyond = cases_of(layout, large_elements), []
+    for name in names:
+        if isinstance(case := cases.get(name), Case):
+            found = _run(case, device)
+            is_exact = not found._layout.scalar.is_float
+            if is_exact and not _check_case(layout, name, case, found, _OVERFLOW):
+                beyond.append(name)
+    if "a @ b" in names and not beyond and isinstance(case := cases["a * b"], Case):
+        _check_sum_of_products(layout, case, device, _OVERFLOW)
+    reason = f"exact results of {', '.join(beyond)} can be too large for {layout.scalar}"
+    return {"overflow": reason} if beyond else {}
+
+
+def _sum_refusal(layout: Layout) -> str | None:
+    try:
+        addition_of(layout)
+    except AlgebraError as error:
+        return str(error)
+    return None
+
+
+def check_kernels(layout: Layout, device: str | None) -> Checked:
+    """Compare compiled operations with the methods on elements."""
+    __tracebackhide__ = True
+    methods = methods_of(layout)
+    if layout.scalar.objects:
+        return Checked((), (), dict.fromkeys(["kernels", *methods], "objects are not compiled"))
+    if not (layout.families or layout.scalar.wide):
+        return Checked((), (), {})
+    for family in layout.families:
+        if family.residues_modulo and (
+            refutation := modular_refutation(layout_for((family,), INT64))
+        ):
+            raise LawViolation(refutation, "residues_modulo", {})
+    unchecked = dict.fromkeys(methods, "there is no check for a method of this name")
+    compared: dict[str, Case] = {}
+    cases = cases_of(layout, ordinary_elements)
+    for name, case in cases.items():
+        if isinstance(case, str):
+            if (method := operations_of(layout)[name].method) in methods:
+                unchecked[method] = case
+            continue
         try:
-            gradcheck(function, *(t[:2].to(device or "cpu") for t in operands.values()))
+            found = _run(case, device)
+        except (AlgebraError, TraceError) as error:
+            if name in OPERATIONS:
+                raise
+            unchecked[case.operation.method] = f"it has no kernel: {error}"
+            continue
+        _check_case(layout, name, case, found, _IMPURE)
+        unchecked.pop(case.operation.method, None)
+        compared[name] = case
+    names = [name for name in compared if name in OPERATIONS]
+    if layout.families and layout.families[0].zero and {"a + b", "a * b"} <= compared.keys():
+        if refusal := _sum_refusal(layout):
+            unchecked["a @ b"] = refusal
+        else:
+            _check_sum_of_products(layout, compared["a * b"], device, _IMPURE)
+            names.append("a @ b")
+    others = {name: x.operation.method for name, x in compared.items() if name not in OPERATIONS}
+    if layout.scalar.is_integer:
+        unchecked |= _check_overflow(layout, [*names, *others], device)
+    return Checked(tuple(names), tuple(others.values()), unchecked)
+
+
+def check_gradients(layout: Layout, device: str | None) -> Checked:
+    """Compare the gradients of the operations with finite differences."""
+    __tracebackhide__ = True
+    if not layout.scalar.is_float:
+        return Checked((), (), {"gradients": f"{layout.scalar} has none"})
+    names = []
+    for name, case in cases_of(layout, ordinary_elements).items():
+        if isinstance(case, str) or case.operation.function is operator.lt:
+            continue
+        operands = {variable: t[:2].to(device or "cpu") for variable, t in case.operands.items()}
+        try:
+            gradcheck(case.operation.function, *operands.values())
+        except (AlgebraError, TraceError):
+            if name in OPERATIONS:
+                raise
+            continue  # The check of kernels reports it.
         except AssertionError as error:
-            example = {variable: t[:2].tolist() for variable, t in operands.items()}
+            example = {variable: t.tolist() for variable, t in operands.items()}
             message = f"the gradient of {name} is wrong for {layout}: {error}"
             raise LawViolation(message, f"gradient of {name}", example) from None
         names.append(name)
-    return tuple(names)
+    return Checked(tuple(name for name in names if name in OPERATIONS), (), {})

@@ -6,22 +6,29 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
+from random import Random
 from typing import Any
 
 import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from gentensor.algebras.protocol import proofs
-from gentensor.algebras.protocol.families import components_of, describe, identity_element, is_real
+from gentensor.algebras.protocol import laws, proofs
+from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
+from gentensor.algebras.protocol.families import components_of, describe, is_real
 from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.scalars import FLOAT64, exact, type_of
-from gentensor.testing._reports import LawViolation, show, show_example
+from gentensor.testing._reports import LawViolation
 from gentensor.testing._strategies import elements, vectors
 
 _ROUNDINGS = 64
 """The rounding errors allowed in each component of a law that is not computed exactly."""
+
+_BY_ZERO = "it divides by zero"
+_QUOTIENTS = 5
+"""The examples for a law of `/` on invertible elements."""
 
 _RATIONAL = st.builds(Fraction, st.integers(-20, 20), st.sampled_from([1, 1, 1, 2, 3, 7, 12]))
 
@@ -46,13 +53,9 @@ def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
     """What goes wrong in one example, if anything."""
     try:
         with np.errstate(all="ignore"):
-            if objects := layout.scalar.objects:
-                given = {"zero": objects.zero, "one": objects.one, **example}
-                left, right = law.equation(*(given[name] for name in law.parameters))
-            else:
-                left, right = proofs.sides(law, layout.families, example)
+            left, right = sides(law, layout, example)
     except ZeroDivisionError:
-        return "it divides by zero"
+        return _BY_ZERO
     if layout.scalar.objects and not (is_real(left) and is_real(right)):
         agree = bool(left == right)
     else:
@@ -69,7 +72,7 @@ def _values(layout: Layout) -> st.SearchStrategy[Any]:
 
 def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, Any]]:
     """Zero divisors are rare among elements, but not among sums of two units, such as 1 + e1."""
-    names = proofs.variables(law, layout.families).keys()
+    names = variables(law, layout.families).keys()
     if "u" in names and names <= {*"abcu"} and layout.is_vector_space and layout.scalar.is_float:
         for unit in range(1, layout.width):
             parts = [Fraction(n in (0, unit)) for n in range(layout.width)]
@@ -95,11 +98,10 @@ def _test(law: Law, layout: Layout, examples: int) -> int:
     for example in _likely_divisors(law, layout):
         if _failure(law, layout, example):
             raise _violation(law, layout, example)
-    ranges = proofs.variables(law, layout.families)
+    ranges = variables(law, layout.families)
     strategies = {name: _values(layout_for(own, layout.scalar)) for name, own in ranges.items()}
     if "u" in strategies:
-        objects = layout.scalar.objects
-        zero = objects.zero if objects else identity_element(layout.families, "zero")
+        zero = identity_of(layout, "zero")
         strategies["u"] = strategies["u"].filter(lambda u: bool(u != zero))
     settings = hypothesis.settings(
         max_examples=examples,
@@ -114,15 +116,49 @@ def _test(law: Law, layout: Layout, examples: int) -> int:
     return tried
 
 
+@remembered
+def _check_ring(layout: Layout, examples: int) -> None:
+    """A proof for A[S] takes S for a commutative ring, so that S must be checked too."""
+    __tracebackhide__ = True
+    for law in laws.commutative_ring:
+        check_law(law, layout, examples)
+
+
+def holds_where_invertible(law: Law, layout: Layout) -> bool:
+    """Whether any example of a law of `/` had a value. It raises if one of them fails."""
+    __tracebackhide__ = True
+    layout, random, had_value = layout.over(FLOAT64), Random(0), False
+
+    def element() -> Any:
+        numbers = [random.randint(-9, 9) for _ in range(layout.width)]
+        return layout.example([*map(Fraction if layout.scalar.is_float else int, numbers)])
+
+    for _ in range(_QUOTIENTS):
+        try:
+            example = {name: element() for name in variables(law, layout.families)}
+            failure = _failure(law, layout, example)
+        except ValueError:
+            continue
+        if example["u"] != identity_of(layout, "zero") and failure != _BY_ZERO:
+            if failure:
+                raise _violation(law, layout, example)
+            had_value = True
+    return had_value
+
+
 def check_law(law: Law, layout: Layout, examples: int) -> int | None:
     """The number of examples that a law held on, or None if it is proved. Else it raises."""
     __tracebackhide__ = True
-    if layout.families and layout.scalar.objects:
+    if layout.families and (objects := layout.scalar.objects):
+        if objects.algebra.has_given_laws and laws.commutative_ring <= objects.algebra.laws:
+            _check_ring(layout.real, examples)
         layout = layout.over(FLOAT64)
     # A wide scalar or an object traces as a real number, which says nothing of its own arithmetic.
     is_opaque = not layout.families and (layout.scalar.wide or layout.scalar.objects)
     verdict = None if is_opaque else proofs.decide(law, layout.families)
     if verdict:
+        if len(layout.families) > 1 and layout.families[-1].scalar is not None:
+            _check_ring(layout_for(layout.families[-1:], layout.scalar), examples)
         return None
     # Polynomials that differ may still agree on the values that an algebra allows.
     if verdict is False and layout.scalar.is_float and not layout.validates:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,11 @@ from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import autograd, conversion, creation
 from gentensor.kernels.scalars import FLOAT64, promote
+
+_OTHER_STEP = math.e
+"""The ratio of a second step to the first. No rounding error is in that ratio by chance."""
+_MARGIN = 10
+"""How many times `rtol` a small derivative may be off, when two differences agree on it."""
 
 
 def _flat(t: Tensor) -> np.ndarray[Any, Any]:
@@ -56,6 +62,14 @@ def _by_differences(
         return (results[0] - results[1]) / (ends[0] - ends[1])
 
 
+def _columns(
+    f: Callable[..., Any], inputs: Sequence[Any], number: int, components: Any, steps: Any
+) -> Any:
+    """Some columns of the Jacobian. A step that reaches an infinity gives NaN."""
+    columns = [_by_differences(f, inputs, number, n, steps[n]) for n in components.tolist()]
+    return np.nan_to_num(np.stack(columns, axis=-1), nan=np.nan, posinf=np.nan, neginf=np.nan)
+
+
 def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: float = 1e-5) -> bool:
     """Compare the whole Jacobian of `f(*tensors)` from `backward` with central differences.
 
@@ -84,6 +98,8 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
     values = np.concatenate([_flat(output) for output in outputs])
     if np.isnan(values).any():
         raise AssertionError("the function gives NaN at this point, so it has no gradient to check")
+    if values.size and not np.isfinite(values).any():
+        raise AssertionError("every result is infinite at this point, so none has a gradient")
     for number, jacobian in zip(checked, _by_backward(outputs, back), strict=False):
         finite = np.flatnonzero(np.isfinite(_flat(inputs[number])))
         if not (finite.size and values.size):
@@ -94,12 +110,15 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
         # A function such as 1 / x bends too sharply near 0 for a step that is not relative.
         for steps in (np.maximum(sizes, 1), np.where(sizes > 0, sizes, 1)):
             if wrong.any():
-                columns = [
-                    _by_differences(f, inputs, number, n, eps * steps[n]) for n in finite.tolist()
-                ]
-                wanted = np.stack(columns, axis=-1)[rows]
-                allowed = rtol * np.abs(wanted).max(axis=-1, keepdims=True) + rounding
-                wrong = wrong & ~(np.abs(given - wanted) <= allowed)
+                wanted = _columns(f, inputs, number, finite, eps * steps)[rows]
+                errors = np.abs(given - wanted)
+                allowed = rtol * np.abs(wanted).max(axis=-1, keepdims=True)
+                is_close = errors <= allowed + rounding
+                # Below the bound on rounding, a difference counts if another step confirms it.
+                if (doubtful := is_close & (errors > _MARGIN * allowed) & (wanted != 0)).any():
+                    again = _columns(f, inputs, number, finite, _OTHER_STEP * eps * steps)[rows]
+                    is_close &= ~(doubtful & (np.abs(again - wanted) <= rtol * np.abs(wanted)))
+                wrong = wrong & ~is_close
         for row, column in np.argwhere(wrong)[:1]:
             t = inputs[number]
             element, part = divmod(int(finite[column]), t._layout.width)

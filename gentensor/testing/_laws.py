@@ -9,33 +9,95 @@ from functools import partial
 from typing import Any
 
 from gentensor.algebras.protocol import laws as law_sets
-from gentensor.algebras.protocol import proofs
 from gentensor.algebras.protocol.families import WrongResultError
 from gentensor.algebras.protocol.laws import Law, Laws
-from gentensor.algebras.protocol.nesting import layout_of, weight_families
+from gentensor.algebras.protocol.nesting import Layout, layout_of, weight_families
+from gentensor.algebras.protocol.proofs import qualifies
 from gentensor.kernels.errors import AlgebraError
+from gentensor.testing._cases import methods_of
+from gentensor.testing._claims import Claims, claims_of
 from gentensor.testing._compiled import check_gradients, check_kernels
-from gentensor.testing._equations import check_law
+from gentensor.testing._equations import check_law, holds_where_invertible
 from gentensor.testing._reports import LawReport, LawViolation, name_of
 
 
-def _wanted(algebra: Any, laws: Laws | None) -> Laws:
-    if laws is None:
-        laws = proofs.laws_of(algebra)
-    if not isinstance(laws, Laws):
+def _claims(algebra: Any, laws: Laws | None) -> Claims:
+    if not isinstance(laws, Laws | None):
         raise TypeError(f"laws= takes sets from gt.laws, joined with |; got {laws!r}")
-    if not laws.members:
+    claims = claims_of(layout_of(algebra), laws)
+    if not (claims.laws or claims.over_reals):
+        reasons = "".join(f"; {name}: {reason}" for name, reason in claims.unchecked.items())
         raise AlgebraError(
             f"{name_of(algebra)} has no laws to check; declare them with `laws=` in its class "
-            "statement, or pass a set such as gt.laws.ring"
+            f"statement, or pass a set such as gt.laws.ring{reasons}"
         )
-    return laws
+    return claims
 
 
-def _report(algebra: Any, counts: dict[Law, int | None]) -> LawReport:
+def _report(algebra: Any, counts: dict[Law, int | None], unchecked: dict[str, str]) -> LawReport:
     proved = tuple(law.name for law, count in counts.items() if count is None)
     tested = {law.name: count for law, count in counts.items() if count is not None}
-    return LawReport(algebra, Laws(tuple(counts)), proved, tested)
+    return LawReport(algebra, Laws(tuple(counts)), proved, tested, unchecked=unchecked)
+
+
+def _check_claim(law: Law, claims: Claims, layout: Layout, examples: int) -> int | str | None:
+    """What `check_law` gives, or the reason why the law was not checked for this very algebra."""
+    __tracebackhide__ = True
+    if law in claims.over_reals:
+        try:
+            check_law(law, layout_of(layout.families[0]), examples)
+        except (TypeError, AttributeError):  # Its methods may be written for this scalar alone.
+            return claims.unchecked[law.name]
+        return f"{claims.unchecked[law.name]}; it holds over the reals"
+    try:
+        return check_law(law, layout, examples)
+    except AlgebraError as error:
+        if isinstance(error, WrongResultError) or law not in claims.inherited:
+            raise
+        return str(error)
+
+
+def _check_quotients(layout: Layout, held: Laws) -> tuple[tuple[str, ...], dict[str, str]]:
+    """The laws of `/` that hold on invertible elements, and why others were not checked.
+
+    A failure is a violation where products distribute and can be regrouped. Elsewhere, as for
+    intervals and sedenions, a quotient need not undo a product.
+    """
+    __tracebackhide__ = True
+    if not {"__truediv__", "inverse"} & {*methods_of(layout)} or law_sets.inverses <= held:
+        return (), {}
+    names, unchecked = [], {}
+    for law in law_sets.inverses:
+        try:
+            if holds_where_invertible(law, layout):
+                names.append(law.name)
+            else:
+                unchecked[law.name] = "none of the examples is invertible"
+        except LawViolation:
+            if qualifies(law_sets.semiring, layout) or qualifies(law_sets.alternative_ring, layout):
+                raise
+            unchecked[law.name] = "it does not hold, and the algebra's laws do not imply it"
+        except WrongResultError:
+            raise
+        except AlgebraError as error:
+            unchecked[law.name] = str(error)
+    return tuple(names), unchecked
+
+
+def with_methods(report: LawReport, device: str | None) -> LawReport:
+    """A report of laws, completed by the checks of kernels and gradients."""
+    __tracebackhide__ = True
+    layout = layout_of(report.algebra)
+    kernels, gradients = check_kernels(layout, device), check_gradients(layout, device)
+    methods = methods_of(layout)
+    unchecked = {name: why for name, why in report.unchecked.items() if name not in methods}
+    return replace(
+        report,
+        kernels=kernels.operations,
+        gradients=gradients.operations,
+        methods=kernels.methods,
+        unchecked=unchecked | kernels.unchecked | gradients.unchecked,
+    )
 
 
 def check_laws(
@@ -43,22 +105,30 @@ def check_laws(
 ) -> LawReport:
     """Check the laws that an algebra declares, or `laws`. Returns a report that can be printed.
 
-    A law whose two sides are polynomials is proved by expanding them exactly. Any other is tested
-    on up to `examples` examples, the same in every run: on Fractions where the scalar is a plain
-    float, and within rounding errors where that is not exact. Then the kernels on `device` are
-    compared with the Python methods, and their gradients with finite differences. The first thing
-    that fails raises `LawViolation`, with a small counterexample.
+    A nesting `A[S]` is held to each law that A declares and S has too. A law whose two sides are
+    polynomials is proved by expanding them exactly. Any other is tested on up to `examples`
+    examples, the same in every run: on Fractions where the scalar is a plain float, and within
+    rounding errors where that is not exact. Then the kernels on `device` are compared with the
+    Python methods, and their gradients with finite differences. The first thing that fails raises
+    `LawViolation`, with a small counterexample. The report's `unchecked` says what was left out.
     """
     __tracebackhide__ = True
-    layout = layout_of(algebra)
-    counts = {law: check_law(law, layout, examples) for law in _wanted(algebra, laws)}
-    kernels, gradients = check_kernels(layout, device), check_gradients(layout, device)
-    return replace(_report(algebra, counts), kernels=kernels, gradients=gradients)
+    layout, claims = layout_of(algebra), _claims(algebra, laws)
+    counts, unchecked = {}, dict(claims.unchecked)
+    for law in (*claims.laws, *claims.over_reals):
+        outcome = _check_claim(law, claims, layout, examples)
+        if isinstance(outcome, str):
+            unchecked[law.name] = outcome
+        else:
+            counts[law] = outcome
+    report = with_methods(_report(algebra, counts, unchecked), device)
+    inverses, left_out = _check_quotients(layout, report.laws)
+    return replace(report, inverses=inverses, unchecked=left_out | report.unchecked)
 
 
 def survey(algebra: Any, laws: Iterable[Law], examples: int) -> LawReport:
-    """Try every law, leaving out those that need an operation which the algebra lacks."""
-    layout, counts, violated = layout_of(algebra), {}, {}
+    """Try every law. Those that need an operation which the algebra lacks are not checked."""
+    layout, counts, violated, unchecked = layout_of(algebra), {}, {}, {}
     for law in laws:
         try:
             counts[law] = check_law(law, layout, examples)
@@ -66,15 +136,16 @@ def survey(algebra: Any, laws: Iterable[Law], examples: int) -> LawReport:
             violated[law.name] = violation
         except WrongResultError:
             raise
-        except AlgebraError:
-            continue
-    return replace(_report(algebra, counts), violated=violated)
+        except AlgebraError as error:
+            unchecked[law.name] = str(error)
+    unchecked |= dict.fromkeys(methods_of(layout), "only check_laws compares its kernel")
+    return replace(_report(algebra, counts, unchecked), violated=violated)
 
 
 def discover_laws(algebra: Any, *, examples: int = 100) -> LawReport:
     """Try all of `gt.laws.known`, whatever the algebra declares, and report what holds or fails.
 
-    A law that needs an operation which the algebra lacks is left out.
+    A law that needs an operation which the algebra lacks is in the report's `unchecked`.
     """
     layout, left_out = layout_of(algebra), set[Law]()
     if not layout.is_vector_space or layout.scalar.objects:
@@ -89,16 +160,23 @@ def law_tests(
 ) -> type:
     """`check_laws` as a class for pytest to collect: `TestDual = law_tests(Dual)`.
 
-    It has a test for each law, one for the kernels and one for the gradients.
+    It has a test for each law, one for the kernels and one for the gradients. That of the
+    kernels also checks that `/` undoes `*`.
     """
-    layout = layout_of(algebra)
+    layout, claims = layout_of(algebra), _claims(algebra, laws)
     checks: dict[str, Callable[[], Any]] = {}
-    for law in _wanted(algebra, laws):
+    for law in (*claims.laws, *claims.over_reals):
         name = re.sub(r"\W", "_", law.name)
         while name in (*checks, "kernels", "gradients"):
             name += "_"
-        checks[name] = partial(check_law, law, layout, examples)
-    checks["kernels"] = partial(check_kernels, layout, device)
+        checks[name] = partial(_check_claim, law, claims, layout, examples)
+
+    def kernels() -> None:
+        __tracebackhide__ = True
+        check_kernels(layout, device)
+        _check_quotients(layout, Laws(claims.laws))
+
+    checks["kernels"] = kernels
     checks["gradients"] = partial(check_gradients, layout, device)
 
     def as_test(check: Callable[[], Any]) -> Callable[[Any], None]:

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
-import numpy as np
-
-from gentensor.algebras.protocol.families import is_element, is_real
+from gentensor.algebras.protocol.equations import show_example
 from gentensor.algebras.protocol.laws import Law, Laws
 
 
@@ -30,7 +27,16 @@ class LawReport:
 
     `laws` is the set that holds. `proved` names those that were proved, and `tested` gives the
     number of examples for the rest. `violated` has a `LawViolation` for each law that fails.
-    `kernels` and `gradients` name the operations whose compiled code was checked.
+    `kernels` and `gradients` name the operations whose compiled code was checked, and
+    `methods` the algebra's other methods for which both were. `inverses` names the laws of `/`
+    that hold on invertible elements, in an algebra that may have others too.
+
+    `unchecked` gives the reason for each law, method or part of one that was not checked.
+
+    >>> from gentensor.algebras import Dual, Quaternion
+    >>> from gentensor.testing import check_laws
+    >>> check_laws(Dual[Quaternion]).unchecked["commutative multiplication"]
+    'Quaternion is not known to have this law'
     """
 
     algebra: Any
@@ -40,6 +46,9 @@ class LawReport:
     violated: dict[str, LawViolation] = field(default_factory=dict)
     kernels: tuple[str, ...] = ()
     gradients: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+    inverses: tuple[str, ...] = ()
+    unchecked: dict[str, str] = field(default_factory=dict)
 
     def __iter__(self) -> Iterator[Law]:
         return iter(self.laws)
@@ -51,7 +60,7 @@ class LawReport:
         held = dict.fromkeys(self.proved, "proved")
         held |= {name: f"tested on {count} examples" for name, count in self.tested.items()}
         broken = {name: show_example(v.example, ", ") for name, v in self.violated.items()}
-        width = max(map(len, held | broken), default=0)
+        width = max(map(len, held | broken | self.unchecked), default=0)
         lines = [f"{name_of(self.algebra)} obeys {len(held)} law{'s' * (len(held) != 1)}:"]
         lines += [f"  {name:{width}}  {verdict}" for name, verdict in held.items()]
         lines += [f"It breaks {len(broken)}:"] * bool(broken)
@@ -60,23 +69,15 @@ class LawReport:
             lines.append(f"Kernels agree with the Python methods: {', '.join(self.kernels)}")
         if self.gradients:
             lines.append(f"Gradients agree with finite differences: {', '.join(self.gradients)}")
-        if "a / b" in self.kernels and "division" not in held:
-            lines.append("No law here shows that `/` undoes `*`. Test that on invertible elements.")
+        if self.methods:
+            lines.append(f"Other methods checked likewise: {', '.join(self.methods)}")
+        if self.inverses:
+            lines.append(f"On invertible elements it obeys: {', '.join(self.inverses)}")
+        if self.unchecked:
+            lines.append("Not checked:")
+        lines += [f"  {name:{width}}  {reason}" for name, reason in self.unchecked.items()]
         return "\n".join(lines)
 
 
 def name_of(algebra: Any) -> str:
     return getattr(algebra, "__name__", None) or repr(algebra)
-
-
-def show(value: Any) -> str:
-    """A value with its Fractions written as in mathematics."""
-    if isinstance(value, Fraction | int | float | np.number):
-        return str(value)
-    if is_real(value) or not is_element(value):
-        return repr(value)
-    return f"{type(value).__name__}({', '.join(map(show, value._values()))})"
-
-
-def show_example(example: dict[str, Any], separator: str) -> str:
-    return separator.join(f"{name} = {show(value)}" for name, value in example.items())

@@ -169,3 +169,14 @@ def test_indexing_empty_chunks_and_reading_components_later():
     assert row[gd.map(lambda v: v > 3, row)].min().compute().item() == 4
     with pytest.raises(IndexError, match="index twice"):
         x[0, :, [0, 1]]
+
+
+def test_a_false_law_does_not_split_a_sum_between_chunks():
+    class Halves(gt.Algebra, laws=gt.laws.additive_monoid):
+        value: gt.Scalar
+        zero = (0,)
+
+        def __add__(self, other):
+            return Halves(self.value / 2 + other.value)
+
+    assert gd.asarray(gt.ones(5000).astype(Halves), chunks=700).sum().compute().item().value == 2

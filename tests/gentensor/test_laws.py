@@ -20,6 +20,7 @@ from gentensor.algebras import (
     Trivector,
     cayley_dickson,
 )
+from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.testing import LawViolation, check_laws, discover_laws, law_tests
 from tests import declared
 
@@ -121,3 +122,114 @@ def test_law_tests_fail_one_by_one():
             failed.append(name)
     assert len(names) == len(gt.laws.commutative_ring.members) + 2
     assert failed == ["test_commutative_multiplication"]
+
+
+def test_a_nesting_is_held_to_the_laws_of_its_outer_algebra():
+    class Broken(Dual, laws=gt.laws.ring):
+        def __mul__(self, o):
+            """It has both identities and is associative, but does not distribute."""
+            return Broken(self.re * o.re, self.re * self.re * o.eps + self.eps * o.re * o.re)
+
+    for scalar in (GF(7), Mod(12), Complex, Object(Fraction), gt.int32):
+        with pytest.raises(LawViolation, match="distributivity") as caught:
+            check_laws(Broken[scalar], examples=30)
+        law = next(law for law in gt.laws.ring if law.name == caught.value.law)
+        assert operator.ne(*law.equation(**caught.value.example))
+    with pytest.raises(LawViolation):
+        check_laws(Broken[Quaternion], examples=30)
+    with pytest.raises(LawViolation, match="distributivity"):
+        law_tests(Broken[GF(7)], examples=30)().test_left_distributivity()
+
+
+def test_a_law_that_need_not_carry_over_must_still_hold_over_the_reals():
+    class Nilpotent(Dual, laws=gt.laws.field):
+        pass
+
+    with pytest.raises(LawViolation, match="left inverse"):
+        check_laws(Nilpotent[GF(7)], examples=30)
+
+
+@pytest.mark.parametrize(
+    ("algebra", "name", "reason"),
+    [
+        (Dual[Quaternion], "commutative multiplication", "Quaternion is not known to have this"),
+        (Complex[GF(5)], "left inverse", "need not carry over from GF(5)"),
+        (Complex[Object(Fraction)], "kernels", "objects are not compiled"),
+        (GF(7), "gradients", "int64 has none"),
+        (algebras.LogSemiring, "star", "no check for a method of this name"),
+        (Complex[gt.int8], "overflow", "too large for int8"),
+    ],
+    ids=str,
+)
+def test_a_report_names_what_it_did_not_check(algebra, name, reason):
+    report = check_laws(algebra, examples=5)
+    assert reason in report.unchecked[name]
+    assert reason in str(report).partition("Not checked:")[2]
+    assert name not in report
+    declared_names = {law.name for law in layout_of(algebra).families[0]._laws}
+    assert declared_names <= {*report.proved, *report.tested, *report.unchecked}
+
+
+def test_laws_that_were_not_asked_for_are_named():
+    report = check_laws(declared.Matrix2, gt.laws.additive_group)
+    assert report.unchecked["left distributivity"] == "it is not among those given"
+
+
+@pytest.mark.parametrize(
+    ("scalar", "modulus"), [(gt.int64, 2**61 - 1), (gt.int32, 65537), (gt.uint8, 251)]
+)
+def test_overflow_in_a_kernel_is_caught(scalar, modulus):
+    def residues(multiply):
+        class Residue(gt.Algebra, laws=gt.laws.commutative_multiplication):
+            value: gt.Scalar
+            zero, one = (0,), (1,)
+
+            def __mul__(self, other):
+                return Residue(multiply(self.value, other.value))
+
+        return Residue[scalar]
+
+    with pytest.raises(LawViolation, match="never overflow") as caught:
+        check_laws(residues(lambda a, b: a * b % modulus), examples=5)
+    a, b = (int(x.value) for x in caught.value.example.values())
+    assert abs(a * b) > np.iinfo(scalar).max
+    assert "a * b" in check_laws(residues(gt.minimum), examples=5).kernels
+
+
+def test_overflow_is_caught_where_the_algebra_fixes_its_scalar():
+    class Residue(gt.Algebra, laws=gt.laws.commutative_semiring):
+        value: gt.Scalar
+        zero, one, scalar = (0,), (1,), gt.int64
+
+        def __post_init__(self):
+            self.set_fields(self.value % (2**32 + 15))
+
+        def __add__(self, other):
+            return Residue(self.value + other.value)
+
+        def __mul__(self, other):
+            return Residue(self.value * other.value)
+
+    with pytest.raises(LawViolation, match="never overflow"):
+        check_laws(Residue, examples=10)
+
+
+def test_a_wrong_inverse_is_caught_although_no_law_of_it_is_declared():
+    class Careless(Dual):
+        def __truediv__(self, other):
+            return self * other.inverse()
+
+        def inverse(self):
+            return Careless(1 / self.re, -self.eps / self.re)
+
+    with pytest.raises(LawViolation, match="left inverse"):
+        check_laws(Careless, examples=5)
+
+
+def test_a_law_of_ones_own_is_checked_anew():
+    factor = [2]
+    law = gt.laws.law("a multiple", lambda a: (a + a, factor[0] * a))
+    assert check_laws(declared.Matrix2, law).proved == ("a multiple",)
+    factor[0] = 3
+    with pytest.raises(LawViolation, match="a multiple"):
+        check_laws(declared.Matrix2, law)

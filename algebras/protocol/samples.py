@@ -1,0 +1,104 @@
+"""A few elements of an algebra, the same in every run, on which its laws are tried."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from contextlib import suppress
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.equations import identity_of
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.recall import remembered
+from gentensor.kernels.scalars import BOOL
+
+
+class Domain(NamedTuple):
+    """Where components are drawn: each run of three elements takes the next of the `ranges`."""
+
+    ranges: tuple[tuple[int, int], ...]
+    whole: bool = False
+    settled: bool = False
+    """Whether the elements go through `settle`."""
+
+
+WIDE = Domain(((-4, 4), (-1, 1), (-400, 400), (-(10**6), 10**6)))
+MODERATE = Domain(((-4, 4), (0, 1)))
+WHOLE = Domain(((-9, 9),), whole=True, settled=True)
+UNIT = Domain(((0, 1),), settled=True)
+
+_RUN = 3
+_MOST_ELEMENTS = 12
+_MOST_NUMBERS = 32
+"""Larger algebras get fewer elements, down to one run."""
+_DECIMALS = 6
+"""Enough that no sum or product of a few numbers lands on a pole or a step."""
+
+
+def states_its_elements(layout: Layout) -> bool:
+    """Whether `example` is known to give only elements that the algebra is meant for."""
+    if not layout.families:
+        return not layout.scalar.objects
+    classes = layout.families[0].__mro__
+    has_example = any("example" in vars(cls) for cls in classes if cls is not Algebra)
+    return has_example or layout.validates or layout.is_vector_space
+
+
+def settle(layout: Layout, elements: Sequence[object]) -> list[object]:
+    """`zero + one * a` for each, which is a itself if the algebra is meant for a.
+
+    It reduces a residue, and brings a negative number up to the zero of an algebra of lengths.
+    An identity that makes all of the elements equal is simply wrong, and is not applied.
+    """
+    settled = list(elements)
+    for name, operation in (("one", operator.mul), ("zero", operator.add)):
+        with suppress(Exception), np.errstate(all="ignore"):
+            moved = [operation(identity_of(layout, name), a) for a in settled]
+            if any(a != moved[0] for a in moved):
+                settled = moved
+    return settled
+
+
+def _number(layout: Layout, random: Random, bounds: tuple[int, int], whole: bool) -> object:
+    """A number of the type that a kernel computes in, which cannot raise or grow without end."""
+    scalar, (low, high) = layout.scalar, bounds
+    if scalar is BOOL:
+        return np.bool_(random.getrandbits(1))
+    if scalar.is_integer:
+        limits = np.iinfo(scalar.dtype)
+        most = int(limits.max ** (1 / 3))  # The product of three must fit.
+        return scalar.dtype.type(random.randint(max(low, -most, limits.min), min(high, most)))
+    if scalar.objects:
+        return scalar.objects.convert(random.randint(low, high))
+    if whole:
+        return np.float64(random.randint(low, high))
+    return np.float64(round(random.uniform(low, high), _DECIMALS))
+
+
+@remembered
+def elements_of(layout: Layout, domain: Domain) -> tuple[object, ...]:
+    """Valid elements. Where the algebra refuses some numbers, it is offered milder ones."""
+    random = Random(0)
+    count = max(_RUN, min(_MOST_ELEMENTS, _MOST_NUMBERS // layout.width))
+    if layout.scalar.objects:
+        domain = WHOLE._replace(settled=domain.settled)
+    found = []
+    for n in range(count):
+        for source in (domain, UNIT, WHOLE):
+            bounds = source.ranges[n // _RUN % len(source.ranges)]
+            with suppress(Exception), np.errstate(all="ignore"):
+                numbers = [
+                    _number(layout, random, bounds, source.whole) for _ in range(layout.width)
+                ]
+                found.append(layout.example(numbers))
+                break
+    return tuple(settle(layout, found) if domain.settled else found)
+
+
+def has_enough(layout: Layout) -> bool:
+    """Whether the algebra's constraints let through enough elements to try a law on."""
+    return len({*map(repr, elements_of(layout, WIDE))}) >= (_RUN if layout.scalar.is_float else 2)

@@ -1,0 +1,163 @@
+"""The quick test that a declared law gets before an operation first relies on it.
+
+It runs the algebra's Python methods on a few elements. Only a plain disagreement counts against
+a law: an example on which a method raises, or gives NaN, shows nothing.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras.protocol import samples
+from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
+from gentensor.algebras.protocol.families import Families, components_of, describe, identity_element
+from gentensor.algebras.protocol.laws import Law
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.recall import remembered
+from gentensor.algebras.protocol.samples import Domain
+from gentensor.kernels.scalars import FLOAT64
+
+_TOLERANCE = math.sqrt(FLOAT64.epsilon)
+"""Half of the digits may be lost to rounding."""
+_OBJECT_TOLERANCE = 1e-3
+"""A class of numbers may be set to very few digits."""
+_MOST_QUOTIENTS = 3
+"""An inverse may take a hundred products, so a law that divides gets fewer examples."""
+_MOST_SPECIAL = 3
+"""The components that are tried as ties, and as zero divisors."""
+_LARGE = 8
+"""A vector space of so many components gets one example, which is costly and tests many terms."""
+
+_on_trial: ContextVar[frozenset[Families]] = ContextVar("on_trial", default=frozenset())
+
+
+def is_on_trial(layout: Layout) -> bool:
+    """Whether the caller is one of the algebra's methods, which a quick test is running."""
+    return bool(layout.families) and layout.families in _on_trial.get()
+
+
+def _objects_differ(left: Any, right: Any) -> bool:
+    if left == right or inspect.getattr_static(left, "__eq__") is object.__eq__:
+        return False
+    with suppress(TypeError):
+        return float(abs(left - right)) > _OBJECT_TOLERANCE * max(1, float(abs(left)))
+    with suppress(TypeError):
+        return not math.isclose(left, right, rel_tol=_OBJECT_TOLERANCE, abs_tol=_OBJECT_TOLERANCE)
+    return True
+
+
+def _differ(left: object, right: object, example: Mapping[str, object]) -> bool:
+    pairs = zip(components_of(left), components_of(right), strict=True)
+    unequal = [(a, b) for a, b in pairs if a != b]
+    if not any(isinstance(x, float | np.floating) for pair in unequal for x in pair):
+        return bool(unequal)
+    if any(math.isnan(x) for pair in unequal for x in pair):
+        return "u" in example  # To have an inverse is just what such a law promises.
+    values = (left, right, *example.values())
+    sizes = [abs(float(x)) for value in values for x in components_of(value)]
+    allowed = _TOLERANCE * max(filter(math.isfinite, sizes), default=0)
+    return any(abs(float(a) - float(b)) > allowed for a, b in unequal)
+
+
+def _in_turn(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, object]]:
+    """Neighbouring elements, for the variables in order."""
+    pools = {
+        name: samples.elements_of(layout_for(own, layout.scalar), domain)
+        for name, own in variables(law, layout.families).items()
+    }
+    count = min(map(len, pools.values()), default=1)
+    if "u" in pools:
+        count = min(count, _MOST_QUOTIENTS)
+    elif layout.width >= _LARGE and layout.is_vector_space:
+        count = min(count, 1)
+    for n in range(count):
+        yield {name: pool[(n + k) % len(pool)] for k, (name, pool) in enumerate(pools.items())}
+
+
+def _ties(example: Mapping[str, object], layout: Layout) -> Iterator[dict[str, object]]:
+    """Elements that share a component, between which an operation may choose by their order."""
+    if layout.width == 1 or layout.is_vector_space or not {"a", "b"} <= example.keys() <= {*"abc"}:
+        return
+    for place in range(min(layout.width, _MOST_SPECIAL)):
+        vectors = {name: components_of(value) for name, value in example.items()}
+        for vector in vectors.values():
+            vector[place] = vectors["a"][place]
+        with suppress(Exception):
+            yield {name: layout.example(vector) for name, vector in vectors.items()}
+
+
+def _likely_divisors(layout: Layout) -> Iterator[dict[str, object]]:
+    """Zero divisors are rare among elements, but not among units and their sums with the first."""
+    if layout.is_vector_space and layout.scalar.is_float and not layout.validates:
+        for unit in range(1, min(layout.width, 1 + _MOST_SPECIAL)):
+            for places in ((unit,), (0, unit)):
+                yield {"u": layout.build([np.float64(n in places) for n in range(layout.width)])}
+
+
+def _examples(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, object]]:
+    examples = list(_in_turn(law, layout, domain))
+    yield from examples
+    if examples and domain is samples.WIDE:
+        yield from _ties(examples[0], layout)
+    if variables(law, layout.families).keys() == {"u"}:
+        yield from _likely_divisors(layout)
+
+
+def _failure(law: Law, layout: Layout, example: Mapping[str, object]) -> str | None:
+    with suppress(Exception):  # A method may be missing, or refuse these elements in any way.
+        if "u" in example and example["u"] == identity_of(layout, "zero"):
+            return None
+        left, right = sides(law, layout, example)
+        if _objects_differ(left, right) if layout.scalar.objects else _differ(left, right, example):
+            subject = describe(layout.families) if layout.families else layout
+            return (
+                f"{subject} breaks {law.name}, which it declares: the two sides are {show(left)} "
+                f"and {show(right)}, for {show_example(example, ', ')}"
+            )
+    return None
+
+
+@remembered
+def _first_failure(layout: Layout, law: Law, domain: Domain) -> str | None:
+    token = _on_trial.set(_on_trial.get() | {layout.families})
+    try:
+        with np.errstate(all="ignore"):
+            failures = (_failure(law, layout, x) for x in _examples(law, layout, domain))
+            return next(filter(None, failures), None)
+    finally:
+        _on_trial.reset(token)
+
+
+def refutation(law: Law, layout: Layout, domain: Domain) -> str | None:
+    """A sentence with a counterexample to a law, if the quick test finds one."""
+    is_whole = layout.scalar.dtype.kind in "biu" and not {*"urs"} & {*law.parameters}
+    if layout.families and not is_whole:
+        layout = layout.over(FLOAT64)
+    return _first_failure(layout, law, domain)
+
+
+@remembered
+def modular_refutation(layout: Layout) -> str | None:
+    """A sentence that shows an algebra not to be the integers modulo its `residues_modulo`."""
+    (family,) = layout.families
+    n, random = family.residues_modulo, Random(0)
+    claim = f"{family.__name__} declares residues_modulo = {n}, but"
+    if family.zero and components_of(identity_element((family,), "zero")) != [0]:
+        return f"{claim} its zero is not 0"
+    pairs = [(n - 1, n - 1), *((random.randrange(n), random.randrange(n)) for _ in range(4))]
+    for symbol, operation in (("+", operator.add), ("*", operator.mul)):
+        for a, b in pairs:
+            with suppress(Exception), np.errstate(all="ignore"):
+                found = operation(family.unchecked(a), family.unchecked(b))
+                if components_of(found) != [operation(a, b) % n]:
+                    return f"{claim} {a} {symbol} {b} is {show(found)}"
+    return None

@@ -1,0 +1,319 @@
+"""A declared law is tried before an operation relies on it."""
+
+import functools
+import math
+import operator
+import subprocess
+import sys
+import types
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import gentensor as gt
+from gentensor import algebras
+from gentensor.algebras import GF, Clifford, Complex, Mod, Object
+from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.algebras.protocol.proofs import holds
+from tests import declared
+
+INF = math.inf
+
+
+def of_one_field(laws, add, multiply=operator.mul, zero=0, one=1, **members):
+    body = {
+        "__annotations__": {"value": gt.Scalar},
+        "zero": (zero,),
+        "one": (one,),
+        "__add__": lambda a, b: a.unchecked(add(a.value, b.value)),
+        "__mul__": lambda a, b: a.unchecked(multiply(a.value, b.value)),
+        **members,
+    }
+    return types.new_class("Mine", (gt.Algebra,), {"laws": laws}, lambda own: own.update(body))
+
+
+def halving(a, b):
+    return a / 2 + b
+
+
+def test_a_sum_that_is_falsely_declared_associative_goes_in_order(device):
+    halves = of_one_field(gt.laws.semiring, halving)
+    t = gt.ones(5000, halves, device=device)
+    for total in (t.sum(), t @ t, gt.cumsum(t)[-1], gt.einsum("i,i,i->", t, t, t)):
+        assert total.item().value == 2
+
+
+def test_a_law_is_not_relied_on_where_no_element_is_found_to_try_it():
+    mine = of_one_field(gt.laws.additive_monoid, halving, __post_init__=only(0, 1))
+    assert gt.ones(5000, mine).sum().item().value == 2
+
+
+def test_a_product_that_is_falsely_declared_associative_goes_in_order():
+    t = gt.ones(5000, of_one_field(gt.laws.commutative_semiring, operator.add, halving))
+    assert t.prod().item().value == gt.cumprod(t)[-1].item().value == 2
+
+
+def test_a_sum_that_is_falsely_declared_to_commute_keeps_its_order(rng):
+    class Composed(declared.Affine, laws=gt.laws.additive_monoid):
+        def __add__(self, then):
+            return Composed(then.scale * self.scale, then.scale * self.shift + then.shift)
+
+    rows = np.stack([rng.choice([-1.0, 1.0], 5001), rng.integers(-9, 9, 5001)], -1)
+    expected = functools.reduce(operator.add, (Composed(*row) for row in rows.tolist()))
+    assert gt.tensor(rows, Composed).sum().item() == expected
+
+
+def test_a_law_that_fails_only_at_ties_is_not_relied_on():
+    class Best(gt.Algebra, laws=gt.laws.additive_monoid):
+        score: gt.Scalar
+        label: gt.Scalar
+        zero = (-INF, -1)
+
+        def __add__(self, other):
+            return gt.where(other.score > self.score, other, self)
+
+    rows = np.stack([np.arange(5001) >= 37, np.arange(5001)], -1).astype(float)
+    assert gt.tensor(rows, Best).sum().item() == Best(1, 37)
+
+
+def test_einsum_and_matrix_power_do_not_rely_on_false_distributivity(rng):
+    mine = of_one_field(gt.laws.commutative_semiring, operator.add, gt.maximum, one=-INF)
+    x = rng.integers(1, 9, (3, 3)).astype(float)
+    t = gt.tensor(x, mine)
+    terms = np.maximum(np.maximum(x[:, :, None, None], x[None, :, :, None]), x[None, None])
+    assert gt.einsum("ij,jk,kl->il", t, t, t).numpy().tolist() == terms.sum((1, 2)).tolist()
+    assert gt.linalg.matrix_power(t, 4).tolist() == (t @ t @ t @ t).tolist()
+    with pytest.raises(gt.AlgebraError, match=r"closure needs a semiring.*Mine breaks .*for a = "):
+        gt.linalg.closure(t)
+
+
+def test_linear_algebra_does_not_rely_on_false_laws():
+    table = declared.doubled_table(2)
+    a = gt.tensor(
+        np.arange(16.0).reshape(2, 2, 4) ** 2, declared.by_table("H", table, gt.laws.field)
+    )
+    with pytest.raises(gt.AlgebraError, match="H breaks commutative multiplication"):
+        gt.linalg.det(a)
+
+    class Nilpotent(algebras.Dual, laws=gt.laws.field):
+        pass
+
+    a = gt.tensor([[[0, 9], [1, 0]], [[1, 0], [1, 0]]], Nilpotent)  # Its largest pivot divides 0.
+    np.testing.assert_allclose(
+        (gt.linalg.inv(a) @ a).numpy(), gt.eye(2, Nilpotent).numpy(), atol=1e-12
+    )
+    with pytest.raises(gt.AlgebraError, match="Nilpotent breaks left inverse"):
+        gt.linalg.lu(a)
+
+
+def test_a_false_zero_is_refused_and_a_false_one_is_not_used():
+    with pytest.raises(gt.AlgebraError, match="Mine breaks additive identity"):
+        gt.ones(5000, of_one_field(gt.laws.additive_monoid, operator.add, zero=1)).sum()
+    t = gt.ones(5000, of_one_field(gt.laws.semiring, operator.add, one=2)) * 0.5
+    assert t.prod().item().value == 1
+
+
+def test_a_false_modulus_is_not_relied_on(rng):
+    mine = of_one_field(
+        gt.laws.commutative_ring,
+        lambda a, b: (a + b) % 11,
+        lambda a, b: a * b % 11,
+        scalar=gt.int64,
+        residues_modulo=7,
+    )
+    x = rng.integers(0, 11, (40, 40))
+    assert ((gt.tensor(x, mine) @ gt.tensor(x, mine)).numpy() == x @ x % 11).all()
+
+
+def test_laws_of_leaves_out_what_fails():
+    found = gt.laws_of(of_one_field(gt.laws.additive_monoid | gt.laws.distributive, halving))
+    assert found == gt.laws.distributive
+
+
+def only(first, second):
+    def check(self):
+        self.set_fields(
+            gt.require(self.value, (self.value == first) | (self.value == second), "no")
+        )
+
+    return check
+
+
+def within(low, high):
+    def check(self):
+        self.set_fields(gt.require(self.value, (self.value >= low) & (self.value <= high), "range"))
+
+    return check
+
+
+SEMIRING = gt.laws.commutative_semiring
+CORRECT = {
+    "floats": of_one_field(SEMIRING, operator.add),
+    "tropical": of_one_field(SEMIRING, gt.minimum, operator.add, INF, 0),
+    "bottleneck": declared.Bottleneck,
+    "viterbi, with no constraint stated": of_one_field(SEMIRING, gt.maximum),
+    "fuzzy": of_one_field(SEMIRING, gt.maximum, gt.minimum),
+    "Lukasiewicz": of_one_field(SEMIRING, gt.maximum, lambda a, b: gt.maximum(a + b - 1, 0)),
+    "chances": of_one_field(SEMIRING, gt.maximum, __post_init__=within(0, 1)),
+    "a narrow range": of_one_field(
+        SEMIRING, gt.maximum, gt.minimum, 100, 101, __post_init__=within(100, 101)
+    ),
+    "lengths": of_one_field(SEMIRING, lambda a, b: gt.sqrt(a * a + b * b)),
+    "resistances": of_one_field(SEMIRING, lambda a, b: 1 / (1 / a + 1 / b), zero=INF),
+    "logarithms": of_one_field(
+        SEMIRING, lambda a, b: gt.log(gt.exp(a) + gt.exp(b)), operator.add, -INF, 0
+    ),
+    "capped counts": of_one_field(
+        SEMIRING, lambda a, b: gt.minimum(a + b, 5), lambda a, b: gt.minimum(a * b, 5)
+    ),
+    "residues in floats": of_one_field(SEMIRING, lambda a, b: (a + b) % 5, lambda a, b: a * b % 5),
+    "bits": of_one_field(SEMIRING, operator.or_, operator.and_, 0, 255, scalar=gt.uint8),
+    "truth": of_one_field(SEMIRING, lambda a, b: a + b - a * b, __post_init__=only(0, 1)),
+    "truth by a comparison": of_one_field(SEMIRING, lambda a, b: gt.where(a + b > 0, 1, 0)),
+}
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_an_algebra_that_is_correct_on_its_own_elements_keeps_its_laws(name):
+    assert gt.laws_of(CORRECT[name]) == SEMIRING
+
+
+@pytest.mark.parametrize(
+    "algebra",
+    [
+        *(algebras.Quaternion, algebras.Octonion, algebras.Dual, algebras.Trivector),
+        *(algebras.Interval, algebras.LogSemiring, algebras.MaxTimes, algebras.Boolean),
+        *(algebras.MinPlus, algebras.MaxPlus[gt.int8], Complex[gt.uint8], Clifford(3, 0, 1)),
+        *(GF(2), GF(2**63 - 25), GF(2**8), Mod(12), declared.Einstein, declared.Affine),
+    ],
+    ids=repr,
+)
+def test_correct_algebras_keep_their_fast_paths(algebra):
+    layout = layout_of(algebra)
+    assert holds(layout.families[0]._laws, layout)
+    assert gt.laws_of(algebra) == layout.families[0]._laws
+
+
+def test_laws_given_to_a_class_of_objects_are_tried():
+    class Difference(int):
+        def __mul__(self, other):
+            return Difference(int(self) - int(other))
+
+    with pytest.raises(gt.AlgebraError, match=r"Object\(Difference\) breaks"):
+        gt.linalg.det(
+            gt.tensor([[1, 2], [3, 4]], Object(Difference, laws=gt.laws.commutative_ring))
+        )
+    for cls in (Fraction, Decimal, float, complex):
+        assert gt.laws_of(Object(cls, laws=gt.laws.field)) == gt.laws.field
+
+
+def test_a_method_may_ask_for_its_own_laws():
+    def add(a, b):
+        gt.laws_of(mine)
+        return halving(a, b)
+
+    mine = of_one_field(gt.laws.additive_monoid, add)
+    assert gt.laws_of(mine) == gt.laws.Laws()
+
+
+def test_it_needs_no_hypothesis_and_draws_no_random_number():
+    script = """
+import random, sys
+import gentensor as gt
+before = random.getstate(), gt.random.get_state()
+assert gt.laws.field <= gt.laws_of(gt.algebras.GF(11))
+assert "hypothesis" not in sys.modules and before == (random.getstate(), gt.random.get_state())
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+class Opaque:
+    """The guard cannot look into a memory view."""
+
+    def __init__(self, value):
+        self.view = memoryview(bytearray([value]))
+
+    def __getitem__(self, key):
+        return self.view[key]
+
+    def __setitem__(self, key, value):
+        self.view[key] = value
+
+
+@pytest.mark.parametrize("holder", [lambda value: [value], Opaque], ids=["list", "opaque"])
+def test_verdicts_follow_what_the_methods_reach(holder):
+    divisor = holder(1)
+    mine = of_one_field(SEMIRING, lambda a, b: a / divisor[0] + b)
+    t = gt.ones(5000, mine)
+    for divisor[0], total in ((1, 5000), (2, 2), (1, 5000)):
+        assert (gt.laws_of(mine) == SEMIRING) is (total == 5000)
+        assert t.sum().item().value == (t @ t).item().value == total
+        assert gt.cumsum(t)[-1].item().value == total
+
+
+def test_the_method_of_elimination_follows_what_the_methods_reach():
+    square = [-1]
+
+    class Plane(gt.VectorSpace, laws=gt.laws.field):
+        x: gt.Scalar
+        y: gt.Scalar
+        one = (1, 0)
+
+        def __mul__(self, o):
+            return Plane(self.x * o.x + square[0] * self.y * o.y, self.x * o.y + self.y * o.x)
+
+        def inverse(self):
+            return Plane(self.x, -self.y) / (self.x * self.x - square[0] * self.y * self.y)
+
+    a = gt.tensor([[[0, 9], [1, 0]], [[1, 0], [1, 0]]], Plane)
+    for square[0] in (-1, 0):
+        found = (gt.linalg.inv(a) @ a).numpy()
+        np.testing.assert_allclose(found, gt.eye(2, Plane).numpy(), atol=1e-12)
+        assert (gt.laws.field <= gt.laws_of(Plane)) is (square[0] == -1)
+
+
+def test_a_proof_follows_what_the_methods_reach():
+    twist = [0]
+
+    class Twisted(algebras.Dual, laws=gt.laws.derived):
+        def __mul__(self, o):
+            return Twisted(self.re * o.re, self.re * o.eps + (1 + twist[0]) * self.eps * o.re)
+
+    for twist[0] in (0, 1):
+        assert (gt.laws.commutative_multiplication <= gt.laws_of(Twisted)) is not bool(twist[0])
+
+
+def test_infinities_and_rounding_follow_the_class():
+    mine = of_one_field(None, gt.minimum, operator.add, 127, 0)
+    t = gt.tensor([127], mine[gt.int8])
+    assert t.item().value == 127
+    mine.zero = (INF,)
+    assert t.item().value == INF
+
+    mine.rounding = (-1,)
+    assert gt.tensor([mine(0.1)], mine[gt.float32]).item().value < 0.1
+    mine.rounding = (1,)
+    assert gt.tensor([mine(0.1)], mine[gt.float32]).item().value > 0.1
+
+
+def test_a_number_as_an_operand_follows_from_real():
+    scale = [2]
+    from_real = classmethod(lambda cls, value: cls(value * scale[0]))
+    t = gt.zeros(1, of_one_field(None, operator.add, from_real=from_real))
+    for scale[0] in (2, 3):
+        assert (t + 1.0).item().value == scale[0]
+        assert gt.concat([t, t])[:1].copy().__iadd__(1.0).item().value == scale[0]
+
+
+def test_the_laws_of_objects_follow_their_class():
+    class Skewed(int):
+        skew = 0
+
+        def __add__(self, other):
+            return Skewed(int(self) + int(other) * (1 + Skewed.skew))
+
+    algebra = Object(Skewed, laws=gt.laws.commutative_addition)
+    for Skewed.skew in (0, 1):
+        assert (gt.laws_of(algebra) == gt.laws.commutative_addition) is not bool(Skewed.skew)
