@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import os
+from contextlib import suppress
+from pathlib import Path
 
 _LIMITS = ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT")
 """The variables by which launchers such as torchrun, Dask and joblib share out the cores."""
 
+_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+"""A container's share of processor time and its period, or "max" for the share if it is free."""
+
 
 def _default_threads() -> int:
-    """The cores that the process may use, or fewer if the environment says so."""
+    """The cores that the process may use, or fewer if its container or environment says so."""
     threads = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
+    with suppress(OSError, ValueError):
+        share, period = map(int, _QUOTA.read_text().split())
+        threads = min(threads, math.ceil(share / period))
     for name in _LIMITS:
         # A list has a number for each level of nesting. As in OpenMP, a bad value sets no limit.
         outermost = os.environ.get(name, "").partition(",")[0].strip()
@@ -36,7 +45,7 @@ def set_num_threads(n: int) -> None:
 def get_num_threads() -> int:
     """The most threads that a CPU kernel uses.
 
-    At first it is the number of cores that the process may use, or `OMP_NUM_THREADS` or
-    `OMP_THREAD_LIMIT` if one of those is lower when gentensor is imported.
+    At first it is the number of cores that the process may use, or its container's CPU quota,
+    `OMP_NUM_THREADS` or `OMP_THREAD_LIMIT` if one of those is lower when gentensor is imported.
     """
     return _threads

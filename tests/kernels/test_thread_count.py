@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gentensor.kernels.cpu.threads import _default_threads
+from gentensor.kernels.cpu import threads
 
 PRODUCT = """
 import threading
@@ -18,6 +18,14 @@ print((x @ x).sum().item(), gt.get_num_threads(), threading.active_count())
 gt.set_num_threads(3)
 print((x @ x).sum().item(), gt.get_num_threads(), threading.active_count())
 """
+
+
+@pytest.fixture
+def six_cores(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6, 8, 10}, raising=False)
+    monkeypatch.setattr(threads, "_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_THREAD_LIMIT", raising=False)
 
 
 @pytest.mark.parametrize(
@@ -32,11 +40,20 @@ print((x @ x).sum().item(), gt.get_num_threads(), threading.active_count())
         *[(bad, "", 6) for bad in ("", "0", "-2", "1.5", "auto", ",2", "²")],
     ],
 )
+@pytest.mark.usefixtures("six_cores")
 def test_the_environment_limits_the_cores_that_may_be_used(number, limit, expected, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 4, 6, 8, 10}, raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", number)
     monkeypatch.setenv("OMP_THREAD_LIMIT", limit)
-    assert _default_threads() == expected
+    assert threads._default_threads() == expected
+
+
+@pytest.mark.parametrize(
+    ("quota", "expected"), [("max", 6), ("200000", 2), ("250000", 3), ("1000", 1), ("900000", 6)]
+)
+@pytest.mark.usefixtures("six_cores")
+def test_a_containers_quota_limits_them_too(quota, expected):
+    threads._QUOTA.write_text(f"{quota} 100000\n")
+    assert threads._default_threads() == expected
 
 
 def test_a_process_under_torchrun_has_one_thread_until_it_asks_for_more():
