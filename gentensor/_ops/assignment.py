@@ -99,8 +99,8 @@ def assign(target: Tensor, value: Any) -> None:
         raise ShapeError(f"cannot write a value of shape {value.shape} into shape {target.shape}")
     if tape.wanted([target, value]):
         _record_overwrite(target, value)
+    target._version.writes += 1  # First, since Ctrl-C may stop the copy part of the way.
     device.assign(target._array, value._array)
-    target._version.writes += 1
 
 
 def update(t: Tensor, function: Callable[[Any, Any], Any], other: Any) -> Tensor:

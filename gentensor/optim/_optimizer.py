@@ -205,8 +205,8 @@ class Optimizer(ABC):
         uniforms = _uniforms(traced, values)
         changed = [views.component_array(parameter), *[t._array for t in buffers.values()]]
         arrays = [views.component_array(gradient), *changed, *uniforms, *changed]
+        parameter._version.writes += 1  # First, since Ctrl-C may stop the kernel part of the way.
         parameter._device.map(traced.program, arrays)
-        parameter._version.writes += 1
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the options, and of what is kept for each parameter, under its number."""

@@ -252,6 +252,22 @@ def test_loops_of_every_kind_keep_their_values_in_a_numba_map():
     assert found.tolist() == [mixed(n) for n in range(1, 6)]
 
 
+def test_a_gradient_is_refused_after_ctrl_c_left_its_operand_half_written(monkeypatch):
+    x, weights = gt.ones(4, requires_grad=True), gt.ones(4)
+    loss = (x * weights).sum()
+
+    def interrupted(target, source):
+        target[:2] = 7
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(weights._device, "assign", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            weights[...] = 7
+    with pytest.raises(RuntimeError, match="in place"):
+        loss.backward()
+
+
 def every_primitive():
     q = gt.tensor(np.random.default_rng(0).normal(size=(130, 301, 4)), Quaternion)
     found = q @ q.T, q * q, q.sum(), q.sum(0), gt.cumsum(q, 1), gt.fold(lambda a, b: a / 2 + b, q)
