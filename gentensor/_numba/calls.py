@@ -61,10 +61,17 @@ def _library(codegen: Any, program: Map) -> tuple[Any, str]:
     return library, name
 
 
+def _keep_out_of_disk_cache(context: Any, builder: Any) -> None:
+    """Numba's cache would miss a change to an algebra, but it skips code that holds an address."""
+    load = context.add_dynamic_addr(builder, id(emit), info="gentensor")
+    load.operands[0].linkage = "weak_odr"  # The optimiser would otherwise drop it as unused.
+
+
 def emit(context: Any, builder: Any, traced: Traced, operands: Sequence[Any], values: Any) -> Any:
     """Generate the call, and the raising of whatever the function requires."""
     library, name = _library(context.codegen(), traced.program)
     context.add_linking_libs([library])
+    _keep_out_of_disk_cache(context, builder)
     results = [numba_type(layout) for layout in traced.outputs]
     inputs = [cgutils.alloca_once(builder, context.get_data_type(type_)) for type_ in operands]
     outputs = [cgutils.alloca_once(builder, context.get_data_type(type_)) for type_ in results]

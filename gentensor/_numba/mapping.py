@@ -24,9 +24,10 @@ from gentensor._guard.memory import Memo
 from gentensor._numba import register
 from gentensor._numba.elements import layout_of_type, numba_type
 from gentensor._numba.interrupts import StoppableCompiler, on_threads, raise_if_stopped
-from gentensor._ops import operands
+from gentensor._ops import conversion, operands
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import DeviceError, TraceError
+from gentensor.kernels.scalars import FLOAT32, FLOAT64, INT64
 
 
 def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) -> list[Any]:
@@ -95,7 +96,7 @@ def _jitted_afresh(f: Any) -> Any:
                 signatures[copies[value]] = value.nopython_signatures
         return copies[value]
 
-    result = afresh(f if is_jitted(f) else numba.njit(error_model="numpy")(f))
+    result = afresh(f if is_jitted(f) else numba.njit(error_model="numpy", boundscheck=True)(f))
     for function, declared in signatures.items():  # Each comes after those that it calls.
         for signature in declared:
             function.compile(signature)
@@ -130,6 +131,23 @@ _compiled = Memo(_compile, tolerated=Doubt.CODE)
 """Numba knows foreign code by its identity alone, and brings its own implementation of it."""
 
 
+def _widened(t: Tensor, others: Sequence[Tensor]) -> Tensor:
+    """`t` over float64 or int64, if it is narrower and one of `others` holds such plain numbers.
+
+    Compiled code cannot tell those from Python's numbers, and would round them to fit `t`.
+    """
+    layout, own = t._layout, t._layout.scalar
+    plain = {other._layout.scalar for other in others if not other._layout.families}
+    if own is FLOAT32 and FLOAT64 in plain:
+        wider = FLOAT64
+    elif own.is_integer and own.dtype.itemsize < 8 and layout.families and INT64 in plain:
+        wider = INT64
+    else:
+        return t
+    is_fixed = any(family.scalar is not None for family in layout.families)
+    return t if is_fixed else conversion.convert(t, layout.over(wider))
+
+
 def _no_gradient(*cotangents: Any) -> NoReturn:
     raise RuntimeError("gt.map has no gradient with compiler='numba'; detach() its operands")
 
@@ -145,6 +163,8 @@ def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
         raise DeviceError(
             f"compiler='numba' runs on the CPU only, and the operands are on {device}"
         )
+    typed = [t for t, x in zip(inputs, values, strict=True) if type(x) not in (int, float)]
+    inputs = [_widened(t, typed) for t in inputs]
     shape = operands.broadcast_shape(*(t.shape for t in inputs))
     algebras = [family for t in inputs for family in t._layout.families]
     loop, layouts, several = _compiled(f, algebras, tuple(t._layout for t in inputs))

@@ -111,3 +111,49 @@ def test_what_a_mapped_loop_cannot_do(emulator):
         gt.map(lambda x: x if x else None, x, compiler="numba")
     with pytest.raises(gt.TraceError, match="Numba cannot compile"):
         gt.map(lambda x: x.nothing, x, compiler="numba")
+
+
+def test_an_index_outside_an_array_raises():
+    table = np.array([10.0, 20.0, 30.0])
+
+    def look_up(index):
+        return table[index]
+
+    assert gt.map(look_up, gt.tensor([2, -3]), compiler="numba").tolist() == [30, 10]
+    with pytest.raises(IndexError):
+        gt.map(look_up, gt.tensor([1, 3]), compiler="numba")
+
+
+@pytest.mark.parametrize(
+    ("algebra", "factor", "expected"),
+    [
+        (Quaternion[gt.float32], 1e300 / 3, Quaternion(1e300 / 3, 0, 0, 0)),
+        (Complex[gt.int32], 2**40 + 1, Complex[gt.int64](2**40 + 1, 0)),
+        (GF(7), 2**40 + 1, GF(7)((2**40 + 1) % 7)),
+    ],
+    ids=["float32", "int32", "residues"],
+)
+def test_a_tensor_of_wide_numbers_is_not_rounded_to_fit_an_element(algebra, factor, expected):
+    found = gt.map(lambda x, y: x * y, gt.ones(1, algebra), gt.tensor([factor]), compiler="numba")
+    assert found.tolist() == [expected]
+
+
+def test_a_function_of_plain_tensors_keeps_the_wider_ones_digits():
+    x, y = gt.zeros(1, gt.float32), gt.tensor([1 / 3])
+    assert gt.map(lambda a, b: gt.maximum(a, b), x, y, compiler="numba").tolist() == [1 / 3]
+
+
+def test_a_python_number_does_not_widen_an_element():
+    found = gt.map(lambda x, y: x * y, gt.ones(1, Complex[gt.float32]), 0.5, compiler="numba")
+    assert found.algebra is Complex[gt.float32]
+
+
+def test_numbas_disk_cache_does_not_keep_an_algebras_old_product(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def square(x):
+        return (Complex(x, x) * Complex(x, x)).im
+
+    with pytest.warns(numba.NumbaWarning, match="Cannot cache"):
+        assert numba.njit(cache=True)(square)(3.0) == 18
+    assert not list(tmp_path.rglob("*.nbc"))
