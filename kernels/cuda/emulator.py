@@ -26,10 +26,13 @@ from gentensor.kernels.cuda.tiles import MOST_SHARED_BYTES
 from gentensor.kernels.errors import DeviceError
 
 _OPTIONS = (
-    *("-std=c++17", "-O1", "-shared", "-fPIC", "-pipe", "-w"),
+    *("-std=c++17", "-shared", "-fPIC", "-pipe", "-w"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions"),
 )
-_KERNEL_LINKING = ("-nodefaultlibs", "-lm", "-lc")  # C++'s own library is slow to link.
+_SCHEDULER_OPTIONS = ("-O1",)
+# Most kernels take longer to build than to run. -Og is the quickest level that keeps a long
+# kernel's values off its small stack, and C++'s own library is slow to link.
+_KERNEL_OPTIONS = ("-Og", "-nodefaultlibs", "-lm", "-lc")
 _MOST_PARAMETER_BYTES = 32764
 _KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\([\w, ]+\) )?(\w+)\(")
 
@@ -47,10 +50,10 @@ def _compiler() -> tuple[str, str]:
     return path, subprocess.check_output([path, "--version"], text=True)
 
 
-def _compile(source: str, linking: Sequence[str]) -> bytes:
+def _compile(source: str, options: Sequence[str]) -> bytes:
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "module.so")
-        command = [_compiler()[0], *_OPTIONS, "-x", "c++", "-", "-o", str(output), *linking]
+        command = [_compiler()[0], *_OPTIONS, "-x", "c++", "-", "-o", str(output), *options]
         done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
         if done.returncode:
             raise DeviceError(f"g++ refused a kernel:\n{done.stderr}")
@@ -58,11 +61,11 @@ def _compile(source: str, linking: Sequence[str]) -> bytes:
 
 
 @cache
-def _library(source: str, *linking: str) -> ctypes.CDLL:
+def _library(source: str, *options: str) -> ctypes.CDLL:
     key = (source, _compiler()[1], platform.machine(), *platform.libc_ver(), *_OPTIONS)
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "module.so")
-        path.write_bytes(cached(lambda: _compile(source, linking), *key, *linking))
+        path.write_bytes(cached(lambda: _compile(source, options), *key, *options))
         return ctypes.CDLL(str(path))
 
 
@@ -73,7 +76,7 @@ class Emulator(CudaDevice):
     most_blocks = 61  # Few, so that tests reach the kernels' grid-stride loops.
 
     def __init__(self) -> None:
-        self._run = _library(_text("machine.h") + _text("scheduler.cpp")).run
+        self._run = _library(_text("machine.h") + _text("scheduler.cpp"), *_SCHEDULER_OPTIONS).run
         self._run.restype = ctypes.c_char_p
         self._one_at_a_time = threading.Lock()
         self.backwards = False
@@ -81,7 +84,7 @@ class Emulator(CudaDevice):
     def kernel(self, source: str, name: str) -> Kernel:
         exports = "".join(f"\nEMULATE({kernel})" for kernel in _KERNEL_NAMES.findall(source))
         library = _library(
-            _text("machine.h") + _text("cuda.h") + source + exports, *_KERNEL_LINKING
+            _text("machine.h") + _text("cuda.h") + source + exports, *_KERNEL_OPTIONS
         )
         sizes = (ctypes.c_int * 1024)()
         expected = sizes[: library[f"sizes_of_{name}"](sizes)]
