@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs fuzz bench gpu-check
+.PHONY: demo test test-large lint docs fuzz bench gpu-check
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/colour_autoencoder.py $(ARGS)
 
 test: .venv/dev.installed
 	$(BIN)/python -m pytest --numprocesses=auto --dist=worksteal $(ARGS)
+
+test-large: .venv/dev.installed
+	$(BIN)/python -m pytest -m large
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -19,8 +22,7 @@ lint: .venv/dev.installed
 docs: .venv/docs.installed
 	$(BIN)/mkdocs build
 
-fuzz: .venv/dev.installed
-	$(BIN)/python -m pytest -m large
+fuzz: test-large
 	$(BIN)/python -m pytest --numprocesses=auto tests/fuzz --fuzz=50 $(ARGS)
 
 bench: .venv/bench.installed

@@ -1,6 +1,5 @@
 import importlib.util
 import os
-import re
 import shutil
 
 import numpy as np
@@ -20,9 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-if (
-    "PYTEST_XDIST_WORKER" in os.environ
-):  # Each worker has a core. The tests of threads set their own.
+# Each worker has a core. The tests of threads set their own.
+if "PYTEST_XDIST_WORKER" in os.environ:
     gt.set_num_threads(1)
 
 
@@ -53,23 +51,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("device", [chosen] if chosen else ["cpu", "emulator"], indirect=True)
 
 
-# Each of these takes long, mostly in compilers, over code that quicker tests also run.
-SLOW_REPEATS = re.compile(
-    r"test_(linalg|catalogue|layers_against_torch|layers_over_algebras).py.*\[emulator"
-    r"(?!.*Quaternion)"
-    r"|test_double_words_are_within_a_few_squared_units\[emulator-(?!(exp|sin|log)-)"
-    r"|test_(against_numpy|against_loops).py.*\[emulator"
-    r"|test_linalg.py::test_gradients\[emulator"
-    r"|test_gradients_of_layers\[cpu-.*-(Complex|Matrix2)"
-    r"|test_six_generators|test_a_long_chain|test_discovery\[cayley"
-)
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    for item in items:
-        if SLOW_REPEATS.search(item.nodeid):
-            item.add_marker("large")
     if config.getoption("device"):
         items[:] = [item for item in items if "device" in item.fixturenames]
 
