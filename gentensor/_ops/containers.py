@@ -114,6 +114,11 @@ def opened_throughout(data: Any, exactly: bool) -> Any:
     return data
 
 
+def is_missing(value: object) -> bool:
+    """Whether an object marks a gap, as `None` does, and the `NA` and `NaT` of pandas."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
 def check_numeric(data: NDArray[Any]) -> None:
     """Refuse the dtypes that a conversion would turn into numbers of no meaning."""
     if data.dtype.kind in "mM":

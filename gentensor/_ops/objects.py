@@ -17,7 +17,7 @@ from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.devices import find_device
-from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.objects import Objects, object_array
 from gentensor.kernels.scalars import exact, is_mpf
 
@@ -39,6 +39,11 @@ def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], l
         containers.check_numeric(data)
     if isinstance(data, np.ndarray | GenTensor):
         return (data.shape, []) if not data.size else _leaves(data.tolist(), objects, width)
+    if containers.is_missing(data):  # Some classes, such as str, would convert it.
+        raise AlgebraError(
+            f"expected a value of {objects.algebra}, got {type(data).__name__}; fill or drop the "
+            "missing values first"
+        )
     if not isinstance(data, list | tuple):
         return (), [objects.own(readable(data, objects))]
     parts = [_leaves(item, objects, width) for item in data]

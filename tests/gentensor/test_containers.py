@@ -72,6 +72,11 @@ def test_a_matrix_keeps_its_digits_and_its_shape(matrix):
     assert abs(sum(map(Fraction, t.limbs[0, 0, 0].tolist())) - third) < 1e-32
 
 
+def test_a_square_matrix_of_mpmath():
+    t = gt.tensor(mpmath.matrix([[1, 2], [3, 4]]), DoubleDouble)
+    assert (t.shape, t.tolist()) == ((2, 2), [[1, 2], [3, 4]])
+
+
 def test_other_matrices_of_mpmath():
     assert gt.tensor(mpmath.matrix([[1j, 2]])).numpy().tolist() == [[1j, 2]]
     assert gt.tensor(mpmath.matrix(CLEAN), Complex).numpy().tolist() == [1 + 2j, 3 + 4j, 5 + 6j]
@@ -163,7 +168,11 @@ def test_a_mask_in_an_operator_or_a_key(data):
             use()
 
 
-@pytest.mark.parametrize("algebra", [None, gt.int64, gt.bool, DoubleDouble], ids=str)
+@pytest.mark.parametrize(
+    "algebra",
+    [None, gt.int64, gt.bool, DoubleDouble, Object(Fraction), Object(str), Object(bool)],
+    ids=str,
+)
 @pytest.mark.parametrize("missing", [None, pd.NA, pd.NaT], ids=str)
 def test_a_missing_object_is_no_number(missing, algebra):
     for data in ([1, missing], pd.Series([1, missing], dtype=object)):
