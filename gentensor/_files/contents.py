@@ -64,6 +64,7 @@ class Encoder:
         self.sources: dict[str, arrays.Source] = {}
         self.tensor_nodes: list[Node] = []
         self.algebras: list[dict[str, Any]] = []
+        self._numbers: dict[tuple[type, ScalarType], int] = {}
 
     def node(self, value: object, path: Path = ()) -> Node:
         if len(path) > MOST_DEPTH:
@@ -96,10 +97,12 @@ class Encoder:
         )
 
     def _number_of(self, family: Any, scalar: ScalarType) -> int:
-        description = identities.describe(family, scalar)
-        if description not in self.algebras:
-            self.algebras.append(description)
-        return self.algebras.index(description)
+        if (family, scalar) not in self._numbers:
+            description = identities.describe(family, scalar)
+            if description not in self.algebras:
+                self.algebras.append(description)
+            self._numbers[family, scalar] = self.algebras.index(description)
+        return self._numbers[family, scalar]
 
     def _tensor_node(self, t: Tensor, path: Path, **origin: str | bool) -> Node:
         name = _name(path)

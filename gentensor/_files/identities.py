@@ -11,7 +11,6 @@ import math
 import operator
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -80,9 +79,11 @@ def _sample(layout: Layout, size: int, random: np.random.Generator) -> list[Any]
     return [*map(spelled, _numbers(layout.example(numbers.tolist())))]
 
 
-@cache
 def describe(family: Any, scalar: ScalarType) -> dict[str, Any]:
-    """The samples are over `scalar` if that is an integer or boolean, and else over float64."""
+    """What the algebra computes now. Its methods may change, so no process remembers the answer.
+
+    The samples are over `scalar` if that is an integer or boolean, and else over float64.
+    """
     scalar = scalar if scalar.dtype.kind in "biu" else FLOAT64
     random, samples = np.random.default_rng(0), []
     operations = [*_OPERATIONS][: 3 if family.weight_algebra else 2]

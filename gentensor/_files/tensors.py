@@ -17,7 +17,7 @@ from gentensor.algebras import Object
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.objects import object_array
+from gentensor.kernels.objects import Objects, object_array
 from gentensor.kernels.scalars import FLOAT64, ScalarType, plain
 
 _OBJECTS: dict[str, type] = {"int": int, "Fraction": Fraction, "Decimal": Decimal, "str": str}
@@ -42,6 +42,10 @@ def _value(text: str, cls: type) -> Any:
     return Fraction(*numbers) if cls is Fraction or len(numbers) > 1 else numbers[0]
 
 
+def _identities(objects: Objects) -> str:
+    return f"zero={objects.zero!r}, one={objects.one!r}"
+
+
 def _stored_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
     return (*shape, *layout.component_shape, *[layout.scalar.limbs] * bool(layout.scalar.wide))
 
@@ -59,18 +63,25 @@ def encode(t: Tensor, number_of: Callable[[Any, ScalarType], int]) -> tuple[Sour
                 f"objects can be saved only if they are {', '.join(_OBJECTS)}; got {layout}"
             )
         text = np.frombuffer(json.dumps([*map(_text, t._array.flat)]).encode(), np.uint8)
-        entry["objects"] = objects.cls.__name__
+        entry |= {"objects": objects.cls.__name__, "identities": _identities(objects)}
         return Source(text, find_device(None), text.shape), entry
     if layout.scalar.wide:
         entry["wide"] = number_of(layout.scalar.wide, layout.scalar)
     return Source(t._array, t._device, _stored_shape(t.shape, layout)), entry
 
 
-def _object_type(cls: type, given: list[Any]) -> ScalarType:
-    for _, scalar in map(parse, given):
-        if scalar and scalar.objects and scalar.objects.cls is cls:
+def _object_type(cls: type, identities: str | None, given: list[Any]) -> ScalarType:
+    """Among those given, or else the usual one. A file need not record the identities."""
+    usual = Object(str, zero="", one="") if cls is str else Object(cls)
+    for _, scalar in map(parse, [*given, usual]):
+        if not (scalar and scalar.objects and scalar.objects.cls is cls):
+            continue
+        if identities is None or identities == _identities(scalar.objects):
             return scalar
-    return (Object(str, zero="", one="") if cls is str else Object(cls)).scalar_type
+    raise AlgebraError(
+        f"the file's algebra Object({cls.__name__}, {identities}) is unknown here; pass it as "
+        "algebras=[...]"
+    )
 
 
 def decode(
@@ -81,7 +92,7 @@ def decode(
     shape, families = tuple(entry["shape"]), tuple(classes[n] for n in entry["algebras"])
     if "objects" in entry:
         cls = _OBJECTS[entry["objects"]]
-        scalar = _object_type(cls, given)
+        scalar = _object_type(cls, entry.get("identities"), given)
         array = object_array([_value(text, cls) for text in json.loads(array.tobytes())])
     else:
         scalar = classes[entry["wide"]].scalar_type if "wide" in entry else plain(array.dtype)

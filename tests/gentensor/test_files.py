@@ -159,6 +159,39 @@ def test_an_algebra_is_known_by_what_it_computes(path):
         gt.load(path, algebras=[by_table("Plane", clifford_table(1))])
 
 
+@pytest.mark.parametrize("change", ["a variable", "a method"])
+def test_a_file_describes_an_algebra_as_it_is_when_saved(change, path):
+    settings = {"gain": 2}
+
+    class Scaled(gt.Algebra):
+        value: gt.Scalar
+
+        def __mul__(self, other):
+            return Scaled(settings["gain"] * self.value * other.value)
+
+    t, earlier = gt.tensor([5.0], Scaled), path.with_name("earlier")
+    gt.save(earlier, t)
+    if change == "a variable":
+        settings["gain"] = 3
+    else:
+        Scaled.__mul__ = lambda self, other: Scaled(3 * self.value * other.value)
+    gt.save(path, t)
+    loaded = gt.load(path, algebras=[Scaled])
+    assert (loaded * loaded).numpy().tolist() == [75]
+    with pytest.raises(gt.AlgebraError, match="has changed since the file was saved: its product"):
+        gt.load(earlier, algebras=[Scaled])
+
+
+def test_objects_keep_their_own_zero_and_one(path):
+    algebras = [Object(str, zero="", one="1"), Object(str, zero="0", one="1")]
+    algebras += [Object(str, zero="", one=""), Object(int, one=-1), Object(int)]
+    gt.save(path, [gt.ones(1, algebra) for algebra in algebras])
+    loaded = gt.load(path, algebras=[algebras[1], algebras[0], algebras[3]])
+    assert [t.algebra for t in loaded] == algebras
+    with pytest.raises(gt.AlgebraError, match=r"Object\(str, zero='', one='1'\) is unknown"):
+        gt.load(path)
+
+
 def test_an_algebra_of_bits_is_sampled_over_its_integers(path):
     def bits(product):
         class Bits(gt.Algebra):

@@ -15,7 +15,7 @@ import safetensors.torch
 import torch
 
 import gentensor as gt
-from gentensor._files import arrays
+from gentensor._files import arrays, contents, identities
 from gentensor.algebras import GF, Complex, DoubleDouble, Quaternion
 from tests.gentensor.test_files import rewritten
 
@@ -171,6 +171,28 @@ def test_arrays_are_written_in_pieces(piece, view, path, device, monkeypatch, rn
     theirs = safetensors.numpy.load_file(path)
     np.testing.assert_array_equal(theirs["x"] @ [1, 1j], VIEWS[view](x))
     np.testing.assert_array_equal(theirs["flags"], flags, strict=True)
+
+
+def test_the_work_of_a_save_does_not_grow_with_the_tensors_before(path, monkeypatch):
+    """Each name is compared with few others, and each algebra is sampled once."""
+    counts, name_of, describe = collections.Counter(), contents._name, identities.describe
+
+    class Name(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            counts["comparisons"] += 1
+            return str.__eq__(self, other)
+
+    def counted(family, scalar):
+        counts["descriptions"] += 1
+        return describe(family, scalar)
+
+    monkeypatch.setattr(contents, "_name", lambda keys: Name(name_of(keys)))
+    monkeypatch.setattr(identities, "describe", counted)
+    gt.save(path, [gt.ones(1, Quaternion)] * 500)
+    assert 500 <= counts["comparisons"] <= 5 * 500
+    assert counts["descriptions"] == 1
 
 
 def peak_bytes(call):
