@@ -47,8 +47,15 @@ def _wide_floor(a: Any) -> Any:
 
 
 def _wide_mod(a: Any, b: Any) -> Any:
-    """Good to a few units in the last place of a, and no better."""
-    rest = _choose(abs(a) < abs(b), a, a - _wide_rint(a / b) * b)
+    """A divisor of one limb reduces each limb of a exactly, however large that is.
+
+    With any other, the result is good to a few units in the last place of a.
+    """
+    sizes = [apply("mod", abs(limb), abs(b.limbs[0])) for limb in a.limbs]
+    parts = [select(limb < 0, -size, size) for limb, size in zip(a.limbs, sizes, strict=True)]
+    reduced = reduce(operator.add, (widen(part, a.scalar_type) for part in parts))
+    near = _choose(b == widen(b.limbs[0], b.scalar_type), reduced, a)
+    rest = _choose(abs(a) < abs(b), a, near - _wide_rint(near / b) * b)
     return _choose((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._ops import conversion, creation, joining, mapping, operands, views
+from gentensor._ops import conversion, creation, joining, mapping, operands, tracing, views
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.functions import where
@@ -18,7 +18,7 @@ from gentensor.algebras.protocol.nesting import layout_for, layout_of
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.scalars import INT64, exact, floating
+from gentensor.kernels.scalars import FLOAT64, INT64, exact, floating
 
 
 def indices(count: int, device: Device) -> Tensor:
@@ -189,6 +189,8 @@ def from_function(
 ) -> Tensor:
     """The tensor of `f(i, j, ...)`. As in `gt.map`, `f` is traced; its indices are int64.
 
+    Where they become floats, as in `1 / (i + 3)`, it computes in float64, or in the algebra's
+    scalar if that is wider.
     For an algebra of Python objects, it is called with Python's integers for each element.
     """
     shape, target = operands.as_shape(shape), find_device(device)
@@ -196,8 +198,14 @@ def from_function(
         indices(_count("a size", size), target).reshape(size, *[1] * (len(shape) - 1 - n))
         for n, size in enumerate(shape)
     ]
-    if algebra is not None and layout_of(algebra).scalar.objects:
+    scalar = FLOAT64 if algebra is None else layout_of(algebra).scalar
+    if scalar.objects:
         values = creation.tensor([f(*index) for index in np.ndindex(shape)], algebra, device=target)
+    elif axes and scalar.wide and scalar.epsilon < FLOAT64.epsilon:
+        traced = tracing.trace_guarded(f, tuple(axis._layout for axis in axes))
+        if traced.returns_tuple:
+            raise AlgebraError("from_function's function must return one element, not a tuple")
+        values = mapping.broadcast(tracing.widened(traced, scalar), axes)
     else:
         values = mapping.map(f, *axes) if axes else creation.tensor(f(), device=target)
     return _finished(views.reshape(values, shape), algebra, requires_grad)

@@ -20,7 +20,7 @@ from gentensor.kernels.errors import Failure, TraceError
 from gentensor.kernels.graph import Graph
 from gentensor.kernels.nodes import Node, as_node, cast, joint_type
 from gentensor.kernels.programs import Map
-from gentensor.kernels.scalars import ScalarType, common_type
+from gentensor.kernels.scalars import FLOAT64, ScalarType, common_type
 
 
 class Uniform(NamedTuple):
@@ -183,6 +183,24 @@ def then(first: Traced, second: Traced) -> Traced:
     """`second` applied to the results of `first`."""
     graph = graphs.trace(lambda *x: second.graph(*first.graph(*x)), *first.graph.inputs)
     return _interned(first.name, graph, first.inputs, second.outputs, first.uniform)
+
+
+@lru_cache(maxsize=256)
+def widened(traced: Traced, wide: ScalarType) -> Traced:
+    """The same function of integers, computing in a wider scalar wherever it used float64."""
+    if traced.graph.ops & {"bitcast", "next_up"}:  # Those are about float64's own bits.
+        return traced
+
+    def rule(step: graphs.Step, args: list[Node]) -> Node:
+        if step.type is not FLOAT64:
+            return graphs.replay(step, args)
+        if step.op == "cast":
+            return cast(args[0], wide)
+        return graphs.replay(step._replace(type=wide), args)
+
+    graph = graphs.trace(lambda *x: traced.graph.evaluate(rule, x), *traced.graph.inputs)
+    outputs = [out.over(wide) if out.scalar is FLOAT64 else out for out in traced.outputs]
+    return of_graph(traced.name, graph, traced.inputs, *outputs)
 
 
 def of_graph(name: str, graph: Graph, inputs: Sequence[Layout], *outputs: Layout) -> Traced:

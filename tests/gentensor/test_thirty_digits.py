@@ -1,5 +1,7 @@
 """Matrix computations in double words, with mpmath on both sides."""
 
+from fractions import Fraction
+
 import mpmath
 import numpy as np
 import pytest
@@ -47,6 +49,44 @@ def test_singular_values_norms_and_least_squares(shape, rng):
         assert_digits(linalg.lstsq(a, b), mpmath.lu_solve(exact.T * exact, exact.T * right))
     else:
         assert_digits(linalg.lstsq(a, b), exact.T * mpmath.lu_solve(exact * exact.T, right))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (lambda i: 1 / (i + 3), lambda i: 1 / (i + 3)),
+        (lambda i: i * Fraction(1, 3) + 1 / (i + 0.5), lambda i: i / 3 + 1 / (i + 0.5)),
+        (
+            lambda i: gt.sqrt(i + 2) + (i + 2) ** 0.25,
+            lambda i: mpmath.sqrt(i + 2) + (i + 2) ** 0.25,
+        ),
+        (lambda i: gt.where(i / 2 < 2, (i & 1) / 7, i // 3), lambda i: i % 2 / 7 if i < 4 else 1),
+    ],
+)
+def test_a_function_of_indices_computes_in_the_scalar_that_is_asked_for(ours, theirs, device):
+    expected = [theirs(mpmath.mpf(i)) for i in range(5)]
+    assert_digits(gt.from_function(ours, 5, DoubleDouble, device=device), expected)
+    pairs = gt.from_function(lambda i: Complex(i, ours(i)), 5, Complex[DoubleDouble], device=device)
+    assert_digits(pairs.im, expected)
+
+
+@pytest.mark.parametrize(("scalar", "bits"), [(DoubleDouble, 53), (DoubleFloat, 24)])
+def test_the_remainder_of_a_huge_number(scalar, bits, device):
+    top = 130 if scalar is DoubleDouble else 100
+    sizes = [
+        2**top,
+        2**top + 5,
+        2**top - 2**60 - 2**50,
+        3 * 2**top + Fraction(1, 8),
+        7,
+        2**bits + 1,
+    ]
+    dividends = [sign * Fraction(size) for size in sizes for sign in (1, -1)]
+    a = gt.tensor(dividends, scalar, device=device)
+    for b in (7, -7, Fraction(3, 16), 2**bits - 1):
+        expected = gt.tensor([x % b for x in dividends], scalar).tolist()
+        assert (a % gt.tensor(b, scalar, device=device)).tolist() == expected
+        assert [x % scalar(b) for x in a.tolist()] == expected
 
 
 def test_eigenvalues_of_a_hilbert_matrix():
