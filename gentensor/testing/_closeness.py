@@ -5,50 +5,98 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import conversion, creation
-from gentensor.kernels.scalars import FLOAT64, promote
+from gentensor.algebras import DoubleDouble
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.scalars import FLOAT64, encode, promote
+
+_LOW_BITS = 0xFFF
+"""Without these bits, a 64-bit integer is exactly a float64."""
 
 
-def _limbs(t: Tensor) -> np.ndarray[Any, Any]:
+def _stored(t: Tensor) -> NDArray[Any]:
     """The stored scalars on the host, as (element, component, limb)."""
     layout = t._layout
-    return t._device.download(t._array).reshape(t.size, layout.width, layout.scalar.limbs)
+    stored: NDArray[Any] = t._device.download(t._array)
+    return stored.reshape(t.size, layout.width, layout.scalar.limbs)
 
 
-def _errors(actual: Tensor, expected: Tensor, equal_nan: bool) -> tuple[Any, Any]:
+def _exactly(t: Tensor) -> NDArray[np.float64]:
+    """As (element, component, limb), floats whose sum over the limbs is each component."""
+    stored, layout = _stored(t), t._layout
+    if not layout.scalar.is_integer:
+        return stored.astype(np.float64)
+    low = stored & _LOW_BITS if stored.itemsize == 8 else np.zeros_like(stored)
+    high, rest = (stored - low).astype(np.float64), low.astype(np.float64)
+    nearest = high + rest
+    limbs = np.concatenate([nearest, (high - nearest) + rest], -1)
+    for n, infinity in layout.infinities:
+        limbs[stored[:, n, 0] == encode(infinity, layout.scalar)[0], n] = infinity, 0
+    return limbs
+
+
+def _errors(
+    actual: Tensor, expected: Tensor, equal_nan: bool
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """For each element, its largest error and its largest finite expected component."""
-    common = actual._layout.over(promote(actual._layout.scalar, expected._layout.scalar))
-    scalars = actual._layout.scalar, expected._layout.scalar
-    if not any(x.is_float or x.objects for x in scalars) and not common.infinities:
-        # No machine type holds every difference of two integers.
-        a, e = (_limbs(t)[..., 0].astype(object) for t in (actual, expected))
-        return abs(a - e).astype(np.float64).max(-1), abs(e).astype(np.float64).max(-1)
-    a, e = (_limbs(conversion.convert(t.detach().to("cpu"), common)) for t in (actual, expected))
-    same = (a == e).all(-1) | (equal_nan & (a != a).any(-1) & (e != e).any(-1))
-    if common.scalar.objects:
-        return np.where(same, 0, np.inf).max(-1), np.zeros(len(a))
-    a, e = a.astype(np.float64), e.astype(np.float64)
+    if actual._layout.scalar.objects or expected._layout.scalar.objects:
+        common = actual._layout.over(promote(actual._layout.scalar, expected._layout.scalar))
+        a, e = (
+            _stored(conversion.convert(t.detach().to("cpu"), common)) for t in (actual, expected)
+        )
+        same = (a == e) | (equal_nan & (a != a) & (e != e))
+        return np.where(same.all((1, 2)), 0, np.inf), np.zeros(len(a))
+    a, e = _exactly(actual), _exactly(expected)
+    count = max(a.shape[-1], e.shape[-1])
+    a, e = (np.pad(x, [(0, 0), (0, 0), (0, count - x.shape[-1])]) for x in (a, e))
+    same = (a == e).all(-1) | (equal_nan & np.isnan(a).any(-1) & np.isnan(e).any(-1))
     with np.errstate(all="ignore"):
         errors = np.nan_to_num(np.abs((a - e).sum(-1)), nan=np.inf, posinf=np.inf)
-    # Integers that differ may round to one float.
-    errors = np.where(same, 0, errors if common.scalar.is_float else np.maximum(errors, 1))
-    return errors.max(-1), np.nan_to_num(np.abs(e[..., 0]), nan=0, posinf=0).max(-1)
+        sizes = np.nan_to_num(np.abs(e.sum(-1)), nan=0, posinf=0)
+    return np.where(same, 0, errors).max(-1), sizes.max(-1)
 
 
-def _as_tensor(data: Any, other: Any) -> Tensor:
+def _in_fixed_scalar(data: Any, layout: Layout) -> Tensor:
+    """Data for an algebra that takes no other scalar, which must not be cut to fit."""
+    t = creation.asarray(data, layout.algebra)
+    numbers = np.asarray(data)
+    if numbers.dtype.kind == "f" and not layout.validates:
+        given, held = numbers.reshape(-1), _exactly(t).sum(-1).reshape(-1)
+        is_cut = np.isinf(held) != np.isinf(given) if layout.scalar.is_float else held != given
+        if is_cut.any():
+            raise AssertionError(f"{layout} cannot hold {given[is_cut][0]}")
+    return t
+
+
+def _as_tensor(data: Any, other: Any, is_expected: bool) -> Tensor:
     """Data read in the other side's algebra, and no less precisely than it is written."""
     if isinstance(data, GenTensor) or not isinstance(other, GenTensor):
         return creation.asarray(data)
-    layout = other._layout
-    if layout.scalar.objects:
+    layout, scalar = other._layout, other._layout.scalar
+    if scalar.objects:
         return creation.asarray(data, layout.algebra)
-    if layout.scalar.is_float:
-        return creation.asarray(data, layout.over(promote(layout.scalar, FLOAT64)).algebra)
+    if layout.families and layout.families[-1].scalar is not None:
+        return _in_fixed_scalar(data, layout)
+    widest = layout.over(promote(scalar, DoubleDouble.scalar_type))
+    if scalar.is_float:
+        return creation.asarray(data, (widest if scalar.wide else layout.over(FLOAT64)).algebra)
     if layout.validates:
         return creation.asarray(data, layout.algebra)
-    return creation.asarray(data, layout.families[0] if layout.families else None)
+    t = creation.asarray(data, layout.bare if layout.families else None)
+    # Integers beside a float or an infinity would round.
+    return (
+        creation.asarray(data, widest.algebra) if is_expected and t._layout.scalar.is_float else t
+    )
+
+
+def _are_several(actual: Any, expected: Any) -> bool:
+    """Whether these are sequences of tensors, each with a scalar and a scale of its own."""
+    if not all(isinstance(side, list | tuple) for side in (actual, expected)):
+        return False
+    return any(isinstance(x, GenTensor) for x in (*actual, *expected))
 
 
 def assert_close(
@@ -61,8 +109,9 @@ def assert_close(
 ) -> None:
     """Raise `AssertionError` unless the two have one algebra and shape, and are close.
 
-    Either may be a tensor, on any device, or the data for one. An element's error may be
-    `atol + rtol * size`, where error and size are those of its largest component.
+    Either may be a tensor, on any device, or the data for one. Sequences of tensors are compared
+    pair by pair. An element's error may be `atol + rtol * size`, where error and size are those
+    of its largest component.
 
     `rtol` defaults to three quarters of the digits of the less precise float scalar, and to 0
     for exact ones. With neither given, `atol` is `rtol` times the largest expected size, which
@@ -72,7 +121,13 @@ def assert_close(
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         if tolerance is not None and not 0 <= tolerance < np.inf:
             raise ValueError(f"{name} must be finite and not negative, got {tolerance}")
-    actual, expected = _as_tensor(actual, expected), _as_tensor(expected, actual)
+    if _are_several(actual, expected):
+        if len(actual) != len(expected):
+            raise AssertionError(f"the lengths differ: {len(actual)}, expected {len(expected)}")
+        for pair in zip(actual, expected, strict=True):
+            assert_close(*pair, rtol=rtol, atol=atol, equal_nan=equal_nan)
+        return
+    actual, expected = _as_tensor(actual, expected, False), _as_tensor(expected, actual, True)
     if actual._layout.families != expected._layout.families:
         raise AssertionError(f"the algebras differ: {actual._layout}, expected {expected._layout}")
     if actual.shape != expected.shape:
@@ -82,7 +137,8 @@ def assert_close(
         epsilon = max(actual._layout.scalar.epsilon, expected._layout.scalar.epsilon)
         rtol = epsilon**0.75 if actual._layout.scalar.is_float else 0.0
         atol = rtol * sizes.max(initial=0) if atol is None else atol
-    excess = errors - ((atol or 0) + rtol * sizes)
+    with np.errstate(all="ignore"):
+        excess = np.where(np.isinf(errors), np.inf, errors - ((atol or 0) + rtol * sizes))
     if (excess > 0).any():
         worst = int(excess.argmax())
         index = tuple(map(int, np.unravel_index(worst, actual.shape)))

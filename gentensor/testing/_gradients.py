@@ -12,11 +12,10 @@ from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import autograd, conversion, creation
 from gentensor.kernels.scalars import FLOAT64, promote
+from gentensor.testing._differences import Differences, Flags, Floats, disagreements
 
-_OTHER_STEP = math.e
-"""The ratio of a second step to the first. No rounding error is in that ratio by chance."""
-_MARGIN = 10
-"""How many times `rtol` a small derivative may be off, when two differences agree on it."""
+_SEED = -0.5
+"""A cotangent of 1 would hide a rule that ignores its size or its sign."""
 
 
 def _flat(t: Tensor) -> np.ndarray[Any, Any]:
@@ -40,34 +39,43 @@ def _by_backward(outputs: Sequence[Tensor], back: Callable[..., list[Tensor]]) -
     """For each input, the Jacobian with a row for each component of the outputs."""
     rows = []
     for output in outputs:
-        for seed in np.eye(output.size * output._layout.width):
+        for seed in _SEED * np.eye(output.size * output._layout.width):
             cotangents = [_like(output, seed) if y is output else None for y in outputs]
             with tape.no_grad():
                 rows.append([_flat(gradient) for gradient in back(*cotangents)])
-    return [np.array(own) for own in zip(*rows, strict=True)]
+    return [np.array(own) / _SEED for own in zip(*rows, strict=True)]
 
 
-def _by_differences(
-    f: Callable[..., Any], inputs: Sequence[Any], number: int, component: int, step: float
-) -> Any:
-    """One column of the Jacobian, by a central difference. NaN where that means nothing."""
-    values, ends, results = _flat(inputs[number]), [], []
-    with tape.no_grad(), np.errstate(all="ignore"):
-        for sign in (1, -1):
-            moved = values.copy()
-            moved[component] += sign * step
-            changed = [*inputs[:number], _like(inputs[number], moved), *inputs[number + 1 :]]
-            ends.append(moved[component])
-            results.append(np.concatenate([_flat(part) for part in _outputs(f, changed)]))
-        return (results[0] - results[1]) / (ends[0] - ends[1])
+def _of_components(
+    f: Callable[..., Any], inputs: Sequence[Any], number: int, rows: Flags
+) -> Callable[[Floats], Floats]:
+    """Some components of the outputs, from those of one input."""
+
+    def function(components: Floats) -> Floats:
+        changed = [*inputs[:number], _like(inputs[number], components), *inputs[number + 1 :]]
+        with tape.no_grad():
+            return np.concatenate([_flat(part) for part in _outputs(f, changed)])[rows]
+
+    return function
 
 
-def _columns(
-    f: Callable[..., Any], inputs: Sequence[Any], number: int, components: Any, steps: Any
-) -> Any:
-    """Some columns of the Jacobian. A step that reaches an infinity gives NaN."""
-    columns = [_by_differences(f, inputs, number, n, steps[n]) for n in components.tolist()]
-    return np.nan_to_num(np.stack(columns, axis=-1), nan=np.nan, posinf=np.nan, neginf=np.nan)
+def _refuse_original(outputs: Sequence[Tensor], original: Tensor, number: int) -> None:
+    """A function that reads a weight in place of its argument is constant in that argument."""
+    if any(x is original for step in tape.operations_behind(outputs) for x in step.sources):
+        raise ValueError(
+            f"gradcheck passes a copy of input {number}, but the function uses the original and "
+            "not that argument, so nothing would be checked; compute from the argument"
+        )
+
+
+def _message(t: Tensor, number: int, row: int, column: int, given: float, found: float) -> str:
+    element, part = divmod(column, t._layout.width)
+    index = tuple(map(int, np.unravel_index(element, t.shape)))
+    field = f", component {t._layout.names[part]}" if t._layout.families else ""
+    return (
+        f"the derivative of output component {row} by input {number} at {index}{field} is "
+        f"{given + 0:.9g} from backward, but {found:.9g} by finite differences"
+    )
 
 
 def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: float = 1e-5) -> bool:
@@ -75,10 +83,13 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
 
     Every tensor with a float scalar is checked, as a copy in float64 or better. `eps` is the step,
     absolute or relative to the component. The error allowed is `rtol` times the largest derivative
-    of that output, plus the rounding of the difference. Infinite values, such as a tropical zero,
-    have no difference and are skipped. Returns True, or raises `AssertionError`.
+    of that output, plus the rounding of the difference. A derivative that those would hide is
+    checked by its own size, with longer steps. Infinite values, such as a tropical zero, have no
+    difference and are skipped. Returns True, or raises `AssertionError`.
     """
     __tracebackhide__ = True
+    if not (0 < eps < math.inf and 0 <= rtol < math.inf):
+        raise ValueError(f"eps must be positive and rtol not negative, got {eps} and {rtol}")
     inputs, checked = list(tensors), []
     for number, t in enumerate(tensors):
         if isinstance(t, GenTensor) and t._layout.scalar.is_float:
@@ -96,37 +107,28 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
     if not outputs:
         raise TypeError("gradcheck needs at least one result with a float scalar")
     values = np.concatenate([_flat(output) for output in outputs])
+    points = [_flat(inputs[number]) for number in checked]
     if np.isnan(values).any():
         raise AssertionError("the function gives NaN at this point, so it has no gradient to check")
-    if values.size and not np.isfinite(values).any():
-        raise AssertionError("every result is infinite at this point, so none has a gradient")
-    for number, jacobian in zip(checked, _by_backward(outputs, back), strict=False):
-        finite = np.flatnonzero(np.isfinite(_flat(inputs[number])))
-        if not (finite.size and values.size):
+    for name, numbers in (("result", values), ("input", np.concatenate(points))):
+        if numbers.size and not np.isfinite(numbers).any():
+            raise AssertionError(f"no {name} is finite at this point, so there is nothing to check")
+    if not values.size:
+        return True
+    rows = np.isfinite(values)
+    for number, point, jacobian in zip(checked, points, _by_backward(outputs, back), strict=True):
+        if not point.size:
             continue
-        rows, sizes = np.flatnonzero(np.isfinite(values)), np.abs(_flat(inputs[number]))
-        rounding = 100 * FLOAT64.epsilon / eps * np.maximum(1, np.abs(values[rows, None]))
-        given, wrong = jacobian[rows][:, finite], np.True_
-        # A function such as 1 / x bends too sharply near 0 for a step that is not relative.
-        for steps in (np.maximum(sizes, 1), np.where(sizes > 0, sizes, 1)):
-            if wrong.any():
-                wanted = _columns(f, inputs, number, finite, eps * steps)[rows]
-                errors = np.abs(given - wanted)
-                allowed = rtol * np.abs(wanted).max(axis=-1, keepdims=True)
-                is_close = errors <= allowed + rounding
-                # Below the bound on rounding, a difference counts if another step confirms it.
-                if (doubtful := is_close & (errors > _MARGIN * allowed) & (wanted != 0)).any():
-                    again = _columns(f, inputs, number, finite, _OTHER_STEP * eps * steps)[rows]
-                    is_close &= ~(doubtful & (np.abs(again - wanted) <= rtol * np.abs(wanted)))
-                wrong = wrong & ~is_close
-        for row, column in np.argwhere(wrong)[:1]:
-            t = inputs[number]
-            element, part = divmod(int(finite[column]), t._layout.width)
-            index = tuple(map(int, np.unravel_index(element, t.shape)))
-            field = f", component {t._layout.names[part]}" if t._layout.families else ""
+        if not jacobian.any():
+            _refuse_original(outputs, tensors[number], number)
+        function, given = _of_components(f, inputs, number, rows), jacobian[rows]
+        with np.errstate(all="ignore"):
+            differences = Differences(function, point, values[rows, None])
+            wrong, found = disagreements(differences, given, eps, rtol)
+        if wrong.any():
+            row, column = np.argwhere(wrong)[0].tolist()
+            place = number, int(np.flatnonzero(rows)[row]), column
             raise AssertionError(
-                f"the derivative of output component {rows[row]} by input {number} at {index}"
-                f"{field} is {given[row, column]:.9g} from backward, but "
-                f"{wanted[row, column]:.9g} by finite differences"
+                _message(inputs[number], *place, given[row, column], found[row, column])
             )
     return True
