@@ -24,9 +24,12 @@ from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol import inverse, require, where
 from gentensor.algebras.protocol.numeric import round
 from gentensor.kernels.nodes import cast
-from gentensor.kernels.scalars import INT64
+from gentensor.kernels.scalars import INT64, ScalarType
 from gentensor.linalg._elimination import pivot_score
 from gentensor.linalg._matrices import Method, as_matrices, method_for, require_division
+
+_MOST_BITS = 40_000
+"""A class of numbers that holds more than this is taken to be exact."""
 
 
 def _row(name: str, a: Tensor, i: int) -> Tensor:
@@ -90,10 +93,23 @@ def _divided(x: Any, pivot: Any) -> Any:
     return inverse(pivot) * x
 
 
+def _epsilon(scalar: ScalarType) -> Any:
+    """The relative spacing of a scalar's numbers. That of objects is found by halving."""
+    if not scalar.objects:
+        return scalar.epsilon
+    one = step = scalar.objects.one
+    for _ in range(_MOST_BITS):
+        if one + step / 2 == one:
+            return abs(step)
+        step = step / 2
+    return 0
+
+
 def default_tolerance(a: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Entries this small may be only the rounding errors of the largest along some axes."""
     largest = ordering.max(abs(a.detach()), axes, keepdims=True)
-    return largest * (8 * max(a.shape[-2:]) * a._layout.scalar.epsilon)
+    tolerance: Tensor = largest * (8 * max(a.shape[-2:]) * _epsilon(a._layout.scalar))
+    return tolerance
 
 
 class Echelon(NamedTuple):
@@ -114,7 +130,7 @@ def echelon(
     if method is Method.FRACTION_FREE and not a._layout.scalar.objects:
         a = mapping.apply(_as_int64, (a,))
     if method is not Method.LARGEST_PIVOT or tolerance is None:
-        rounds = method is Method.LARGEST_PIVOT and a._layout.scalar.is_float and a.size
+        rounds = method is Method.LARGEST_PIVOT and a.size
         tolerance = default_tolerance(a, (-2,)) if rounds else 0
     tolerances = views.broadcast_to(operands.as_tensors(tolerance, a)[0], (*batch, 1, a.shape[-1]))
     rows, columns = ranges.positions(a, -2), ranges.positions(a, -1)

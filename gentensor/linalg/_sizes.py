@@ -118,7 +118,7 @@ def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
 
     In an inexact algebra, it counts the singular values above `tolerance`, by default max(m, n)
-    units in the last place of the largest. For double words, it counts pivots instead.
+    units in the last place of the largest. For double words and objects, it counts pivots instead.
     """
     a, tolerance = as_matrices("matrix_rank", a).detach(), without_gradient("tolerance", tolerance)
     if method_for(a._layout) is not Method.FRACTION_FREE:
@@ -127,9 +127,9 @@ def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
     scalar = a._layout.scalar
     if method_for(a._layout) is Method.FRACTION_FREE and not scalar.objects and a.size:
         return _rank_of_integers(a)
-    if not (scalar.is_float and a.size):
+    if not (method_for(a._layout) is Method.LARGEST_PIVOT and a.size):
         return echelon(a, tolerance=tolerance).rank
-    if scalar.wide:
+    if scalar.wide or scalar.objects:
         return _rank_by_largest_pivots(
             a, default_tolerance(a, (-2, -1)) if tolerance is None else tolerance
         )

@@ -1,3 +1,4 @@
+import decimal
 import itertools
 import math
 from decimal import Decimal
@@ -311,3 +312,15 @@ def test_second_derivatives_of_a_nearly_singular_determinant():
 def test_a_large_column_hides_no_pivot():
     a = gt.tensor([[1, 2, 1e6], [3, 4, 1e6]], gt.float32)
     assert_close(linalg.rref(a), [[1, 0, -1e6], [0, 1, 1e6]])
+
+
+@pytest.mark.parametrize("digits", [9, 28, 60])
+def test_the_rank_of_decimals_allows_for_their_rounding(digits):
+    rows = [[3, 1, 7], [7, 5, 1], [10, 6, 8]]
+    with decimal.localcontext(prec=digits):
+        a = gt.tensor(rows, Object(decimal.Decimal)) / 7
+        assert gt.linalg.matrix_rank(a).item() == 2
+        assert gt.linalg.rref(a)[2].tolist() == [0, 0, 0]
+        a[2, 2] += decimal.Decimal(10) ** (4 - digits)
+        assert gt.linalg.matrix_rank(a).item() == 3
+        assert gt.linalg.rref(a)[2].tolist() == [0, 0, 1]
