@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
-from gentensor.algebras.protocol.declarations import check_declaration
+from gentensor.algebras.protocol.declarations import (
+    check_declaration,
+    holds_only_integers,
+    refusing_fractions,
+)
 from gentensor.algebras.protocol.families import (
     AlgebraType,
     Families,
@@ -39,6 +44,8 @@ if TYPE_CHECKING:
 else:
     Scalar = TypeVar("Scalar", bound=Any)
 """The annotation of a field: it holds a float, a Fraction, another element or a traced value."""
+
+Element = TypeVar("Element", bound="Algebra[Any]")
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}
 
@@ -127,6 +134,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         check_declaration(cls, Algebra)
         if negate := vars(cls).get("__neg__"):
             cls.__neg__ = lambda self: of_same_algebra(self, "__neg__", negate(self))  # type: ignore[method-assign]
+        if holds_only_integers(cls) and not hasattr(cls, "__post_init__"):
+            cls.__init__ = refusing_fractions(cls.__init__)  # type: ignore[method-assign]
         for name in _SYMBOLS:
             forward, backward = getattr(cls, f"__{name}__"), getattr(cls, f"__r{name}__", None)
             if not hasattr(forward, "mixes"):
@@ -290,6 +299,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     def __pow__(self, exponent: Any) -> Self:
         if isinstance(exponent, Integral):
+            if abs(int(exponent)) > 3 and not _powers_by_squaring(self):
+                return _power_in_order(self, int(exponent))
             return power(
                 self, exponent, lambda: identity_element(families_of(self), "one"), self.inverse
             )
@@ -355,6 +366,17 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
+
+
+def _powers_by_squaring(x: Algebra[Any]) -> bool:
+    from gentensor.algebras.protocol.proofs import powers_by_squaring
+
+    return powers_by_squaring(families_of(x))
+
+
+def _power_in_order(x: Element, exponent: int) -> Element:
+    factor = x if exponent > 0 else x.inverse()
+    return functools.reduce(operator.mul, itertools.repeat(factor, abs(exponent)))
 
 
 def _power_by_logarithm(base: Any, exponent: Any) -> Any:

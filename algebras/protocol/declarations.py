@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import math
 import numbers
 import sys
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -145,6 +147,26 @@ def _check_laws(cls: Any) -> None:
         raise AlgebraError(
             f"laws go in the class statement: `class {cls.__name__}(..., laws=gt.laws.ring)`"
         )
+
+
+def holds_only_integers(cls: Any) -> bool:
+    return cls.scalar is not None and plain(cls.scalar).is_integer
+
+
+def refusing_fractions(initialise: Callable[..., None]) -> Callable[..., None]:
+    """The constructor of an algebra whose scalar is an integer, which a tensor would truncate."""
+
+    @functools.wraps(initialise)
+    def checked(self: Any, /, *fields: object, **named: object) -> None:
+        initialise(self, *fields, **named)
+        for value in self._values():
+            if isinstance(value, numbers.Real) and abs(value) != math.inf and value % 1 != 0:
+                raise AlgebraError(
+                    f"the fields of {type(self).__name__} hold {plain(self.scalar)}, got {value}; "
+                    "round it, or divide with //"
+                )
+
+    return checked
 
 
 def check_declaration(cls: Any, base: type) -> None:

@@ -210,10 +210,15 @@ def check_zero(layout: Layout) -> None:
 
 
 @remembered
-def powers_by_squaring(layout: Layout) -> bool:
-    """Whether repeated squaring gives the powers that multiplying from left to right does."""
+def _may_square(layout: Layout) -> bool:
     domain = samples.MODERATE if samples.states_its_elements(layout) else samples.WHOLE
     return not _refutation(_SQUARING, layout, domain)
+
+
+def powers_by_squaring(families: Families) -> bool:
+    """Whether repeated squaring gives the powers that multiplying from left to right does."""
+    layout = layout_for(families, FLOAT64)
+    return is_on_trial(layout) or _may_square(layout)
 
 
 def modulus_of(families: Families) -> int | None:

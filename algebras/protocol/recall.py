@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, TypeVar, cast
 
-from gentensor._guard.fingerprints import Doubt
+from gentensor._guard.fingerprints import Counted, Doubt, Fingerprint
 from gentensor._guard.memory import Memo, derived, refresh
+from gentensor.kernels.errors import AlgebraError
 
 if TYPE_CHECKING:
     from gentensor.algebras.protocol.nesting import Layout
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., object])
 
 _SEEN = (Doubt.NONE, Doubt.CODE)
+
+_AS_COMPILED: dict[Counted, Hashable] = {}
+"""The fingerprint that each wide scalar had when it was first used in a kernel."""
 
 
 def remembered(function: F) -> F:
@@ -36,3 +40,14 @@ def remembered(function: F) -> F:
         return of_numbers(layout, *others)
 
     return cast(F, recall)
+
+
+@derived
+def check_unchanged(wide: Counted) -> None:
+    """Refuse a wide scalar whose methods have changed, as kernels know it only by its type."""
+    key = Fingerprint(wide).key
+    if _AS_COMPILED.setdefault(wide, key) != key:
+        raise AlgebraError(
+            f"something that the methods of the scalar {wide.__name__} use has changed since its "
+            "kernels were compiled; restore it, or declare a scalar for each value with gt.factory"
+        )

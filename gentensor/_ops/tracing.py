@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gentensor._guard import memory
 from gentensor._guard.fingerprints import Counted, Doubt
+from gentensor.algebras.protocol import floor, require
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import Families, components_of, families_of, is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.recall import check_unchanged
 from gentensor.kernels import graph as graphs
 from gentensor.kernels.checks import with_flags
 from gentensor.kernels.derivatives import pull_back
@@ -88,6 +90,12 @@ def _flatten(name: str, result: Any, context: ScalarType) -> tuple[Layout, list[
     if all(node.weak for node in nodes) and (scalar.is_float or families_of(result)):
         scalar = common_type([context], [scalar])
     layout = layout_for(families_of(result), scalar)
+    is_cut = scalar.is_float and layout.scalar.is_integer and not layout.validates
+    if is_cut and (context.is_float or layout.is_vector_space):
+        message = (
+            f"the fields of {layout} hold {layout.scalar}, and a result is not whole; round it"
+        )
+        nodes = [require(node, floor(node) == node, message) for node in nodes]
     return layout, layout.convert(result) if layout.validates else [
         cast(node, layout.scalar) for node in nodes
     ]
@@ -103,6 +111,9 @@ def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool =
     present = [kind for kind in kinds if kind is not None]
     inputs = _input_layouts(present)
     common = common_type(layout.scalar for layout in inputs)
+    for layout in inputs:
+        if layout.scalar.wide:
+            check_unchanged(layout.scalar.wide)
     outputs: list[Layout] = []
     returns_tuple = False
 
@@ -128,7 +139,9 @@ def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool =
 
 
 def _algebras_of(kinds: tuple[Kind, ...]) -> list[Counted]:
-    return [family for kind in kinds if kind is not None for family in kind.families]
+    present = [kind for kind in kinds if kind is not None]
+    wide = [kind.scalar.wide for kind in present if kind.scalar.wide]
+    return [family for kind in present for family in kind.families] + wide
 
 
 _by_fingerprint = memory.Memo(trace)

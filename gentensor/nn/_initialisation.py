@@ -10,12 +10,12 @@ import numpy as np
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._guard.memory import derived
 from gentensor._ops import mapping, tracing
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import laws, normalize
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import qualifies
+from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalars import FLOAT64
@@ -26,9 +26,9 @@ _GAIN_SAMPLES = 4096
 _DEPTH = 32
 
 
-@derived
+@remembered
 def _gain(
-    product: Callable[[Any, Any], Any], values: Layout, weights: Layout
+    values: Layout, weights: Layout, product: Callable[[Any, Any], Any]
 ) -> tuple[float, float]:
     """(gain, degree): weights with components of deviation s scale abs2 by gain * s ** degree.
 
@@ -97,7 +97,7 @@ def initial_weights(
     polar: bool,
     device: str | None,
 ) -> Tensor:
-    gain, degree = _gain(product, values, weights)
+    gain, degree = _gain(values, weights, product)
     result = random.normal(
         shape, weights.algebra, std=(target / gain) ** (1 / degree), device=device
     )

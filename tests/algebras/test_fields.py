@@ -129,3 +129,15 @@ def test_the_field_of_a_field():
     assert t.im.field("size").tolist() == [3]
     with pytest.raises(gt.AlgebraError, match="both a field"):
         _ = t.im.size
+
+
+def test_an_algebra_of_integers_refuses_a_fraction(device):
+    count = with_fields({"n": gt.int32}, scalar=gt.int32)
+    for value in (1.5, Fraction(3, 2), np.float32("nan")):
+        with pytest.raises(gt.AlgebraError, match="hold int32"):
+            count(value)
+    t = gt.tensor([2, 3], count, device=device)
+    assert (t * 2.0).tolist() == [count(4), count(n=6)]
+    for f in (lambda: t * 1.5, lambda: t / 2, lambda: gt.map(count, t.n / 2)):
+        with pytest.raises(ValueError, match="not whole"):
+            f()

@@ -317,3 +317,38 @@ def test_the_laws_of_objects_follow_their_class():
     algebra = Object(Skewed, laws=gt.laws.commutative_addition)
     for Skewed.skew in (0, 1):
         assert (gt.laws_of(algebra) == gt.laws.commutative_addition) is not bool(Skewed.skew)
+
+
+@pytest.mark.parametrize("exponent", [2, 4, 7, 100])
+def test_powers_go_in_order_where_squaring_would_differ(exponent):
+    mine = of_one_field(SEMIRING, operator.add, halving)
+    expected = functools.reduce(halving, [3.0] * exponent)
+    assert (mine(3.0) ** exponent).value == expected
+    assert (gt.tensor([3.0], mine) ** exponent).item().value == expected
+
+
+def test_a_file_describes_the_algebra_as_it_is_now(tmp_path):
+    factor = [1]
+    mine = of_one_field(None, operator.add, lambda a, b: a * b * factor[0])
+    for factor[0] in (1, 2):
+        gt.save(tmp_path / f"{factor[0]}", gt.ones(1, mine))
+    assert gt.load(tmp_path / "2", algebras=[mine]).tolist() == [mine(1)]
+    with pytest.raises(gt.AlgebraError, match="is now"):
+        gt.load(tmp_path / "1", algebras=[mine])
+
+
+def test_a_scalar_of_ones_own_that_has_changed_is_refused():
+    factor = [1]
+
+    class Scaled(algebras.DoubleDouble, limb=gt.float64):
+        def __add__(self, other):
+            return Scaled(self.hi + other.hi * factor[0], self.lo)
+
+    t = gt.ones(1, Scaled)
+    assert (t + t).numpy() == 2
+    factor[0] = 2
+    for add in (operator.add, functools.partial(gt.map, lambda a, b: a + b)):
+        with pytest.raises(gt.AlgebraError, match="Scaled use has changed"):
+            add(t, t)
+    factor[0] = 1
+    assert (t + t).numpy() == 2
