@@ -141,7 +141,7 @@ def make(algebra, array, **options):
 def close(ours, theirs, tolerance):
     assert ours.shape == theirs.shape
     scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale)
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 
 def check(ours, theirs, *operands, device, scalar=gt.float64):

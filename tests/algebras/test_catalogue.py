@@ -164,8 +164,6 @@ def test_from_table_derives_its_one_and_its_laws():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: gt.from_table("T", np.ones((2, 2, 3))), r"cube .* got \(2, 2, 3\)"),
-        (lambda: gt.from_table("T", [[[1, 0], [0]], [[0, 1], [1, 0]]]), "cube"),
         (lambda: gt.from_table("T", [[[np.nan]]]), "finite real"),
         (lambda: gt.from_table("T", np.ones((21, 21, 21))), "at most 8,192"),
         (lambda: Clifford(7), "at most 6"),
@@ -176,8 +174,15 @@ def test_from_table_derives_its_one_and_its_laws():
     ],
 )
 def test_refusals(make, message):
-    with pytest.raises((gt.AlgebraError, gt.ShapeError), match=message):
+    with pytest.raises(gt.AlgebraError, match=message):
         make()
+
+
+def test_a_table_must_be_a_cube():
+    with pytest.raises(gt.ShapeError, match=r"cube .* got \(2, 2, 3\)"):
+        gt.from_table("T", np.ones((2, 2, 3)))
+    with pytest.raises(gt.ShapeError, match="cube"):
+        gt.from_table("T", [[[1, 0], [0]], [[0, 1], [1, 0]]])
 
 
 def test_equal_arguments_give_one_algebra():

@@ -102,17 +102,22 @@ def test_zero_has_no_inverse(field, device):
         (lambda: GF(2**17), "up to 16"),
         (lambda: Mod(2**63), "from 2 to"),
         (lambda: gt.tensor([1.5], GF(7)), "whole number"),
-        (lambda: gt.tensor(np.array([256]), GF(2**8)), "from 0 to 255"),
         (lambda: gt.tensor([1], GF(7)) + gt.tensor([1], GF(5)), "GF.7. and GF.5.|GF.5. and GF.7."),
         (lambda: gt.tensor([1], GF(7), requires_grad=True), "GF.7. is exact"),
         (lambda: gt.tensor([1], Object(Fraction), requires_grad=True), "is exact"),
-        (lambda: gt.tensor([2, 1], Interval), "lo <= hi"),
         (lambda: gt.tensor([0.5], Object(int)), "not a whole number"),
     ],
 )
 def test_refusals(make, message):
-    with pytest.raises((gt.AlgebraError, ValueError), match=message):
+    with pytest.raises(gt.AlgebraError, match=message):
         make()
+
+
+def test_data_that_is_no_element():
+    with pytest.raises(ValueError, match="from 0 to 255"):
+        gt.tensor(np.array([256]), GF(2**8))
+    with pytest.raises(ValueError, match="lo <= hi"):
+        gt.tensor([2, 1], Interval)
 
 
 @pytest.mark.parametrize("scalar", [gt.float32, gt.float64])

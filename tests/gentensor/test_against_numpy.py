@@ -35,21 +35,29 @@ def arrays(draw, dtypes=(np.int8, np.complex64), shape=None, dims=(0, 3), specia
     return view
 
 
-def agree(ours, theirs, *operands, device="cpu", dtype=True):
-    """The same values and dtype, or a refusal from both."""
+BAD_AXES = "axes must be distinct and within shape"
+EMPTY = gt.ShapeError, "there is no (maximum|minimum) along the empty axes"
+
+
+def agree(ours, theirs, *operands, device="cpu", refusal=None):
+    """The same values and dtype. NumPy may fail only if there is a `refusal`, which is the class
+    and the message of the error that gentensor must then raise."""
     tensors = [gt.asarray(x, device=device) for x in operands]
     try:
         with warnings.catch_warnings(action="ignore"):
             expected = theirs(*operands)
     except (ValueError, IndexError, TypeError):
-        with pytest.raises((ValueError, IndexError, TypeError)):
+        if refusal is None:
+            raise
+        error, message = refusal
+        with pytest.raises(error, match=message):
             ours(*tensors)
         return
     found = ours(*tensors)
     several = isinstance(expected, list | tuple)
     for t, array in zip(*((found, expected) if several else ([found], [expected])), strict=True):
         assert t.shape == np.shape(array)
-        assert not dtype or t.numpy().dtype == array.dtype
+        assert t.numpy().dtype == array.dtype
         if t.numpy().dtype.kind in "fc":
             np.testing.assert_allclose(t.numpy(), array, rtol=1e-5, atol=1e-6)
         else:
@@ -58,6 +66,18 @@ def agree(ours, theirs, *operands, device="cpu", dtype=True):
 
 def both(call, *operands, **options):
     agree(lambda *x: call(gt, *x), lambda *x: call(np, *x), *operands, **options)
+
+
+def test_two_errors_are_no_agreement():
+    def misspelled(module, x):
+        return module.sum(x, axes=0)
+
+    with pytest.raises(TypeError, match="axes"):
+        both(misspelled, np.ones(2))
+    with pytest.raises(TypeError, match="axes"):
+        both(misspelled, np.ones(2), refusal=EMPTY)
+    with pytest.raises(AssertionError, match="did not match"):
+        both(lambda m, x: m.max(x, 1), np.ones(2), refusal=EMPTY)
 
 
 def axes_of(data, x):
@@ -80,6 +100,9 @@ def keys(shape):
     return st.lists(st.one_of(*items, *masks), max_size=len(shape) + 1).map(tuple)
 
 
+BAD_KEY = "out of bounds|too many indices|ellipsis|a mask of shape|broadcast"
+
+
 @pytest.mark.parametrize("seed", range(4))
 @given(st.data())
 def test_reading_and_writing_by_any_key(device, seed, data):
@@ -88,7 +111,7 @@ def test_reading_and_writing_by_any_key(device, seed, data):
         try:
             values = np.arange(x[key].size, dtype=np.int8).reshape(x[key].shape)
         except IndexError:
-            with pytest.raises(IndexError):
+            with pytest.raises(IndexError, match=BAD_KEY):
                 gt.asarray(x, device=device)[key]
             continue
 
@@ -110,9 +133,10 @@ SHAPING = {
     "squeeze": lambda m, x, a, b: m.squeeze(m.expand_dims(x, a)),
     "concat": lambda m, x, a, b: m.concat([x, x * 2.0], axis=a),
     "stack": lambda m, x, a, b: m.stack([x, x], axis=a),
-    "split": lambda m, x, a, b: m.split(x, [1, b], a) + m.split(x, 2, a),
+    "split": lambda m, x, a, b: m.split(x, [1, b], a),
+    "halve": lambda m, x, a, b: m.split(x, 2, a),
     "unstack": lambda m, x, a, b: m.unstack(x, axis=a),
-    "repeat": lambda m, x, a, b: (m.repeat(x, 2), m.repeat(x, range(x.shape[a]), a)),
+    "repeat": lambda m, x, a, b: (m.repeat(x, 2), m.repeat(x, range(x.shape[a % x.ndim]), a)),
     "tile": lambda m, x, a, b: m.tile(x, (abs(a), abs(b))),
     "flip": lambda m, x, a, b: (m.flip(x), m.flip(x, a)),
     "roll": lambda m, x, a, b: (m.roll(x, b), m.roll(x, (b, 5), (a, 0))),
@@ -123,11 +147,22 @@ SHAPING = {
 }
 
 
+def refusal_of_shaping(name, x, axis):
+    if name in ("rot90", "diagonal") and x.ndim == 1:
+        return gt.ShapeError, "expected two axes"
+    if name == "halve" and -x.ndim <= axis < x.ndim:
+        return gt.ShapeError, "does not split into 2 equal parts"
+    if name == "take" and -x.ndim <= axis < x.ndim:
+        return IndexError, "out of bounds"
+    return None if name in ("transpose", "tile", "triangles") else (gt.ShapeError, BAD_AXES)
+
+
 @pytest.mark.parametrize("name", SHAPING)
 @given(x=arrays(dims=(1, 3)), a=st.integers(-2, 2), b=st.integers(-2, 2))
 def test_shaping(name, device, x, a, b):
     assume(x.size or name != "take")
-    both(lambda m, x: SHAPING[name](m, x, a, b), x, device=device)
+    refusal = refusal_of_shaping(name, x, a)
+    both(lambda m, x: SHAPING[name](m, x, a, b), x, device=device, refusal=refusal)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +203,9 @@ def test_operators_and_promotion(name, data, shapes):
         data.draw(arrays([t], shape, special=True))
         for t, shape in zip(dtypes, shapes.input_shapes, strict=True)
     )
-    agree(getattr(operator, name), getattr(operator, name), x, y)
+    is_bitwise = name in ("and_", "or_", "xor", "lshift", "rshift")
+    refusal = (gt.AlgebraError, "needs booleans or integers, got float") if is_bitwise else None
+    agree(getattr(operator, name), getattr(operator, name), x, y, refusal=refusal)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint64, np.float32, np.float64])
@@ -254,7 +291,8 @@ def test_reductions(name, device, data):
     dtypes = [np.bool_, np.int8, np.float32] + [np.complex64] * (name not in ("max", "min"))
     x = data.draw(arrays(dtypes, special=True))
     options = {"axis": axes_of(data, x), "keepdims": data.draw(st.booleans())}
-    both(lambda m, x: getattr(m, name)(x, **options), x, device=device)
+    refusal = EMPTY if name in ("max", "min") else None
+    both(lambda m, x: getattr(m, name)(x, **options), x, device=device, refusal=refusal)
 
 
 @pytest.mark.parametrize("name", ["argmax", "argmin", "cumsum", "cumprod", "sort", "argsort"])
@@ -269,6 +307,7 @@ def test_along_one_axis(name, device, x, axis):
         lambda x: getattr(np, name)(x, axis, **stable),
         x,
         device=device,
+        refusal=EMPTY if name in ("argmax", "argmin") else None,
     )
 
 
@@ -300,21 +339,46 @@ def test_einsum(subscripts, data):
     both(lambda m, *x: m.einsum(subscripts, *x), *operands)
 
 
-@pytest.mark.parametrize("name", ["dot", "vecdot", "outer", "kron", "tensordot", "cross"])
+# The fewest axes that each operand needs, and what is said of sizes that do not fit.
+PRODUCTS = {
+    "dot": (0, "must have the same sizes"),
+    "vecdot": (1, "needs axes of one length|a shared axis has size"),
+    "outer": (0, None),
+    "kron": (0, None),
+    "tensordot": (2, "must have the same sizes"),
+    "cross": (1, "to have length 3|do not broadcast"),
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
 @given(data=st.data())
 def test_products(name, device, data):
     shapes = st.lists(st.sampled_from([3, 3, 3, 1, 0]), max_size=3).map(tuple)
     x, y = (data.draw(arrays([np.complex64], data.draw(shapes))) for _ in "xy")
-    both(lambda m, x, y: getattr(m, name)(x, y), x, y, device=device)
+    fewest_axes, misfit = PRODUCTS[name]
+    message = BAD_AXES if min(x.ndim, y.ndim) < fewest_axes else misfit
+    refusal = (gt.ShapeError, message) if message else None
+    both(lambda m, x, y: getattr(m, name)(x, y), x, y, device=device, refusal=refusal)
+
+
+def refusal_of_norm(x, axis):
+    if axis == (-1, 0) and x.ndim == 1:
+        return gt.ShapeError, BAD_AXES
+    if axis is None and x.ndim > 2:
+        return gt.ShapeError, "is over one axis or two"
+    if axis == 0 or x.ndim == 1:
+        return ValueError, "the order of a vector's norm is a number"
+    return ValueError, "a matrix norm's order is"
 
 
 @given(st.data(), arrays([np.float64, np.complex128], dims=(1, 3)))
 def test_norms_and_traces(data, x):
     assume(x.size)
     axis = data.draw(st.sampled_from([None, 0, (-1, 0)]))
+    refusal = refusal_of_norm(x, axis)
     for order in (None, "fro", "nuc", 0, 1, -1, 2, -2, 3, np.inf, -np.inf):
-        both(lambda m, x, order=order: m.linalg.norm(x, order, axis), x)
-    both(lambda m, x: m.trace(x, 1), x)
+        both(lambda m, x, order=order: m.linalg.norm(x, order, axis), x, refusal=refusal)
+    both(lambda m, x: m.trace(x, 1), x, refusal=(gt.ShapeError, "expected two axes"))
 
 
 @pytest.mark.parametrize(
@@ -381,7 +445,7 @@ def test_a_bound_of_clip_need_not_fit_the_integers(device):
     assert gt.clip(t, 1, 256).tolist() == [1, 5, 255]
     assert gt.map(lambda x: gt.clip(x, -1, 6), t).tolist() == [0, 5, 6]
     assert gt.clip(t, 0.5, 256).tolist() == [0.5, 5, 255]
-    with pytest.raises(OverflowError):
+    with pytest.raises(OverflowError, match="does not fit in uint8"):
         gt.clip(t, 300, 400)
 
 

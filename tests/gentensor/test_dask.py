@@ -101,15 +101,15 @@ def test_dask_arrays_go_in_and_out(rng):
 
 def test_mistakes_show_before_anything_is_computed():
     x = gd.asarray(gt.ones((2, 3), Quaternion))
-    for mistake in (
-        lambda: x @ x,
-        lambda: x + x.T,
-        lambda: x.sum(2),
-        lambda: gd.asarray(da.ones(3), Quaternion),
+    for mistake, message in (
+        (lambda: x @ x, "matmul"),
+        (lambda: x + x.T, "do not broadcast"),
+        (lambda: x.sum(2), "within shape"),
+        (lambda: gd.asarray(da.ones(3), Quaternion), "4 components"),
     ):
-        with pytest.raises(gt.ShapeError):
+        with pytest.raises(gt.ShapeError, match=message):
             mistake()
-    with pytest.raises(gt.AlgebraError):
+    with pytest.raises(gt.AlgebraError, match="order"):
         x.max()
 
 

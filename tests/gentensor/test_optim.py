@@ -157,7 +157,8 @@ def test_a_bad_state_changes_nothing(change, message):
     before = optimizer.state_dict()
     state = {**before, "lr": 5, "0.mean": before["0.mean"] + 1}
     change(state)
-    with pytest.raises((KeyError, gt.ShapeError), match=message):
+    error = KeyError if state.keys() != before.keys() else gt.ShapeError
+    with pytest.raises(error, match=message):
         optimizer.load_state_dict(state)
     assert plain(optimizer.state_dict()) == plain(before)
 

@@ -65,7 +65,7 @@ def test_a_law_that_rounds():
         return gt.laws.law("length", lambda r, a: (abs(r * a), abs(r) * abs(a) * scale))
 
     assert check_laws(Trivector, length(1)).tested == {"length": 100}
-    with pytest.raises(LawViolation):
+    with pytest.raises(LawViolation, match="length"):
         check_laws(Trivector, length(1 + 1e-9))
 
 
