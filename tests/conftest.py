@@ -1,3 +1,4 @@
+import ast
 import importlib.util
 import os
 import shutil
@@ -38,9 +39,19 @@ def pytest_configure(config):
             raise pytest.UsageError(str(error)) from None
 
 
+def takes_a_device(path):
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    return any(isinstance(node, ast.arg) and node.arg == "device" for node in nodes)
+
+
 def pytest_ignore_collect(collection_path, config):
-    """A machine with a GPU need not have Dask, whose tests take no device."""
-    return (config.getoption("device") and collection_path.name == "test_dask.py") or None
+    """A machine with a GPU need not have what other files import, such as Dask, JAX or pandas."""
+    is_needless = (
+        config.getoption("device")
+        and collection_path.match("test_*.py")
+        and not takes_a_device(collection_path)
+    )
+    return is_needless or None
 
 
 def pytest_generate_tests(metafunc):

@@ -184,10 +184,10 @@ def test_a_missing_object_is_no_number(missing, algebra):
     "algebra", [gt.int64, gt.uint8, gt.bool, Boolean, MinPlus[gt.int32]], ids=str
 )
 @pytest.mark.parametrize("form", [list, np.array, pd.Series, torch.tensor])
-def test_nan_is_no_integer(form, algebra, device):
-    data, t = form([1, math.nan]), gt.ones(2, algebra, device=device)
+def test_nan_is_no_integer(form, algebra):
+    data, t = form([1, math.nan]), gt.ones(2, algebra)
     with pytest.raises(ValueError, match="NaN"):
-        gt.tensor(data, algebra, device=device)
+        gt.tensor(data, algebra)
     with pytest.raises(ValueError, match="NaN"):
         t[...] = data
     assert t.tolist() == gt.ones(2, algebra).tolist()

@@ -184,3 +184,14 @@ def test_repr(t, text):
 
 def test_a_large_tensor_prints_in_short():
     assert len(repr(gt.broadcast_to(gt.ones((), Quaternion), (10**6, 10**6)))) < 1500
+
+
+@pytest.mark.parametrize("scalar", [gt.int64, gt.uint8, gt.bool], ids=str)
+@pytest.mark.parametrize("form", [list, np.array])
+def test_a_nan_does_not_reach_a_device_as_an_integer(form, scalar, device):
+    data, t = form([1, np.nan]), gt.ones(2, scalar, device=device)
+    with pytest.raises(ValueError, match="NaN"):
+        gt.tensor(data, scalar, device=device)
+    with pytest.raises(ValueError, match="NaN"):
+        t[...] = data
+    assert t.tolist() == [1, 1]
