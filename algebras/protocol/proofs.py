@@ -138,11 +138,22 @@ def _is_claimed(wanted: Laws, layout: Layout) -> bool:
     return all(decide(law, layout.families) for law in wanted if law not in trusted)
 
 
+def _leaks(law: Law, layout: Layout) -> bool:
+    """Whether `+` is polynomial and misses a law, if only by too little for a test to notice.
+
+    A long sum adds up such errors.
+    """
+    is_free = layout.scalar.is_float and not (layout.validates or layout.is_vector_space)
+    return is_free and law in laws.additive_monoid and decide(law, layout.families) is False
+
+
 @remembered
 def _holds(layout: Layout, wanted: Laws) -> bool:
     trusted = _on_trust(wanted, layout)
     if trusted and layout.validates and not samples.has_enough(layout):
         return all(decide(law, layout.families) for law in wanted)
+    if any(_leaks(law, layout) for law in trusted):
+        return False
     return _is_claimed(wanted, layout) and not _refutation(trusted, layout, samples.WIDE)
 
 

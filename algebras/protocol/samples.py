@@ -52,13 +52,17 @@ def settle(layout: Layout, elements: Sequence[object]) -> list[object]:
     """`zero + one * a` for each, which is a itself if the algebra is meant for a.
 
     It reduces a residue, and brings a negative number up to the zero of an algebra of lengths.
-    An identity that makes all of the elements equal is simply wrong, and is not applied.
+    An identity that makes all of the elements equal, or moves them a second time, is simply
+    wrong, and is not applied.
     """
     settled = list(elements)
     for name, operation in (("one", operator.mul), ("zero", operator.add)):
         with suppress(Exception), np.errstate(all="ignore"):
-            moved = [operation(identity_of(layout, name), a) for a in settled]
-            if any(a != moved[0] for a in moved):
+            identity = identity_of(layout, name)
+            moved = [operation(identity, a) for a in settled]
+            if moved == settled or all(a == moved[0] for a in moved):
+                continue
+            if all(operation(identity, a) == a for a in moved):
                 settled = moved
     return settled
 

@@ -35,7 +35,7 @@ from gentensor.testing._reports import LawViolation
 
 _TERMS = 3
 """The length of the vectors in `a @ b`."""
-_IMPURE = "A method must do the same whatever its fields hold, and depend on nothing that changes"
+_IMPURE = "A method must do the same whatever its fields hold, and keep no state between calls"
 _OVERFLOW = (
     "Python's integers never overflow, but {scalar} does. Keep each step of the method in range, "
     "as gt.multiply_mod and gt.saturating_add do"

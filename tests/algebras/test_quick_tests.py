@@ -352,3 +352,11 @@ def test_a_scalar_of_ones_own_that_has_changed_is_refused():
             add(t, t)
     factor[0] = 1
     assert (t + t).numpy() == 2
+
+
+def test_a_leak_too_small_for_examples_to_show():
+    def leaking(a, b):
+        return a * (1 - 1e-9) + b
+
+    total = gt.ones(5000, of_one_field(SEMIRING, leaking)).sum().item().value
+    assert total == functools.reduce(leaking, [1.0] * 5000)

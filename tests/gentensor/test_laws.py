@@ -7,6 +7,7 @@ import pytest
 
 import gentensor as gt
 from gentensor import algebras
+from gentensor._cli.check import check
 from gentensor.algebras import (
     GF,
     Clifford,
@@ -233,3 +234,27 @@ def test_a_law_of_ones_own_is_checked_anew():
     factor[0] = 3
     with pytest.raises(LawViolation, match="a multiple"):
         check_laws(declared.Matrix2, law)
+
+
+def test_overflow_in_a_sum_whose_result_fits_is_caught():
+    class Middle(gt.Algebra, laws=gt.laws.commutative_addition):
+        value: gt.Scalar
+        zero = (0,)
+
+        def __add__(self, other):
+            return Middle((self.value + other.value) // 2)
+
+    with pytest.raises(LawViolation, match=r"(?s)kernel of a \+ b.*never overflow"):
+        check_laws(Middle[gt.int32], examples=5)
+
+
+def test_the_command_fails_for_a_law_that_a_nesting_breaks(tmp_path, capsys, monkeypatch):
+    (tmp_path / "mine.py").write_text(
+        "import gentensor as gt\n"
+        "class Broken(gt.algebras.Dual, laws=gt.laws.ring):\n"
+        "    def __mul__(a, b):\n"
+        "        return Broken(a.re * b.re, a.re * a.re * b.eps + a.eps * b.re * b.re)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)  # The command adds to the path, and this undoes that.
+    assert check(f"{tmp_path}/mine.py:Broken[GF(7)]", "cpu") == 1
+    assert "FAILED: Broken[GF(7)] breaks" in capsys.readouterr().out
