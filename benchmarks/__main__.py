@@ -9,7 +9,11 @@ from benchmarks import limits, report, timing
 from gentensor.kernels.cpu.jit import host
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("words", nargs="*", help="run only the contests that name one of these")
+parser.add_argument(
+    "words",
+    nargs="*",
+    help="run only the contests that name one of these, such as a precision mode",
+)
 parser.add_argument("--threads", type=int, default=gt.get_num_threads(), help="for everyone")
 parser.add_argument("--rounds", type=int, default=timing.ROUNDS)
 parser.add_argument("--chart", help="an image file to draw the ratios in")

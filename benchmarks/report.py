@@ -3,7 +3,7 @@
 from benchmarks import timing
 
 HEADINGS = ["Work", "Ours, ms", "Fastest peer", "Its ms", "Ratio", "Range", "Aim", "Of the limit"]
-WIDTHS = [38, 8, 22, 6, 8, 14, 4, 12]
+WIDTHS = [44, 8, 22, 6, 8, 14, 4, 12]
 
 
 def _line(cells):
