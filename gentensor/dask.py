@@ -81,6 +81,7 @@ class DaskTensor:
     array: Any
     _layout: Layout
     __array_ufunc__ = None
+    __pandas_priority__ = GenTensor.__pandas_priority__
 
     @property
     def algebra(self) -> Any:

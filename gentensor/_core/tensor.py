@@ -59,6 +59,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
         "_view",
     )
     __array_ufunc__ = None
+    __pandas_priority__ = 5000  # Above a data frame's, so that `series * t` comes to the tensor.
     __hash__ = object.__hash__
 
     def __init__(self, array: Array, layout: Layout, device: Device) -> None:
@@ -243,7 +244,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
         return exchange.as_numpy(self, dtype, copy)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return exchange.numpy_function(function, args, options)
+        return numpy_functions.call(function, args, options)
 
     def __dlpack__(self, **options: Any) -> Any:
         with self._device.current():
@@ -272,7 +273,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
         return int(self._number())
 
     def __complex__(self) -> complex:
-        return complex(self.reshape(()).numpy())
+        return complex(conversion.to_numpy(self.reshape(()), read_only=True))
 
     def __index__(self) -> int:
         if self.ndim or self._layout.families:
@@ -328,6 +329,7 @@ from gentensor._ops import (  # noqa: E402
     conversion,
     exchange,
     indexing,
+    numpy_functions,
     objects,
     printing,
     views,

@@ -16,6 +16,7 @@ from gentensor._ops import (
     autograd,
     conversion,
     mapping,
+    objects,
     saving,
     tracing,
     views,
@@ -170,6 +171,8 @@ def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
     """Any product under any addition. Gradients are folds that compute each product again."""
     (layout,) = product.outputs
     kind, monoid = addition_of(layout)
+    if layout.scalar.objects:
+        objects.refuse_gradients([a, b])
     wanted = tape.wanted([a, b]) if layout.scalar.is_float else None
     if wanted and kind is Kind.GENERAL:
         return pattern.by_definition(product, a, b)

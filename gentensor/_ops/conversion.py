@@ -87,6 +87,8 @@ def astype(t: Tensor, algebra: Any) -> Tensor:
         families = (*families, *inner) if scalar is None and len(families) == 1 else families
     is_vector = layout_for(families, FLOAT64).is_vector_space
     layout = layout_for(families, scalar or (floating(own.scalar) if is_vector else own.scalar))
+    if layout.scalar.objects:  # As with integers, to ask for them is to leave the tape.
+        t = t.detach()
     return t.copy() if layout is t._layout else convert(t, layout)
 
 

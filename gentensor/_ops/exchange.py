@@ -1,95 +1,27 @@
-"""Tensors as other libraries' arrays: NumPy's protocols, and DLPack."""
+"""Tensors as other libraries' arrays: `np.asarray`, and DLPack."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core import tape
+from gentensor._core.tensor import Tensor
 from gentensor._core.versions import shared_version
 from gentensor._ops import conversion
 from gentensor.algebras.numpy_types import algebra_of, dtype_of
 from gentensor.kernels.device import Array
 from gentensor.kernels.errors import AlgebraError
 
-_METHODS = {
-    *("argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "ravel", "reshape", "round"),
-    *("swapaxes", "transpose"),
-}
-"""Where the tensor's method of that name does not suit them, these would turn to its array."""
-
-_OTHER_NAMES = {"around": "round", "permute_dims": "transpose"}
-_POSITIONAL = ("axes", "shape", "a_min", "a_max", "axis1", "axis2")
-
-_HARMLESS = {
-    *("all", "amax", "amin", "any", "max", "mean", "min", "prod", "squeeze", "std", "sum", "var"),
-    *("ndim", "shape", "size", "iscomplexobj", "isrealobj", "result_type", "empty_like"),
-    *("array_equal", "array_equiv", "may_share_memory", "shares_memory", "copy", "copyto"),
-    *("array2string", "array_repr", "array_str", "save", "savetxt", "savez", "savez_compressed"),
-    "zeros_like",
-}
-"""These ask the tensor itself, or mean the same for components as for elements."""
-
-_MOVES = {
-    **dict.fromkeys(["concatenate", "stack"], (1, 0)),
-    **dict.fromkeys(["array_split", "split"], (2, 0)),
-    **dict.fromkeys(["expand_dims", "flip"], (1, None)),
-    **dict.fromkeys(["append", "delete", "repeat", "roll", "take"], (2, None)),
-}
-"""So do these, along an axis that is counted from the front. Each has its place and its default."""
-
-_ARITHMETIC = re.compile(
-    r".*(sum|prod|dot|mean|cov).*|poly.*|average|convolve|corr.*|cross|diff|inner|kron|outer|trace"
-)
-
-
-def _moves_elements(name: str, args: Any, options: dict[str, Any], rank: int) -> bool:
-    if name not in _MOVES:
-        return False
-    place, default = _MOVES[name]
-    axis = args[place] if len(args) > place else options.get("axis", default)
-    return axis in range(rank + (name in ("stack", "expand_dims")))
-
-
-def _tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, GenTensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors_in(item)
-
-
-def numpy_function(function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
-    """A NumPy function on tensors, unless it would mistake what their arrays hold."""
-    name = _OTHER_NAMES.get(function.__name__, function.__name__)
-    if not args and "a" in options:
-        args = (options.pop("a"),)
-    computes = _ARITHMETIC.fullmatch(name) or function.__module__ == "numpy.linalg"
-    for t in _tensors_in([args, [*options.values()]]):
-        layout = t._layout
-        is_native = not layout.families or dtype_of(layout.families, layout.scalar.dtype)
-        if is_native or name in _HARMLESS or _moves_elements(name, args, options, t.ndim):
-            continue
-        if name in _METHODS and args[0] is t:
-            moved = [options.pop(key) for key in _POSITIONAL if key in options]
-            usual = {"order": "C", "dtype": None, "out": None}
-            rest = {key: x for key, x in options.items() if key not in usual or x != usual[key]}
-            return getattr(t, name)(*args[1:], *moved, **rest)
-        if name == "allclose":
-            a, b, *others = (*args, options.pop("b")) if "b" in options else args
-            return np.allclose(np.asarray(a), np.asarray(b), *others, **options)
-        if layout.width > 1 or computes:
-            raise TypeError(
-                f"numpy.{function.__name__} would take the components of {layout} for plain "
-                "numbers. Use gentensor's own function, or pass t.numpy() if that is what you mean"
-            )
-    return function._implementation(*args, **options)  # type: ignore[attr-defined]
-
 
 def as_numpy(t: Tensor, dtype: Any, copy: bool | None) -> np.ndarray[Any, Any]:
+    if tape.wanted([t]):
+        # Libraries answer a TypeError by reading each element as a float.
+        raise RuntimeError(
+            "a tensor that requires a gradient would lose it as a NumPy array. Use gentensor's own "
+            "function, or pass t.detach() or t.numpy() to use only its values"
+        )
     array = conversion.to_numpy(t, read_only=bool(copy))
     native = None if dtype is None else algebra_of(np.dtype(dtype))
     if native and t._layout.width > 1 and array.dtype.kind != "c":

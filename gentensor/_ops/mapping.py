@@ -79,6 +79,8 @@ def record(
     """Record `traced`, applied over `shape`. If its results were summed, it was to `held`."""
     floats = traced.float_outputs
     if True not in floats:
+        if any(layout.scalar.objects for layout in traced.outputs):
+            objects.refuse_gradients(inputs)
         return
     reads = [n for n in tracing.pullback(traced, wanted, floats).reads if n < len(inputs)]
     saved = {n: saving.kept(inputs[n]) for n in reads}

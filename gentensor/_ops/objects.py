@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import containers, conversion, creation, operands, views
 from gentensor.algebras import Object
@@ -84,7 +85,17 @@ def _gathered(results: list[Any], shape: tuple[int, ...], like: Layout) -> Tenso
     return views.reshape(creation.asarray(results, layout.algebra), shape)
 
 
+def refuse_gradients(inputs: Sequence[Any]) -> None:
+    """For an operation that gives Python objects, which no gradient can pass through."""
+    if tape.wanted([t for t in inputs if isinstance(t, GenTensor)]):
+        raise AlgebraError(
+            "a tensor of Python objects has no gradient, and an operand requires one; detach() "
+            "that operand, or convert the objects with astype(gt.float64)"
+        )
+
+
 def map_objects(f: Callable[..., Any], values: Sequence[Any]) -> Any:
+    refuse_gradients(values)
     like = next(t._layout for t in values if isinstance(t, GenTensor) and t._layout.scalar.objects)
     arrays = {n: x for n, x in enumerate(values) if isinstance(x, GenTensor | np.ndarray | list)}
     tensors = dict(zip(arrays, operands.as_tensors(*arrays.values()), strict=True))
@@ -113,7 +124,8 @@ def converted(t: Tensor, layout: Layout) -> Tensor:
             return exact(value)
         return Fraction(value) if isinstance(value, Rational) else float(value)
 
-    reals = t.detach().components
+    refuse_gradients([t])
+    reals = t.components
     values = [number(value) for value in reals.reshape(-1).tolist()]
     if layout.validates and not t._layout.families:  # A big integer may have a small residue.
         return creation.of_elements(values, t.shape, layout)

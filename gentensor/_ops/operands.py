@@ -44,7 +44,8 @@ def is_single(value: Any) -> bool:
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, list | tuple) or hasattr(value, "__dlpack__") or is_single(value)
+    is_array = hasattr(value, "__dlpack__") or hasattr(value, "__pandas_priority__")
+    return is_array or isinstance(value, list | tuple) or is_single(value)
 
 
 def uniform_kind(values: Iterable[Any]) -> Uniform:
