@@ -10,10 +10,10 @@ from gentensor import algebras, laws
 from gentensor._core.precision import precision, set_precision
 from gentensor._core.profiling import profile
 from gentensor._core.tape import enable_grad, no_grad
-from gentensor._ops.autograd import grad, graph
+from gentensor._ops import powers as _powers  # noqa: F401  The `**` operator needs it.
+from gentensor._ops.autograd import custom_gradient, grad, graph
 from gentensor._ops.convolution import conv, conv_transpose
 from gentensor._ops.creation import asarray, from_dlpack, full, ones, tensor, zeros
-from gentensor._ops.custom import custom_gradient
 from gentensor._ops.einsum import einsum
 from gentensor._ops.indexing import ndenumerate, take, take_along_axis
 from gentensor._ops.joining import concat, stack

@@ -29,6 +29,7 @@ from gentensor._ops import (
 from gentensor._ops.addition import addition_of
 from gentensor._ops.frozen import Pinned, Recorded
 from gentensor.algebras.protocol import laws
+from gentensor.algebras.protocol.families import check_start
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.devices import find_device
@@ -71,7 +72,13 @@ def _meta(layout: Layout, rank: int) -> dict[str, Any]:
 
 
 def _operator(function: Callable[..., Any], swap: bool = False) -> Callable[..., DaskTensor]:
-    return lambda *values: map(function, *values[:: -1 if swap else 1])
+    def method(self: DaskTensor, *others: Any) -> DaskTensor:
+        if not swap:
+            return map(function, self, *others)
+        check_start(others[0], function.__name__, self._layout.families)
+        return map(function, *others, self)
+
+    return method
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +88,6 @@ class DaskTensor:
     array: Any
     _layout: Layout
     __array_ufunc__ = None
-    __pandas_priority__ = GenTensor.__pandas_priority__
 
     @property
     def algebra(self) -> Any:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import operator
 import threading
 from collections.abc import Callable
-from typing import Any, NoReturn, SupportsIndex, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 
+from gentensor.kernels import powers
 from gentensor.kernels.errors import AlgebraError, Failure, TraceError
 from gentensor.kernels.scalars import (
     BOOL,
@@ -22,8 +22,6 @@ from gentensor.kernels.scalars import (
     plain,
     type_of,
 )
-
-T = TypeVar("T")
 
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 ELEMENTARY = frozenset(
@@ -102,7 +100,7 @@ class Node:
 
     def __pow__(self, exponent: Any) -> Node:
         if isinstance(exponent, int | np.integer):
-            return power(self, exponent, lambda: constant(1, self.type), lambda: 1 / self)
+            return _constant_power(self, int(exponent))
         if isinstance(exponent, Node) and joint_type([self, exponent]).is_integer:
             return _integer_power(self, exponent)
         return _operator("pow")(self, exponent)
@@ -132,16 +130,21 @@ class Node:
         return f"<traced {self.type}>"
 
 
-def power(base: T, exponent: SupportsIndex, one: Callable[[], T], inverse: Callable[[], T]) -> T:
-    """An integer power by repeated squaring, for anything that multiplies."""
-    exponent = operator.index(exponent)
-    if exponent == 0:
-        return one()
-    factor: Any = base if exponent > 0 else inverse()
-    result = factor
-    for bit in f"{abs(exponent):b}"[1:]:
-        result = result * result * factor if bit == "1" else result * result
-    return result  # type: ignore[no-any-return]
+def _constant_power(base: Node, exponent: int) -> Node:
+    type_ = base.type
+    if powers.needs_float64(type_, exponent):
+        wide = cast(base, FLOAT64)
+        return cast(powers.by_squaring(wide, exponent, lambda: wide, lambda: 1 / wide), type_)
+    if exponent in powers.BY_PRODUCTS or not powers.has_pow(type_, exponent):
+        return powers.by_squaring(base, exponent, lambda: constant(1, type_), lambda: 1 / base)
+    if abs(exponent) <= powers.exact_integers(type_):
+        return apply("pow", base, constant(exponent, type_))
+    # The type cannot hold the exponent, so its leading bits and the rest are taken apart.
+    size = min(abs(exponent), int(np.finfo(type_.dtype).max) - exponent % 2)
+    rest = size % (1 << (size // powers.exact_integers(type_)).bit_length())
+    sign = 1 if exponent > 0 else -1
+    leading = apply("pow", base, constant(sign * (size - rest), type_))
+    return leading * _constant_power(base, sign * rest) if rest else leading
 
 
 def _integer_power(base: Node, exponent: Node) -> Node:

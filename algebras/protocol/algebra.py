@@ -20,6 +20,8 @@ from gentensor.algebras.protocol.families import (
     Families,
     WrongResultError,
     align,
+    check_start,
+    components_of,
     describe,
     embed,
     equal,
@@ -29,11 +31,14 @@ from gentensor.algebras.protocol.families import (
     is_real,
     is_unrelated,
     kind_of,
+    map_components,
     missing,
     of_same_algebra,
 )
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, power
+from gentensor.kernels.nodes import Node, cast, joint_type
+from gentensor.kernels.powers import by_squaring, needs_float64
+from gentensor.kernels.scalars import FLOAT64
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -231,6 +236,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
         if len(self._names) > 1 and self.from_real.__func__ is vars(Algebra)["from_real"].__func__:  # type: ignore[attr-defined]
             return NotImplemented
+        if reflected:
+            check_start(scalar, name, families_of(self))
         return self._operate(name, reflected, *align(self, scalar))
 
     @staticmethod
@@ -299,11 +306,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     def __pow__(self, exponent: Any) -> Self:
         if isinstance(exponent, Integral):
-            if abs(int(exponent)) > 3 and not _powers_by_squaring(self):
-                return _power_in_order(self, int(exponent))
-            return power(
-                self, exponent, lambda: identity_element(families_of(self), "one"), self.inverse
-            )
+            return _integer_power(self, int(exponent))  # type: ignore[no-any-return]
         if is_unrelated(exponent):
             return NotImplemented
         if not is_real(exponent):
@@ -368,15 +371,17 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
 
 
-def _powers_by_squaring(x: Algebra[Any]) -> bool:
+def _integer_power(x: Any, exponent: int) -> Any:
     from gentensor.algebras.protocol.proofs import powers_by_squaring
 
-    return powers_by_squaring(families_of(x))
-
-
-def _power_in_order(x: Element, exponent: int) -> Element:
-    factor = x if exponent > 0 else x.inverse()
-    return functools.reduce(operator.mul, itertools.repeat(factor, abs(exponent)))
+    if abs(exponent) > 3 and not powers_by_squaring(families_of(x)):
+        factor = x if exponent > 0 else x.inverse()
+        return functools.reduce(operator.mul, itertools.repeat(factor, abs(exponent)))
+    traced = [c for c in components_of(x) if isinstance(c, Node)] if x._scales else []
+    if traced and needs_float64(scalar := joint_type(traced), exponent):
+        wide = map_components(lambda c: cast(c, FLOAT64), x)
+        return map_components(lambda c: cast(c, scalar), _integer_power(wide, exponent))
+    return by_squaring(x, exponent, lambda: identity_element(families_of(x), "one"), x.inverse)
 
 
 def _power_by_logarithm(base: Any, exponent: Any) -> Any:

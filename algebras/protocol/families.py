@@ -102,6 +102,32 @@ def embed(value: Any, families: Families) -> Any:
     return families[0]._embed(value, families[1:])
 
 
+_STARTS = {"add": (0, "+", "zero", "sum", "gt.sum"), "mul": (1, "*", "one", "math.prod", "gt.prod")}
+"""Where Python's own sums and products begin, and the words for them."""
+
+
+def check_start(left: Any, operation: str, families: Families) -> None:
+    """Refuse `0 + x` and `1 * x`, as `sum` and `math.prod` begin, if they would change x."""
+    if type(left) is not int or operation not in _STARTS or left != _STARTS[operation][0]:
+        return
+    _, symbol, identity, theirs, ours = _STARTS[operation]
+    while operation == "mul" and families and families[0]._scales:  # It scales the fields.
+        families = families[1:]
+    if not families or families[0]._scales:  # A vector space takes 0 for its own zero.
+        return
+    try:
+        start = embed(left, families)
+    except AlgebraError:  # The algebra's own operator decides what a number means.
+        return
+    is_declared = all(getattr(family, identity) is not None for family in families)
+    if not (is_declared and equal(start, identity_element(families, identity))):
+        raise AlgebraError(
+            f"Python's {theirs} begins with `{left} {symbol} x`, and {left} is not the "
+            f"`{identity}` of {describe(families)}. Use {ours}(gt.stack(terms), axis=0), or give "
+            f"it a start. If you mean the element that holds {left}, write {left}.0 or that element"
+        )
+
+
 def align(*values: Any) -> list[Any]:
     """The values as elements of one algebra."""
     families = max(map(families_of, values), key=len)

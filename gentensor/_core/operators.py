@@ -11,7 +11,7 @@ import numpy as np
 from gentensor import _ops
 from gentensor._core.profiling import active
 from gentensor.algebras.protocol import functions
-from gentensor.algebras.protocol.families import equal, unequal
+from gentensor.algebras.protocol.families import check_start, equal, unequal
 
 if TYPE_CHECKING:
     from gentensor._core.tensor import GenTensor, Tensor
@@ -45,6 +45,16 @@ def _binary(function: Callable[[Any, Any], Any], *, swap: bool = False) -> Calla
     return general if swap else method
 
 
+def _from_the_left(function: Callable[[Any, Any], Any]) -> Callable[[T, Any], T]:
+    general: Any = _binary(function, swap=True)
+
+    def method(self: Any, other: Any) -> Any:
+        check_start(other, function.__name__, self._layout.families)
+        return general(self, other)
+
+    return method
+
+
 def _comparison(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], GenTensor[np.bool_]]:
     compare: Callable[[Any, Any], Any] = _binary(function)
     return lambda self, other: compare(self, _ops.operands.comparable(other, self._layout))
@@ -71,9 +81,9 @@ class Operators:
     __sub__ = _binary(operator.sub)
     __mul__ = _binary(operator.mul)
     __truediv__ = _operator(lambda a, b: _ops.mapping.divide(a, b))
-    __radd__ = _binary(operator.add, swap=True)
+    __radd__ = _from_the_left(operator.add)
     __rsub__ = _binary(operator.sub, swap=True)
-    __rmul__ = _binary(operator.mul, swap=True)
+    __rmul__ = _from_the_left(operator.mul)
     __rtruediv__ = _operator(lambda a, b: _ops.mapping.divide(a, b), swap=True)
     __rpow__ = _binary(operator.pow, swap=True)
     __iadd__ = _in_place(operator.add)
@@ -109,7 +119,7 @@ class Operators:
     __imod__ = _in_place(operator.mod)
     __ilshift__ = _in_place(operator.lshift)
     __irshift__ = _in_place(operator.rshift)
-    __pow__ = _operator(lambda a, b: _ops.mapping.power(a, b), adapts=False)
+    __pow__ = _operator(lambda a, b: _ops.powers.power(a, b), adapts=False)
     __matmul__ = _operator(lambda a, b: _ops.products.matmul(a, b))
     __rmatmul__ = _operator(lambda a, b: _ops.products.matmul(a, b), swap=True)
     __imatmul__ = _in_place(operator.matmul)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, cotangents, creation, operands
+from gentensor._ops import conversion, cotangents, creation, custom, operands
 from gentensor.kernels.errors import AlgebraError, ShapeError
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _accumulating = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -163,6 +166,40 @@ def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable
         return found if isinstance(argnums, Sequence) else found[0]
 
     return gradient
+
+
+def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
+    """A decorator that gives a function of tensors its own backward.
+
+        @gt.custom_gradient(lambda cotangent, result, x: cotangent)
+        def straight_through(x):
+            return gt.round(x)
+
+    `backward` gets the cotangent, the result and the arguments. It returns a gradient, or None,
+    for each positional argument: as a tuple, if there are several. For a tuple of results, the
+    cotangent is a tuple too. Written with tensor operations, it has a gradient of its own.
+    """
+
+    def decorate(f: F) -> F:
+        @functools.wraps(f)
+        def call(*arguments: Any, **options: Any) -> Any:
+            others = [x for x in arguments if not isinstance(x, GenTensor)]
+            if tape.wanted(custom.tensors_in([others, options])):
+                raise TypeError(
+                    f"pass {call.__name__} the tensors that need gradients by position, each as "
+                    "an argument of its own"
+                )
+            with tape.no_grad():
+                result = f(*arguments, **options)
+                several = isinstance(result, tuple)
+                outputs = [operands.as_tensor(y).copy() for y in (result if several else [result])]
+            if tape.wanted(custom.tensors_in(arguments)):
+                custom.record(call.__name__, backward, (arguments, options), outputs, several)
+            return tuple(outputs) if several else outputs[0]
+
+        return cast(F, call)
+
+    return decorate
 
 
 def graph(t: Tensor, /) -> str:

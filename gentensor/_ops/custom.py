@@ -1,28 +1,25 @@
-"""Functions whose backward the user writes."""
+"""Puts a user's own backward on the tape, with its arguments as they were."""
 
 from __future__ import annotations
 
 import copy
-import functools
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import autograd, cotangents, operands, saving
+from gentensor._ops import autograd, cotangents, saving
 from gentensor.kernels.errors import ShapeError
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def _tensors_in(value: object) -> list[Tensor]:
+def tensors_in(value: object) -> list[Tensor]:
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple):
-        return [t for item in value for t in _tensors_in(item)]
+        return [t for item in value for t in tensors_in(item)]
     return [value] if isinstance(value, GenTensor) else []
 
 
@@ -44,7 +41,7 @@ def _as_it_is_now(argument: Any) -> Any:
     return snapshot
 
 
-def _record(
+def record(
     name: str,
     backward: Callable[..., Any],
     given: tuple[tuple[Any, ...], dict[str, Any]],
@@ -72,38 +69,4 @@ def _record(
             for n, x in inputs.items()
         ]
 
-    tape.record_with_outputs(name, [*inputs.values()], outputs, back, _tensors_in(given))
-
-
-def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
-    """A decorator that gives a function of tensors its own backward.
-
-        @gt.custom_gradient(lambda cotangent, result, x: cotangent)
-        def straight_through(x):
-            return gt.round(x)
-
-    `backward` gets the cotangent, the result and the arguments. It returns a gradient, or None,
-    for each positional argument: as a tuple, if there are several. For a tuple of results, the
-    cotangent is a tuple too. Written with tensor operations, it has a gradient of its own.
-    """
-
-    def decorate(f: F) -> F:
-        @functools.wraps(f)
-        def call(*arguments: Any, **options: Any) -> Any:
-            others = [x for x in arguments if not isinstance(x, GenTensor)]
-            if tape.wanted(_tensors_in([others, options])):
-                raise TypeError(
-                    f"pass {call.__name__} the tensors that need gradients by position, each as "
-                    "an argument of its own"
-                )
-            with tape.no_grad():
-                result = f(*arguments, **options)
-                several = isinstance(result, tuple)
-                outputs = [operands.as_tensor(y).copy() for y in (result if several else [result])]
-            if tape.wanted(_tensors_in(arguments)):
-                _record(call.__name__, backward, (arguments, options), outputs, several)
-            return tuple(outputs) if several else outputs[0]
-
-        return cast(F, call)
-
-    return decorate
+    tape.record_with_outputs(name, [*inputs.values()], outputs, back, tensors_in(given))

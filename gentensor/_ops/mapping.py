@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, Literal, TypeAlias, TypeVar, overload
 
-import numpy as np
-
 from gentensor._core import profiling, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Other, Tensor
 from gentensor._guard import purity
@@ -205,22 +203,6 @@ def zip(a: Any, b: Any, f: Callable[[Any, Any], Any]) -> Any:
     if a.shape != b.shape:
         raise ShapeError(f"zip needs equal shapes, got {a.shape} and {b.shape}; gt.map broadcasts")
     return map(f, a, b)
-
-
-@lru_cache(maxsize=64)
-def _power_function(exponent: int) -> Callable[[Any], Any]:
-    def power(x: Any) -> Any:
-        return x**exponent
-
-    return power
-
-
-def power(t: Tensor, exponent: Any) -> Any:
-    if method := staged_method(t, "__pow__"):
-        return method(t, exponent)
-    if isinstance(exponent, int | np.integer):
-        return apply(_power_function(int(exponent)), (t,))
-    return apply(operator.pow, (t, exponent))
 
 
 def kernel_source(f: Callable[..., Any], /, *algebras: Any, target: str = "cuda") -> str:

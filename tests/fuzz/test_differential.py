@@ -38,7 +38,7 @@ def compare(device, seed):
 def test_the_cpu_with_each_instruction_set(seed, monkeypatch, threads):
     rng = np.random.default_rng(seed)
     device = GuardedCpu([*TARGETS.values()][seed % len(TARGETS)], rng)
-    monkeypatch.setattr(contract, "_scratch_memory", device.guarded)
+    monkeypatch.setattr(contract, "_take_scratch", device.guarded)
     threads(int(rng.integers(1, 5)))
     compare(device, seed)
 

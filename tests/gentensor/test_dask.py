@@ -180,3 +180,9 @@ def test_a_false_law_does_not_split_a_sum_between_chunks():
             return Halves(self.value / 2 + other.value)
 
     assert gd.asarray(gt.ones(5000).astype(Halves), chunks=700).sum().compute().item().value == 2
+
+
+def test_pythons_sum_refuses_to_begin_with_a_false_zero():
+    roads = gd.asarray([3, 5], gt.algebras.MinPlus)
+    with pytest.raises(gt.AlgebraError, match=r"gt\.sum"):
+        sum([roads, roads])
