@@ -14,10 +14,12 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils, errors
-from numba.extending import intrinsic, is_jitted
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, is_jitted, register_jitable
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._guard import purity
 from gentensor._guard.copies import detached, substitute
 from gentensor._guard.fingerprints import Doubt
 from gentensor._guard.memory import Memo
@@ -75,6 +77,19 @@ def _loop(function: Any, given: Any, result: Any) -> Any:
     return numba.njit(nogil=True)(loop)
 
 
+def _jitable_options(value: object) -> dict[str, Any] | None:
+    """The options of a function that Numba's `register_jitable` has decorated."""
+    if not inspect.isfunction(value) or purity.is_foreign(value):
+        return None
+    context = cpu_target.typing_context
+    context.refresh()
+    for template in getattr(context._get_global_type(value), "templates", ()):
+        chooser = getattr(template, "_overload_func", None)
+        if chooser and chooser.__module__ == register_jitable.__module__:
+            return dict(template._jit_options)
+    return None
+
+
 def _jitted_afresh(f: Any) -> Any:
     """`f`, and the compiled functions that it calls, yet to be compiled.
 
@@ -85,9 +100,13 @@ def _jitted_afresh(f: Any) -> Any:
     signatures = {}
 
     def afresh(value: Any) -> Any:
-        if not is_jitted(value) or value in copies.values():
+        is_jitable = (options := _jitable_options(value)) is not None
+        if not (is_jitable or is_jitted(value)) or value in copies.values():
             return value
-        if value not in copies:
+        if value not in copies and is_jitable:
+            copies[value] = register_jitable(inline="never", **options or {})(detached(value))
+            substitute(copies[value], afresh)
+        elif value not in copies:
             function = detached(value.py_func)
             options = {**value.targetoptions, "pipeline_class": StoppableCompiler}
             copies[value] = numba.jit(locals=value.locals, **options)(function)

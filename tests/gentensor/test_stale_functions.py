@@ -432,3 +432,18 @@ def test_numba_does_not_compile_an_unchanged_function_again(monkeypatch):
     assert work() == 4
     monkeypatch.setattr(numba, "njit", None)
     assert work() == 4
+
+
+def test_a_jitable_helper_of_a_numba_map_sees_its_variable_change():
+    gain = 2.0
+
+    @numba.extending.register_jitable
+    def amplify(x):
+        return x * gain
+
+    def f(x):
+        return amplify(x)
+
+    assert gt.map(f, gt.ones(1), compiler="numba").item() == 2
+    gain = 3.0
+    assert gt.map(f, gt.ones(1), compiler="numba").item() == 3
