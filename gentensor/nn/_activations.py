@@ -93,14 +93,13 @@ def hardtanh(
 
     A bound may be a real tensor, which broadcasts against x and gets its gradient.
     """
-    t = operands.as_tensor(x)
-    low, high = (
-        differentiable(name, bound, t) if isinstance(bound, GenTensor) else bound
-        for name, bound in (("min_val", min_val), ("max_val", max_val))
-    )
-    if not holds_throughout(low <= high):
+    if isinstance(min_val, GenTensor):
+        min_val = differentiable("min_val", min_val, operands.as_tensor(x))
+    if isinstance(max_val, GenTensor):
+        max_val = differentiable("max_val", max_val, operands.as_tensor(x))
+    if not holds_throughout(min_val <= max_val):
         raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
-    return _apply(_hardtanh, t, low, high)
+    return _apply(_hardtanh, x, min_val, max_val)
 
 
 @_on_components

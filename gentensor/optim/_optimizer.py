@@ -176,14 +176,16 @@ class Optimizer(ABC):
         """The buffers in use, with the parameter's scalar and device."""
         used, device = {**self._buffers(), "rounding_error": self.compensated}, parameter._device
         layout, kept = parameter._layout, progress.buffers
-        progress.buffers = {
-            name: conversion.to(conversion.convert(kept[name], layout.real), device)
-            if name in kept
-            else cotangents.zeros(parameter.shape + layout.component_shape, layout.real, device)
-            for name in used
-            if used[name]
-        }
-        return progress.buffers
+        real, buffers = layout.real, {}
+        for name in filter(used.get, used):
+            buffer = kept.get(name)
+            if buffer is None:
+                buffer = cotangents.zeros(parameter.shape + layout.component_shape, real, device)
+            elif buffer._layout is not real or buffer._device is not device:
+                buffer = conversion.to(conversion.convert(buffer, real), device)
+            buffers[name] = buffer
+        progress.buffers = buffers
+        return buffers
 
     @timed
     def step(self) -> None:
