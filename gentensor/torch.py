@@ -274,7 +274,7 @@ class Wrapped(_Part):
 
 def _unshared(results: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
     """The results, copied where a write by PyTorch would reach memory that is still needed."""
-    needed = {saved.version for step in tape.operations_behind(results) for saved in step.saved}
+    needed = {version for step in tape.operations_behind(results) for version, *_ in step.saved}
     needed.update(t._version for t in leaves)
     unshared = []
     for y in results:

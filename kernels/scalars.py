@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,7 +43,7 @@ class ScalarType:
     wide: Any = None
     objects: Objects | None = None
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.dtype.kind == "f"
 

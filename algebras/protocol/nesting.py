@@ -179,7 +179,7 @@ class Layout:
         """Whether elements add and scale component by component."""
         return all(issubclass(family, VectorSpace) for family in self.families)
 
-    @property
+    @cached_property
     def real(self) -> Layout:
         """The layout of one component."""
         return layout_for((), self.scalar)

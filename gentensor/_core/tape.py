@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
@@ -62,12 +62,8 @@ def is_recording() -> bool:
     return _recording.get()[0]
 
 
-class Saved(NamedTuple):
-    """The memory of a tensor that an operation's backward reads, as it was then."""
-
-    version: Version
-    writes: int
-    was_exposed: bool
+Saved: TypeAlias = tuple[Version, int, bool]
+"""Memory that a backward reads: its version, its count of writes, and whether it was exposed."""
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -80,15 +76,15 @@ class Operation:
     backward: Backward | None
     """None once what it saved has been let go."""
     saved: list[Saved]
-    takes_deferred: bool = False
+    takes_deferred: bool
     """Whether `backward` takes a cotangent in any form, and not only as a tensor."""
+    number: int
+    mode: Mode
+    """The precision mode in which it ran, and in which `backward` runs."""
+    in_call: bool
+    """Whether it was part of a module's call."""
     retained: tuple[tuple[int, ref[Tensor]], ...] = ()
     """The outputs, by their numbers, that keep their gradients."""
-    number: int = field(default_factory=_NUMBERS.__next__)
-    mode: Mode = field(default_factory=current_mode)
-    """The precision mode in which it ran, and in which `backward` runs."""
-    in_call: bool = field(default_factory=calls.is_running)
-    """Whether it was part of a module's call."""
 
 
 class Origin(NamedTuple):
@@ -125,9 +121,18 @@ def record(
     for tensor in saved:
         version = tensor._version
         version.is_saved = True
-        versions.append(Saved(version, version.writes, version.is_exposed))
-    sources = [tensor._source() for tensor in inputs]
-    operation = Operation(name, sources, len(outputs), backward, versions, takes_deferred)
+        versions.append((version, version.writes, version.is_exposed))
+    operation = Operation(
+        name,
+        [tensor._source() for tensor in inputs],
+        len(outputs),
+        backward,
+        versions,
+        takes_deferred,
+        next(_NUMBERS),
+        current_mode(),
+        calls.is_running(),
+    )
     for index, output in enumerate(outputs):
         if output._layout.scalar.is_float:
             output._origin = Origin(operation, index)
@@ -222,12 +227,14 @@ def gradients(
             pending[key] = source, add(pending[key][1], gradient) if key in pending else gradient
 
     def go_back(operation: Operation) -> None:
-        arrived = [pending.pop((operation, n), (None, None))[1] for n in range(operation.outputs)]
-        if operation.retained or not operation.takes_deferred:
-            arrived = [None if gradient is None else whole(gradient) for gradient in arrived]
+        arrived: list[Cotangent | None] = [None] * operation.outputs
+        as_they_are, is_reached = operation.takes_deferred and not operation.retained, False
+        for n in range(operation.outputs):
+            if entry := pending.pop((operation, n), None):
+                arrived[n], is_reached = entry[1] if as_they_are else whole(entry[1]), True
         for n, keeper in operation.retained:
             send(keeper(), arrived[n])
-        if operation.backward and any(gradient is not None for gradient in arrived):
+        if operation.backward and is_reached:
             found = profiling.call(f"gradient of {operation.name}", operation.backward, *arrived)
             for source, gradient in zip(operation.sources, found, strict=True):
                 send(source, gradient)

@@ -84,7 +84,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._array.shape) - 1
 
     @property
     def size(self) -> int:

@@ -67,12 +67,12 @@ def _pattern(x: Tensor, w: Tensor, groups: int, transposed: bool, *sizes: Sizes)
             "a convolution takes an input (N, *space, in) and a kernel (*taps, in / groups, out) "
             f"with the same 1 to 3 spatial axes; got {x.shape} and {w.shape}"
         )
-    limits = {"stride": 1, "padding": 0, "dilation": 1, "output_padding": 0}
-    options = tuple(
-        [
-            per_axis(name, value, x.ndim - 2, limits[name])
-            for name, value in zip(limits, sizes, strict=True)
-        ]
+    rank, (stride, padding, dilation, output_padding) = x.ndim - 2, sizes
+    options = (
+        per_axis("stride", stride, rank, 1),
+        per_axis("padding", padding, rank, 0),
+        per_axis("dilation", dilation, rank, 1),
+        per_axis("output_padding", output_padding, rank, 0),
     )
     return _window(x.shape, w.shape, options, operator.index(groups), transposed)
 

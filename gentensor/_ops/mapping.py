@@ -80,7 +80,7 @@ def record(
         if any(layout.scalar.objects for layout in traced.outputs):
             objects.refuse_gradients(inputs)
         return
-    reads = [n for n in tracing.pullback(traced, wanted, floats).reads if n < len(inputs)]
+    reads = tracing.pullback(traced, wanted, floats).operands
     saved = {n: saving.kept(inputs[n]) for n in reads}
     shapes, device = [tensor.shape for tensor in inputs], outputs[0]._device
 

@@ -26,6 +26,7 @@ from gentensor.kernels.loops import Shape, check_rank
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.objects import object_array
 from gentensor.kernels.scalars import (
+    FLOAT32,
     FLOAT64,
     INT64,
     PYTHON_NUMBERS,
@@ -36,6 +37,10 @@ from gentensor.kernels.scalars import (
 )
 
 PYTHON_FLOAT = Uniform((), FLOAT64, weak=True)
+
+_PLAIN_FLOATS = frozenset(layout_for((), scalar) for scalar in (FLOAT32, FLOAT64))
+_ROUNDS_ONCE = 2**53
+"""Up to this size, a Python number is exact as a float64 and finite as a float32."""
 
 
 def is_single(value: Any) -> bool:
@@ -162,9 +167,18 @@ def with_uniforms(traced: Traced, values: list[Any]) -> list[Tensor]:
 
 def single(value: Any, layout: Layout) -> Tensor:
     """One element as a tensor in host memory, which must not be written to."""
+    if layout in _PLAIN_FLOATS and type(value) in (int, float) and abs(value) <= _ROUNDS_ONCE:
+        return _plain_float(layout, float(value).hex())  # As keys, 0.0 and -0.0 would be one.
     if type(value) is float:
-        return _single_float(layout, value.hex())  # As keys, 0.0 and -0.0 would be one.
+        return _single_float(layout, value.hex())
     return _single(value, layout)
+
+
+@lru_cache(maxsize=256)
+def _plain_float(layout: Layout, digits: str) -> Tensor:
+    """A rate that changes at each step would spend longer in exact arithmetic than in a kernel."""
+    array = np.array([float.fromhex(digits)], layout.scalar.dtype)
+    return GenTensor(array, layout, find_device(None))
 
 
 def _single(value: Any, layout: Layout) -> Tensor:

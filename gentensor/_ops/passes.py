@@ -52,6 +52,8 @@ def _padded(t: Tensor, padding: Padding | None, with_zero_element: bool) -> Arra
     if with_zero_element and (layout.scalar.objects or not layout.is_vector_space):
         element = identity_element(layout.families, "zero")
         zero = device.upload(operands.single(element, layout)._array)
+    if array.nbytes < device.launch_bytes:  # One fill is quicker than a launch for each border.
+        borders = [()]
     for border in borders:
         device.assign(array[border], zero)
     device.assign(array[inside], t._array)

@@ -231,6 +231,8 @@ class Pullback(NamedTuple):
     reads: tuple[int, ...]
     computed: tuple[int, ...]
     copies: dict[int, int]
+    operands: tuple[int, ...]
+    """Those of `reads` that are operands, and so must be saved."""
 
 
 @lru_cache(maxsize=4096)
@@ -261,4 +263,5 @@ def pullback(traced: Traced, wanted: tuple[bool, ...], seeded: tuple[bool, ...])
         tuple(layouts[n] for n in computed),
         tuple(place for place, n in enumerate(reads) if n in traced.uniform),
     )
-    return Pullback(backward if computed else None, reads, tuple(computed), copies)
+    operands = tuple(n for n in reads if n < count)
+    return Pullback(backward if computed else None, reads, tuple(computed), copies, operands)
