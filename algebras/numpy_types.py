@@ -40,7 +40,7 @@ def as_element(value: Any) -> Any:
     """A complex number of Python, NumPy or mpmath, or a numpy-quaternion one, as an element."""
     if isinstance(value, complex | np.complexfloating):
         return Complex(value.real, value.imag)
-    if hasattr(value, "_mpc_"):
+    if hasattr(value, "_mpc_") and hasattr(value, "real"):
         return Complex(exact(value.real), exact(value.imag))
     if type(value).__name__ == "quaternion":
         return Quaternion(value.w, value.x, value.y, value.z)

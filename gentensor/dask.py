@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -55,6 +56,28 @@ def _block(t: Tensor) -> np.ndarray[Any, Any]:
     block = np.empty(t.shape, _dtype(t._layout))
     block["element"] = t._device.download(t._array)
     return block
+
+
+class _Work:
+    """A task's function, with its first arguments and a name of its own.
+
+    Dask would name it by pickling and unpickling it, and that replaces the methods of a script's
+    own classes with copies that no longer see the script's variables.
+    """
+
+    def __init__(self, function: Callable[..., Any], *first: Any) -> None:
+        self._call, self._token = partial(function, *first), uuid.uuid4().hex
+        self.__name__ = function.__name__
+
+    def __call__(self, *blocks: Any, **options: Any) -> Any:
+        return self._call(*blocks, **options)
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+
+def _on_array(read: Callable[[Any], Tensor], block: Any) -> Any:
+    return _block(read(block))
 
 
 def _on_blocks(function: Callable[..., Tensor], layouts: Any, *blocks: Any, **options: Any) -> Any:
@@ -135,7 +158,7 @@ class DaskTensor:
         like = _like(self._layout, *[0] * len(self.shape), 0).numpy()
         extra = like.shape[len(self.shape) + 1 :]
         return self.array.map_blocks(
-            partial(_as_numpy, self._layout),
+            _Work(_as_numpy, self._layout),
             chunks=(*self.chunks, *((size,) for size in extra)),
             new_axis=[len(self.shape)] * len(extra) or None,
             meta=np.empty((0,) * (like.ndim - 1), like.dtype),
@@ -149,7 +172,7 @@ class DaskTensor:
             array = array.rechunk(dict.fromkeys(axes, -1))
         for group in [(n,) for n in reversed(axes)] if associative and axes else [tuple(axes)]:
             own = reduce(_like(layout, 0, 1), 1)._layout
-            first, later = (partial(_on_blocks, reduce, [x]) for x in (layout, own))
+            first, later = (_Work(_on_blocks, reduce, [x]) for x in (layout, own))
             options = _meta(own, array.ndim)
             array, layout = da.reduction(array, first, later, group, keepdims=True, **options), own
         return DaskTensor(array if keepdims else array.squeeze(tuple(axes)), layout)
@@ -223,7 +246,7 @@ def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = 
         read = partial(_read, own, algebra, order)
         layout = read(like)._layout
         array = (source.rechunk({-1: -1}) if has_axis else source).map_blocks(
-            lambda block: _block(read(block)),
+            _Work(_on_array, read),
             drop_axis=source.ndim - 1 if has_axis else None,
             **_meta(layout, source.ndim - has_axis),
         )
@@ -248,7 +271,7 @@ def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTen
     if not isinstance(like, GenTensor):
         raise TypeError("a function of chunked tensors must return one element, not a tuple")
     indexed = [x for t in tensors for x in (t.array, tuple(range(rank - len(t.shape), rank)))]
-    work = partial(_on_blocks, function, layouts)
+    work = _Work(_on_blocks, function, layouts)
     array = da.blockwise(work, tuple(range(rank)), *indexed, **_meta(like._layout, rank))
     return DaskTensor(array, like._layout)
 
@@ -294,7 +317,7 @@ def matmul(a: Any, b: Any, **options: Any) -> DaskTensor:
     batch = max(left.ndim, right.ndim) - 2
     i, k, j = range(batch, batch + 3)
     terms = da.blockwise(
-        partial(_on_blocks, partial(_partial_product, **options), layouts),
+        _Work(_on_blocks, partial(_partial_product, **options), layouts),
         tuple(range(batch + 3)),
         left,
         (*range(batch + 2 - left.ndim, batch), i, k),

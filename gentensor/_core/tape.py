@@ -162,6 +162,15 @@ def record_with_outputs(
     alive += [(t._origin.output, ref(t._origin.operation)) for t in outputs if t._origin]
 
 
+def move_retention(t: Tensor, before: Origin | None) -> None:
+    """After a write has given `t` a new origin, the gradient that it retains is the new value's."""
+    if before is None or t._origin is None:
+        return
+    old, new = before.operation, t._origin.operation
+    new.retained += tuple((t._origin.output, keeper) for _, keeper in old.retained if keeper() is t)
+    old.retained = tuple(pair for pair in old.retained if pair[1]() is not t)
+
+
 def operations_behind(tensors: Iterable[Tensor], since: int = 0) -> list[Operation]:
     """What led to some tensors, earliest first, from the operation numbered `since` on."""
     found: set[Operation] = set()

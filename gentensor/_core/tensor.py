@@ -302,6 +302,12 @@ class GenTensor(Operators, Methods, Generic[Element]):
     def _contents(self) -> tuple[object, ...]:
         return self._layout, self._device.name, self.requires_grad, self._grad, self._array
 
+    def __copy__(self) -> GenTensor[Element]:
+        """A copy of a recorded result stays on the tape, and one of a leaf is a new leaf."""
+        if isinstance(self._source(), tape.Origin):
+            return self.forward()
+        return conversion.restore(*conversion.state_of(self))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return conversion.restore, conversion.state_of(self)
 

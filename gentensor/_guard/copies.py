@@ -23,6 +23,7 @@ def detached(function: FunctionType) -> FunctionType:
 
 def substitute(copy: FunctionType, replace: Callable[[object], object]) -> None:
     """Pass what a `detached` function names, also through modules, through `replace`."""
+    copy.__defaults__ = copy.__defaults__ and tuple(map(replace, copy.__defaults__))
     for name, cell, attributes in uses_of(copy.__code__).paths:
         if cell is not None:
             assert copy.__closure__ is not None
@@ -36,6 +37,8 @@ def substitute(copy: FunctionType, replace: Callable[[object], object]) -> None:
 def _replaced(
     value: object, attributes: Sequence[str], replace: Callable[[object], object]
 ) -> object:
+    if type(value) is tuple:
+        return tuple(_replaced(item, (), replace) for item in value)
     if not (isinstance(value, ModuleType) and attributes and attributes[0] in vars(value)):
         return replace(value)
     old = vars(value)[attributes[0]]

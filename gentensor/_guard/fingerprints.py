@@ -234,8 +234,7 @@ class Fingerprint:
             if not purity.is_foreign(wrapped):
                 self._add("wraps", [wrapped])
         if not vouched:
-            is_code = inspect.isroutine(value) or (callable(value) and purity.is_foreign(value))
-            self.doubt |= Doubt.CODE if is_code else Doubt.DATA
+            self.doubt |= Doubt.CODE if purity.is_code(value) else Doubt.DATA
 
     def _function(self, function: types.FunctionType) -> None:
         if purity.has_pure_globals(function):  # It is a wrapper, which never rebinds its cells.

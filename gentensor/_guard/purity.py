@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import sys
 from functools import cache
 from types import BuiltinFunctionType, FunctionType, ModuleType
 
@@ -25,6 +27,11 @@ _BUILT_IN_FUNCTIONS = frozenset(
     | {"hash", "isinstance", "issubclass", "iter", "len", "max", "min", "next", "ord", "pow"}
     | {"repr", "round", "sorted", "sum"}
 )
+
+_FETCHING_FUNCTIONS = frozenset({"eval", "exec", "getcontext", "globals", "open", "vars"})
+
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+"""CPython's flags of a class that is on the heap, and of one there that cannot be changed."""
 
 
 @cache
@@ -70,7 +77,22 @@ def is_pure_class(cls: type) -> bool:
     """Whether calling it, or a method of it, depends on the arguments alone."""
     if cls.__module__ == "numpy":
         return issubclass(cls, np.generic | np.dtype | np.finfo | np.iinfo)
-    return cls.__module__ == "builtins" or is_pure_module(home_of(cls))
+    home = home_of(cls)
+    if home == "builtins" or home in _STANDARD_MODULES:
+        # A class that `exec` or `make_dataclass` has made for a user claims such a home too.
+        is_native = not cls.__flags__ & _HEAP_TYPE or bool(cls.__flags__ & _IMMUTABLE_TYPE)
+        return is_native or getattr(sys.modules.get(home), cls.__name__, None) is cls
+    return is_own(home)
+
+
+def is_code(value: object) -> bool:
+    """Whether something opaque is a function, and no object that holds or fetches data."""
+    if isinstance(value, BuiltinFunctionType) and value.__name__ in _FETCHING_FUNCTIONS:
+        return False
+    if inspect.isroutine(value):
+        return True
+    is_numba = type(value).__module__.partition(".")[0] == "numba"
+    return callable(value) and (is_numba or isinstance(value, np.ufunc))
 
 
 def is_pure_built_in(function: BuiltinFunctionType, module: ModuleType) -> bool:

@@ -62,10 +62,7 @@ def _record_overwrite(target: Tensor, value: Tensor) -> None:
 
     before = base._origin
     tape.record("assignment", [base, value], [base], backward, takes_deferred=True)
-    if before and base._origin:  # A retained gradient is that of the new value.
-        kept = before.operation.retained
-        before.operation.retained = tuple(pair for pair in kept if pair[1]() is not base)
-        base._origin.operation.retained = tuple((0, ref) for _, ref in kept if ref() is base)
+    tape.move_retention(base, before)
 
 
 @timed

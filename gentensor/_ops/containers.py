@@ -67,6 +67,8 @@ def opened(data: Any, exactly: bool) -> Any:
     """
     if is_plain(type(data)) or isinstance(data, list | tuple | bytes):
         return data
+    if hasattr(data, "__dask_graph__") and hasattr(data, "__array__"):
+        data = data.compute()  # Its chunks may be masked.
     if isinstance(data, np.ma.MaskedArray):
         check_numeric(data)
         if np.ma.is_masked(data):

@@ -289,7 +289,7 @@ def tensor(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """A new tensor that holds a copy of `data`.
+    """A new tensor that holds a copy of `data`, off the tape. `gt.asarray` keeps gradients.
 
     `data` is nested elements, or real numbers whose last axis holds the components, in `order`
     if that is given ("xyzw", or a tuple of names). An algebra of one component has no such axis.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -15,30 +14,35 @@ from gentensor._ops import autograd, cotangents, saving
 from gentensor.kernels.errors import ShapeError
 
 
-def tensors_in(value: object) -> list[Tensor]:
+def _leaves(value: object) -> list[object]:
     if isinstance(value, Mapping):
         value = list(value.values())
     if isinstance(value, list | tuple):
-        return [t for item in value for t in tensors_in(item)]
-    return [value] if isinstance(value, GenTensor) else []
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value]
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    return [leaf for leaf in _leaves(value) if isinstance(leaf, GenTensor)]
 
 
 def _as_it_is_now(argument: Any) -> Any:
-    """An argument for the backward, which a later write to an array in it does not reach."""
+    """An argument for the backward, which a later change to an array or a list does not reach."""
     if isinstance(argument, GenTensor):
         return saving.kept(argument)
-    if type(argument) in (list, tuple, dict):
-        items = argument.values() if isinstance(argument, dict) else argument
-        now = [_as_it_is_now(item) for item in items]
-        if all(map(operator.is_, now, items)):
-            return argument
-        return type(argument)(zip(argument, now, strict=True) if type(argument) is dict else now)
-    if not hasattr(argument, "__array__") or isinstance(argument, np.generic):
+    if isinstance(argument, list | dict):
+        snapshot = copy.copy(argument)
+        for key in argument if isinstance(argument, dict) else range(len(argument)):
+            snapshot[key] = _as_it_is_now(argument[key])
+        return snapshot
+    if type(argument) is tuple or (isinstance(argument, tuple) and hasattr(argument, "_make")):
+        return getattr(argument, "_make", tuple)(map(_as_it_is_now, argument))
+    if not hasattr(argument, "__array__"):
         return argument
-    snapshot = copy.deepcopy(argument)
-    if isinstance(snapshot, np.ndarray):
-        snapshot.flags.writeable = False  # What the backward wrote there would be lost.
-    return snapshot
+    array = copy.deepcopy(argument)
+    if isinstance(array, np.ndarray):
+        array.flags.writeable = False  # What the backward wrote there would be lost.
+    return array
 
 
 def record(
@@ -57,7 +61,13 @@ def record(
             for y, g in zip(results, arrived, strict=True)
         )
         known = (sent, tuple(results)) if several else (sent[0], results[0])
+        before = _leaves([arguments, options])
         found = backward(*known, *arguments, **options)
+        if list(map(id, _leaves([arguments, options]))) != list(map(id, before)):
+            raise RuntimeError(
+                f"the backward of {name} changed a list or a dict among its arguments, of which "
+                "it has only a copy; let it refer to that container from outside"
+            )
         found = found if isinstance(found, tuple) else (found,)
         if len(found) != len(arguments):
             raise ShapeError(

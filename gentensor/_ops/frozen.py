@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import FunctionType
 from typing import Any
-
-import numpy as np
 
 from gentensor._guard.copies import detached, substitute
 from gentensor._guard.fingerprints import Doubt, Fingerprint
@@ -57,20 +55,34 @@ class Recorded:
 class Pinned:
     """A function of Python objects, which cannot be traced, with the values of its variables now.
 
-    Those that it names itself are copied. `function` refuses if anything farther away has changed.
+    Containers that it names are copied. `function` refuses if any other value has changed.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        self._watched: list[tuple[object, Hashable]] = []
         if isinstance(function, FunctionType):
             function = detached(function)
-            substitute(function, _copy_if_plain)
+            substitute(function, self._pinned)
+        else:
+            self._watch(function)
         self._function = function
-        self._fingerprint = Fingerprint(function)
+
+    def _watch(self, value: object) -> None:
+        fingerprint = Fingerprint(value)
+        # Through foreign code a walk meets that code's own caches, which change all the time.
+        if Doubt.DATA not in fingerprint.doubt:
+            self._watched.append((value, fingerprint.key))
+
+    def _pinned(self, value: Any) -> object:
+        if type(value) in (list, dict, set):
+            self._watch(tuple(value.values() if isinstance(value, dict) else value))
+        elif isinstance(value, type) or not hasattr(value, "__array__"):
+            self._watch(value)
+            return value
+        return copy.copy(value)
 
     def function(self) -> Callable[..., Any]:
-        last = self._fingerprint
-        # Through foreign code a walk meets that code's own caches, which change all the time.
-        if Doubt.DATA not in last.doubt and Fingerprint(self._function).key != last.key:
+        if any(Fingerprint(value).key != key for value, key in self._watched):
             raise RuntimeError(
                 "a variable that a mapped function of Python objects refers to has changed since "
                 "the map was made; compute() before changing it, or pass it as an operand"
@@ -79,7 +91,3 @@ class Pinned:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pinned, (self.function(),)
-
-
-def _copy_if_plain(value: object) -> object:
-    return copy.copy(value) if type(value) in (list, dict, set, np.ndarray) else value

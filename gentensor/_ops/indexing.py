@@ -157,6 +157,12 @@ def _scatter_sum(values: Tensor, indices: list[Array], shape: Shape) -> Tensor:
     return result
 
 
+def _is_one_integer(item: Any) -> bool:
+    if isinstance(item, GenTensor):
+        return not (item.ndim or item._layout.families) and item._layout.scalar.is_integer
+    return isinstance(item, np.ndarray) and not item.ndim and item.dtype.kind in "iu"
+
+
 def _as_key(key: Any) -> tuple[Any, ...] | None:
     """The items of a key, if any is an array."""
     items = key if isinstance(key, tuple) else (key,)
@@ -167,6 +173,8 @@ def _as_key(key: Any) -> tuple[Any, ...] | None:
 def getitem(t: Tensor, key: Any) -> Tensor:
     if (items := _as_key(key)) is None:
         return views.index(t, key)
+    if all(_is_one_integer(item) for item in items if _is_array(item)):
+        return views.index(t, items).forward()  # Its gradient costs only as much as the part.
     with t._device.current():
         view, indices, order = _select(t, items)
     result = views.permute_dims(_gather(view, indices), order)

@@ -22,6 +22,9 @@ from gentensor.kernels.scalars import FLOAT32, FLOAT64
 _MOST_UNWIDENED = 16
 """Up to this power an element loses only a few ulps, and a wider scalar would cost five times."""
 
+_WIDEST_IN_DOUBLE_WORDS = 16
+"""With more components, a product of double words nears the limit on a kernel's length."""
+
 
 @lru_cache(maxsize=64)
 def _to_the(exponent: int) -> Callable[[Any], Any]:
@@ -53,36 +56,42 @@ def _is_traced_whole(layout: Layout) -> bool:
 
 def _for_squaring(layout: Layout, exponent: int) -> Layout:
     """The layout in which the roundings of that many products stay below one of the result."""
-    if abs(exponent) <= _MOST_UNWIDENED or not layout.is_vector_space or layout.validates:
+    if abs(exponent) <= _MOST_UNWIDENED or not layout.families:
         return layout
     if powers.needs_float64(layout.scalar, exponent):
         return layout.over(FLOAT64)
-    if layout.scalar in (FLOAT32, FLOAT64):
+    takes_double_words = layout.is_vector_space and layout.width <= _WIDEST_IN_DOUBLE_WORDS
+    if layout.scalar in (FLOAT32, FLOAT64) and takes_double_words:
         return layout.over(layout_of(DoubleDouble).scalar)
     return layout
 
 
 def _by_squaring(t: Tensor, exponent: int) -> Tensor:
-    layout = _for_squaring(t._layout, exponent)
-    base = conversion.convert(t, layout)
     result = powers.by_squaring(
-        base, exponent, lambda: _with_constant(base, 0), lambda: _with_constant(base, -1)
+        t, exponent, lambda: _with_constant(t, 0), lambda: _with_constant(t, -1)
     )
-    if layout is not t._layout:
-        return conversion.convert(result, t._layout)
     return t.forward() if result is t else result
 
 
-def power(t: Tensor, exponent: Any) -> Any:
+def _integer_power(t: Tensor, exponent: int) -> Tensor:
+    layout = t._layout
     if method := mapping.staged_method(t, "__pow__"):
-        return method(t, exponent)
-    if not isinstance(exponent, int | np.integer):
-        return mapping.apply(operator.pow, (t, exponent))
-    exponent, layout = int(exponent), t._layout
+        return method(t, exponent)  # type: ignore[no-any-return]
     if exponent == 2 or _is_traced_whole(layout):
         return _with_constant(t, exponent)
     if layout.families or not powers.has_pow(layout.scalar, exponent):
         return _by_squaring(t, exponent)
     if abs(exponent) > powers.exact_integers(layout.scalar):
         return _with_constant(t, exponent)
-    return mapping.apply(_real_power, (t, float(exponent)))
+    return mapping.apply(_real_power, (t, float(exponent)))  # type: ignore[no-any-return]
+
+
+def power(t: Tensor, exponent: Any) -> Any:
+    if not isinstance(exponent, int | np.integer):
+        method = mapping.staged_method(t, "__pow__")
+        return method(t, exponent) if method else mapping.apply(operator.pow, (t, exponent))
+    wide = _for_squaring(t._layout, int(exponent))
+    result = _integer_power(conversion.convert(t, wide), int(exponent))
+    if wide is t._layout:
+        return result
+    return conversion.convert(result, result._layout.over(t._layout.scalar))

@@ -83,10 +83,9 @@ def refresh(view: Tensor) -> None:
     assert view._view is not None
     if tape.is_recording() and view._view.on_tape:
         fresh = view._view.select(view._view.base)
-        view._origin, view._view = (
-            fresh._origin,
-            view._view._replace(origin=view._view.base._origin),
-        )
+        before, view._origin = view._origin, fresh._origin
+        view._view = view._view._replace(origin=view._view.base._origin)
+        tape.move_retention(view, before)
 
 
 def _basic_key(key: Any, shape: tuple[int, ...]) -> tuple[Any, ...]:

@@ -1,9 +1,11 @@
 """Chunked tensors against whole ones."""
 
+import logging
 import os
 import signal
 import time
 from fractions import Fraction
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -13,6 +15,7 @@ from distributed import Client, LocalCluster
 import gentensor as gt
 from gentensor import dask as gd
 from gentensor.algebras import GF, DoubleDouble, MinPlus, Object, Octonion, Quaternion
+from tests.gentensor.test_processes import python
 
 
 class Latest(gt.Algebra, laws=gt.laws.associative_addition):
@@ -186,3 +189,47 @@ def test_pythons_sum_refuses_to_begin_with_a_false_zero():
     roads = gd.asarray([3, 5], gt.algebras.MinPlus)
     with pytest.raises(gt.AlgebraError, match=r"gt\.sum"):
         sum([roads, roads])
+
+
+SCRIPT_WITH_AN_ALGEBRA = """
+import gentensor as gt, gentensor.dask as gd
+
+gain = 2.0
+
+class Scaled(gt.Algebra):
+    v: gt.Scalar
+    zero, one = (0,), (1,)
+
+    def __add__(self, other):
+        return Scaled(self.v + other.v)
+
+    def __mul__(self, other):
+        return Scaled(self.v * other.v * gain)
+
+x = gt.tensor([1.0], Scaled)
+d = gd.asarray(x)
+for lazy in (d * d, d.sum(), d @ x, d.to_dask_array(), gd.asarray(d.to_dask_array(), Scaled)):
+    lazy.compute()
+gain = 3.0
+assert (x * x).item() == (d * d).compute().item() == Scaled(1.0) * Scaled(1.0) == Scaled(3.0)
+"""
+
+
+def test_dask_leaves_the_methods_of_a_scripts_algebra_alone():
+    python("-c", SCRIPT_WITH_AN_ALGEBRA)
+
+
+def test_a_map_of_objects_may_keep_a_cache_and_log_but_never_goes_stale():
+    x = gd.asarray([Fraction(n) for n in range(3)], gt.algebras.Object(Fraction), chunks=1)
+    seen, log, settings = {}, logging.getLogger("test"), SimpleNamespace(gain=1)
+    assert gd.map(lambda v: seen.setdefault(v, v * 2), x).compute().tolist() == [0, 2, 4]
+    lazy = gd.map(lambda v: log.debug("one more") or v * settings.gain, x)
+    assert lazy.compute().tolist() == [0, 1, 2]
+    settings.gain = 2
+    with pytest.raises(RuntimeError, match="has changed since"):
+        lazy.compute()
+
+
+def test_a_masked_dask_array_is_refused():
+    with pytest.raises(ValueError, match="no mask"):
+        gt.tensor(da.from_array(np.ma.masked_array([1.0, 2], [False, True])))

@@ -1,5 +1,7 @@
 """An operand that another library writes over after the forward pass still gives its gradient."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 import torch
@@ -127,11 +129,27 @@ def test_a_tensor_that_is_exported_after_it_was_saved(export):
     assert w.grad.tolist() == x.tolist()
 
 
-def test_a_backward_keeps_the_containers_that_it_writes_to():
-    log = []
+Gain = namedtuple("Gain", "buffer")
+
+
+@pytest.mark.parametrize(
+    ("holder", "inside"),
+    [([0.0], lambda c: c), ({0: 0.0}, lambda c: c), (Gain(np.zeros(1)), lambda c: c.buffer)],
+)
+def test_a_custom_backward_sees_a_container_as_it_was(holder, inside):
+    rule = gt.custom_gradient(lambda g, result, x, c: (g * inside(c)[0], None))
+    f, w, loss = rule(lambda x, c: x * inside(c)[0]), gt.tensor(1.0, requires_grad=True), 0
+    for value in (1.0, 10.0):
+        inside(holder)[0] = value
+        loss += f(w, holder)
+    loss.backward()
+    assert w.grad.item() == 11
+
+
+def test_what_a_custom_backward_writes_to_its_copy_is_not_lost_unseen():
     f = gt.custom_gradient(lambda g, result, x, log: (log.append(g.item()) or g, None))
-    gt.grad(lambda x: 3 * f(lambda x, log: x)(x, log))(1.0)
-    assert log == [3]
+    with pytest.raises(RuntimeError, match="only a copy"):
+        gt.grad(lambda x: f(lambda x, log: x)(x, []))(1.0)
 
 
 def test_a_custom_backward_cannot_drop_the_gradient_of_a_tensor_in_a_list():

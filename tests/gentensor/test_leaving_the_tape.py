@@ -1,5 +1,6 @@
 """A tensor never loses its gradient, its algebra or its digits to another library by itself."""
 
+import copy
 import operator
 from fractions import Fraction
 
@@ -115,3 +116,9 @@ def test_double_words_keep_their_digits():
     for call in (lambda: np.array_equal(t + 1e-30, t), lambda: np.concatenate([t, t])):
         with pytest.raises(TypeError, match="round DoubleDouble"):
             call()
+
+
+def test_a_shallow_copy_of_a_result_stays_on_the_tape(x):
+    twin = copy.copy(x)
+    (copy.copy(x * 2) + twin).sum().backward()
+    assert (x.grad.tolist(), twin.grad.tolist()) == ([2, 2, 2], [1, 1, 1])

@@ -25,6 +25,7 @@ PROGRAMS = {
     "rows of a field": lambda x: gt.stack([x.y[n] for n in range(len(x))]),
     "rows of the components": lambda x: gt.stack([x.components[n] for n in range(len(x))]),
     "rows written": by_rows_written,
+    "rows by tensors": lambda x: gt.stack([x[n] for n in gt.arange(len(x))]),
 }
 
 
@@ -107,3 +108,13 @@ def test_slice_bounds_that_change_afterwards(holder):
     end += 2
     (part.sum() + 10 * y.sum()).backward()
     assert x.grad.tolist() == [11, 11, 30, 30]
+
+
+@pytest.mark.parametrize("written", [slice(2, 3), slice(0, 2)])
+def test_a_view_retains_its_gradient_after_a_write(written):
+    y = gt.ones(3, requires_grad=True) * 1
+    view = y[:2]
+    view.retain_grad()
+    y[written] *= 2
+    (view * 3).sum().backward()
+    assert view.grad.tolist() == [3, 3]

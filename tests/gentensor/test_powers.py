@@ -11,11 +11,13 @@ import gentensor as gt
 from gentensor._ops import mapping
 from gentensor.algebras import (
     GF,
+    Clifford,
     Complex,
     DoubleDouble,
     Dual,
     LogSemiring,
     MaxPlus,
+    MaxTimes,
     MinPlus,
     Quaternion,
 )
@@ -153,3 +155,12 @@ def test_pythons_reductions_where_they_are_right():
     for algebra in (GF(7), Quaternion, Complex[GF(7)], gt.float32):
         two = gt.ones(1, algebra) + gt.ones(1, algebra)
         assert sum([two, two]).tolist() == math.prod([two, two]).tolist() == (two + two).tolist()
+
+
+@pytest.mark.parametrize(
+    "algebra", [Clifford(2)[gt.float32], Clifford(2), MaxTimes[gt.float32], MaxTimes]
+)
+def test_large_powers_in_other_algebras(algebra):
+    base = np.float32(1.0001)
+    found = (gt.tensor(base).astype(algebra) ** 100_000).numpy().flat[0]
+    assert ulps(float(found), mpmath.mpf(float(base)) ** 100_000, np.float32) <= 1

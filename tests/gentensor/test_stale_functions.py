@@ -447,3 +447,41 @@ def test_a_jitable_helper_of_a_numba_map_sees_its_variable_change():
     assert gt.map(f, gt.ones(1), compiler="numba").item() == 2
     gain = 3.0
     assert gt.map(f, gt.ones(1), compiler="numba").item() == 3
+
+
+def made_by_exec():
+    names = {}
+    exec("class Settings: gain = 2.0", names)
+    return names["Settings"]
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: dataclasses.make_dataclass("Settings", [("gain", float, 2.0)]), made_by_exec]
+)
+def test_a_class_that_claims_a_standard_module_is_still_the_users(make):
+    settings = make()
+    for settings.gain in (2.0, 3.0):
+        assert gt.map(lambda v: v * settings.gain, gt.ones(1)).item() == settings.gain
+
+
+def test_an_algebra_follows_a_callable_object_of_numpy():
+    polynomial = np.polynomial.Polynomial([2.0])
+
+    class Scaled(gt.Algebra):
+        v: gt.Scalar
+
+        def __mul__(self, other):
+            return Scaled(self.v * other.v * float(polynomial(0)))
+
+    x = gt.tensor([1.0], Scaled)
+    for polynomial.coef[0] in (2.0, 3.0):
+        assert (x * x).item() == Scaled(polynomial.coef[0])
+
+
+@pytest.mark.filterwarnings("ignore:First-class function type")
+def test_numba_follows_helpers_in_tuples():
+    gain = 2.0
+    helpers = (numba.njit(lambda v: v * gain),)
+    assert gt.map(lambda v: helpers[0](v), gt.ones(1), compiler="numba").item() == 2
+    gain = 3.0
+    assert gt.map(lambda v: helpers[0](v), gt.ones(1), compiler="numba").item() == 3
