@@ -24,7 +24,7 @@ class Claims(NamedTuple):
     inherited: tuple[Law, ...] = ()
     """Those of `laws` that a nesting has only if its scalar has the operations for them."""
     over_reals: tuple[Law, ...] = ()
-    """Laws that a nesting need not have, though its scalar does. The bare algebra must."""
+    """Declared laws that a nesting need not have. The bare algebra must."""
 
 
 def _declared(layout: Layout) -> tuple[Law, ...]:
@@ -64,6 +64,7 @@ def _of_nesting(layout: Layout, scalar: Layout) -> Claims:
         if not layout.scalar.objects and proofs.decide(law, layout.families):
             checked.append(law)
         elif law not in implied:
+            over_reals.append(law)
             unchecked[law.name] = f"{name} is not known to have this law"
         elif _carries_over(law, layout, own):
             checked.append(law)

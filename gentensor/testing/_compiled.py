@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
@@ -166,16 +167,26 @@ def check_kernels(layout: Layout, device: str | None) -> Checked:
     return Checked(tuple(names), tuple(others.values()), unchecked)
 
 
+def _finite_points(case: Case) -> list[int]:
+    """Where the result is finite, or failing that, where some of it is."""
+    finite = [[math.isfinite(c) for c in components_of(result)] for result in case.results]
+    wholly = [n for n, flags in enumerate(finite) if all(flags)]
+    return wholly or [n for n, flags in enumerate(finite) if any(flags)]
+
+
 def check_gradients(layout: Layout, device: str | None) -> Checked:
     """Compare the gradients of the operations with finite differences."""
     __tracebackhide__ = True
     if not layout.scalar.is_float:
         return Checked((), (), {"gradients": f"{layout.scalar} has none"})
-    names = []
+    names, unchecked = [], {}
     for name, case in cases_of(layout, ordinary_elements).items():
         if isinstance(case, str) or case.operation.function is operator.lt:
             continue
-        operands = {variable: t[:2].to(device or "cpu") for variable, t in case.operands.items()}
+        if not (points := _finite_points(case)[:2]):
+            unchecked[f"gradient of {name}"] = "its result is infinite on all of the examples"
+            continue
+        operands = {v: t[points].to(device or "cpu") for v, t in case.operands.items()}
         try:
             gradcheck(case.operation.function, *operands.values())
         except (AlgebraError, TraceError):
@@ -187,4 +198,4 @@ def check_gradients(layout: Layout, device: str | None) -> Checked:
             message = f"the gradient of {name} is wrong for {layout}: {error}"
             raise LawViolation(message, f"gradient of {name}", example) from None
         names.append(name)
-    return Checked(tuple(name for name in names if name in OPERATIONS), (), {})
+    return Checked(tuple(name for name in names if name in OPERATIONS), (), unchecked)

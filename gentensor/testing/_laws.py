@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -66,6 +67,9 @@ def _check_quotients(layout: Layout, held: Laws) -> tuple[tuple[str, ...], dict[
     __tracebackhide__ = True
     if not {"__truediv__", "inverse"} & {*methods_of(layout)} or law_sets.inverses <= held:
         return (), {}
+    if len(layout.families) > 1:  # A scalar with few laws would excuse a wrong formula.
+        with suppress(TypeError, AttributeError):  # It may be written for this scalar alone.
+            _check_quotients(layout_of(layout.families[0]), Laws())
     names, unchecked = [], {}
     for law in law_sets.inverses:
         try:
@@ -105,12 +109,13 @@ def check_laws(
 ) -> LawReport:
     """Check the laws that an algebra declares, or `laws`. Returns a report that can be printed.
 
-    A nesting `A[S]` is held to each law that A declares and S has too. A law whose two sides are
-    polynomials is proved by expanding them exactly. Any other is tested on up to `examples`
-    examples, the same in every run: on Fractions where the scalar is a plain float, and within
-    rounding errors where that is not exact. Then the kernels on `device` are compared with the
-    Python methods, and their gradients with finite differences. The first thing that fails raises
-    `LawViolation`, with a small counterexample. The report's `unchecked` says what was left out.
+    A nesting `A[S]` is held to each law that A declares and S has too, and A to the rest over the
+    reals. A law whose two sides are polynomials is proved by expanding them exactly. Any other is
+    tested on up to `examples` examples, the same in every run: on Fractions where the scalar is a
+    plain float, and within rounding errors where that is not exact. Then the kernels on `device`
+    are compared with the Python methods, and their gradients with finite differences. The first
+    thing that fails raises `LawViolation`, with a counterexample. The report's `unchecked` says
+    what was left out.
     """
     __tracebackhide__ = True
     layout, claims = layout_of(algebra), _claims(algebra, laws)

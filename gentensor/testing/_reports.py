@@ -36,7 +36,7 @@ class LawReport:
     >>> from gentensor.algebras import Dual, Quaternion
     >>> from gentensor.testing import check_laws
     >>> check_laws(Dual[Quaternion]).unchecked["commutative multiplication"]
-    'Quaternion is not known to have this law'
+    'Quaternion is not known to have this law; it holds over the reals'
     """
 
     algebra: Any

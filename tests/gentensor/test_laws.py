@@ -150,6 +150,36 @@ def test_a_law_that_need_not_carry_over_must_still_hold_over_the_reals():
         check_laws(Nilpotent[GF(7)], examples=30)
 
 
+@pytest.mark.parametrize("laws", [gt.laws.field, gt.laws.commutative_ring], ids=["field", "ring"])
+def test_a_scalar_with_few_laws_does_not_excuse_a_wrong_inverse(laws):
+    class Plane(gt.VectorSpace, laws=laws):
+        x: gt.Scalar
+        y: gt.Scalar
+        one = (1, 0)
+
+        def __mul__(self, o):
+            return Plane(self.x * o.x - self.y * o.y, self.x * o.y + self.y * o.x)
+
+        def inverse(self):
+            norm = self.x * self.x + self.y * self.y
+            return Plane(self.x / norm, self.y / norm)
+
+    with pytest.raises(LawViolation, match="Plane breaks left inverse"):
+        check_laws(Plane[Interval], examples=5)
+
+
+def test_a_gradient_is_checked_where_the_result_is_finite():
+    assert "a / b" in check_laws(algebras.SplitComplex[Interval], examples=3).gradients
+
+    class Unbounded(gt.Algebra, laws=gt.laws.commutative_addition):
+        value: gt.Scalar
+
+        def __add__(self, other):
+            return Unbounded(abs(self.value + other.value) + np.inf)
+
+    assert "infinite" in check_laws(Unbounded, examples=3).unchecked["gradient of a + b"]
+
+
 @pytest.mark.parametrize(
     ("algebra", "name", "reason"),
     [
