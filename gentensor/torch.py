@@ -15,7 +15,7 @@ from gentensor._ops import autograd, creation, saving, views
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.devices import find_device
 from gentensor.nn._module import Module, modules_in, tie_again
-from gentensor.nn._state import named_state
+from gentensor.nn._refusals import named_state
 
 with needing("torch"):
     import torch

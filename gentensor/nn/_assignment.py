@@ -10,9 +10,11 @@ from gentensor._core import calls, tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import creation, operands, optimised
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.nn._containers import Snapshot, tensors_in
-from gentensor.nn._ledger import Holder, is_weight
-from gentensor.nn._state import parameters_in
+from gentensor.nn._containers import Snapshot, is_container
+from gentensor.nn._ledger import Holder, is_weight, placed_in
+from gentensor.nn._refusals import hides_a_weight, is_alias
+from gentensor.nn._state import Place, has_an_owner, parameters_in
+from gentensor.nn._ties import recorded_view
 
 R = TypeVar("R")
 
@@ -21,11 +23,17 @@ _SETTINGS = (int, float, str, type(None))
 
 def _watch(call: calls.Call, module: Holder, name: str, container: object) -> None:
     """When the call ends, tell the ledger what it has put into a container."""
-    snapshot = Snapshot(container)
+    if not is_container(container):
+        return
+    ledger, snapshot = module._ledger, Snapshot(container)
 
     def compare() -> None:
         for old, new in snapshot.changes():
-            module._ledger.note_write_by_call(name, old, new, call.arguments)
+            if tensors := placed_in(new):
+                ledger.note_write_by_call(name, ledger.state_of(name, old), tensors, call.arguments)
+                if ledger.is_unsettled(name):
+                    ledger.note_attribute(name, container)  # It may have been filled in place.
+                    ledger.note_scratch(name)
 
     call.at_exit.append(compare)
 
@@ -47,7 +55,7 @@ def run_as_call(
 
 
 def as_call(forward: Callable[..., R]) -> Callable[..., R]:
-    """`forward`, which then counts as a call of its module however it is reached."""
+    """`forward` or `__call__`, which then counts as a call of its module however it is reached."""
 
     @functools.wraps(forward)
     def call(self: Holder, /, *args: Any, **kwargs: Any) -> R:
@@ -74,12 +82,25 @@ def _is_data(value: object) -> bool:
     return operands.is_operand(value)
 
 
+def _as_tie(value: object) -> Tensor | None:
+    """A value that requires no gradient is still a tie if it is a weight, or a view of one.
+
+    That weight may be frozen, and the view may have been taken under `no_grad`.
+    """
+    if not isinstance(value, GenTensor):
+        return None
+    view = value._view
+    if (
+        view is not None
+        and view.base._origin is None
+        and (view.base._is_leaf or has_an_owner(view.base))
+    ):
+        return recorded_view(view.select, view.base)
+    return value if has_an_owner(value) else None
+
+
 def _successor(attribute: str, weight: Tensor, value: Any) -> Tensor:
     """What takes a weight's place when it is given a value that requires no gradient."""
-    view = value._view if isinstance(value, GenTensor) else None
-    if view is not None and view.base._is_leaf:  # It was taken under no_grad, and is still a tie.
-        with tape.enable_grad():
-            return view.select(view.base)
     advice = (
         "set its values under gt.no_grad() with `weight[...] = value`, or freeze it with "
         "`weight.requires_grad = False`"
@@ -101,34 +122,61 @@ def _successor(attribute: str, weight: Tensor, value: Any) -> Tensor:
     return result
 
 
+def _is_kept_a_weight(module: Holder, name: str, weight: Tensor, by_call: bool) -> bool:
+    """Whether a plain value in this weight's place is meant as its new value."""
+    if by_call and tape.is_recording() and id(weight) in calls.leaves_of_calls:
+        return False  # One that each call makes anew is an input to differentiate by.
+    return not is_alias(module, (name,), by_call)
+
+
+def _settle(module: Holder, name: str) -> None:
+    """When a call ends, see what it has made of an attribute that it assigned to."""
+    ledger, value = module._ledger, vars(module).get(name)
+    ledger.adopt_weights(name, value)
+    if isinstance(value, GenTensor) and (name,) in ledger.last:
+        place = Place((), module, (name,), value)
+        if ledger.stored.has(name, value) and not hides_a_weight(place):
+            ledger.forget(name)
+    if value is not None:
+        ledger.note_scratch(name)
+
+
 def admitted(module: Holder, name: str, value: object) -> object:
     """What the attribute is to hold for a value that is assigned to it. The ledger is told."""
     ledger, old = module._ledger, vars(module).get(name)
     if value is old and not (isinstance(value, GenTensor) and value._origin):
         return value
     attribute, last = f"{type(module).__name__}.{name}", ledger.last.get((name,))
-    if last is None and isinstance(value, _SETTINGS) and isinstance(old, _SETTINGS):
+    if isinstance(value, _SETTINGS) and isinstance(old, _SETTINGS) and last is None:
         return value
-    if last is not None and value is not last and is_weight(last) and _is_data(value):
-        if not (isinstance(value, GenTensor) and value.requires_grad):
-            value = _successor(attribute, last, value)
-    elif not (isinstance(value, GenTensor) or tensors_in(value)):
-        ledger.forget(name)
     call = _call_that_writes_to(module)
-    if call is not None:
-        ledger.note_write_by_call(name, old, value, [each.arguments for each in call.and_outer()])
-        call.at_exit.append(lambda: ledger.adopt_weights(name, vars(module).get(name)))
-    else:
-        if isinstance(value, GenTensor) and value is not old:
-            ledger.stored.discard(name, value)
-        for t in tensors_in(value):
-            if t._origin:
-                ledger.assigned.add(name, t)
-    if before := parameters_in([old, last]):
-        after = parameters_in(value)
-        if after or not isinstance(value, GenTensor):  # A recorded result is only passing through.
-            optimised.note_replacement(attribute, before, after)
+    is_plain = not (isinstance(value, GenTensor) and value.requires_grad)
+    if last is not None and is_plain and value is not last and is_weight(last) and _is_data(value):
+        if not _is_kept_a_weight(module, name, last, call is not None):
+            ledger.forget(name)
+            old = None
+        elif (tie := _as_tie(value)) is not None:
+            ledger.last[name,] = value = tie
+        else:
+            value = _successor(attribute, last, value)
+    new = placed_in(value, (name,))
+    if not new and (call is None or value is not None):  # A call may empty a place and refill it.
+        ledger.forget(name)
+    if call is None:
+        ledger.note_write_between_calls(name, old, new)
+        if before := parameters_in([old, last]):
+            after = parameters_in(value)
+            if after or not isinstance(value, GenTensor):  # A result is only passing through.
+                optimised.note_replacement(attribute, before, after)
+    elif new:
+        state = ledger.state_of(name, old, (name,))
+        if not state:
+            state = {path: t for path, t in list(ledger.last.items()) if path[0] == name}
+        ledger.note_write_by_call(name, state, new, [each.arguments for each in call.and_outer()])
+        call.at_exit.append(lambda: _settle(module, name))
     ledger.note_attribute(name, value)
+    if call is None and any(t._origin for t in new.values()):
+        ledger.note_scratch(name)
     if call is not None and name in ledger.watched:
         _watch(call, module, name, value)
     return value

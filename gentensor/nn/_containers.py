@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections import UserList, deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from collections.abc import (
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+)
 from functools import lru_cache
 from itertools import islice
 from types import SimpleNamespace
@@ -22,6 +30,14 @@ _SEQUENCES = (list, tuple, deque, UserList)
 
 WATCHED_ENTRIES = 256
 """How many of a container's last entries a call compares, so that a long one does not slow it."""
+
+_ENTRIES_IN_ALL = 2 * WATCHED_ENTRIES
+"""After how many entries of one attribute a call compares only the lengths of containers."""
+
+_COST_OF_A_CONTAINER = 16
+"""How many entries take about as long to compare as an empty container does."""
+
+_SIZED = {list, deque, dict}
 
 
 @lru_cache(maxsize=1024)
@@ -103,19 +119,32 @@ def _size(container: object) -> int:
     return len(container) if isinstance(container, (dict, *_SEQUENCES)) else 0
 
 
+def _containers_among(values: Collection[object]) -> Collection[Any]:
+    kinds = set(map(type, values))
+    if kinds <= _SIZED:
+        return values
+    return list(filter(is_container, values)) if any(map(_is_container_type, kinds)) else ()
+
+
 class Snapshot:
-    """What a container, and those inside it, hold at one moment."""
+    """What a container, and those inside it, hold at one moment.
+
+    The outermost are compared entry by entry, up to a limit for them all. Of the rest, only what
+    is added at the end of a list, deque or dict is noticed.
+    """
 
     def __init__(self, container: object) -> None:
         self._before: dict[int, tuple[object, int, dict[Hashable, object]]] = {}
-        pending = [container]
-        while pending:
-            container = pending.pop()
+        pending, budget = deque([container]), _ENTRIES_IN_ALL
+        while pending and budget > 0:
+            container = pending.popleft()
             if id(container) not in self._before:
                 entries = _last_entries(container, WATCHED_ENTRIES)
                 self._before[id(container)] = container, _size(container), entries
-                if any(map(_is_container_type, set(map(type, entries.values())))):
-                    pending += filter(is_container, entries.values())
+                budget -= _COST_OF_A_CONTAINER + len(entries)
+                pending += _containers_among(entries.values())
+        self._rest: list[Any] = [each for each in pending if type(each) in _SIZED]
+        self._sizes = list(map(len, self._rest))
 
     def changes(self) -> Iterable[tuple[object, object]]:
         """Each value that has been put in since, after the one that had its key, or None."""
@@ -123,3 +152,7 @@ class Snapshot:
             now = _last_entries(container, max(0, WATCHED_ENTRIES + _size(container) - size))
             if added := set(map(id, now.values())).difference(map(id, before.values())):
                 yield from ((before.get(key), x) for key, x in now.items() if id(x) in added)
+        if self._rest and list(map(len, self._rest)) != self._sizes:
+            for grown, size in zip(self._rest, self._sizes, strict=True):
+                for x in _last_entries(grown, max(0, len(grown) - size)).values():
+                    yield None, x

@@ -13,8 +13,9 @@ import numpy as np
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.nn._containers import contents, is_container, members
-from gentensor.nn._ledger import Holder, is_tie, living
-from gentensor.nn._state import Place, comes_from_a_call, state_in, walk
+from gentensor.nn._ledger import Holder, base_of
+from gentensor.nn._refusals import comes_from_a_call, leaves_behind
+from gentensor.nn._state import Place, shares_a_parent, state_in, walk
 
 _MOST_REFERENCES = 6
 """How far the search goes into an object. One such as a logger leads to the whole program."""
@@ -77,24 +78,13 @@ def _unnamed(module: Holder) -> Iterator[tuple[str, object]]:
                 yield name, value
 
 
-def _shares_a_parent(root: Holder, weight: Tensor) -> bool:
-    """Whether some larger model holds both, as when a block's function refers to that model."""
-    for module in list(living.values()):
-        items = list(walk(module, (), set()))
-        has_root = any(not isinstance(item, Place) and item[1] is root for item in items)
-        if has_root and any(t is weight for t in state_in(module)):
-            return True
-    return False
-
-
 def _is_left_out(t: Tensor, root: Holder, held: set[int]) -> bool:
-    if t._view is not None and is_tie(t):
-        t = t._view.base
+    t = base_of(t)
     if id(t) in held:
         return False
     if t._origin:
-        return not comes_from_a_call(t)
-    return t._is_leaf and not _shares_a_parent(root, t)
+        return not (any(id(leaf) in held for leaf in leaves_behind(t)) or comes_from_a_call(t))
+    return t._is_leaf and not shares_a_parent(root, t)
 
 
 def refuse_hidden_weights(root: Holder, state: Mapping[str, Tensor]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -32,9 +32,22 @@ def is_tie(t: Tensor) -> bool:
     return t._origin is not None and t._view is not None and t._view.base._origin is None
 
 
+def base_of(t: Tensor) -> Tensor:
+    """The parameter that it is tied to, or else itself."""
+    return t._view.base if t._view is not None and is_tie(t) else t
+
+
 def is_weight(t: Tensor) -> bool:
     """Whether it is a parameter that is not frozen, or is tied to one."""
-    return t._view.base._is_leaf if t._view is not None and is_tie(t) else t._is_leaf
+    return base_of(t)._is_leaf
+
+
+known_weights: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+"""The tensors that have been some module's parameters, by their ids."""
+
+
+def placed_in(value: object, path: Path = ()) -> dict[Path, Tensor]:
+    return {where: t for where, t in contents(value, path) if isinstance(t, GenTensor)}
 
 
 class Ledger:
@@ -43,14 +56,20 @@ class Ledger:
         """What calls have added, which is no part of the state."""
         self.borrowed = Marks()
         """Those of the stored that were the call's arguments, and so are never its weights."""
+        self.passing = Marks()
+        """Weights that have a place elsewhere, and are here as a call's working value."""
         self.updated = Marks()
-        """Recorded results that calls have put in the place of state."""
-        self.assigned = Marks()
-        """Recorded results that were assigned outside any call."""
+        """Recorded results that have been put in the place of state."""
         self.last: dict[Path, Tensor] = {}
         """The last tensor of the state, or tie, that was seen in each place."""
+        self.aliases: set[Path] = set()
+        """The places that held no weight until they were given one from another place."""
+        self.scratch: set[str] = set()
+        """The attributes that held no state when a result was stored in them."""
+        self.copied_ties: list[Path] = []
+        """The ties that came with a copy of the module, perhaps without their parameter's owner."""
         self.watched: frozenset[str] = frozenset()
-        """The attributes that hold a container which a call could change."""
+        """The attributes that have held a container which a call could change."""
 
     def __reduce__(self) -> tuple[Callable[[], Ledger], tuple[()]]:
         """Its marks are for these very tensors, and would not fit their copies."""
@@ -58,42 +77,90 @@ class Ledger:
 
     def note_attribute(self, name: str, value: object) -> None:
         """Remember the places of its tensors, and whether calls must watch it."""
-        is_mutable = False
         for path, member in contents(value, (name,)):
             if isinstance(member, GenTensor):
                 self._note_place(path, member)
-            elif is_container(member) and not isinstance(member, tuple):
-                is_mutable = True
-        if is_mutable != (name in self.watched):
-            self.watched = self.watched | {name} if is_mutable else self.watched - {name}
+            elif (
+                name not in self.watched and is_container(member) and not isinstance(member, tuple)
+            ):
+                self.watched |= {name}
 
     def _note_place(self, path: Path, t: Tensor) -> None:
-        if self.stored.has(path[0], t) or (t._origin and not is_tie(t)):
+        if t._origin and not is_tie(t):
+            return
+        if self.stored.has(path[0], t) or self.passing.has(path[0], t):
             return
         last = self.last.get(path)
-        # A weight that has given way to a constant is remembered, and the next search refuses that.
-        if last is None or not is_weight(last) or t.requires_grad:
-            self.last[path] = t
+        if last is None or not is_weight(last):
+            if last is not t and id(base_of(t)) in known_weights:
+                self.aliases.add(path)
+        elif not t.requires_grad:
+            return  # A weight that has given way to a constant is kept, for a search to refuse.
+        self.last[path] = t
+        if t._is_leaf:
+            known_weights[id(t)] = t
 
     def forget(self, name: str) -> None:
         self.last = {path: t for path, t in list(self.last.items()) if path[0] != name}
+        self.aliases = {path for path in list(self.aliases) if path[0] != name}
 
-    def note_write_by_call(self, name: str, old: object, new: object, arguments: object) -> None:
-        """A call may update the state that there is, and make parameters, but adds nothing else."""
-        tensors = tensors_in(new)
-        if not tensors:
+    def state_of(self, name: str, value: object, path: Path = ()) -> dict[Path, Tensor]:
+        """The state and the ties in what an attribute held, or in a part of it."""
+        return {where: t for where, t in placed_in(value, path).items() if self._is_state(name, t)}
+
+    def note_write_by_call(
+        self, name: str, before: Mapping[Path, Tensor], new: Mapping[Path, Tensor], given: object
+    ) -> None:
+        """A call may update the state `before`, and make parameters, but adds nothing else.
+
+        `given` holds the call's arguments.
+        """
+        kept, added = set(map(id, before.values())), []
+        for path, t in new.items():
+            old = before.get(path)
+            if id(t) in kept:
+                continue
+            if old is None or (t._origin and (name in self.scratch or _yields(old, t))):
+                added.append(t)
+            elif t._origin:
+                self.updated.add(name, t)
+        if not added:
             return
-        if any(self._is_state(name, t) for t in tensors_in(old)):
-            for t in tensors:
-                if t._origin:
+        arguments = set(map(id, tensors_in(given)))
+        leaves = [t for t in added if t._is_leaf and id(t) not in arguments]
+        if any(id(t) not in known_weights for t in leaves):
+            return  # New parameters may come with constants of their own.
+        for t in added:
+            if id(t) in arguments:
+                self.borrowed.add(name, t)
+            elif t._is_leaf:
+                self.passing.add(name, t)
+                continue
+            self.stored.add(name, t)
+
+    def note_write_between_calls(self, name: str, old: object, new: Mapping[Path, Tensor]) -> None:
+        """What is assigned is state, unless it is a result or takes over from a stored one."""
+        stored = {id(t._array) for t in tensors_in(old) if not self._is_state(name, t)}
+        for path, t in new.items():
+            last = self.last.get(path)
+            if t._origin and not is_tie(t):
+                if last is not None and not is_weight(last) and name not in self.scratch:
                     self.updated.add(name, t)
-            return
-        given = set(map(id, tensors_in(arguments)))
-        if all(id(t) in given for t in tensors if t._is_leaf):
-            for t in tensors:
+            elif name in self.scratch and id(base_of(t)) in known_weights:
+                (self.passing if t._is_leaf else self.stored).add(name, t)
+            elif not t.requires_grad and id(t._array) in stored:  # It has only been detached.
                 self.stored.add(name, t)
-                if id(t) in given:
-                    self.borrowed.add(name, t)
+            elif len(path) == 1 and t is not old:
+                self.stored.discard(name, t)
+
+    def note_scratch(self, name: str) -> None:
+        """The attribute has been given a result. If it has no state, it is for such results."""
+        if self.is_unsettled(name):
+            self.scratch.add(name)
+
+    def is_unsettled(self, name: str) -> bool:
+        """Whether the attribute is known neither to hold state nor to be for results."""
+        return name not in self.scratch and all(path[0] != name for path in list(self.last))
 
     def is_stored_weight(self, name: Hashable, t: Tensor) -> bool:
         """Whether a call stored it as a constant, and it has been told to require a gradient."""
@@ -107,9 +174,14 @@ class Ledger:
                 self.note_attribute(name, value)
 
     def _is_state(self, name: str, t: Tensor) -> bool:
-        if self.stored.has(name, t):
+        if self.stored.has(name, t) or self.passing.has(name, t):
             return False
         return t._origin is None or self.updated.has(name, t) or is_tie(t)
+
+
+def _yields(old: Tensor, result: Tensor) -> bool:
+    """Whether a result that takes a weight's place is only stored there. A new tie is state."""
+    return is_weight(old) and not is_tie(result)
 
 
 living: WeakValueDictionary[int, Holder] = WeakValueDictionary()

@@ -18,15 +18,8 @@ from gentensor.nn._assignment import admitted, as_call, run_as_call
 from gentensor.nn._containers import Path, contents
 from gentensor.nn._hidden import refuse_hidden_weights
 from gentensor.nn._ledger import Holder, living
-from gentensor.nn._state import (
-    Role,
-    named_state,
-    own_places,
-    refuse_result,
-    role_of,
-    state_in,
-    walk,
-)
+from gentensor.nn._refusals import check_result, named_state
+from gentensor.nn._state import Role, own_places, role_of, state_in, walk
 from gentensor.nn._ties import Tie, rebind, tie, ties_of
 
 R = TypeVar("R", covariant=True)
@@ -94,8 +87,9 @@ class Module(Holder):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if isinstance(forward := vars(cls).get("forward"), FunctionType):
-            setattr(cls, "forward", as_call(forward))  # noqa: B010
+        for name in ("forward", "__call__"):
+            if isinstance(method := vars(cls).get(name), FunctionType):
+                setattr(cls, name, as_call(method))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What calling the module computes."""
@@ -116,12 +110,14 @@ class Module(Holder):
 
     def __getstate__(self) -> Pickled:
         attributes = {name: value for name, value in vars(self).items() if name != "_ledger"}
+        places = [(place, role_of(place)) for place in own_places(self)]
+        results = [place for place, role in places if role is Role.STORED and place.tensor._origin]
+        held = set(map(id, state_in(self))) if results else set()
+        for place in results:  # Their copies will be constants.
+            check_result(place, self, held)
         stored = []
-        for place in own_places(self):
-            role = role_of(place)
-            if role is Role.STRAY:  # Its copy would be a constant.
-                raise refuse_result(place.label)
-            if role is Role.STORED:
+        for place, role in places:
+            if role in (Role.STORED, Role.PASSING):
                 stored.append(place.path)
             elif role is Role.TIE and len(place.path) == 1:
                 attributes[str(place.path[0])] = None
@@ -141,6 +137,9 @@ class Module(Holder):
         tie(self, {_as_path(place): each for place, each in ties.items()})
         for name in attributes:
             self._ledger.note_attribute(name, vars(self)[name])
+        self._ledger.copied_ties = list(map(_as_path, ties))
+        for path in stored:
+            self._ledger.note_scratch(str(path[0]))
 
     def _state(self) -> dict[str, Tensor]:
         """Each tensor once, by name, when it is certain that no weight is left out."""
@@ -152,7 +151,7 @@ class Module(Holder):
         """The tensors to train, each once.
 
         Raises:
-            ValueError: If an attribute holds a recorded result that no call stored.
+            ValueError: If an attribute holds a recorded result that stands for a weight.
             TypeError: If a weight is only in a set, a function or an object of some other kind.
         """
         return [tensor for tensor in self._state().values() if tensor._is_leaf]

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
+from gentensor._core.versions import Version
 from gentensor._ops import conversion
 from gentensor.nn._containers import Path, replaced
-from gentensor.nn._ledger import Holder
-from gentensor.nn._state import Role, own_places, role_of
+from gentensor.nn._ledger import Holder, base_of, known_weights
+from gentensor.nn._state import Place, Role, has_an_owner, own_places, role_of
 
 Tie: TypeAlias = tuple[Callable[[Tensor], Tensor], Tensor]
 """How a view is taken, and from which parameter."""
@@ -28,7 +29,7 @@ def ties_of(module: Holder) -> dict[Path, Tie]:
     return {path: (view.select, view.base) for path, view in views.items() if view}
 
 
-def _taken(select: Callable[[Tensor], Tensor], base: Tensor) -> Tensor:
+def recorded_view(select: Callable[[Tensor], Tensor], base: Tensor) -> Tensor:
     """The view of a frozen parameter is recorded too, so that it is still a tie when that thaws."""
     was_leaf, base._is_leaf = base._is_leaf, True
     try:
@@ -40,8 +41,23 @@ def _taken(select: Callable[[Tensor], Tensor], base: Tensor) -> Tensor:
 
 def tie(module: Holder, ties: Mapping[Path, Tie]) -> None:
     for path, (select, base) in ties.items():
-        view, name = _taken(select, base), path[0]
+        view, name = recorded_view(select, base), path[0]
         holder = dict(module._attributes())[name]
         if (changed := replaced(holder, path[1:], view)) is not holder:
             vars(module)[str(name)] = changed
         module._ledger.last[path] = view
+
+
+def untie_copies(places: Sequence[Place]) -> None:
+    """A tie that was copied without the module that holds its parameter becomes a weight."""
+    for place in places:
+        t, ledger = place.tensor, place.module._ledger
+        if place.path not in ledger.copied_ties:
+            continue
+        ledger.copied_ties.remove(place.path)
+        base = base_of(t)
+        if base is t or id(base) in known_weights or has_an_owner(base):
+            continue
+        if all(other.tensor is t or base_of(other.tensor) is not base for other in places):
+            rebind(t, t.detach().copy())
+            t._origin, t._version, t._is_leaf = None, Version(), base._is_leaf

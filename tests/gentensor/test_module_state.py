@@ -409,3 +409,227 @@ def test_a_stored_tensor_that_later_requires_a_gradient_is_refused():
         model.parameters()
     model.w = gt.tensor(model.w, requires_grad=True)
     assert list(model.state_dict()) == ["w"]
+
+
+def train(model, optimizer=None, x=None):
+    optimizer = optimizer or optim.SGD(model.parameters(), 0.25)
+    for _ in range(2):
+        optimizer.zero_grad()
+        model(gt.ones(2, gt.float32) if x is None else x).sum().backward()
+        optimizer.step()
+
+
+def names(model):
+    """Those of the state, which a deep copy must share."""
+    assert list(copy.deepcopy(model).state_dict()) == list(model.state_dict())
+    return list(model.state_dict())
+
+
+def linear():
+    return nn.Linear(2, 2, bias=False)
+
+
+@pytest.mark.parametrize("view", [lambda w: w, lambda w: w.T])
+def test_a_tie_to_a_frozen_weight_is_frozen_with_it(view):
+    model = nn.Sequential(nn.Linear(2, 2), linear())
+    w = model[0].weight
+    w.requires_grad, start = False, w.tolist()
+    model[1].weight = view(w)
+    train(model)
+    assert (w.tolist(), names(model)) == (start, ["0.weight", "0.bias"])
+    assert model[1].weight.tolist() == view(w).tolist()
+    w.requires_grad = True
+    model[1](gt.ones(2, gt.float32)).sum().backward()
+    assert w.grad.tolist() == [[1, 1], [1, 1]]
+
+
+def test_a_tied_place_is_still_a_weights_place():
+    first, second = linear(), linear()
+    second.weight = first.weight
+    second.weight = np.ones((2, 2))
+    assert [t.tolist() for t in second.parameters()] == [[[1, 1], [1, 1]]]
+
+
+@pytest.mark.parametrize("start", [lambda h: h, lambda h: h.reshape(1, 2)])
+@pytest.mark.parametrize("resets", [False, True])
+@pytest.mark.parametrize("modes", [(True, False, True), (False, True, False)])
+def test_a_learned_initial_state(modes, resets, start):
+    def step(self, x):
+        if not resets:
+            self.h = start(self.h0)
+        for _ in range(2):
+            self.h = self.h + x
+        return self.h
+
+    model = Model(step, h=None, h0=weight())
+    optimizer = optim.SGD(model.parameters(), 0.25)
+    for is_training in modes:
+        if resets:
+            model.h = start(model.h0)
+        if is_training:
+            model(1.0).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        else:
+            with gt.no_grad():
+                assert not model(1.0).requires_grad
+        assert names(model) == ["h0"]
+    assert model.h0.tolist() == [1 - sum(modes) / 4] * 2
+
+
+def cached_dropout(self, x):
+    self.effective = F.dropout(self.raw, 0.5, self.training)
+    return x @ self.effective
+
+
+def drop_connect(self, x):
+    self.layer.weight = F.dropout(self.raw, 0.5, self.training)
+    return self.layer(x)
+
+
+def normalised(self, x):
+    self.layer.weight = self.raw / gt.abs2(self.raw).sum()
+    return self.layer(x)
+
+
+@pytest.mark.parametrize("step", [cached_dropout, drop_connect, normalised])
+@pytest.mark.parametrize("left", ["nothing", "the same", "another"])
+def test_a_call_may_compute_a_weight_from_a_parameter(step, left):
+    model = Model(step, layer=linear())
+    model.raw = linear().weight if left == "another" else model.layer.weight
+    if left == "nothing" or step is cached_dropout:
+        model.layer.weight = None
+    optimizer = optim.SGD(model.parameters(), 0.25)
+    for _ in range(2):
+        train(model.train(), optimizer)
+        with gt.no_grad():
+            model.eval()(gt.ones(2, gt.float32))
+        assert names(model) == ["raw"]
+
+
+def test_a_call_that_loses_a_weight_is_refused_and_one_that_puts_it_back_is_not():
+    def step(self, puts_back):
+        own = self.w
+        self.w = 0.5 * own
+        if puts_back:
+            self.w = own
+
+    model = Model(step, w=weight())
+    model(True)
+    assert names(model) == ["w"]
+    model(False)
+    with pytest.raises(ValueError, match=r"Model\.w is the result"):
+        model.parameters()
+
+
+@pytest.mark.parametrize("kind", ["attribute", "tuple", "dict"])
+def test_a_hidden_state_may_be_detached_or_reset_between_calls(kind):
+    put, get, name = CONTAINERS[kind]
+    model = Model(lambda self, x: setattr(self, "c", put(self.w * x)), w=weight())
+    model(1.0)
+    model.c = put(get(model.c).detach())
+    assert names(model) == ["w"]
+    model(1.0)
+    assert names(model) == ["w"]
+    model.c = put(gt.zeros(2))
+    assert names(model) == ["w", name]
+    model(1.0)
+    assert names(model) == ["w"]
+
+
+def test_a_layer_that_is_copied_without_its_tie_gets_a_weight_of_its_own():
+    model = nn.Sequential(linear(), linear())
+    model[1].weight = model[0].weight.T
+    start = model[0].weight.numpy().T.copy()
+    for layer in twins(model[1])[1:]:
+        train(layer)
+        np.testing.assert_allclose(layer.state_dict()["weight"].numpy(), start - 0.5, atol=1e-6)
+    assert names(model) == ["0.weight"]
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        self.layer = linear()
+
+    def __call__(self, x):
+        self.z, self.seen = self.layer(x), gt.ones(1)
+        return self.z
+
+    def encode(self, x):
+        self.code = self.layer(x)
+
+
+def test_results_of_the_model_are_no_state_wherever_they_are_stored():
+    model, x = Encoder(), gt.ones(2, gt.float32, requires_grad=True)
+    model.encode(x)
+    model.loss = model(x).sum() + x.sum()
+    model.layer.penalties = [gt.abs2(model.layer.weight).sum()]
+    model.plain = Plain(2 * model.layer.weight)
+    assert names(model) == ["layer.weight"]
+
+
+def test_a_result_of_another_models_weight_is_refused():
+    other = linear()
+    with pytest.raises(ValueError, match=r"Model\.w is the result"):
+        Model(w=0.1 * other.weight).parameters()
+
+
+def test_a_buffer_that_is_given_a_result_between_calls_is_saved():
+    model = Model(w=weight(), mean=gt.zeros(2))
+    model.mean = model.mean + model.w
+    assert model.state_dict()["mean"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("kept", ["leaf", "leaf in two steps", "result"])
+def test_each_call_may_make_an_input_to_differentiate_by(kept):
+    def step(self, x):
+        x = gt.tensor(x, requires_grad=kept != "leaf in two steps")
+        if kept != "result":
+            self.x = x
+        x.requires_grad = True
+        self.residual = self.layer(x) - x
+        return self.residual
+
+    model = Model(step, layer=linear())
+    model(gt.ones(2, gt.float32))
+    start = model.layer.weight.numpy().copy()
+    train(model)
+    np.testing.assert_allclose(model.state_dict()["layer.weight"].numpy(), start - 0.5, atol=1e-6)
+
+
+def test_a_weight_that_is_scaled_by_a_result_is_refused():
+    def step(self, x):
+        self.w = weight() / self.layer(x).std()
+
+    model = Model(step, layer=linear())
+    model(gt.ones(2, gt.float32))
+    with pytest.raises(ValueError, match=r"Model\.w is the result"):
+        model.parameters()
+
+
+def test_a_call_reads_little_of_a_large_table_and_sees_what_is_appended():
+    reads = []
+
+    class Row(list):
+        def __reversed__(self):
+            reads.append(len(self))
+            return super().__reversed__()
+
+    model = Model(lambda self, x: [log.append(gt.ones(1)) for log in self.logs.values()])
+    model.table = [Row([0] * 250) for _ in range(250)]
+    model.logs = {n: [0] * 300 for n in range(50)}
+    model(None)
+    assert sum(reads) <= 4 * WATCHED_ENTRIES
+    assert names(model) == []
+
+
+def test_a_call_updates_state_place_by_place():
+    def step(self, x):
+        old, self.mean = self.mean, None
+        self.mean = old + x
+        self.sums = {**self.sums, "all": self.sums["all"] + x, "last": gt.ones(2)}
+
+    model = Model(step, mean=gt.zeros(2), sums={"all": gt.zeros(2)})
+    model(1.0), model(2.0)
+    values = {name: t.tolist() for name, t in model.state_dict().items()}
+    assert values == {"mean": [3, 3], "sums.all": [3, 3]}
