@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from gentensor._guard.fingerprints import Counted, Doubt, Fingerprint
@@ -20,6 +21,9 @@ _SEEN = (Doubt.NONE, Doubt.CODE)
 _AS_COMPILED: dict[Counted, Hashable] = {}
 """The fingerprint that each wide scalar had when it was first used in a kernel."""
 
+_answers: ContextVar[dict[Hashable, object] | None] = ContextVar("answers", default=None)
+"""What was worked out on the way to one answer about objects, whose class is slow to look over."""
+
 
 def remembered(function: F) -> F:
     """Cache a function whose first argument is a layout, and whose others cannot change.
@@ -29,11 +33,22 @@ def remembered(function: F) -> F:
     of_numbers = derived(function)
     of_objects = Memo(lambda cls, *arguments: function(*arguments))
 
+    def for_objects(cls: type, layout: Layout, *others: Hashable) -> object:
+        if (answers := _answers.get()) is not None:
+            if (key := (function, layout, *others)) not in answers:
+                answers[key] = function(layout, *others)
+            return answers[key]
+        token = _answers.set({})
+        try:
+            return of_objects(cls, layout.families, layout, *others)
+        finally:
+            _answers.reset(token)
+
     @functools.wraps(function)
     def recall(layout: Layout, *others: Hashable) -> object:
         objects = layout.scalar.objects
         if objects and objects.algebra.has_given_laws:
-            return of_objects(objects.cls, layout.families, layout, *others)
+            return for_objects(objects.cls, layout, *others)
         for family in layout.families:
             if refresh(family) not in _SEEN:
                 return function(layout, *others)
