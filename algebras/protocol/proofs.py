@@ -187,15 +187,22 @@ def qualifies(wanted: Laws, layout: Layout) -> bool:
     return _is_claimed(wanted, layout) if is_on_trial(layout) else _qualifies(layout, wanted)
 
 
+def false_declaration(wanted: Laws, layout: Layout) -> str | None:
+    """A counterexample to one of these laws that the algebra, or its scalar, declares."""
+    suspects = (layout, layout_for(layout.families[-1:], layout.scalar), layout.real)
+    return next(filter(None, (_objection(wanted, suspect) for suspect in suspects)), None)
+
+
 def lacking(wanted: Laws, layout: Layout, message: str) -> AlgebraError:
     """The error for an algebra that does not qualify. It shows any false declaration behind it."""
-    inner = layout_for(layout.families[-1:], layout.scalar)
-    for suspect in (layout, inner, layout.real):
-        if found := _objection(wanted, suspect):
-            return AlgebraError(
-                f"{message}. {found}. Correct its methods, its identities or its `laws=`, or "
-                "define `example` if those are not elements of it"
-            )
+    if found := false_declaration(wanted, layout):
+        return AlgebraError(
+            f"{message}. {found}. Correct its methods, its identities or its `laws=`, or "
+            "define `example` if those are not elements of it"
+        )
+    if (objects := layout.scalar.objects) and not objects.algebra.laws.members:
+        example = f"Object({objects.cls.__name__}, laws=gt.laws.field)"
+        return AlgebraError(f"{message}. Say which laws the class has, as in {example}")
     return AlgebraError(message)
 
 

@@ -9,15 +9,16 @@ from __future__ import annotations
 import inspect
 import math
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from itertools import product
 from random import Random
 from typing import Any
 
 import numpy as np
 
-from gentensor.algebras.protocol import samples
+from gentensor.algebras.protocol import laws, samples
 from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
 from gentensor.algebras.protocol.families import Families, components_of, describe, identity_element
 from gentensor.algebras.protocol.laws import Law
@@ -112,7 +113,10 @@ def _examples(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, ob
         yield from _likely_divisors(layout)
 
 
-def _failure(law: Law, layout: Layout, example: Mapping[str, object]) -> str | None:
+def _failure(
+    law: Law, layout: Layout, example: Mapping[str, object], remark: str = ", which it declares"
+) -> str | None:
+    """A sentence that shows a law to fail on one example, if it does."""
     with suppress(Exception):  # A method may be missing, or refuse these elements in any way.
         if "u" in example and example["u"] == identity_of(layout, "zero"):
             return None
@@ -120,8 +124,8 @@ def _failure(law: Law, layout: Layout, example: Mapping[str, object]) -> str | N
         if _objects_differ(left, right) if layout.scalar.objects else _differ(left, right, example):
             subject = describe(layout.families) if layout.families else layout
             return (
-                f"{subject} breaks {law.name}, which it declares: the two sides are {show(left)} "
-                f"and {show(right)}, for {show_example(example, ', ')}"
+                f"{subject} breaks {law.name}{remark}: the two sides are {show(left)} and "
+                f"{show(right)}, for {show_example(example, ', ')}"
             )
     return None
 
@@ -143,6 +147,17 @@ def refutation(law: Law, layout: Layout, domain: Domain) -> str | None:
     if layout.families and not is_whole:
         layout = layout.over(FLOAT64)
     return _first_failure(layout, law, domain)
+
+
+def counterexample_among(divisors: Sequence[object], layout: Layout) -> str | None:
+    """A sentence that shows the algebra to divide wrongly by one of these elements, if it does."""
+    one = identity_of(layout, "one")
+    with np.errstate(all="ignore"):
+        for divisor, law in product(divisors, laws.inverses):
+            example = {"a": one, "u": divisor} if "a" in law.parameters else {"u": divisor}
+            if found := _failure(law, layout, example, remark=""):
+                return found
+    return None
 
 
 @remembered

@@ -147,7 +147,7 @@ def _first_swapped_with(other: Tensor, places: Tensor) -> Tensor:
 def _by_elimination(a: Tensor) -> list[Tensor]:
     if has_lapack(a):
         return by_lapack(np.linalg.det, a)
-    packed, _, odd = factored(a)
+    packed, _, odd = factored("det", a)
     product = diagonal(packed).prod(-1)
     return [where(odd, -product, product)]
 

@@ -10,8 +10,10 @@ import numpy as np
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import (
+    conversion,
     creation,
     indexing,
+    joining,
     mapping,
     operands,
     ordering,
@@ -25,6 +27,7 @@ from gentensor.algebras.protocol import inverse, require, where
 from gentensor.algebras.protocol.numeric import round
 from gentensor.kernels.nodes import cast
 from gentensor.kernels.scalars import INT64, ScalarType
+from gentensor.linalg._divisors import check_pivots
 from gentensor.linalg._elimination import pivot_score
 from gentensor.linalg._matrices import Method, as_matrices, method_for, require_division
 
@@ -112,6 +115,13 @@ def default_tolerance(a: Tensor, axes: tuple[int, ...]) -> Tensor:
     return tolerance
 
 
+def comparable(size: Any, a: Tensor) -> Any:
+    """A size to compare with those of a. Complex objects order only what `abs` gives."""
+    if not a._layout.scalar.objects:
+        return size
+    return abs(conversion.convert(operands.as_tensors(size, a)[0], a._layout.real))
+
+
 class Echelon(NamedTuple):
     """A form, the order in which it took the rows, whether that is odd, and the pivots' count."""
 
@@ -132,6 +142,8 @@ def echelon(
     if method is not Method.LARGEST_PIVOT or tolerance is None:
         rounds = method is Method.LARGEST_PIVOT and a.size
         tolerance = default_tolerance(a, (-2,)) if rounds else 0
+    if method is Method.LARGEST_PIVOT:
+        tolerance = comparable(tolerance, a)
     tolerances = views.broadcast_to(operands.as_tensors(tolerance, a)[0], (*batch, 1, a.shape[-1]))
     rows, columns = ranges.positions(a, -2), ranges.positions(a, -1)
     order = views.broadcast_to(rows, (*a.shape[:-1], 1))
@@ -139,13 +151,13 @@ def echelon(
         creation.zeros((*batch, 1, 1), scalar, device=device) for scalar in (np.int64, bool)
     )
     zero, one = (make((), a.algebra, device=device) for make in (creation.zeros, creation.ones))
-    previous = one
+    previous, pivots, score = one, [], pivot_score(a._layout)
     for j in range(a.shape[-1] if a.size else 0):
-        scores = mapping.apply(pivot_score(a._layout), (a.detach()[..., j, None],))
+        scores = mapping.apply(score, (a.detach()[..., j, None],))
         usable = (rows >= rank) & ~(scores <= tolerances[..., j, None])
         found = statistics.any(usable, -2, keepdims=True)
         place = where(found, rank, 0)
-        best = ordering.argmax(where(usable, scores, scores * 0), -2, keepdims=True)
+        best = ordering.argmax(where(usable, scores, abs(scores * 0)), -2, keepdims=True)
         best = where(found, best, 0)
         swap = where(rows == place, best, where(rows == best, place, rows))
         a, order = (indexing.take_along_axis(t, swap, -2) for t in (a, order))
@@ -162,6 +174,9 @@ def echelon(
             a = where(found & (rows == rank), leading, a)
         a = where((columns == j) & where(found, others, rows >= rank), zero, a)
         rank, odd, previous = rank + found, odd ^ (best != place), pivot
+        pivots.append(pivot)
+    if pivots and method.divides:
+        check_pivots("elimination", joining.concat(pivots, -1))
     return Echelon(a.forward(), order[..., 0].forward(), odd.reshape(batch), rank.reshape(batch))
 
 

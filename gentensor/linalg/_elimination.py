@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from gentensor.kernels.loops import Nest, Shape, counters
 from gentensor.kernels.nodes import Node, cast, constant, select
 from gentensor.kernels.programs import Fold, Monoid
 from gentensor.kernels.scalars import FLOAT64, INT64
+from gentensor.linalg._divisors import check_pivots
 from gentensor.linalg._matrices import Method, diagonal, identity, method_for, with_differential
 
 _BLOCK = 16
@@ -77,9 +78,14 @@ def _search(layout: Layout) -> Fold:
         return [[select(wins, y, x) for x, y in zip(a, b, strict=True)]]
 
     def term(x: list[Node], place: list[Node]) -> list[list[Node]]:
-        return [[cast(node, slot.type) for node in (*score(x)[0], *place)]]
+        return [[ordered(cast(node, slot.type)) for node in (*score(x)[0], *place)]]
 
-    start = graphs.trace(lambda: [[constant(-1, slot.type), constant(0, slot.type)]])
+    def ordered(size: Node) -> Node:
+        """Among complex objects, only what `abs` gives can be compared."""
+        return abs(size) if scalar.objects else size
+
+    one, zero = (partial(constant, n, slot.type) for n in (1, 0))
+    start = graphs.trace(lambda: [[-ordered(one()), ordered(zero())]])
     monoid = Monoid(graphs.trace(better, slot, slot), start, True, True)
     return Fold(graphs.trace(term, layout.slot, graphs.Slot(INT64, 1)), monoid)
 
@@ -199,10 +205,11 @@ def batched(t: Tensor, batch: Shape | None = None) -> Tensor:
     return copy.reshape(math.prod(batch), *t.shape[-2:])
 
 
-def factored(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def factored(name: str, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Both triangles in one matrix, the order of the rows, and whether that order is odd."""
     packed, batch, device = batched(a), a.shape[:-2], a._device
     found = Eliminator(a._layout, device).factor(packed._array)
+    check_pivots(name, diagonal(packed))
     order, pivots = (GenTensor[Any](x[..., None], layout_for((), INT64), device) for x in found)
     swaps = reductions.sum(pivots != ranges.positions(pivots, -1), -1)
     return packed.reshape(a.shape), order.reshape(a.shape[:-1]), (swaps % 2 == 1).reshape(batch)

@@ -27,7 +27,7 @@ from gentensor.algebras.protocol import unit_scale, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import exact
-from gentensor.linalg._echelon import default_tolerance, echelon
+from gentensor.linalg._echelon import comparable, default_tolerance, echelon
 from gentensor.linalg._matrices import (
     Method,
     as_matrices,
@@ -130,9 +130,8 @@ def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
     if not (method_for(a._layout) is Method.LARGEST_PIVOT and a.size):
         return echelon(a, tolerance=tolerance).rank
     if scalar.wide or scalar.objects:
-        return _rank_by_largest_pivots(
-            a, default_tolerance(a, (-2, -1)) if tolerance is None else tolerance
-        )
+        least = default_tolerance(a, (-2, -1)) if tolerance is None else tolerance
+        return _rank_by_largest_pivots(a, comparable(least, a))
     values = svd(a, compute_uv=False)
     least = (
         values[..., :1] * (max(a.shape[-2:]) * scalar.epsilon) if tolerance is None else tolerance

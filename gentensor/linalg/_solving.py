@@ -27,6 +27,7 @@ from gentensor.algebras.protocol.proofs import SUMS_OF_PRODUCTS, holds, lacking
 from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._coordinates import field_of, folded, multipliers, unfolded
 from gentensor.linalg._determinants import adjugate, det
+from gentensor.linalg._divisors import check_solution
 from gentensor.linalg._elimination import factored, solve_triangular
 from gentensor.linalg._matrices import (
     Method,
@@ -58,7 +59,7 @@ def _by_elimination(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
                 name, by_lapack(np.linalg.slogdet, a.mT if right else a)[0] == 0
             ) from None
         return x.mT if right else x
-    packed, order, _ = factored(a)
+    packed, order, _ = factored(name, a)
     if statistics.any(bad := ~statistics.all(diagonal(packed), -1)):
         raise _singular(name, bad)
     batch = operands.broadcast_shape(a.shape[:-2], b.shape[:-2])
@@ -91,9 +92,11 @@ def _by_adjugate(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
     if statistics.any(bad := determinant == creation.zeros((), a.algebra, device=a._device)):
         raise _singular(name, bad)
     try:
-        return (b @ adjugate(a) if right else adjugate(a) @ b) / determinant[..., None, None]
+        x: Tensor = (b @ adjugate(a) if right else adjugate(a) @ b) / determinant[..., None, None]
     except ZeroDivisionError as error:
         raise SingularMatrixError(f"{name}: the determinant has no inverse: {error}") from None
+    check_solution(name, a, x, b, right, determinant)
+    return x
 
 
 def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
@@ -177,7 +180,7 @@ def lu(a: Any, /) -> tuple[Tensor, Tensor, Tensor]:
     a = as_matrices("lu", a, divisible=True)
     require_division("lu", a._layout)
     m, k = a.shape[-2], min(a.shape[-2:])
-    packed, order, _ = factored(a)
+    packed, order, _ = factored("lu", a)
     p = identity(m, a)[order]
     triangles = (
         shapes.tril(packed[..., :k], -1) + identity(m, a)[:, :k],

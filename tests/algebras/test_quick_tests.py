@@ -108,6 +108,53 @@ def test_linear_algebra_does_not_rely_on_false_laws():
         gt.linalg.lu(a)
 
 
+def fermat(n, laws=gt.laws.field, scalar=gt.int64):
+    """The integers modulo n, with an inverse that is right only if n is prime."""
+    return of_one_field(
+        laws,
+        lambda a, b: (a + b) % n,
+        lambda a, b: a * b % n,
+        scalar=scalar,
+        __post_init__=lambda a: a.set_fields((a.value - a.value % 1) % n),
+        __neg__=lambda a: a.unchecked(-a.value % n),
+        inverse=lambda a: a ** (n - 2),
+    )
+
+
+@pytest.mark.parametrize(
+    "algebra",
+    [
+        *(fermat(6), fermat(26), fermat(91), fermat(256), Complex[fermat(26)]),
+        *(fermat(26, gt.laws.commutative_ring), fermat(26, scalar=gt.float64)),
+    ],
+    ids=["6", "26", "91", "256", "nested", "undeclared", "floats"],
+)
+def test_a_wrong_inverse_of_a_determinant_is_refused(algebra):
+    a = gt.eye(2, algebra)
+    a[0, 0] = a[0, 0] + a[0, 0]
+    a = a + a + a + a + a
+    for solving in (gt.linalg.inv, lambda a: gt.linalg.solve(a, gt.ones(2, algebra), side="right")):
+        with pytest.raises(gt.AlgebraError, match=r"breaks left inverse.* for u = "):
+            solving(a)
+
+
+def test_an_inverse_is_refused_only_where_it_is_wrong(device):
+    a = gt.tensor([[2, 3], [1, 7]], fermat(26), device=device)
+    with pytest.raises(gt.AlgebraError, match=r"are Mine\(11\) and Mine\(1\), for u = Mine\(11\)"):
+        gt.linalg.inv(a)
+    assert gt.linalg.det(a).numpy() == 11
+    a = gt.tensor([[2, 3], [1, 2]], a.algebra, device=device)
+    assert gt.linalg.inv(a).numpy().tolist() == [[2, 23], [25, 2]]
+
+
+@pytest.mark.parametrize("name", ["inv", "det", "lu", "rref", "matrix_rank"])
+def test_a_pivot_is_checked_although_the_quick_test_passes(name):
+    carmichael = fermat(7 * 13 * 19)
+    assert gt.laws_of(carmichael) == gt.laws.field
+    with pytest.raises(gt.AlgebraError, match=r"breaks left inverse.* for u = Mine\(7\)"):
+        getattr(gt.linalg, name)(gt.tensor([[7, 1], [1, 1]], carmichael))
+
+
 def test_a_false_zero_is_refused_and_a_false_one_is_not_used():
     with pytest.raises(gt.AlgebraError, match="Mine breaks additive identity"):
         gt.ones(5000, of_one_field(gt.laws.additive_monoid, operator.add, zero=1)).sum()

@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
+import mpmath
 import numpy as np
 import pytest
 import sympy
@@ -324,3 +325,30 @@ def test_the_rank_of_decimals_allows_for_their_rounding(digits):
         a[2, 2] += decimal.Decimal(10) ** (4 - digits)
         assert gt.linalg.matrix_rank(a).item() == 3
         assert gt.linalg.rref(a)[2].tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("cls", [complex, mpmath.mpc], ids=["complex", "mpc"])
+def test_complex_objects_pivot_by_size(cls, rng):
+    algebra = Object(cls, laws=gt.laws.field)
+
+    def values(t):
+        return np.array(t.tolist(), complex)
+
+    x = rng.normal(size=(2, 4, 4)) + 1j * rng.normal(size=(2, 4, 4))
+    x[:, 0, 0] = 1e-30j
+    a = gt.tensor(x.tolist(), algebra)
+    np.testing.assert_allclose(values(linalg.inv(a)), np.linalg.inv(x))
+    np.testing.assert_allclose(values(linalg.det(a)), np.linalg.det(x))
+    x[1, 3] = x[1, 0] / 3j + x[1, 1] / 7
+    a = gt.tensor(x.tolist(), algebra)
+    assert linalg.matrix_rank(a).tolist() == [4, 3]
+    assert linalg.matrix_rank(a, 100).tolist() == [0, 0]
+    reduced = values(linalg.rref(a))
+    np.testing.assert_allclose(reduced[0], np.eye(4), atol=1e-12)
+    np.testing.assert_allclose(x[1, :, :3] @ reduced[1, :3], x[1], atol=1e-12)
+    assert not values(linalg.row_echelon(a, tolerance=1e-9))[1, 3].any()
+
+
+def test_objects_without_laws_are_told_how_to_get_them():
+    with pytest.raises(gt.AlgebraError, match=r"Object\(complex, laws=gt.laws.field\)"):
+        linalg.matrix_rank(gt.tensor([[1j]], Object(complex)))
