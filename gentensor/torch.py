@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from gentensor import random
 from gentensor._core import tape
 from gentensor._core.extras import needing
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import autograd, creation, saving, views
+from gentensor._ops import creation, saving
 from gentensor.algebras.protocol.nesting import layout_of
-from gentensor.kernels.devices import find_device
+from gentensor.nn._assignment import run_as_call
+from gentensor.nn._ledger import Holder, known_weights
 from gentensor.nn._module import Module, modules_in, tie_again
 from gentensor.nn._refusals import named_state
 
@@ -22,75 +23,33 @@ with needing("torch"):
     from torch.utils import _pytree as pytree
 
     from gentensor._bridge import sharing
+    from gentensor._bridge.entry import (
+        Entry,
+        on_current_stream,
+        refuse_unseen_weights,
+        refusing_torch_weights,
+    )
     from gentensor._bridge.tracers import outside_the_graph, refuse_tracing
 
 __all__ = ["Wrapped", "wrap"]
 
 _PARAMETERS: WeakValueDictionary[Any, torch.nn.Parameter] = WeakValueDictionary()
 
+_NO_MODULE = Holder()
+"""Whose call it is when a function is wrapped."""
 
-@contextmanager
-def _on_current_stream(tensors: Iterable[torch.Tensor]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for place in {x.device for x in tensors if x.is_cuda}:
-            device, stream = find_device(str(place)), torch.cuda.current_stream(place)
-            stack.enter_context(device.current())  # CuPy has a current stream for each GPU.
-            stack.enter_context(device.xp.cuda.Stream.from_external(stream))
-        yield
+
+def _after_loading(wrapped: Wrapped, _: object) -> None:
+    wrapped.pass_on_changes()
 
 
 def _seed_from_torch() -> int:
     return int(torch.randint(2**62, (), device="cpu"))
 
 
-class _Call(torch.autograd.Function):
-    """One entry of PyTorch's tape, which holds a piece of ours."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, compute: Callable[..., Any], state: list[Tensor], *tensors: torch.Tensor
-    ) -> Any:
-        leaves, own = compute()
-        ctx.tape = leaves, [(t, t.detach(), t._is_leaf) for t in state], own
-        results = tuple(map(sharing.theirs, _unshared(own, leaves)))
-        ctx.save_for_backward(*tensors)
-        ctx.set_materialize_grads(False)
-        pairs = zip(results, own, strict=True)
-        ctx.mark_non_differentiable(*(y for y, t in pairs if not t.requires_grad))
-        return results
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
-        return outside_the_graph(_Call._gradients, ctx, cotangents)
-
-    @staticmethod
-    def _gradients(ctx: Any, cotangents: Sequence[torch.Tensor | None]) -> Any:
-        refuse_tracing(cotangents)
-        if torch.is_grad_enabled():
-            raise RuntimeError("a wrapped module has no second derivatives in PyTorch; use gt.grad")
-        tensors = ctx.saved_tensors  # Here PyTorch checks that none has been written to.
-        leaves, then, results = ctx.tape
-        pairs = [(y, g) for y, g in zip(results, cotangents, strict=True) if g is not None]
-        # A later call may have frozen the module's tensors, or bound them to other memory.
-        with _on_current_stream(tensors), sharing.standing_in(then), tape.no_grad():
-            seeds = [(y, views.from_components(sharing.ours(g), y._layout)) for y, g in pairs]
-            found = {id(t): g for t, g in autograd.own_gradients(seeds, retain=True)}
-            gradients = [
-                sharing.theirs(found.pop(id(t))) if id(t) in found else None for t in leaves
-            ]
-        if found:
-            raise RuntimeError(
-                "a wrapped function used parameters that PyTorch cannot see; wrap a gt.nn.Module "
-                "that holds them, or freeze them"
-            )
-        if not torch._C._autograd._get_current_graph_task_keep_graph():
-            ctx.tape = None
-        return None, None, *gradients
-
-
 def _parameter(t: Tensor) -> torch.nn.Parameter:
     """Wrappers that share a tensor share its parameter."""
-    fresh = torch.nn.Parameter(sharing.theirs(t))
+    fresh = torch.nn.Parameter(sharing.theirs(t), t._is_leaf)
     known = _PARAMETERS.get(place := sharing.place_of(fresh))
     if known is None or sharing.place_of(known) != place:
         known = _PARAMETERS[place] = fresh
@@ -103,6 +62,24 @@ class _Part(torch.nn.Module):
     def __init__(self, function: Any) -> None:
         super().__init__()
         self._function, self.training = function, getattr(function, "training", True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(value, torch.nn.Module):
+            self._refuse_replacing(name)
+        super().__setattr__(name, value)
+
+    def add_module(self, name: str, module: torch.nn.Module | None) -> None:
+        self._refuse_replacing(name)
+        super().add_module(name, module)
+
+    def _refuse_replacing(self, name: str) -> None:
+        own = self._function._attributes() if isinstance(self._function, Module) else ()
+        is_layer = any(str(key) == name and callable(value) for key, value in own)
+        if is_layer or isinstance(self._modules.get(name), _Part):
+            raise TypeError(
+                f"{name} is a part of a wrapped gentensor module, which would go on calling its "
+                "own; replace the layer in that module and wrap it again"
+            )
 
     def train(self, mode: bool = True) -> Self:
         if isinstance(self._function, Module):
@@ -117,17 +94,66 @@ class Wrapped(_Part):
         super().__init__(function)
         self._algebras = algebras
         self._bound: dict[str, sharing.Binding] = {}
+        self._calls: list[None] = []
+        """An entry for each call under way, in any thread."""
         modules = dict(modules_in(function)) if isinstance(function, Module) else {}
         for name, t in function._state().items() if isinstance(function, Module) else ():
             *path, last = name.split(".")
             part: Any = self
             for depth, step in enumerate(path, 1):
                 part = part._modules.setdefault(step, _Part(modules.get(".".join(path[:depth]))))
-            if t._is_leaf:
+            if id(t) in known_weights:  # A frozen weight may thaw.
                 part._parameters[last] = _parameter(t)
             else:
                 part._buffers[last] = sharing.theirs(t)
+        self._attach()
+        self.register_load_state_dict_post_hook(_after_loading)  # type: ignore[no-untyped-call]
+
+    def _attach(self) -> None:
         self._bind(self._pairs())
+        for _, module in modules_in(self._function) if isinstance(self._function, Module) else ():
+            if module._ledger.wrappers is None:
+                module._ledger.wrappers = WeakSet()
+            module._ledger.wrappers.add(self)
+
+    def pass_on_changes(self) -> None:
+        """Give the module the tensors and the freezing that have changed on PyTorch's side."""
+        if self._calls:
+            return
+        moved = {name for name, x in self._twins() if sharing.has_moved(self._bound[name], x)}
+        if moved:
+            state = self._own_state()
+            self._bind({name: (state[name], self._twin(name)) for name in moved & state.keys()})
+        self._share_freezing()
+
+    def _twins(self) -> Iterator[tuple[str, torch.Tensor]]:
+        """Those of the bound tensors' twins that PyTorch holds as its own parameters or buffers."""
+        for name, binding in list(self._bound.items()):
+            if sharing.is_stood_in_for(binding.tensor):
+                continue
+            *path, last = name.split(".")
+            part: Any = self
+            for step in path:
+                part = part and part._modules.get(step)
+            x = part and part._parameters.get(last, part._buffers.get(last))
+            if isinstance(x, torch.Tensor) and sharing.can_share(x) and not self._is_lent(name, x):
+                yield name, x
+
+    def _share_freezing(self) -> None:
+        for name, x in self._twins():
+            if isinstance(x, torch.nn.Parameter):
+                sharing.share_freezing(name, self._bound[name].tensor, x)
+
+    def named_modules(self, *args: Any, **kwargs: Any) -> Any:
+        """Any listing of parameters comes this way, and must show which of them are frozen."""
+        if not (torch.compiler.is_dynamo_compiling() or self._calls):
+            self._share_freezing()
+        return super().named_modules(*args, **kwargs)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        super().requires_grad_(requires_grad)
+        self._share_freezing()
+        return self
 
     def _own_state(self) -> dict[str, Tensor]:
         return named_state(self._function) if isinstance(self._function, Module) else {}
@@ -176,12 +202,14 @@ class Wrapped(_Part):
             for name, (t, x) in pairs.items()
             if self._is_lent(name, x) or not sharing.can_share(x)
         }
+        self._calls.append(None)
         try:
             with sharing.standing_in(lent.values()):
                 if lent:
                     tie_again(self._function)
                 yield
         finally:
+            self._calls.pop()
             if lent:
                 tie_again(self._function)
         for name, t in self._own_state().items():
@@ -224,12 +252,32 @@ class Wrapped(_Part):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return outside_the_graph(self._run, args, kwargs)
 
+    def _refuse_stale_weights(self, state: Mapping[str, tuple[Tensor, torch.Tensor]]) -> None:
+        """PyTorch calls only the wrapper, so a hook on one of its parts never runs."""
+        for name, (_, x) in state.items():
+            if "." in name and self._is_lent(name, x):
+                path, last = name.rsplit(".", 1)
+                part = self.get_submodule(path)
+                if last in vars(part) and part._forward_pre_hooks:
+                    raise RuntimeError(
+                        f"{name} is computed by a hook, as in pruning, that would never run; wrap "
+                        "that layer by itself, or use torch.nn.utils.parametrize"
+                    )
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if isinstance(self._function, Module):
+            return self._function(*args, **kwargs)
+        return run_as_call(_NO_MODULE, self._function, args, kwargs)
+
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         flat, structure = pytree.tree_flatten_with_path((args, kwargs))
         given = {n: x for n, (_, x) in enumerate(flat) if isinstance(x, torch.Tensor)}
         state = self._pairs()
         refuse_tracing([x for _, x in (*flat, *state.values())])
-        recording = tape.enable_grad() if torch.is_grad_enabled() else tape.no_grad()
+        is_recording = torch.is_grad_enabled()
+        if is_recording:
+            self._refuse_stale_weights(state)
+        recording = tape.enable_grad() if is_recording else tape.no_grad()
         outputs: list[Any] = []
 
         def compute() -> tuple[list[Tensor], list[Tensor]]:
@@ -244,19 +292,23 @@ class Wrapped(_Part):
                     for n, (path, x) in enumerate(flat)
                 ]
                 own_args, own_kwargs = pytree.tree_unflatten(values, structure)
-                outputs.extend(pytree.tree_flatten(self._function(*own_args, **own_kwargs)))
+                with refusing_torch_weights(is_recording):
+                    outputs.extend(pytree.tree_flatten(self._call(own_args, own_kwargs)))
             written = [given[n] for n, t in inputs.items() if t._version.writes != writes[n]]
             torch.autograd.graph.increment_version(written)
-            return leaves, [y for y in outputs[0] if isinstance(y, GenTensor)]
+            results = [y for y in outputs[0] if isinstance(y, GenTensor)]
+            if is_recording and not any(t._is_leaf for t in leaves):  # No backward pass will come.
+                refuse_unseen_weights(results)
+            return leaves, results
 
         with (
-            _on_current_stream([*(x for _, x in state.values()), *given.values()]),
+            on_current_stream([*(x for _, x in state.values()), *given.values()]),
             self._bound_for_a_call(state),
         ):
             trained = [(t, x) for t, x in state.values() if t._is_leaf]
             tensors = [*(x for _, x in trained), *given.values()]
             own = [t for t, _ in state.values()]
-            results = iter(_Call.apply(compute, own, *tensors))  # type: ignore[no-untyped-call]
+            results = iter(Entry.apply(compute, own, *tensors))  # type: ignore[no-untyped-call]
         values = [next(results) if isinstance(y, GenTensor) else y for y in outputs[0]]
         return pytree.tree_unflatten(values, outputs[1])
 
@@ -265,22 +317,11 @@ class Wrapped(_Part):
         return {**vars(self), "_bound": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._bind(self._pairs())
+        super().__setstate__({**state, "_calls": []})  # type: ignore[no-untyped-call]
+        self._attach()
 
     def __repr__(self) -> str:
         return f"Wrapped({self._function!r})"
-
-
-def _unshared(results: Sequence[Tensor], leaves: Sequence[Tensor]) -> list[Tensor]:
-    """The results, copied where a write by PyTorch would reach memory that is still needed."""
-    needed = {version for step in tape.operations_behind(results) for version, *_ in step.saved}
-    needed.update(t._version for t in leaves)
-    unshared = []
-    for y in results:
-        unshared.append(y.detach().forward() if y._version in needed else y)
-        needed.add(y._version)
-    return unshared
 
 
 def wrap(module: Callable[..., Any], *, algebras: Any = None) -> Wrapped:

@@ -89,23 +89,33 @@ def _hand_over(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) ->
     x.data = new
 
 
-def _share_freezing(name: str, t: Tensor, x: torch.Tensor, module_decides: bool) -> None:
+def has_moved(before: Binding, x: torch.Tensor) -> bool:
+    """Whether the twin has been given other memory."""
+    return before.place != place_of(x)
+
+
+def share_freezing(name: str, t: Tensor, x: torch.Tensor, is_new: bool = False) -> None:
+    """Freeze or thaw the side that has not changed. The module decides for a new tensor."""
+    last = _AGREEMENTS.get(id(t))
+    module_decides = is_new or (last is not None and last.is_leaf != t._is_leaf)
     if not module_decides:
         t._is_leaf = x.requires_grad
     elif isinstance(x, torch.nn.Parameter):
         x.requires_grad_(t._is_leaf)
     elif t._is_leaf != x.requires_grad:
         raise RuntimeError(
-            f"{name} was frozen when the module was wrapped, so PyTorch holds it as a buffer and "
-            "would not train it; wrap the module again"
+            f"{name} was a constant when the module was wrapped, so PyTorch holds it as a buffer "
+            "and would not train it; wrap the module again"
         )
+    if last is not None and last.is_leaf != t._is_leaf:
+        _AGREEMENTS[id(t)] = last._replace(is_leaf=t._is_leaf)
 
 
 def reconcile(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) -> bool:
     """Make the side that has not changed follow the other. Tell whether t has other memory now."""
     last = _AGREEMENTS.get(id(t))
     is_new = before is not None and before.tensor is not t
-    _share_freezing(name, t, x, is_new or (last is not None and last.is_leaf != t._is_leaf))
+    share_freezing(name, t, x, is_new)
     is_moved = is_new or (last is not None and last.array is not t._array)
     if last is not None and not is_moved and last.place == place_of(x) and x.is_contiguous():
         return False
@@ -117,6 +127,13 @@ def reconcile(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) -> 
     return True
 
 
+_STOOD_IN_FOR: list[int] = []
+
+
+def is_stood_in_for(t: Tensor) -> bool:
+    return id(t) in _STOOD_IN_FOR
+
+
 @contextmanager
 def standing_in(stand_ins: Iterable[tuple[Tensor, Tensor, bool]]) -> Iterator[None]:
     """Within it, each first tensor has the second's memory, and is a leaf or not as is said."""
@@ -125,6 +142,7 @@ def standing_in(stand_ins: Iterable[tuple[Tensor, Tensor, bool]]) -> Iterator[No
         for t, other, is_leaf in stand_ins:
             if t._array is not other._array or t._is_leaf != is_leaf:
                 changed.append((t, t.detach(), t._is_leaf))
+                _STOOD_IN_FOR.append(id(t))
                 rebind(t, other)
                 t._is_leaf = is_leaf
         yield
@@ -132,3 +150,4 @@ def standing_in(stand_ins: Iterable[tuple[Tensor, Tensor, bool]]) -> Iterator[No
         for t, own, is_leaf in changed:
             rebind(t, own)
             t._is_leaf = is_leaf
+            _STOOD_IN_FOR.remove(id(t))

@@ -5,15 +5,16 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
+from weakref import ref
 
 from gentensor._core import calls, tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._ops import creation, operands, optimised
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.nn._containers import Snapshot, is_container
-from gentensor.nn._ledger import Holder, is_weight, placed_in
+from gentensor.nn._ledger import Holder, Ledger, is_weight, placed_in
 from gentensor.nn._refusals import hides_a_weight, is_alias
-from gentensor.nn._state import Place, has_an_owner, parameters_in
+from gentensor.nn._state import Place, follow_wrappers, has_an_owner, parameters_in
 from gentensor.nn._ties import recorded_view
 
 R = TypeVar("R")
@@ -38,11 +39,40 @@ def _watch(call: calls.Call, module: Holder, name: str, container: object) -> No
     call.at_exit.append(compare)
 
 
+def _watched_inside(module: Holder) -> list[tuple[ref[Holder], str]]:
+    """The containers of inner modules to which a call of this one could add its results.
+
+    Those that are filled with layers or settings are left to their own module's calls.
+    """
+    found, pending, seen = [], [module], {id(module)}
+    while pending:
+        holder = pending.pop()
+        holder._ledger.is_searched = True
+        for name, value in holder._attributes():
+            values = Snapshot(value).values() if is_container(value) else [value]
+            is_watched = holder is not module and name in holder._ledger.watched
+            if is_watched and any(x is None or isinstance(x, GenTensor) for x in values):
+                found.append((ref(holder), name))
+            inner = {id(x): x for x in values if isinstance(x, Holder) and id(x) not in seen}
+            seen.update(inner)
+            pending += inner.values()
+    return found
+
+
 def run_as_call(
     module: Holder, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> R:
     call = calls.Call(module, (args, kwargs), calls.running.get(), [], [])
-    for name in module._ledger.watched:
+    ledger = module._ledger
+    if call.outer is None:
+        if ledger.watched_inside[0] is not Ledger.structure:
+            ledger.watched_inside = Ledger.structure, _watched_inside(module)
+        for reference, name in ledger.watched_inside[1]:
+            if (inner := reference()) is not None:
+                _watch(call, inner, name, vars(inner).get(name))
+    if ledger.wrappers is not None:
+        follow_wrappers(module, call.outer.module if call.outer else None)
+    for name in ledger.watched:
         if name in vars(module):
             _watch(call, module, name, vars(module)[name])
     token = calls.running.set(call)

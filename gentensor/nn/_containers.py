@@ -12,9 +12,10 @@ from collections.abc import (
     Mapping,
     MutableMapping,
     MutableSequence,
+    Reversible,
 )
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -77,6 +78,8 @@ def contents(value: object, path: Path = ()) -> Iterator[tuple[Path, object]]:
 
 
 def tensors_in(value: object) -> list[Tensor]:
+    if isinstance(value, GenTensor):
+        return [value]
     return [t for _, t in contents(value) if isinstance(t, GenTensor)]
 
 
@@ -104,12 +107,21 @@ def replaced(container: Any, path: Path, value: object) -> object:
     return container
 
 
+def _tail(items: Reversible[Any], count: int) -> list[Any]:
+    """The last items, backwards. No Python runs meanwhile, so no other thread can add to them."""
+    return list(islice(chain.from_iterable(map(reversed, [items])), count))
+
+
 def _last_entries(container: object, count: int) -> dict[Hashable, object]:
+    if type(container) is list and len(container) <= count:
+        return dict(enumerate(container))
+    if type(container) is dict and len(container) <= count:
+        return container.copy()
     if isinstance(container, dict):
-        return dict(islice(reversed(container.items()), count))
+        return dict(_tail(container.items(), count))
     if isinstance(container, _SEQUENCES):
         places = range(len(container) - 1, -1, -1)
-        return dict(zip(places, islice(reversed(container), count), strict=False))
+        return dict(zip(places, _tail(container, count), strict=False))
     if isinstance(container, Mapping | np.ndarray):  # Reading those may take any time.
         return {}
     return dict(members(container))
@@ -143,8 +155,15 @@ class Snapshot:
                 self._before[id(container)] = container, _size(container), entries
                 budget -= _COST_OF_A_CONTAINER + len(entries)
                 pending += _containers_among(entries.values())
-        self._rest: list[Any] = [each for each in pending if type(each) in _SIZED]
-        self._sizes = list(map(len, self._rest))
+        self._rest: list[Any] = []
+        if pending:
+            self._rest = [each for each in pending if type(each) in _SIZED]
+            self._sizes = list(map(len, self._rest))
+
+    def values(self) -> list[object]:
+        """The entries that it compares. None stands for an empty container."""
+        entries = (before.values() or [None] for _, _, before in self._before.values())
+        return list(chain.from_iterable(entries))
 
     def changes(self) -> Iterable[tuple[object, object]]:
         """Each value that has been put in since, after the one that had its key, or None."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from types import CodeType, FrameType, FunctionType, MemberDescriptorType, ModuleType
 
@@ -87,9 +87,9 @@ def _is_left_out(t: Tensor, root: Holder, held: set[int]) -> bool:
     return t._is_leaf and not shares_a_parent(root, t)
 
 
-def refuse_hidden_weights(root: Holder, state: Mapping[str, Tensor]) -> None:
+def refuse_hidden_weights(root: Holder, state: Iterable[Tensor]) -> None:
     modules = [item[1] for item in walk(root, (), set()) if not isinstance(item, Place)]
-    held, seen = set(map(id, state.values())), set(map(id, modules))
+    held, seen = set(map(id, state)), set(map(id, modules))
     for module in modules:
         for name, value in _unnamed(module):
             if any(_is_left_out(t, root, held) for t in _tensors_behind(value, seen)):

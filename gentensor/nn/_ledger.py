@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
-from weakref import WeakValueDictionary
+from typing import Any, ClassVar, Protocol
+from weakref import WeakSet, WeakValueDictionary, ref
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor.nn._containers import Path, contents, is_container, tensors_in
@@ -47,10 +47,20 @@ known_weights: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
 
 
 def placed_in(value: object, path: Path = ()) -> dict[Path, Tensor]:
+    if isinstance(value, GenTensor):
+        return {path: value}
     return {where: t for where, t in contents(value, path) if isinstance(t, GenTensor)}
 
 
+class Wrapper(Protocol):
+    def pass_on_changes(self) -> None:
+        """Give the module what has been changed through the wrapper."""
+
+
 class Ledger:
+    structure: ClassVar[object] = object()
+    """It is replaced whenever a module that has been searched gains a module or a container."""
+
     def __init__(self) -> None:
         self.stored = Marks()
         """What calls have added, which is no part of the state."""
@@ -70,6 +80,14 @@ class Ledger:
         """The ties that came with a copy of the module, perhaps without their parameter's owner."""
         self.watched: frozenset[str] = frozenset()
         """The attributes that have held a container which a call could change."""
+        self.watched_inside: tuple[object, list[tuple[ref[Holder], str]]] = None, []
+        """The `structure` at the last search, and the containers that it found in inner modules."""
+        self.is_searched = False
+        """Whether such a search, from any module, has come by this one."""
+        self.listing: object = None
+        """Keeps alive the record of the last `parameters()`, for an optimiser to take."""
+        self.wrappers: WeakSet[Wrapper] | None = None
+        """Those that share the module's state with another library."""
 
     def __reduce__(self) -> tuple[Callable[[], Ledger], tuple[()]]:
         """Its marks are for these very tensors, and would not fit their copies."""
@@ -84,6 +102,13 @@ class Ledger:
                 name not in self.watched and is_container(member) and not isinstance(member, tuple)
             ):
                 self.watched |= {name}
+                self._note_structure()
+            elif isinstance(member, Holder):
+                self._note_structure()
+
+    def _note_structure(self) -> None:
+        if self.is_searched:
+            Ledger.structure = object()
 
     def _note_place(self, path: Path, t: Tensor) -> None:
         if t._origin and not is_tie(t):
@@ -118,7 +143,7 @@ class Ledger:
         kept, added = set(map(id, before.values())), []
         for path, t in new.items():
             old = before.get(path)
-            if id(t) in kept:
+            if id(t) in kept or self.stored.has(name, t):
                 continue
             if old is None or (t._origin and (name in self.scratch or _yields(old, t))):
                 added.append(t)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 from gentensor._core import calls, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._core.versions import Version
-from gentensor._ops import assignment, conversion
+from gentensor._ops import assignment, conversion, optimised
 from gentensor._ops.states import checked_state
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.devices import find_device
@@ -18,8 +18,9 @@ from gentensor.nn._assignment import admitted, as_call, run_as_call
 from gentensor.nn._containers import Path, contents
 from gentensor.nn._hidden import refuse_hidden_weights
 from gentensor.nn._ledger import Holder, living
-from gentensor.nn._refusals import check_result, named_state
-from gentensor.nn._state import Role, own_places, role_of, state_in, walk
+from gentensor.nn._listing import Listing
+from gentensor.nn._refusals import check_result, state_places
+from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_of, state_in, walk
 from gentensor.nn._ties import Tie, rebind, tie, ties_of
 
 R = TypeVar("R", covariant=True)
@@ -109,6 +110,7 @@ class Module(Holder):
         self._ledger.forget(name)
 
     def __getstate__(self) -> Pickled:
+        follow_wrappers(self)
         attributes = {name: value for name, value in vars(self).items() if name != "_ledger"}
         places = [(place, role_of(place)) for place in own_places(self)]
         results = [place for place, role in places if role is Role.STORED and place.tensor._origin]
@@ -141,11 +143,17 @@ class Module(Holder):
         for path in stored:
             self._ledger.note_scratch(str(path[0]))
 
+    def _places(self) -> list[Place]:
+        """Each tensor once, when it is certain that no weight is left out."""
+        inner = (each._ledger.wrappers or () for _, each in modules_in(self))
+        for wrapper in {wrapper for wrappers in inner for wrapper in wrappers}:
+            wrapper.pass_on_changes()
+        places = state_places(self)
+        refuse_hidden_weights(self, [place.tensor for place in places])
+        return places
+
     def _state(self) -> dict[str, Tensor]:
-        """Each tensor once, by name, when it is certain that no weight is left out."""
-        state = named_state(self)
-        refuse_hidden_weights(self, state)
-        return state
+        return {place.name: place.tensor for place in self._places()}
 
     def parameters(self) -> list[Tensor]:
         """The tensors to train, each once.
@@ -154,7 +162,11 @@ class Module(Holder):
             ValueError: If an attribute holds a recorded result that stands for a weight.
             TypeError: If a weight is only in a set, a function or an object of some other kind.
         """
-        return [tensor for tensor in self._state().values() if tensor._is_leaf]
+        places = self._places()
+        weights = [place.tensor for place in places if place.tensor._is_leaf]
+        self._ledger.listing = listing = Listing(self, places)
+        optimised.note_listing(listing, weights)
+        return weights
 
     def zero_grad(self) -> None:
         """Forget the gradients of all parameters."""

@@ -107,3 +107,14 @@ def shares_a_parent(root: Holder, weight: Tensor) -> bool:
         if has_root and any(t is weight for t in state_in(module)):
             return True
     return False
+
+
+def follow_wrappers(module: Holder, caller: object = None) -> None:
+    """Take over the weights and the freezing that were changed through a wrapper.
+
+    That has been done already for the wrappers of a module that is calling this one.
+    """
+    done = (caller._ledger.wrappers if isinstance(caller, Holder) else None) or ()
+    for wrapper in list(module._ledger.wrappers or ()):
+        if wrapper not in done:
+            wrapper.pass_on_changes()

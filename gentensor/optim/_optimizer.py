@@ -151,6 +151,7 @@ class Optimizer(ABC):
         self.params = as_parameters(params)
         if not self.params:
             raise ValueError("the optimiser got no parameters")
+        optimised.take_listings(self)
         vars(self).update(_checked_options(options))
         self._options, self._progress = tuple(options), [Progress() for _ in self.params]
 
@@ -190,7 +191,7 @@ class Optimizer(ABC):
     @timed
     def step(self) -> None:
         """Update each parameter that has a gradient, in place."""
-        optimised.check_replacements(self)
+        optimised.check_replacements(self, self.params)
         with tape.no_grad():
             for parameter, progress in zip(self.params, self._progress, strict=True):
                 if parameter._grad is not None:

@@ -633,3 +633,65 @@ def test_a_call_updates_state_place_by_place():
     model(1.0), model(2.0)
     values = {name: t.tolist() for name, t in model.state_dict().items()}
     assert values == {"mean": [3, 3], "sums.all": [3, 3]}
+
+
+@pytest.mark.parametrize("calls_child", [False, True])
+def test_what_a_call_adds_to_an_inner_module_is_no_state(calls_child):
+    def step(self, x):
+        log = self.children[0].log
+        log.append(x.detach())
+        if calls_child:
+            self.children[0](weight())
+        log.append(x.detach())
+
+    model = Model(step, children=[])
+    model.children.append(Model(lambda self, x: self.log.append(x), log=[]))
+    model(gt.ones(2))
+    assert names(model) == []
+
+
+def in_the_list(model):
+    model.layers[0] = linear()
+
+
+def by_another_kind(model):
+    model.layers[0] = nn.Sequential(linear())
+
+
+def after_deleting(model):
+    del model.layers
+    model.layers = [linear()]
+
+
+def after_none(model):
+    model.layers = None
+    model.layers = [linear()]
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+@pytest.mark.parametrize("replace", [in_the_list, by_another_kind, after_deleting, after_none])
+def test_an_optimiser_notices_a_replacement_in_any_way(replace, steps):
+    model = Model(lambda self, x: self.layers[0](self.first(x)), first=linear(), layers=[linear()])
+    optimizer = optim.SGD(model.parameters())
+
+    def step():
+        model.zero_grad()  # The old layer keeps its last gradient.
+        model(gt.ones(2, gt.float32)).sum().backward()
+        optim.clip_grad_norm(model.parameters(), 1)
+        optimizer.step()
+
+    for _ in range(steps):
+        step()
+    replace(model)
+    with pytest.raises(RuntimeError, match=r"Model\.layers\.0.* was replaced"):
+        step()
+
+
+def test_an_optimiser_allows_layers_to_be_removed_and_reordered():
+    model = Model(lambda self, x: self.layers[0](x), layers=[linear(), linear(), linear()])
+    optimizer, last = optim.SGD(model.parameters(), 0.25), model.layers[2]
+    start = last.weight.numpy().copy()
+    del model.layers[0]
+    model.layers.reverse()
+    train(model, optimizer)
+    np.testing.assert_allclose(last.weight.numpy(), start - 0.5, atol=1e-6)

@@ -9,6 +9,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn.utils import prune
 from torch.utils.checkpoint import checkpoint
 
 import gentensor as gt
@@ -167,7 +168,7 @@ def test_freezing_and_thawing_through_the_module():
 
 def changed_on_both_sides(layer, model):
     model.weight = torch.nn.Parameter(torch.zeros(2, 1))
-    load(layer)
+    replace(layer)
 
 
 @pytest.mark.parametrize(
@@ -187,12 +188,96 @@ def test_a_change_that_torch_cannot_follow_is_refused(change, message):
             use()
 
 
-def test_a_weight_that_was_wrapped_frozen_cannot_thaw():
+def test_a_constant_cannot_become_a_weight_behind_the_wrapper():
     layer = nn.Linear(2, 1)
-    layer.bias.requires_grad = False
+    layer.scale = gt.ones(1)
     model = wrap(layer)
-    layer.bias.requires_grad = True
-    with pytest.raises(RuntimeError, match="bias was frozen when the module was wrapped"):
+    layer.scale.requires_grad = True
+    with pytest.raises(RuntimeError, match="scale was a constant when the module was wrapped"):
+        model(X)
+
+
+@pytest.mark.parametrize("frozen_first", [False, True])
+@pytest.mark.parametrize("thawed_by", ["module", "wrapper", "parent"])
+def test_a_thawed_weight_is_listed_and_trained_on_both_sides(thawed_by, frozen_first):
+    layer = pair()[0]
+    layer.weight.requires_grad = not frozen_first
+    model = torch.nn.Sequential(wrap(layer))
+    layer.weight.requires_grad = False
+    model(X)
+    if thawed_by == "module":
+        layer.weight.requires_grad = True
+    else:
+        (model if thawed_by == "parent" else model[0]).requires_grad_(True)
+        assert len(layer.parameters()) == 2
+    optimizer = torch.optim.SGD([p for p in model.parameters() if p.requires_grad], 1)
+    model(X).sum().backward()
+    optimizer.step()
+    assert layer.weight.tolist() == [[0], [-1]]
+    model.requires_grad_(False)
+    assert layer.parameters() == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, w: model.load_state_dict({"weight": w, "bias": torch.zeros(1)}, assign=True),
+        lambda model, w: setattr(model.weight, "data", w),
+        lambda model, w: setattr(model, "weight", torch.nn.Parameter(w)),
+    ],
+)
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda layer: layer.state_dict()["weight"].sum(),
+        lambda layer: nn.Sequential(layer).state_dict()["0.weight"].sum(),
+        lambda layer: copy.deepcopy(layer).weight.sum(),
+        lambda layer: layer([1.0, 1.0]),
+        lambda layer: nn.Sequential(layer)([1.0, 1.0]),
+    ],
+)
+def test_weights_may_change_through_the_wrapper(change, read):
+    layer, model = pair()
+    change(model, torch.tensor([[2.0], [3.0]]))
+    assert read(layer).item() == 5
+
+
+@pytest.mark.parametrize("name", ["0", "1"])
+@pytest.mark.parametrize("put", [setattr, torch.nn.Module.set_submodule, None])
+def test_a_wrapped_layer_cannot_be_replaced_through_the_wrapper(name, put):
+    model = wrap(nn.Sequential(nn.Linear(2, 2), nn.Dropout()))
+    with pytest.raises(TypeError, match="would go on calling its own"):
+        (put or type(model).add_module)(model, name, torch.nn.Linear(2, 2))
+
+
+@pytest.mark.parametrize("function", [lambda m: m.forward, lambda m: lambda x: 2 * m(x)])
+def test_weights_that_torch_cannot_see_are_refused_in_a_first_layer(function):
+    layer = pair()[0]
+    model = wrap(function(layer), algebras=gt.float32)
+    with pytest.raises(RuntimeError, match="PyTorch cannot see"):
+        model(X)
+    with torch.no_grad():
+        expected = model(X).tolist()
+    layer.weight.requires_grad = layer.bias.requires_grad = False
+    assert model(X).tolist() == expected
+
+
+@pytest.mark.parametrize("use", [lambda p: p, lambda p: 2 * p])
+def test_a_torch_parameter_inside_a_wrapped_function_is_refused(use):
+    p = torch.nn.Parameter(torch.ones(2))
+    model = wrap(lambda x: x * use(p), algebras=gt.float32)
+    with pytest.raises(RuntimeError, match="Pass it as an argument"):
+        model(X)
+    p.requires_grad_(False)
+    assert model(X).tolist() == (X * use(p)).tolist()
+
+
+def test_a_hook_that_would_never_compute_its_weight_is_refused():
+    model = wrap(nn.Sequential(pair()[0]))
+    prune.custom_from_mask(model.get_submodule("0"), "weight", torch.tensor([[0], [1]]))
+    with torch.no_grad():
+        assert model(X).item() == 2
+    with pytest.raises(RuntimeError, match=r"0\.weight is computed by a hook"):
         model(X)
 
 
