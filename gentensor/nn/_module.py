@@ -21,7 +21,7 @@ from gentensor.nn._ledger import Holder, living
 from gentensor.nn._listing import Listing
 from gentensor.nn._refusals import check_result, state_places
 from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_of, state_in, walk
-from gentensor.nn._ties import Tie, rebind, tie, ties_of
+from gentensor.nn._ties import Tie, rebind, tie, ties_of, without_repeats
 
 R = TypeVar("R", covariant=True)
 
@@ -181,7 +181,7 @@ class Module(Holder):
         """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
         own = self._state()
         with tape.no_grad():
-            values = checked_state(own, state)
+            values = checked_state(own, without_repeats(self, own, state))
             for name, tensor in own.items():
                 if tensor._origin:  # A call computed it, and its memory may be the tape's.
                     rebind(tensor, tensor.copy())

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 from gentensor._core import tape
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._core.versions import Version
 from gentensor._ops import conversion
 from gentensor.nn._containers import Path, replaced
 from gentensor.nn._ledger import Holder, base_of, known_weights
-from gentensor.nn._state import Place, Role, has_an_owner, own_places, role_of
+from gentensor.nn._state import Place, Role, has_an_owner, own_places, places_in, role_of
 
 Tie: TypeAlias = tuple[Callable[[Tensor], Tensor], Tensor]
 """How a view is taken, and from which parameter."""
@@ -61,3 +61,21 @@ def untie_copies(places: Sequence[Place]) -> None:
         if all(other.tensor is t or base_of(other.tensor) is not base for other in places):
             rebind(t, t.detach().copy())
             t._origin, t._version, t._is_leaf = None, Version(), base._is_leaf
+
+
+def without_repeats(
+    module: Holder, own: Mapping[str, Tensor], state: Mapping[str, object]
+) -> Mapping[str, object]:
+    """A saved state without its entries for ties, where those only repeat their weights."""
+    if not isinstance(state, Mapping) or state.keys() == own.keys():
+        return state
+    saved, rest = {id(t): state.get(name) for name, t in own.items()}, dict(state)
+    for place in places_in(module):
+        view, given = place.tensor._view, state.get(place.name)
+        if view and role_of(place) is Role.TIE and isinstance(given, GenTensor):
+            weight = saved.get(id(view.base))
+            if not isinstance(weight, GenTensor) or weight.shape != view.base.shape:
+                continue
+            if view.select(weight).tolist() == given.tolist():
+                del rest[place.name]
+    return rest

@@ -695,3 +695,15 @@ def test_an_optimiser_allows_layers_to_be_removed_and_reordered():
     model.layers.reverse()
     train(model, optimizer)
     np.testing.assert_allclose(last.weight.numpy(), start - 0.5, atol=1e-6)
+
+
+def test_a_checkpoint_may_repeat_a_tied_weight_but_not_contradict_it():
+    model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Linear(2, 2, bias=False))
+    first, second = model.state_dict()
+    model[0].weight.requires_grad = False
+    model[1].weight = model[0].weight.T
+    weight = gt.tensor([[1, 2], [3, 4]], gt.float32)
+    model.load_state_dict({first: weight, second: weight.T.copy()})
+    assert model[1].weight.tolist() == [[1, 3], [2, 4]]
+    with pytest.raises(KeyError, match="unexpected"):
+        model.load_state_dict({first: weight, second: weight})
