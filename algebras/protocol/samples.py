@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice, product
 from random import Random
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ import numpy as np
 
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.equations import identity_of
+from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.scalars import BOOL
@@ -31,21 +34,28 @@ MODERATE = Domain(((-4, 4), (0, 1)))
 WHOLE = Domain(((-9, 9),), whole=True, settled=True)
 UNIT = Domain(((0, 1),), settled=True)
 
-_RUN = 3
+RUN = 3
 _MOST_ELEMENTS = 12
 _MOST_NUMBERS = 32
 """Larger algebras get fewer elements, down to one run."""
 _DECIMALS = 6
 """Enough that no sum or product of a few numbers lands on a pole or a step."""
+_FLOAT_SIZES = (10**3, 10**9, 10**15, 10**21)
+"""Near enough to each other that a limit between two is not lost in the rounding of the larger."""
+_FIFTHS = (5, 4, -5, -5, -4, 5)
+"""Two runs, as parts of a size, whose sums pass a limit and come back: one at either end."""
+_BISECTIONS = 10
+
+
+def _has_example(family: type) -> bool:
+    return any("example" in vars(cls) for cls in family.__mro__ if cls is not Algebra)
 
 
 def states_its_elements(layout: Layout) -> bool:
     """Whether `example` is known to give only elements that the algebra is meant for."""
     if not layout.families:
         return not layout.scalar.objects
-    classes = layout.families[0].__mro__
-    has_example = any("example" in vars(cls) for cls in classes if cls is not Algebra)
-    return has_example or layout.validates or layout.is_vector_space
+    return _has_example(layout.families[0]) or layout.validates or layout.is_vector_space
 
 
 def settle(layout: Layout, elements: Sequence[object]) -> list[object]:
@@ -87,13 +97,13 @@ def _number(layout: Layout, random: Random, bounds: tuple[int, int], whole: bool
 def elements_of(layout: Layout, domain: Domain) -> tuple[object, ...]:
     """Valid elements. Where the algebra refuses some numbers, it is offered milder ones."""
     random = Random(0)
-    count = max(_RUN, min(_MOST_ELEMENTS, _MOST_NUMBERS // layout.width))
+    count = max(RUN, min(_MOST_ELEMENTS, _MOST_NUMBERS // layout.width))
     if layout.scalar.objects:
         domain = WHOLE._replace(settled=domain.settled)
     found = []
     for n in range(count):
         for source in (domain, UNIT, WHOLE):
-            bounds = source.ranges[n // _RUN % len(source.ranges)]
+            bounds = source.ranges[n // RUN % len(source.ranges)]
             with suppress(Exception), np.errstate(all="ignore"):
                 numbers = [
                     _number(layout, random, bounds, source.whole) for _ in range(layout.width)
@@ -103,6 +113,52 @@ def elements_of(layout: Layout, domain: Domain) -> tuple[object, ...]:
     return tuple(settle(layout, found) if domain.settled else found)
 
 
+def _of_size(layout: Layout, size: int, random: Random | None = None) -> object | None:
+    """An element whose components are this number, or at random a little less, if there is one."""
+    thousandths = [random.randint(900, 999) if random else 1000 for _ in range(layout.width)]
+    with suppress(Exception), np.errstate(all="ignore"):
+        numbers = [layout.scalar.dtype.type(size * n // 1000) for n in thousandths]
+        element: object = layout.example(numbers)
+        # An `example` that squeezes numbers into a range puts these where rounding spoils all.
+        if layout.scalar.is_float and any(map(_has_example, layout.families)):
+            is_kept = {*map(abs, components_of(element))} <= {*map(abs, numbers)}
+            return element if is_kept else None
+        return element
+    return None
+
+
+def _large_sizes(layout: Layout) -> list[int]:
+    """Sizes up to the largest that the scalar holds and the algebra accepts."""
+    sizes: Sequence[int] = _FLOAT_SIZES
+    if layout.scalar.is_integer:
+        most = int(np.iinfo(layout.scalar.dtype).max)
+        sizes = (round(most ** (1 / 3)), math.isqrt(most), most // 3, most)
+    accepted, refused = 1.0, float(sizes[-1])
+    if _of_size(layout, sizes[-1]) is not None:
+        return list(sizes)
+    for _ in range(_BISECTIONS):
+        middle = math.sqrt(accepted * refused)
+        if _of_size(layout, int(middle)) is None:
+            refused = middle
+        else:
+            accepted = middle
+    return [*(size for size in sizes if size < accepted), int(accepted)]
+
+
+@remembered
+def large_elements_of(layout: Layout) -> tuple[object, ...]:
+    """Settled elements of several large sizes, in runs of three."""
+    if not layout.families or not (layout.scalar.is_float or layout.scalar.is_integer):
+        return ()
+    random = Random(0)
+    found: list[object] = []
+    for size, fifths in product(_large_sizes(layout), _FIFTHS):
+        offered = (_of_size(layout, size * n // 5, random) for n in (fifths, abs(fifths)))
+        found += islice((element for element in offered if element is not None), 1)
+    small = elements_of(layout, MODERATE)[:RUN]
+    return tuple(settle(layout, [*found, *small])[: len(found)])
+
+
 def has_enough(layout: Layout) -> bool:
     """Whether the algebra's constraints let through enough elements to try a law on."""
-    return len({*map(repr, elements_of(layout, WIDE))}) >= (_RUN if layout.scalar.is_float else 2)
+    return len({*map(repr, elements_of(layout, WIDE))}) >= (RUN if layout.scalar.is_float else 2)

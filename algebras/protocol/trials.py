@@ -12,6 +12,7 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
+from fractions import Fraction
 from itertools import product
 from random import Random
 from typing import Any
@@ -20,7 +21,13 @@ import numpy as np
 
 from gentensor.algebras.protocol import laws, samples
 from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
-from gentensor.algebras.protocol.families import Families, components_of, describe, identity_element
+from gentensor.algebras.protocol.families import (
+    Families,
+    components_of,
+    describe,
+    identity_element,
+    map_components,
+)
 from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
@@ -37,6 +44,9 @@ _MOST_SPECIAL = 3
 """The components that are tried as ties, and as zero divisors."""
 _LARGE = 8
 """A vector space of so many components gets one example, which is costly and tests many terms."""
+
+_REGROUPING = laws.associative_addition | laws.commutative_addition | laws.distributive
+_REGROUPING |= laws.associative_multiplication | laws.commutative_multiplication
 
 _on_trial: ContextVar[frozenset[Families]] = ContextVar("on_trial", default=frozenset())
 
@@ -104,11 +114,63 @@ def _likely_divisors(layout: Layout) -> Iterator[dict[str, object]]:
                 yield {"u": layout.build([np.float64(n in places) for n in range(layout.width)])}
 
 
+def _without_rounding(layout: Layout, value: Any) -> object:
+    """An element, or a real, in numbers that neither round nor overflow."""
+
+    def convert(number: Any) -> object:
+        if layout.scalar.is_float:
+            return Fraction(float(number)) if math.isfinite(number) else float(number)
+        return number.item() if isinstance(number, np.generic) else number
+
+    return map_components(convert, value)
+
+
+def _has_overflowed(left: object, right: object) -> bool:
+    """Whether a side is not finite, and the other is no exact number that it can be held to."""
+    for pair in zip(components_of(left), components_of(right), strict=True):
+        are_floats = all(isinstance(x, float | np.floating) for x in pair)
+        if are_floats and pair[0] != pair[1] and not all(map(math.isfinite, pair)):
+            return True
+    return False
+
+
+def _is_surely_false(law: Law, layout: Layout, example: Mapping[str, object]) -> bool:
+    """Whether a law fails on an example, for another reason than rounding or overflow.
+
+    A sum of integers that stops at the ends of their range, and does not wrap, is such a reason.
+    """
+    with suppress(Exception):
+        if layout.scalar.is_integer and law in laws.additive_monoid:
+            with np.errstate(all="raise"):
+                left, right = sides(law, layout, example)
+            return _differ(left, right, example)
+        if _failure(law, layout, example):
+            exact = {name: _without_rounding(layout, x) for name, x in example.items()}
+            left, right = sides(law, layout, exact)
+            return _differ(left, right, exact) and not _has_overflowed(left, right)
+    return False
+
+
+def _large_failures(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
+    """Large examples that surely break a law, as they do for a sum that stops at some limit."""
+    if "u" in law.parameters or (layout.width >= _LARGE and layout.is_vector_space):
+        return
+    pools = {
+        name: samples.large_elements_of(layout_for(own, layout.scalar))
+        for name, own in variables(law, layout.families).items()
+    }
+    for n in range(0, min(map(len, pools.values()), default=0), samples.RUN):
+        example = {name: pool[(n + k) % len(pool)] for k, (name, pool) in enumerate(pools.items())}
+        if _is_surely_false(law, layout, example):
+            yield example
+
+
 def _examples(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, object]]:
     examples = list(_in_turn(law, layout, domain))
     yield from examples
-    if examples and domain is samples.WIDE:
+    if examples and domain.ranges == samples.WIDE.ranges:
         yield from _ties(examples[0], layout)
+        yield from _large_failures(law, layout)
     if variables(law, layout.families).keys() == {"u"}:
         yield from _likely_divisors(layout)
 
@@ -141,12 +203,30 @@ def _first_failure(layout: Layout, law: Law, domain: Domain) -> str | None:
         _on_trial.reset(token)
 
 
+def _tried_over(law: Law, layout: Layout) -> Layout:
+    is_whole = layout.scalar.dtype.kind in "biu" and not {*"urs"} & {*law.parameters}
+    return layout.over(FLOAT64) if layout.families and not is_whole else layout
+
+
 def refutation(law: Law, layout: Layout, domain: Domain) -> str | None:
     """A sentence with a counterexample to a law, if the quick test finds one."""
-    is_whole = layout.scalar.dtype.kind in "biu" and not {*"urs"} & {*law.parameters}
-    if layout.families and not is_whole:
-        layout = layout.over(FLOAT64)
-    return _first_failure(layout, law, domain)
+    return _first_failure(_tried_over(law, layout), law, domain)
+
+
+def sure_counterexample(law: Law, layout: Layout) -> dict[str, object] | None:
+    """One of all the quick test's examples on which a law fails, not by rounding or overflow.
+
+    Only large elements that are settled are held to the identities, since a large finite number
+    may stand for an infinite `zero`.
+    """
+    tried = _tried_over(law, layout)
+    if not layout.families or tried.scalar.is_float != layout.scalar.is_float:
+        return None
+    wide = samples.WIDE if law in _REGROUPING else samples.WIDE._replace(settled=True)
+    domains = (samples.WHOLE, samples.UNIT, samples.MODERATE, wide)
+    with np.errstate(all="ignore"):
+        examples = (x for domain in domains for x in _examples(law, tried, domain))
+        return next((x for x in examples if _is_surely_false(law, tried, x)), None)
 
 
 def counterexample_among(divisors: Sequence[object], layout: Layout) -> str | None:

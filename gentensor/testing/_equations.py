@@ -13,7 +13,7 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from gentensor.algebras.protocol import laws, proofs
+from gentensor.algebras.protocol import laws, proofs, trials
 from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
 from gentensor.algebras.protocol.families import components_of, describe, is_real
 from gentensor.algebras.protocol.laws import Law
@@ -49,6 +49,10 @@ def _agree(left: list[Any], right: list[Any], operands: list[Any]) -> bool:
     return all(abs(float(exact(a) - exact(b))) <= allowed for a, b in unequal)
 
 
+def _both(left: Any, right: Any) -> str:
+    return f"the two sides are {show(left)} and {show(right)}"
+
+
 def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
     """What goes wrong in one example, if anything."""
     try:
@@ -60,7 +64,7 @@ def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
         agree = bool(left == right)
     else:
         agree = _agree(components_of(left), components_of(right), list(example.values()))
-    return None if agree else f"the two sides are {show(left)} and {show(right)}"
+    return None if agree else _both(left, right)
 
 
 def _values(layout: Layout) -> st.SearchStrategy[Any]:
@@ -79,11 +83,21 @@ def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, Any]]:
             yield dict.fromkeys(names, layout.example(parts))
 
 
-def _violation(law: Law, layout: Layout, example: dict[str, Any]) -> LawViolation:
+def _violation(
+    law: Law, layout: Layout, example: dict[str, Any], reason: str | None = None
+) -> LawViolation:
     subject = describe(layout.families) if layout.families else layout
-    reason = _failure(law, layout, example) or "its two sides are different polynomials"
+    reason = reason or _failure(law, layout, example) or "its two sides are different polynomials"
     given = ", for\n  " * bool(example) + show_example(example, "\n  ")
     return LawViolation(f"{subject} breaks {law.name}: {reason}{given}", law.name, example)
+
+
+def _try_quickly(law: Law, layout: Layout) -> None:
+    """The quick test's examples have ties and large sizes, which those drawn here may lack."""
+    __tracebackhide__ = True
+    if (found := trials.sure_counterexample(law, layout)) is not None:
+        with np.errstate(all="ignore"):
+            raise _violation(law, layout, found, _both(*sides(law, layout, found)))
 
 
 def _test(law: Law, layout: Layout, examples: int) -> int:
@@ -113,6 +127,7 @@ def _test(law: Law, layout: Layout, examples: int) -> int:
     with suppress(hypothesis.errors.NoSuchExample):
         example = hypothesis.find(st.fixed_dictionaries(strategies), fails, settings=settings)
         raise _violation(law, layout, example)
+    _try_quickly(law, layout)
     return tried
 
 
@@ -159,6 +174,8 @@ def check_law(law: Law, layout: Layout, examples: int) -> int | None:
     if verdict:
         if len(layout.families) > 1 and layout.families[-1].scalar is not None:
             _check_ring(layout_for(layout.families[-1:], layout.scalar), examples)
+        if layout.scalar.is_integer and law in laws.additive_monoid:
+            _try_quickly(law, layout)  # Over the reals, gt.saturating_add is a plain sum.
         return None
     # Polynomials that differ may still agree on the values that an algebra allows.
     if verdict is False and layout.scalar.is_float and not layout.validates:

@@ -17,6 +17,7 @@ from gentensor import algebras
 from gentensor.algebras import GF, Clifford, Complex, Mod, Object
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.algebras.protocol.proofs import holds
+from gentensor.testing import LawViolation, check_laws
 from tests import declared
 
 INF = math.inf
@@ -193,6 +194,89 @@ def within(low, high):
         self.set_fields(gt.require(self.value, (self.value >= low) & (self.value <= high), "range"))
 
     return check
+
+
+def clamped(low, high):
+    return lambda a, b: gt.maximum(low, gt.minimum(high, a + b))
+
+
+def clamped_sum(low, high, **members):
+    return of_one_field(gt.laws.additive_monoid, clamped(low, high), **members)
+
+
+SATURATING = {
+    "16 bits in int32": (clamped_sum(-32768, 32767)[gt.int32], 100),
+    "16 bits in floats": (clamped_sum(-32768, 32767), 100),
+    "8 bits in int16": (clamped_sum(-127, 127)[gt.int16], 100),
+    "32 bits in int64": (clamped_sum(-(2**31), 2**31 - 1)[gt.int64], 10**7),
+    "a float limit": (clamped_sum(-1e12, 1e12), 2**30),
+    "from below only": (clamped_sum(-(10**8), 2**62)[gt.int64], -(10**6)),
+    "a stated range": (clamped_sum(-9000, 9000, __post_init__=within(-9000, 9000))[gt.int32], 100),
+    "the scalar's ends": (of_one_field(gt.laws.additive_monoid, gt.saturating_add)[gt.int16], 100),
+}
+
+
+@pytest.mark.parametrize("name", SATURATING)
+def test_a_sum_that_saturates_goes_in_order_and_is_reported(name):
+    algebra, step = SATURATING[name]
+    steps = [step] * 5000 + [-step // 32] * 5000
+    expected = functools.reduce(operator.add, map(algebra, steps))
+    assert gt.tensor(steps, algebra).sum().item() == expected
+    assert not holds(gt.laws.associative_addition, layout_of(algebra))
+    with pytest.raises(LawViolation, match="associative addition") as caught:
+        check_laws(algebra, examples=5)
+    a, b, c = caught.value.example.values()
+    assert (a + b) + c != a + (b + c)
+
+
+def test_a_product_that_saturates_goes_in_order():
+    mine = of_one_field(gt.laws.semiring, gt.maximum, clamped(-32768, 32767), -32768, 0)[gt.int32]
+    assert gt.tensor([100] * 5000 + [-3] * 5000, mine).prod().item().value == 32767 - 15000
+    with pytest.raises(LawViolation, match="associative multiplication"):
+        check_laws(mine, gt.laws.associative_multiplication, examples=5)
+
+
+def test_check_laws_finds_the_ties_that_the_quick_test_does():
+    class Best(gt.Algebra, laws=gt.laws.commutative_addition):
+        score: gt.Scalar
+        label: gt.Scalar
+
+        def __add__(self, other):
+            return gt.where(other.score > self.score, other, self)
+
+    with pytest.raises(LawViolation, match="commutative addition"):
+        check_laws(Best, examples=1)
+
+
+def positive(add, multiply, zero, one):
+    example = classmethod(lambda cls, x: cls(abs(x)))
+    return of_one_field(gt.laws.commutative_semiring, add, multiply, zero, one, example=example)
+
+
+RIGHT_AT_ANY_SIZE = {
+    "a finite infinity": positive(gt.minimum, lambda a, b: gt.minimum(a + b, 10**5), 10**5, 0),
+    "capped counts": of_one_field(
+        gt.laws.commutative_semiring,
+        clamped(0, 1000),
+        lambda a, b: gt.minimum(a * b, 1000),
+        example=classmethod(lambda cls, x: cls(abs(x) // 1)),
+    ),
+    "unsigned saturation": of_one_field(gt.laws.additive_monoid, gt.saturating_add)[gt.uint16],
+    "residues": of_one_field(gt.laws.associative_addition, lambda a, b: (a + b) % 7)[gt.int32],
+    "lengths": positive(lambda a, b: gt.sqrt(a * a + b * b), operator.mul, 0, 1),
+    "speeds": of_one_field(
+        gt.laws.additive_monoid,
+        lambda a, b: (a + b) / (1 + a * b),
+        example=classmethod(lambda cls, x: cls(x / (1 + abs(x)))),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RIGHT_AT_ANY_SIZE)
+def test_large_examples_raise_no_false_alarm(name):
+    algebra = RIGHT_AT_ANY_SIZE[name]
+    assert holds(gt.laws.associative_addition, layout_of(algebra))
+    assert gt.laws_of(algebra) == check_laws(algebra, examples=5).laws
 
 
 SEMIRING = gt.laws.commutative_semiring
