@@ -71,8 +71,7 @@ class Multivector(Tabled[gt.Scalar]):
         if generators > 4 and any(isinstance(c, float | np.floating) for c in parts):
             exact = algebra(*(Fraction(float(c)) for c in parts)).inverse()
             return algebra(*map(float, gt.fields_of(exact)))
-        scale = gt.unit_scale(_without_null_blades(self))
-        x = self * scale
+        x = _scaled(self, self)
         if generators == 6:
             h = x * reverse(x)
             g = _negation(4)(h)
@@ -88,7 +87,7 @@ class Multivector(Tabled[gt.Scalar]):
                 )
             if generators > 4:
                 adjugate = adjugate * _negation(1, 4)(x * adjugate)
-        return adjugate / _scalar_part(x * adjugate) * scale  # type: ignore[no-any-return]
+        return _scaled(adjugate / _scalar_part(x * adjugate), self)  # type: ignore[no-any-return]
 
     @gt.staged
     def exp(self) -> Self:
@@ -136,6 +135,12 @@ def _one(x: Any) -> Any:
 @gt.elementwise
 def _without_null_blades(x: Any) -> Any:
     return type(x)(*[c if all(x.squares[n - 1] for n in blade) else 0 for blade, c in _parts(x)])
+
+
+@gt.elementwise
+def _scaled(x: Any, other: Any) -> Any:
+    """x times the power of two that brings the other near 1, in x's own scalar."""
+    return x * gt.unit_scale(_without_null_blades(other))
 
 
 @gt.elementwise

@@ -6,6 +6,11 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.quaternion import Quaternion
 
 
+def _twice(x: Any) -> Any:
+    """Not `2 * x`, since in GF(4) the number 2 names an element that is not 1 + 1."""
+    return x + x
+
+
 class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.action):
     """x * i + y * j + z * k. For a quaternion q, `q * v` is q v conj(q), not normalised."""
 
@@ -21,9 +26,9 @@ class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.a
         wx, wy, wz = q.w * q.x, q.w * q.y, q.w * q.z
         xy, xz, yz = q.x * q.y, q.x * q.z, q.y * q.z
         return type(self)(
-            (ww + xx - yy - zz) * self.x + 2 * (xy - wz) * self.y + 2 * (xz + wy) * self.z,
-            2 * (xy + wz) * self.x + (ww - xx + yy - zz) * self.y + 2 * (yz - wx) * self.z,
-            2 * (xz - wy) * self.x + 2 * (yz + wx) * self.y + (ww - xx - yy + zz) * self.z,
+            (ww + xx - yy - zz) * self.x + _twice(xy - wz) * self.y + _twice(xz + wy) * self.z,
+            _twice(xy + wz) * self.x + (ww - xx + yy - zz) * self.y + _twice(yz - wx) * self.z,
+            _twice(xz - wy) * self.x + _twice(yz + wx) * self.y + (ww - xx - yy + zz) * self.z,
         )
 
     def weighted(self, weight: Any) -> Any:

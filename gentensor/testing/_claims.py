@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from gentensor.algebras.protocol import laws, proofs
@@ -46,6 +47,8 @@ def _carries_over(law: Law, layout: Layout, own: Laws) -> bool:
     """Whether a law of both A and S, whose laws are `own`, is owed by A[S]."""
     if law in _OF_SIZES:
         return False
+    if "zero" in law.parameters and not all(map(math.isfinite, layout.families[0].zero or ())):
+        return False  # The laws of S say nothing of an infinity: inf + Dual(0, 1) keeps its 1.
     if laws.commutative_ring <= own:
         return True
     if not layout.families[0]._scales:  # Its methods may use any operation in any order.

@@ -51,6 +51,25 @@ def test_the_catalogue_obeys_its_laws(algebra):
     assert gt.laws.additive_monoid | gt.laws.multiplicative_identities in report
 
 
+@pytest.mark.parametrize(
+    ("algebra", "law"),
+    [
+        (algebras.MinPlus[Dual], "associative multiplication"),
+        (algebras.LogSemiring[Dual], "associative multiplication"),
+        (Trivector[GF(4)], "action of a product"),
+        (Clifford(1, 0)[Interval[gt.float32]], "associative addition"),
+    ],
+    ids=str,
+)
+def test_unusual_nestings_raise_no_false_alarm(algebra, law):
+    assert law in check_laws(algebra, examples=15)
+
+
+def test_a_quotient_of_multivectors_keeps_its_scalar():
+    t = gt.ones(2, Clifford(1, 0)[Interval[gt.float32]])
+    assert (t / t).algebra is t.algebra
+
+
 def test_a_report_names_what_was_compiled(device):
     report = check_laws(Trivector, device=device)
     assert {"action of a product", "action on a sum"} <= set(report.proved)
