@@ -1,4 +1,4 @@
-"""The lock under which graphs are interned and kernels compiled.
+"""The lock under which graphs are interned, back ends loaded and kernels compiled.
 
 Threads that want the same kernel then compile it once, and `fork` waits for the compiler, whose
 own locks would stay shut in the child.

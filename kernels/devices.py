@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from gentensor.kernels.compiling import compiling
 from gentensor.kernels.device import Device
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.interning import interned
@@ -18,6 +19,11 @@ def find_device(name: str | Device | None) -> Device:
 
 @interned
 def _open(name: str) -> Device:
+    with compiling:  # A child that is forked in the middle of an import would wait for it forever.
+        return _back_end(name)
+
+
+def _back_end(name: str) -> Device:
     if name == "cpu":
         from gentensor.kernels.cpu.device import Cpu
 

@@ -18,12 +18,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from gentensor.kernels.compiling import compiling
 from gentensor.kernels.errors import AlgebraError, TraceError
+from gentensor.kernels.interning import cached_property
 from gentensor.kernels.nodes import Node, watch
 from gentensor.kernels.scalars import Exact, ScalarType
 

@@ -7,10 +7,10 @@ A loop that does not move the output is reduced.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TypeAlias
 
 from gentensor.kernels.graph import Graph, Slot, identity, trace
+from gentensor.kernels.interning import cached_property
 from gentensor.kernels.linearity import Table
 
 SETTLING_PERIOD = 8

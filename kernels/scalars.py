@@ -7,12 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.interning import cached_property
 from gentensor.kernels.objects import Objects
 
 Exact: TypeAlias = Fraction | float

@@ -10,10 +10,10 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from gentensor.algebras.protocol.functions import abs2, conj, inverse
+from gentensor.kernels.interning import cached_property
 
 __all__ = [
     "Law",

@@ -6,7 +6,7 @@ import math
 import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 from itertools import product
 from numbers import Rational
 from operator import attrgetter
@@ -28,7 +28,7 @@ from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.real import Real
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Slot
-from gentensor.kernels.interning import interned
+from gentensor.kernels.interning import cached_property, interned
 from gentensor.kernels.nodes import Node, apply, as_node, cast, constant, joint_type, select
 from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, exact, floating, plain
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable
-from functools import cached_property
 from queue import SimpleQueue
 from typing import Any
 
@@ -20,6 +19,7 @@ from numba.extending import intrinsic
 
 from gentensor.kernels.cpu.interrupts import receive
 from gentensor.kernels.cpu.threads import get_num_threads
+from gentensor.kernels.interning import cached_property
 
 _RANGES_PER_THREAD = 32
 """Many, as a loop may take far longer for some elements than for others."""

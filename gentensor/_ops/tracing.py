@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from gentensor._guard import memory
@@ -20,6 +20,7 @@ from gentensor.kernels.checks import with_flags
 from gentensor.kernels.derivatives import pull_back
 from gentensor.kernels.errors import Failure, TraceError
 from gentensor.kernels.graph import Graph
+from gentensor.kernels.interning import cached_property
 from gentensor.kernels.nodes import Node, as_node, cast, joint_type
 from gentensor.kernels.programs import Map
 from gentensor.kernels.scalars import FLOAT64, ScalarType, common_type

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property
 from typing import Any, ClassVar, Protocol
 from weakref import WeakSet, WeakValueDictionary, ref
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor.kernels.interning import cached_property
 from gentensor.nn._containers import Path, contents, is_container, tensors_in
 
 

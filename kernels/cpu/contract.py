@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from gentensor.kernels.cpu.vectors import operations_in
 from gentensor.kernels.cpu.walking import table_of
 from gentensor.kernels.device import Array, Device, Launch
 from gentensor.kernels.graph import Graph, identity
+from gentensor.kernels.interning import cached_property
 from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Contract
 

@@ -33,9 +33,9 @@ with ThreadPoolExecutor(8) as threads:
 """
 
 
-def python(code):
+def python(code, *arguments):
     return subprocess.Popen(
-        [sys.executable, "-c", code], cwd=ROOT, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", code, *arguments], cwd=ROOT, stdout=subprocess.PIPE, text=True
     )
 
 
@@ -64,6 +64,52 @@ def test_a_fork_while_another_thread_compiles(tmp_path, monkeypatch):
             with multiprocessing.get_context("fork").Pool(1) as pool:
                 assert pool.apply_async(scaled, (n,)).get(60) == n + 0.123
         assert list(busy) == [n + 0.123 for n in range(20)]
+
+
+FORK_DURING = """
+import importlib.abc, os, signal, sys, threading, time
+import gentensor as gt
+from gentensor.kernels.graph import Graph
+
+reached = threading.Event()
+
+def pause():
+    if threading.current_thread() is not threading.main_thread() and not reached.is_set():
+        reached.set()
+        time.sleep(0.3)
+
+class PauseAnImport(importlib.abc.MetaPathFinder):
+    def find_spec(self, name, path, target=None):
+        if name == "gentensor.kernels.cpu.device":
+            spec = importlib.machinery.PathFinder.find_spec(name, path)
+            run = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: (pause(), run(module))
+            return spec
+
+def pause_properties():
+    for member in vars(Graph).values():
+        if hasattr(member, "func"):
+            paused = lambda graph, func=member.func: (pause(), func(graph))[1]
+            paused.__name__, member.func = member.func.__name__, paused
+
+if sys.argv[1] == "import":
+    sys.meta_path.insert(0, PauseAnImport())
+else:
+    pause_properties()
+threading.Thread(target=lambda: gt.map(lambda x: x * 3, gt.ones(1))).start()
+assert reached.wait(60)
+if os.fork() == 0:
+    signal.alarm(60)
+    print(gt.map(lambda x: x * 5, gt.ones(1)).item(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize("moment", ["import", "property"])
+def test_a_fork_leaves_no_lock_shut(moment):
+    with python(FORK_DURING, moment) as process:
+        assert process.communicate(timeout=200)[0] == "5.0\n"
 
 
 def test_no_grad_and_profiles_belong_to_their_thread():
