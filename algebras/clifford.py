@@ -147,7 +147,7 @@ def _scaled(x: Any, other: Any) -> Any:
 @gt.floating_point
 def _halving_scale(x: Any) -> Any:
     """A power of two, at most 1, that brings the sum of the components' sizes below 1/2."""
-    size = sum(abs(c) for _, c in _parts(_without_null_blades(x)))
+    size = sum(gt.magnitude(c) for _, c in _parts(_without_null_blades(x)))
     return gt.where(size < math.inf, gt.minimum(gt.unit_scale(size) / 4, 1), 1)
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._ops import conversion, creation, mapping, operands, ranges, views
 from gentensor._ops.options import without_gradient
-from gentensor.algebras.protocol import normalize
 from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.functions import direction
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, plain_vector
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.loops import check_size
@@ -196,7 +196,7 @@ def unit(
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
     """Elements of size 1, uniform on that sphere. For quaternions, they are uniform rotations."""
-    result = normalize(normal(shape, algebra, device=device))
+    result = direction(normal(shape, algebra, device=device))
     result.requires_grad = requires_grad
     return result
 

@@ -339,6 +339,9 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     def __abs__(self) -> Any:
         raise missing(type(self), "size", "__abs__(self)")
 
+    def _magnitude(self) -> Any:
+        return abs(self)
+
     def weighted(self, weight: Any) -> Any:
         """How a layer's weight acts on this value."""
         return self * weight

@@ -142,6 +142,21 @@ def abs(x: Any, /) -> Any:
 
 
 @elementwise
+def magnitude(x: Any, /) -> Any:
+    """The size of x as a plain real, which losses, norms, pivots and tolerances go by.
+
+    It is `abs(x)`, except in a vector space whose `abs` gives an element, as that of a dual number
+    does. There it is the root of `abs2`. It overflows only if the result does, and has gradient 0
+    at 0.
+
+    >>> import gentensor as gt
+    >>> gt.magnitude(gt.algebras.Dual(-3.0, 4.0))
+    5.0
+    """
+    return builtins.abs(x) if is_real(x) else x._magnitude()
+
+
+@elementwise
 def abs2(x: Any, /) -> Any:
     """The squared size, a real: in a `VectorSpace`, the sum of the squared components."""
     return x * conj(x) if is_real(x) else x.abs2()
@@ -171,11 +186,17 @@ def unit_scale(x: Any, /) -> Any:
 
 
 @elementwise
+def direction(x: T, /) -> T:
+    """`x / magnitude(x)`, and 0 at 0. It does not overflow."""
+    scaled = cast(Any, x) * unit_scale(x)
+    size = magnitude(scaled)
+    return cast(T, where(size == 0, 0, scaled / where(size == 0, 1, size)))
+
+
+@elementwise
 def normalize(x: T, /) -> T:
     """`x / abs(x)`, and 0 at 0. It does not overflow."""
-    scaled = cast(Any, x) * unit_scale(x)
-    size = builtins.abs(scaled)
-    return cast(T, where(size == 0, 0, scaled / where(size == 0, 1, size)))
+    return direction(x)
 
 
 @elementwise

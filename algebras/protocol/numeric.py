@@ -26,7 +26,14 @@ from gentensor.algebras.protocol.families import (
     is_real,
     map_components,
 )
-from gentensor.algebras.protocol.functions import elementwise, inverse, normalize, sqrt, where
+from gentensor.algebras.protocol.functions import (
+    elementwise,
+    inverse,
+    magnitude,
+    normalize,
+    sqrt,
+    where,
+)
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, apply, constant
@@ -193,7 +200,7 @@ def _isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
     if not layout.scalar.is_float:
         return same
     if layout.is_vector_space:
-        return same | (isfinite(b) & (abs(a - 1.0 * b) <= atol + rtol * abs(1.0 * b)))
+        return same | (isfinite(b) & (magnitude(a - 1.0 * b) <= atol + rtol * magnitude(1.0 * b)))
     pairs = zip(*map(components_of, align(a, b)), strict=True)
     return all_of(_isclose(x, y, rtol, atol, equal_nan) for x, y in pairs)
 
@@ -201,7 +208,10 @@ def _isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
 def isclose(
     a: Any, b: Any, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Any:
-    """Whether `abs(a - b) <= atol + rtol * abs(b)`: outside vector spaces, for each component."""
+    """Whether `magnitude(a - b) <= atol + rtol * magnitude(b)`.
+
+    Outside vector spaces, that is asked of each component.
+    """
     return _isclose(a, b, rtol, atol, bool(equal_nan))
 
 

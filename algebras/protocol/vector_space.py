@@ -70,6 +70,15 @@ class VectorSpace(Algebra[Scalar]):
         return _sum_of_squares(self._real_components())
 
     def __abs__(self) -> Any:
+        return self._length()
+
+    def _magnitude(self) -> Any:
+        if type(self).__abs__ is VectorSpace.__abs__:
+            return self._length()
+        size = abs(self)
+        return self._length() if isinstance(size, VectorSpace) else size
+
+    def _length(self) -> Any:
         """The Euclidean length. It overflows only if the result does, and has gradient 0 at 0."""
         scale, components = unit_scale(self), self._real_components()
         length = sqrt(_sum_of_squares([component * scale for component in components])) / scale

@@ -21,7 +21,7 @@ from gentensor._ops import (
     views,
 )
 from gentensor.algebras import GF
-from gentensor.algebras.protocol import isfinite, laws, unit_scale, where
+from gentensor.algebras.protocol import isfinite, laws, magnitude, unit_scale, where
 from gentensor.algebras.protocol.proofs import insist
 from gentensor.kernels.scalars import INT64
 from gentensor.linalg._coordinates import field_of, multipliers
@@ -99,9 +99,10 @@ def _rounds(a: Tensor) -> bool:
 def _invertibility(a: Tensor) -> Tensor:
     """How far each element is from dividing zero."""
     if field := None if method_for(a._layout).divides else field_of(a._layout):
-        scale = unit_scale(ordering.max(abs(a), (-2, -1), keepdims=True))
-        return abs(det(multipliers(a * scale, field)))
-    return abs(a)
+        scale = unit_scale(ordering.max(magnitude(a), (-2, -1), keepdims=True))
+        a = det(multipliers(a * scale, field))
+    sizes: Tensor = magnitude(a)
+    return sizes
 
 
 def _by_bordering(a: Tensor) -> tuple[Tensor, Tensor]:

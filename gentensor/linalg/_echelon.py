@@ -23,7 +23,7 @@ from gentensor._ops import (
 )
 from gentensor._ops.options import without_gradient
 from gentensor.algebras import DoubleDouble
-from gentensor.algebras.protocol import inverse, require, where
+from gentensor.algebras.protocol import inverse, magnitude, require, where
 from gentensor.algebras.protocol.numeric import round
 from gentensor.kernels.nodes import cast
 from gentensor.kernels.scalars import INT64, ScalarType
@@ -110,7 +110,7 @@ def _epsilon(scalar: ScalarType) -> Any:
 
 def default_tolerance(a: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Entries this small may be only the rounding errors of the largest along some axes."""
-    largest = ordering.max(abs(a.detach()), axes, keepdims=True)
+    largest = ordering.max(magnitude(a.detach()), axes, keepdims=True)
     tolerance: Tensor = largest * (8 * max(a.shape[-2:]) * _epsilon(a._layout.scalar))
     return tolerance
 

@@ -18,7 +18,7 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._guard.memory import derived
 from gentensor._ops import mapping, operands, products, ranges, reductions, shapes, tracing, views
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol import inverse, unit_scale, where
+from gentensor.algebras.protocol import inverse, magnitude, unit_scale, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.numeric import is_nonzero
@@ -63,7 +63,7 @@ def _under(x: Any, pivot: Any) -> Any:
 
 def pivot_score(layout: Layout) -> Callable[[Any], Any]:
     """How good a pivot an element is. The first of the best is taken, and 0 is of no use."""
-    return abs if method_for(layout) is Method.LARGEST_PIVOT else is_nonzero
+    return magnitude if method_for(layout) is Method.LARGEST_PIVOT else is_nonzero
 
 
 @derived

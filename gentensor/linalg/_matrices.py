@@ -27,7 +27,7 @@ from gentensor._ops import (
     shapes,
 )
 from gentensor.algebras.numpy_types import dtype_of
-from gentensor.algebras.protocol import abs2, conj, laws, sqrt, unit_scale, where
+from gentensor.algebras.protocol import abs2, conj, laws, magnitude, sqrt, unit_scale, where
 from gentensor.algebras.protocol.families import components_of, families_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import lacking, qualifies
@@ -149,7 +149,7 @@ def vector_length(t: Tensor, axes: Sequence[int]) -> Tensor:
     """The Euclidean length over some axes, which are kept. It overflows only if the result does."""
     axes = operands.as_axes(axes, t.shape)
     is_scaled = t.size and t._layout.scalar.is_float
-    largest = ordering.max(abs(t.detach()), axes, keepdims=True) if is_scaled else None
+    largest = ordering.max(magnitude(t.detach()), axes, keepdims=True) if is_scaled else None
     scale = (
         creation.ones((), t._layout.real.algebra, device=t._device)
         if largest is None

@@ -20,7 +20,8 @@ from gentensor._ops import (
     tracing,
     views,
 )
-from gentensor.algebras.protocol import conj, normalize, sqrt, where
+from gentensor.algebras.protocol import conj, magnitude, sqrt, where
+from gentensor.algebras.protocol.functions import direction
 from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._elimination import less_product, solve_triangular
 from gentensor.linalg._matrices import (
@@ -40,7 +41,7 @@ from gentensor.linalg._matrices import (
 
 
 def _phase(x: Any) -> Any:
-    return where(x == 0, x**0, normalize(x))
+    return where(x == 0, x**0, direction(x))
 
 
 def phase(t: Tensor) -> Tensor:
@@ -92,7 +93,7 @@ def _qr(a: Tensor, complete: bool) -> list[Tensor]:
             r[..., k:] -= v @ (t.H @ (v.H @ r[..., k:]))
             q -= v @ (t @ v[..., :columns, :].H)
         r = shapes.triu(r[..., :columns, :])
-    sizes, phases = abs(diagonal(r)), phase(diagonal(r))
+    sizes, phases = magnitude(diagonal(r)), phase(diagonal(r))
     q[..., :k] *= phases[..., None, :]
     r[..., :k, :] = conj(phases)[..., None] * r[..., :k, :]
     r[..., range(k), range(k)] = sizes
@@ -191,7 +192,7 @@ def lstsq(a: Data[Element], b: Any, /) -> GenTensor[Element]:
         raise ShapeError(f"with a of shape {a.shape}, b cannot have shape {b.shape}")
     is_tall, b = a.shape[-2] >= a.shape[-1], conversion.convert(b, a._layout)
     q, r = qr(a if is_tall else a.H)
-    pivots = abs(diagonal(r.detach()))
+    pivots = magnitude(diagonal(r.detach()))
     noise = (
         pivots.max(-1, keepdims=True) * a._layout.scalar.epsilon * max(a.shape[-2:])
         if pivots.size

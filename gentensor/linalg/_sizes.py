@@ -23,7 +23,7 @@ from gentensor._ops import (
 )
 from gentensor._ops.options import without_gradient
 from gentensor.algebras import Object
-from gentensor.algebras.protocol import unit_scale, where
+from gentensor.algebras.protocol import magnitude, unit_scale, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import exact
@@ -43,7 +43,7 @@ def _vector_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
         return vector_length(t, axes)
     if not is_real(order):
         raise ValueError(f"the order of a vector's norm is a number, got {order!r}")
-    sizes = abs(t)
+    sizes = magnitude(t)
     if order in (0, 1) or not t.size:
         terms = conversion.convert(sizes != 0, sizes._layout) if order == 0 else sizes
         return reductions.sum(terms, axes, keepdims=True)
@@ -95,10 +95,10 @@ def _rank_by_largest_pivots(a: Tensor, tolerance: Any) -> Tensor:
     """With each pivot the largest of all that is left, the pivots fall as singular values do."""
     rank = creation.zeros((*a.shape[:-2], 1, 1), np.int64, device=a._device)
     for _ in range(min(a.shape[-2:])):
-        i, j = divmod(ordering.argmax(abs(a), (-2, -1), keepdims=True), a.shape[-1])
+        i, j = divmod(ordering.argmax(magnitude(a), (-2, -1), keepdims=True), a.shape[-1])
         row, column = indexing.take_along_axis(a, i, -2), indexing.take_along_axis(a, j, -1)
         pivot = indexing.take_along_axis(row, j, -1)
-        found = abs(pivot) > tolerance
+        found = magnitude(pivot) > tolerance
         a = a - column / where(found, pivot, 1) * row
         used = (ranges.positions(a, -2) == i) | (ranges.positions(a, -1) == j)
         a, rank = where(found & ~used, a, 0), rank + found

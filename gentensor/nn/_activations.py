@@ -22,9 +22,9 @@ from gentensor.algebras.protocol import (
     expm1,
     log,
     log1p,
+    magnitude,
     maximum,
     minimum,
-    normalize,
     where,
 )
 from gentensor.algebras.protocol.families import (
@@ -35,6 +35,7 @@ from gentensor.algebras.protocol.families import (
     identity_element,
     map_components,
 )
+from gentensor.algebras.protocol.functions import direction
 from gentensor.kernels.elementary import pi
 from gentensor.kernels.errors import AlgebraError
 
@@ -206,21 +207,21 @@ def log_softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
 
 
 def _squash(x: Any) -> Any:
-    return x / (1 + abs(x))
+    return x / (1 + magnitude(x))
 
 
 def squash(x: Data[Element]) -> GenTensor[Element]:
-    """`x / (1 + r)`, where r is `abs(x)`."""
+    """`x / (1 + r)`, where r is `magnitude(x)`."""
     return _apply(_squash, floats(x))
 
 
 def _nonlinear_decay(x: Any) -> Any:
-    size, square = abs(x), abs2(x)
+    size, square = magnitude(x), abs2(x)
     return x * where(size > 1, 1 / (1 + size**-2), square / (1 + square))
 
 
 def nonlinear_decay(x: Data[Element]) -> GenTensor[Element]:
-    """`x r² / (1 + r²)`, where r is `abs(x)`."""
+    """`x r² / (1 + r²)`, where r is `magnitude(x)`."""
     return _apply(_nonlinear_decay, floats(x))
 
 
@@ -250,11 +251,11 @@ def zrelu(x: Data[Element]) -> GenTensor[Element]:
 def _modrelu(x: Any, bias: Any) -> Any:
     if families_of(bias):
         raise AlgebraError(f"modrelu's bias must be real, got {type(bias).__name__}")
-    return normalize(x) * _relu(abs(x) + bias)
+    return direction(x) * _relu(magnitude(x) + bias)
 
 
 def modrelu(x: Data[Element], bias: Any) -> GenTensor[Element]:
-    """`x max(0, r + bias) / r`, where r is `abs(x)`, and 0 at 0. The real bias broadcasts."""
+    """`x max(0, r + bias) / r`, where r is `magnitude(x)`, and 0 at 0. The bias is real."""
     return _apply(_modrelu, x, bias)
 
 

@@ -12,7 +12,8 @@ from gentensor import random
 from gentensor._core.tensor import Tensor
 from gentensor._ops import mapping, tracing
 from gentensor.algebras import protocol as elements
-from gentensor.algebras.protocol import laws, normalize
+from gentensor.algebras.protocol import laws, magnitude
+from gentensor.algebras.protocol.functions import direction
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import qualifies
 from gentensor.algebras.protocol.recall import remembered
@@ -83,8 +84,8 @@ def mean_gain(init: Init, shape: tuple[int, ...], groups: int = 1, sparsity: int
 
 def _polar(weight: Any, angle: Any) -> Any:
     """The weight's own size and axis, at another angle from the real line."""
-    return abs(weight) * (
-        elements.cos(angle) + elements.sin(angle) * normalize(weight - elements.conj(weight))
+    return magnitude(weight) * (
+        elements.cos(angle) + elements.sin(angle) * direction(weight - elements.conj(weight))
     )
 
 

@@ -21,7 +21,7 @@ from gentensor._ops import (
 )
 from gentensor._ops.options import differentiable, holds_throughout, without_gradient
 from gentensor.algebras import protocol as elements
-from gentensor.algebras.protocol import abs2, maximum, where
+from gentensor.algebras.protocol import abs2, magnitude, maximum, where
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.nn._activations import log_softmax
 
@@ -75,12 +75,12 @@ def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tenso
 
 
 def _absolute_error(x: Any, target: Any) -> Any:
-    return abs(_difference(x, target))
+    return magnitude(_difference(x, target))
 
 
 @timed
 def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
-    """`abs(input - target)`, for tensors of one shape and algebra."""
+    """`magnitude(input - target)`, for tensors of one shape and algebra."""
     return _loss(_absolute_error, input, target, reduction)
 
 
@@ -93,7 +93,7 @@ def _huber(x: Any, target: Any, delta: Any) -> Any:
 def huber_loss(
     input: Any, target: Any, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
-    """With r = `abs(input - target)`: `r² / 2` below `delta`, and `delta (r - delta / 2)` above."""
+    """`r² / 2` below `delta`, and `delta (r - delta / 2)` above, where r is the error's size."""
     input, target = operands.as_tensors(input, target)
     delta = differentiable("delta", delta, input)
     if not holds_throughout(delta > 0):

@@ -15,7 +15,7 @@ from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._ops import creation, indexing, mapping, operands, ordering, reductions, views
 from gentensor._ops.convolution import Sizes, per_axis
 from gentensor._ops.padding import pad
-from gentensor.algebras.protocol import where
+from gentensor.algebras.protocol import magnitude, where
 from gentensor.algebras.protocol.families import components_of
 from gentensor.kernels.errors import ShapeError
 
@@ -62,14 +62,14 @@ def _windows(x: Tensor, axes: list[tuple[range, int]]) -> Tensor:
 
 
 def _value_or_size(x: Any) -> Any:
-    return x if len(components_of(x)) == 1 else abs(x)
+    return x if len(components_of(x)) == 1 else magnitude(x)
 
 
 @timed
 def max_pool(
     x: Data[Element], window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0
 ) -> GenTensor[Element]:
-    """The element of largest `abs` in each window, or for reals of largest value. The first wins.
+    """The element of largest `magnitude` in each window, or the largest real. The first wins.
 
     x is `(N, *space, channels)`, with 1 to 3 spatial axes. The stride defaults to the window.
     """
