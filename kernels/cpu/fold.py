@@ -7,17 +7,25 @@ depend on the threads: results repeat exactly, and rounding errors grow as in a 
 
 from __future__ import annotations
 
-from functools import lru_cache
+import operator
+from functools import lru_cache, reduce
 
 from gentensor.kernels.cpu.builder import Module, Value, Variables
 from gentensor.kernels.cpu.calls import Call, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import Elements, load_planar, store_planar
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import filling_lanes
-from gentensor.kernels.cpu.vectors import compute, cycles_of, first_lanes, lanes_for, shuffle
+from gentensor.kernels.cpu.vectors import (
+    compute,
+    cycles_of,
+    first_lanes,
+    lanes_for,
+    operations_in,
+    shuffle,
+)
 from gentensor.kernels.cpu.walking import Table, table_of
 from gentensor.kernels.device import Device, Launch, chunk_length
-from gentensor.kernels.graph import Graph
+from gentensor.kernels.graph import Graph, Slot
 from gentensor.kernels.loops import Loop, Walk, points
 from gentensor.kernels.programs import Fold
 
@@ -27,6 +35,9 @@ _HEADER = 4
 # Across results, a few terms at a time are added to a whole block of totals, to follow memory.
 _BLOCK_BYTES = 8 << 10
 _STREAMS = 8
+
+_MOST_PLAIN_OPERATIONS = 96
+"""Beside a longer term, asking at each step how the inputs lie costs little."""
 
 
 def fold_lanes(program: Fold, target: Target) -> int:
@@ -39,6 +50,30 @@ def _of_all_lanes(combine: Graph, vectors: list[Value], lanes: int) -> list[Valu
         partners = [shuffle(vector, None, picks) for vector in vectors]
         (vectors,) = compute(vectors[0].function, combine, lanes, vectors, partners)
     return [shuffle(vector, None, [0] * lanes) for vector in vectors]
+
+
+def _add_plain_steps(
+    program: Fold, total: Variables, firsts: list[Elements], strides: list[Value], steps: Value
+) -> None:
+    """Add whole vectors, with no branch. An input that repeats is read from a buffer of copies."""
+    f, lanes = steps.function, firsts[0].lanes
+
+    def whole(slot: Slot, start: Value) -> Elements:
+        return Elements.strided(slot, lanes, start, f.integer(slot.nbytes), f.integer(lanes))
+
+    starts = []
+    for first in firsts:
+        buffer = f.allocate(f"[{lanes * first.slot.nbytes} x i8], align 64")
+        with f.when(first.adjacent, holds=False):
+            whole(first.slot, buffer).store(first.load())
+        starts.append(f.select(first.adjacent, first.start, buffer))
+    with f.loop(0, steps) as step:
+        values = [
+            whole(first.slot, start + step * stride).load()
+            for first, start, stride in zip(firsts, starts, strides, strict=True)
+        ]
+        term = compute(f, program.term, lanes, *values)
+        total.set(compute(f, program.monoid.combine, lanes, total.get(), *term)[0])
 
 
 def fold_source(program: Fold, target: Target) -> str:
@@ -58,6 +93,11 @@ def fold_source(program: Fold, target: Target) -> str:
     lane_strides = [
         f.select(along, *pair) for pair in zip(reduced.strides, kept.strides, strict=False)
     ]
+    is_short = operations_in(program.term) + operations_in(combine) <= _MOST_PLAIN_OPERATIONS
+    is_plain = [
+        spacing.equals(slot.nbytes) | (spacing.equals(0) & stride.equals(0))
+        for slot, spacing, stride in zip(inputs, lane_strides, reduced.strides, strict=False)
+    ]
 
     with kept.runs(begin, end) as row, f.loop(0, row.length, block) as origin:
         results, first = (row.length - origin).at_most(block), row.offsets[-1]
@@ -76,7 +116,23 @@ def fold_source(program: Fold, target: Target) -> str:
             return_if_stopped(plan)
             total = Variables(f, load_planar(output, totals + column * output.nbytes, lanes))
             starts = [place(n, column) + run.offsets[n] for n in range(len(inputs))]
-            with f.loop(group, (group + streams).at_most(run.length), terms_at_once) as step:
+            rest, stop = group, (group + streams).at_most(run.length)
+            if is_short and inputs:
+                fits = reduce(operator.and_, is_plain, along | (results - column > lanes - 1))
+                steps = f.select(along, (stop - group) // lanes, stop - group)
+                steps = f.select(fits, steps, f.integer(0))
+                with f.when(steps > 0):
+                    moves = list(zip(inputs, starts, reduced.strides, lane_strides, strict=False))
+                    firsts = [
+                        Elements.strided(
+                            slot, lanes, start + group * stride, spacing, f.integer(lanes)
+                        )
+                        for slot, start, stride, spacing in moves
+                    ]
+                    strides = [stride * terms_at_once for _, _, stride, _ in moves]
+                    _add_plain_steps(program, total, firsts, strides, steps)
+                rest = group + steps * terms_at_once
+            with f.loop(rest, stop, terms_at_once) as step:
                 count = f.select(along, run.length - step, results - column).at_most(lanes)
                 values = [
                     Elements.strided(slot, lanes, start + step * stride, spacing, count).load()
