@@ -72,8 +72,10 @@ class LogSemiring(_Ordered[gt.Scalar], laws=gt.laws.commutative_semiring):
     @gt.floating_point
     def __add__(self, other: Self) -> Self:
         a, b = self.value, other.value
-        gap = gt.where(a == b, 0, abs(a - b))  # Equal infinities have no difference.
-        return type(self)(gt.maximum(a, b) + gt.log1p(gt.exp(-gap)))
+        # One operand leads even at a tie, so that the derivatives there are the smooth sum's.
+        high, low = gt.where(a < b, b, a), gt.where(a < b, a, b)
+        is_void = (a == b) & (abs(a) == math.inf)  # Equal infinities have no difference.
+        return type(self)(gt.where(is_void, 0.5 * a + 0.5 * b, high + gt.log1p(gt.exp(low - high))))
 
     def __mul__(self, other: Self) -> Self:
         return type(self)(self.value + other.value)

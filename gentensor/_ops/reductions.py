@@ -14,7 +14,7 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._guard.memory import derived
-from gentensor._ops import conversion, mapping, operands, saving, scans, tracing, views
+from gentensor._ops import conversion, mapping, means, operands, saving, scans, tracing, views
 from gentensor._ops.addition import Kind, addition_of, monoid_of_terms
 from gentensor._ops.tracing import Traced
 from gentensor.algebras.protocol.functions import where
@@ -47,14 +47,18 @@ def _nest(shapes: tuple[Shape, ...], axes: tuple[int, ...]) -> tuple[Nest, Shape
 
 
 def fold_terms(
-    term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], monoid: Monoid
+    term: Traced,
+    inputs: Sequence[Tensor],
+    axes: tuple[int, ...],
+    monoid: Monoid,
+    keepdims: bool = False,
 ) -> Tensor:
     """`term` of broadcast tensors, combined over some axes. It is not recorded."""
-    nest, shape, _ = _nest(tuple([tensor.shape for tensor in inputs]), axes)
+    nest, shape, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
     (layout,), device = term.outputs, inputs[0]._device
     array = device.empty(shape, layout.slot)
     device.run(_program(term.graph, monoid), nest, [*(tensor._array for tensor in inputs), array])
-    return GenTensor(array, layout, device)
+    return GenTensor(array.reshape(*held, array.shape[-1]) if keepdims else array, layout, device)
 
 
 def reduced(
@@ -69,11 +73,18 @@ def kept(result: Tensor, t: Tensor, axes: tuple[int, ...], keepdims: bool = True
     return views.reshape(result, _nest((t.shape,), axes)[2]) if keepdims else result
 
 
-def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
-    nest, _, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
-    total = fold_terms(term, inputs, axes, real_addition(term.outputs[0].slot))
+def record_sum(
+    term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...], total: Tensor
+) -> None:
+    """Record `total` as the sum of `term`, whose components add as numbers."""
     if wanted := tape.wanted(inputs):
+        nest, _, held = _nest(tuple([tensor.shape for tensor in inputs]), axes)
         mapping.record("sum", term, inputs, [total], wanted, nest.sizes, held)
+
+
+def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
+    total = fold_terms(term, inputs, axes, real_addition(term.outputs[0].slot))
+    record_sum(term, inputs, axes, total)
     return total
 
 
@@ -175,7 +186,7 @@ def mean(
     if accumulate is not None:
         return conversion.accumulating(accumulate, lambda x: mean(x, axis, keepdims=keepdims), t)
     axes = operands.as_axes(axis, t.shape)
-    return averaged(sum(divisible(t), axes, keepdims=keepdims), count_of(t, axes))
+    return kept(means.mean(divisible(t), axes), t, axes, keepdims)
 
 
 def divisible(t: Tensor) -> Tensor:

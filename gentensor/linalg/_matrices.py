@@ -20,14 +20,12 @@ from gentensor._ops import (
     creation,
     mapping,
     operands,
-    ordering,
     ranges,
-    reductions,
     saving,
     shapes,
 )
 from gentensor.algebras.numpy_types import dtype_of
-from gentensor.algebras.protocol import abs2, conj, laws, magnitude, sqrt, unit_scale, where
+from gentensor.algebras.protocol import conj, laws
 from gentensor.algebras.protocol.families import components_of, families_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import lacking, qualifies
@@ -135,28 +133,6 @@ def hermitian(a: Tensor) -> Tensor:
     """The Hermitian matrices that have a's lower triangles."""
     below = shapes.tril(a, -1)
     return below + below.H + real_part(only_diagonal(a))  # type: ignore[no-any-return]
-
-
-def _scaled_square(x: Any, scale: Any) -> Any:
-    return abs2(x * scale)
-
-
-def _unscaled_root(total: Any, scale: Any) -> Any:
-    return where(total == 0, 0, sqrt(total)) / scale
-
-
-def vector_length(t: Tensor, axes: Sequence[int]) -> Tensor:
-    """The Euclidean length over some axes, which are kept. It overflows only if the result does."""
-    axes = operands.as_axes(axes, t.shape)
-    is_scaled = t.size and t._layout.scalar.is_float
-    largest = ordering.max(magnitude(t.detach()), axes, keepdims=True) if is_scaled else None
-    scale = (
-        creation.ones((), t._layout.real.algebra, device=t._device)
-        if largest is None
-        else unit_scale(largest)
-    )
-    total = reductions.kept(reductions.sum_of(_scaled_square, [t, scale], axes), t, axes)
-    return mapping.apply(_unscaled_root, (total, scale))  # type: ignore[no-any-return]
 
 
 def has_lapack(a: Tensor) -> bool:

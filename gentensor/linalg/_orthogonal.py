@@ -20,6 +20,7 @@ from gentensor._ops import (
     tracing,
     views,
 )
+from gentensor._ops.spreads import vector_length
 from gentensor.algebras.protocol import conj, magnitude, sqrt, where
 from gentensor.algebras.protocol.functions import direction
 from gentensor.kernels.errors import ShapeError
@@ -35,7 +36,6 @@ from gentensor.linalg._matrices import (
     identity,
     only_diagonal,
     require_conjugates,
-    vector_length,
     with_differential,
 )
 

@@ -14,6 +14,7 @@ from gentensor._ops import (
     conversion,
     creation,
     indexing,
+    mapping,
     operands,
     ordering,
     ranges,
@@ -22,8 +23,9 @@ from gentensor._ops import (
     statistics,
 )
 from gentensor._ops.options import without_gradient
+from gentensor._ops.spreads import vector_length, with_gradient
 from gentensor.algebras import Object
-from gentensor.algebras.protocol import magnitude, unit_scale, where
+from gentensor.algebras.protocol import isfinite, magnitude, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import exact
@@ -33,9 +35,32 @@ from gentensor.linalg._matrices import (
     as_matrices,
     method_for,
     require_division,
-    vector_length,
 )
 from gentensor.linalg._spectral import svd
+
+_LEAST_SCALED_ORDER = 0.25
+"""Below it the powers are in range as they are, and a ratio that underflowed would still count."""
+
+
+def _unit(extreme: Any) -> Any:
+    return where((extreme == 0) | ~isfinite(extreme), 1, extreme)
+
+
+def _power_norm(sizes: Tensor, extreme: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
+    """The sizes are taken relative to the one that counts most, so that no power overflows."""
+    scalar = sizes._layout.scalar
+    is_scaled = scalar.is_float and abs(order) >= _LEAST_SCALED_ORDER
+    unit = mapping.apply(_unit, (extreme,)) if is_scaled else 1
+    total = reductions.sum((sizes / unit) ** order, axes, keepdims=True)
+    order = Fraction(exact(order)) if scalar.wide else order
+    relative = where(total == 0, 0, total ** (1 / order))
+
+    def gradient(cotangent: Tensor, sizes: Tensor) -> Tensor:
+        slopes = (sizes / unit / relative) ** (order - 1)
+        gradients: Tensor = where(relative == 0, 0, cotangent * slopes)
+        return gradients
+
+    return with_gradient("norm", relative.detach() * unit, sizes, gradient)
 
 
 def _vector_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
@@ -50,10 +75,7 @@ def _vector_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
     extreme = (ordering.max if order > 0 else ordering.min)(sizes, axes, keepdims=True)
     if order in (math.inf, -math.inf):
         return extreme
-    scale = unit_scale(extreme.detach())
-    total = reductions.sum((sizes * scale) ** order, axes, keepdims=True)
-    root = 1 / Fraction(exact(order)) if total._layout.scalar.wide else 1 / order
-    return where(total == 0, 0, total**root) / scale  # type: ignore[no-any-return]
+    return _power_norm(sizes, extreme.detach(), order, axes)
 
 
 def _matrix_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:

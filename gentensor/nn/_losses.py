@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._ops import (
     creation,
     mapping,
+    means,
     operands,
     ordering,
     ranges,
@@ -22,7 +24,10 @@ from gentensor._ops import (
 from gentensor._ops.options import differentiable, holds_throughout, without_gradient
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import abs2, magnitude, maximum, where
+from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.kernels.device import Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.scalars import ScalarType, floating, promote
 from gentensor.nn._activations import log_softmax
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -41,8 +46,14 @@ def _reals(name: str, what: str, t: Tensor) -> None:
 
 
 def _loss(
-    term: Callable[..., Any], x: Any, target: Any, reduction: str, *numbers: float | Tensor
+    term: Callable[..., Any],
+    degree: int | None,
+    x: Any,
+    target: Any,
+    reduction: str,
+    *options: Tensor,
 ) -> Tensor:
+    """`degree` is the term's, if it is homogeneous in all its operands."""
     _check(reduction)
     x, target = operands.as_tensors(x, target)
     if x._layout.families != target._layout.families:
@@ -51,13 +62,12 @@ def _loss(
         raise ShapeError(
             f"a loss needs a target of the input's shape {x.shape}, got {target.shape}"
         )
+    inputs, axes = (x, target, *options), tuple(range(x.ndim))
     if reduction == "none":
-        return mapping.apply(term, (x, target, *numbers))  # type: ignore[no-any-return]
-    if numbers:
-        total = reductions.sum(mapping.apply(term, (x, target, *numbers)))
-    else:
-        total = reductions.sum_of(term, (x, target), tuple(range(x.ndim)))
-    return total / float(x.size) if reduction == "mean" else total
+        return mapping.apply(term, inputs)  # type: ignore[no-any-return]
+    if reduction == "sum":
+        return reductions.sum_of(term, inputs, axes)
+    return means.mean_of(term, inputs, axes, degree)
 
 
 def _difference(x: Any, target: Any) -> Any:
@@ -71,7 +81,7 @@ def _squared_error(x: Any, target: Any) -> Any:
 @timed
 def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """`abs2(input - target)`, for tensors of one shape and algebra."""
-    return _loss(_squared_error, input, target, reduction)
+    return _loss(_squared_error, 2, input, target, reduction)
 
 
 def _absolute_error(x: Any, target: Any) -> Any:
@@ -81,7 +91,13 @@ def _absolute_error(x: Any, target: Any) -> Any:
 @timed
 def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """`magnitude(input - target)`, for tensors of one shape and algebra."""
-    return _loss(_absolute_error, input, target, reduction)
+    return _loss(_absolute_error, 1, input, target, reduction)
+
+
+@lru_cache(maxsize=64)
+def _constant(number: float, scalar: ScalarType, device: Device) -> Tensor:
+    """A sum takes only tensors, and making this one takes longer than a small loss does."""
+    return creation.full((), number, layout_for((), scalar).algebra, device=device)
 
 
 def _huber(x: Any, target: Any, delta: Any) -> Any:
@@ -98,9 +114,12 @@ def huber_loss(
     delta = differentiable("delta", delta, input)
     if not holds_throughout(delta > 0):
         raise ValueError(f"delta must be positive, got {delta}")
-    if not isinstance(delta, float):  # With more entries than the input, a mean would miscount.
+    if isinstance(delta, float):
+        scalar = floating(promote(input._layout.scalar, target._layout.scalar))
+        delta = _constant(delta, scalar, input._device)
+    else:  # With more entries than the input, a mean would miscount.
         delta = views.broadcast_to(delta, input.shape)
-    return _loss(_huber, input, target, reduction, delta)
+    return _loss(_huber, 2, input, target, reduction, delta)
 
 
 def _hinge(x: Any, target: Any) -> Any:
@@ -112,7 +131,7 @@ def _hinge(x: Any, target: Any) -> Any:
 def hinge_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """`max(0, 1 - input * target)`, for real scores and targets of -1 or 1."""
     _reals("hinge_loss", "scores", operands.as_tensor(input))
-    return _loss(_hinge, input, target, reduction)
+    return _loss(_hinge, None, input, target, reduction)
 
 
 def _labels(name: str, labels: Tensor, logits: Tensor, ignored: int | None = None) -> Tensor:
@@ -170,19 +189,22 @@ def cross_entropy(
         raise ShapeError(
             f"cross_entropy needs a weight for each of {classes} classes, got {weights.shape}"
         )
-    count: Any = float(logits.size // max(1, classes))
+    mean_weight = None
     is_whole = not target._layout.scalar.is_float
     if target.shape == logits.shape and not (is_whole and _is_not_one_hot(target)):
         chances, counted = target.astype(scalar), True
     else:
         labels = _labels("cross_entropy", target, logits, ignore_index)[..., None]
         chances = (labels == ranges.positions(logits, -1)).astype(scalar)
-        count, counted = reductions.sum(chances * weights), labels != ignore_index
+        counted = labels != ignore_index
+        mean_weight = reductions.sum(chances * weights) / float(labels.size)
     smoothing = differentiable("label_smoothing", label_smoothing, logarithms)
     if not isinstance(smoothing, float) or smoothing:  # At 0, a tensor still has a gradient.
         chances = (chances * (1 - smoothing) + smoothing / classes) * counted
     losses = reductions.sum_of(_weighed, (chances * weights, logarithms), (logits.ndim - 1,))
-    return losses if reduction == "none" else losses.sum() / (count if reduction == "mean" else 1)
+    if reduction != "mean":
+        return losses if reduction == "none" else losses.sum()
+    return losses.mean() if mean_weight is None else losses.mean() / mean_weight
 
 
 @timed
@@ -222,4 +244,4 @@ def multibox_loss(
     if reduction == "none":
         return location, confidence
     count = maximum(positive.sum(), 1).astype(confidence.algebra) if reduction == "mean" else 1
-    return location.sum() / count, confidence.sum() / count
+    return (location / count).sum(), (confidence / count).sum()

@@ -9,26 +9,68 @@ from typing import Any
 from gentensor import linalg
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import creation, mapping, operands, ranges, reductions, views
+from gentensor._ops import creation, mapping, operands, ranges, reductions, spreads, views
 from gentensor._ops.convolution import Sizes
 from gentensor._ops.einsum import einsum
 from gentensor._ops.options import without_gradient
 from gentensor.algebras import Real
-from gentensor.algebras.protocol import abs2, epsilon, maximum, sqrt
+from gentensor.algebras.protocol import epsilon, maximum, sqrt, unit_scale, where
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalars import FLOAT32
 from gentensor.nn._module import Preserving
 from gentensor.nn._weighted import check_input, float_layout, positive
 
+_LEAST_RIDGE = 1e-30
+"""Keeps a covariance of zero invertible, where `eps` is 0."""
 
-def _standardised(x: Any, mean: Any, variance: Any, eps: Any) -> Any:
-    return (x - mean) / sqrt(variance + eps)
+
+def _divisor(total: Any, scale: Any, count: Any, eps: Any) -> Any:
+    """The root of the variance plus eps, in the units of the scaled deviations."""
+    return sqrt(total / count + eps * scale * scale)
+
+
+def _standardised(x: Any, centre: Any, scale: Any, divisor: Any) -> Any:
+    return spreads.deviation(x, centre, scale) / divisor
+
+
+def _rescaled(x: Any, scale: Any, divisor: Any) -> Any:
+    return x * scale / divisor
+
+
+def _by_moments(
+    x: Tensor, axes: tuple[int, ...], eps: float
+) -> tuple[Tensor, spreads.Spread, Tensor]:
+    """x normalised over some axes, with its spread and the sum of its scaled squared deviations."""
+    spread = spreads.spread_of(x, axes, math.sqrt(eps))
+    total, count = spreads.squared_deviations(x, spread, axes), reductions.count_of(x, axes)
+    divisor = mapping.apply(_divisor, (total, spread.scale, float(count), eps))
+    return mapping.apply(_standardised, (x, *spread, divisor)), spread, total
 
 
 def _normalised(x: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
-    moments = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
-    return mapping.apply(_standardised, (x, *moments, eps))  # type: ignore[no-any-return]
+    return _by_moments(x, axes, eps)[0] if x.size else x.copy()
+
+
+def _stored_scale_and_divisor(variance: Any, eps: Any) -> tuple[Any, Any]:
+    """A running variance that has overflowed gives NaN, where it would make every result 0."""
+    root = where(variance == math.inf, math.nan, sqrt(variance + eps))
+    scale = unit_scale(root)
+    return scale, root * scale
+
+
+def _blended(running: Any, value: Any, momentum: Any) -> Any:
+    return where(momentum == 1, 0, running * (1 - momentum)) + value * momentum
+
+
+def _blended_variance(running: Any, total: Any, scale: Any, count: Any, momentum: Any) -> Any:
+    """The batch's share may be in range although its variance is not."""
+    return _blended(running, 0, momentum) + total / count * momentum / scale / scale
+
+
+def _ridge(trace: Any, scale: Any, eps: Any) -> Any:
+    """Rounding can leave a singular covariance slightly indefinite, by more than eps."""
+    return maximum(maximum(4 * epsilon(trace) * trace, eps * scale * scale), _LEAST_RIDGE)
 
 
 class _Norm(Preserving):
@@ -94,33 +136,44 @@ class BatchNorm(_Norm):
             raise ShapeError(
                 f"BatchNorm needs two values or more for each channel to train, got shape {x.shape}"
             )
-        mean = rows.mean(0) if self.training else self.running_mean.copy()
         if self.whiten:
-            y, variance = self._whitened(rows - mean)
+            y = self._whitened(rows)
+        elif self.training:
+            y, spread, total = _by_moments(rows, (0,), self.eps)
+            self._follow(spread.centre[0], total[0], spread.scale[0], len(rows))
+            y = self._affine(y)
         else:
-            variance = rows.var(0) if self.training else self.running_var.copy()
-            y = self._affine(mapping.apply(_standardised, (rows, mean, variance, self.eps)))
-        if self.training:
-            momentum = without_gradient("momentum", self.momentum)
-            with tape.no_grad():
-                self.running_mean += momentum * (mean - self.running_mean)
-                self.running_var += momentum * (
-                    variance * (len(rows) / (len(rows) - 1)) - self.running_var
-                )
+            units = mapping.apply(_stored_scale_and_divisor, (self.running_var, self.eps))
+            y = self._affine(mapping.apply(_standardised, (rows, self.running_mean.copy(), *units)))
         return y.reshape(x.shape)
 
-    def _whitened(self, centred: Tensor) -> tuple[Tensor, Tensor]:
-        """With the covariance l l^T, the inverse of l whitens."""
-        layout = centred._layout
+    def _follow(self, mean: Tensor, total: Tensor, scale: Tensor, count: int) -> None:
+        """Move the running statistics toward a batch's, from its sum of scaled squares."""
+        momentum = without_gradient("momentum", self.momentum)
+        with tape.no_grad():
+            self.running_mean[...] = mapping.apply(_blended, (self.running_mean, mean, momentum))
+            self.running_var[...] = mapping.apply(
+                _blended_variance, (self.running_var, total, scale, count - 1.0, momentum)
+            )
+
+    def _whitened(self, rows: Tensor) -> Tensor:
+        """With the covariance l l^T of the scaled deviations, the inverse of l whitens them."""
+        if self.training:
+            centre, scale = (t[0] for t in spreads.spread_of(rows, (0,), math.sqrt(self.eps)))
+        else:
+            largest = einsum("cii->ci", self.running_var).max(-1)
+            centre = self.running_mean.copy()
+            scale, _ = mapping.apply(_stored_scale_and_divisor, (largest, self.eps))
+        centred = mapping.apply(spreads.deviation, (rows, centre, scale))
+        layout, scale = centred._layout, scale[:, None, None]
         reals = centred.components.reshape(*centred.shape, layout.width)
-        covariance = (
-            einsum("nci,ncj->cij", reals, reals) / len(reals)
-            if self.training
-            else self.running_var.copy()
-        )
-        # Rounding can leave a singular covariance slightly indefinite, by more than eps.
-        rounding = 4 * epsilon(covariance) * einsum("cii->c", covariance.detach())[:, None, None]
-        ridge = maximum(rounding, max(self.eps, 1e-30)) * ranges.eye(
+        if self.training:
+            total = einsum("nci,ncj->cij", reals, reals)
+            covariance = total / len(reals)
+        else:
+            covariance = self.running_var * scale * scale
+        trace = einsum("cii->c", covariance.detach())[:, None, None]
+        ridge = mapping.apply(_ridge, (trace, scale, self.eps)) * ranges.eye(
             layout.width, reals.algebra, device=reals._device
         )
         matrix = linalg.inv(linalg.cholesky(covariance + ridge))
@@ -128,7 +181,9 @@ class BatchNorm(_Norm):
         y = views.from_components(
             y.reshape(centred.components.shape), layout.over(y._layout.scalar)
         )
-        return y if self.bias is None else y + self.bias, covariance
+        if self.training:
+            self._follow(centre, total, scale, len(rows))
+        return y if self.bias is None else y + self.bias
 
     def extra_repr(self) -> str:
         return super().extra_repr() + ", whiten=True" * self.whiten
@@ -150,9 +205,9 @@ class LayerNorm(_Norm):
         super().__init__(shape, eps, affine, bias, algebra, device)
 
     def forward(self, x: Any) -> Tensor:
-        return self._affine(
-            _normalised(self._input(x), tuple(range(-len(self.shape), 0)), self.eps)
-        )
+        x = self._input(x)
+        axes = tuple(range(x.ndim - len(self.shape), x.ndim))
+        return self._affine(_normalised(x, axes, self.eps))
 
 
 class GroupNorm(_Norm):
@@ -201,5 +256,7 @@ class RMSNorm(_Norm):
 
     def forward(self, x: Any) -> Tensor:
         x = self._input(x)
-        square = reductions.mean(abs2(x), tuple(range(-len(self.shape), 0)), keepdims=True)
-        return self._affine(mapping.apply(_standardised, (x, 0, square, self.eps)))
+        axes = tuple(range(x.ndim - len(self.shape), x.ndim))
+        scale, count = spreads.scale_of(x, axes, math.sqrt(self.eps)), float(math.prod(self.shape))
+        divisor = mapping.apply(_divisor, (spreads.squares(x, scale, axes), scale, count, self.eps))
+        return self._affine(mapping.apply(_rescaled, (x, scale, divisor)))
