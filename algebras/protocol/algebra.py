@@ -33,7 +33,9 @@ from gentensor.algebras.protocol.families import (
     kind_of,
     map_components,
     missing,
+    needs_chain_rule,
     of_same_algebra,
+    tied,
 )
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, cast, joint_type
@@ -309,14 +311,14 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
             return _integer_power(self, int(exponent))  # type: ignore[no-any-return]
         if is_unrelated(exponent):
             return NotImplemented
-        if not is_real(exponent):
+        if not is_real(exponent) or needs_chain_rule(self):
             return _power_by_logarithm(self, exponent)  # type: ignore[no-any-return]
         if not callable(method := getattr(self, "power", None)):
             raise missing(type(self), "powers but by one Python integer", "power(self, exponent)")
         return method(exponent)  # type: ignore[no-any-return]
 
     def __rpow__(self, base: Any) -> Any:
-        return _power_by_logarithm(align(base, self)[0], self) if is_real(base) else NotImplemented
+        return _power_by_logarithm(base, self) if is_real(base) else NotImplemented
 
     def inverse(self) -> Self:
         """The x with `x * self = one`."""
@@ -362,10 +364,10 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return NotImplemented if is_unrelated(other) else operator.lt(*align(other, self))
 
     def __le__(self, other: Any) -> Any:
-        return NotImplemented if is_unrelated(other) else (self < other) | (self == other)
+        return NotImplemented if is_unrelated(other) else (self < other) | tied(self, other)
 
     def __ge__(self, other: Any) -> Any:
-        return NotImplemented if is_unrelated(other) else (self > other) | (self == other)
+        return NotImplemented if is_unrelated(other) else (self > other) | tied(self, other)
 
     def __hash__(self) -> int:
         return hash(self._values())
@@ -375,6 +377,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
 
 def _integer_power(x: Any, exponent: int) -> Any:
+    from gentensor.algebras.protocol.forward import keeping_constants
     from gentensor.algebras.protocol.proofs import powers_by_squaring
 
     if abs(exponent) > 3 and not powers_by_squaring(families_of(x)):
@@ -384,12 +387,16 @@ def _integer_power(x: Any, exponent: int) -> Any:
     if traced and needs_float64(scalar := joint_type(traced), exponent):
         wide = map_components(lambda c: cast(c, FLOAT64), x)
         return map_components(lambda c: cast(c, scalar), _integer_power(wide, exponent))
-    return by_squaring(x, exponent, lambda: identity_element(families_of(x), "one"), x.inverse)
+    power = by_squaring(x, exponent, lambda: identity_element(families_of(x), "one"), x.inverse)
+    return keeping_constants(x, power)
 
 
 def _power_by_logarithm(base: Any, exponent: Any) -> Any:
-    from gentensor.algebras.protocol import exp, log, where
+    from gentensor.algebras.protocol import exp, forward, log, where
 
+    if needs_chain_rule(base) or needs_chain_rule(exponent):
+        return forward.with_derivatives(operator.pow, base, exponent)
+    base = align(base, exponent)[0] if is_real(base) else base
     return where(base == 0, where(exponent == 0, 1, base), exp(log(base) * exponent))
 
 

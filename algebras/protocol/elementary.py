@@ -10,7 +10,14 @@ from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 from gentensor.algebras.protocol.calculus import floating_point
-from gentensor.algebras.protocol.families import is_real, missing, of_same_algebra
+from gentensor.algebras.protocol.families import (
+    is_carrier,
+    is_real,
+    missing,
+    needs_chain_rule,
+    of_same_algebra,
+)
+from gentensor.algebras.protocol.forward import function_of, with_derivatives
 from gentensor.algebras.protocol.functions import elementwise
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, apply
@@ -33,6 +40,8 @@ def real_function(op: str, *operands: Any) -> Any:
 def _function(op: str, x: T) -> T:
     if is_real(x):
         result = real_function("atan2", x, 1) if op == "atan" else real_function(op, x)
+    elif needs_chain_rule(x):
+        result = function_of(globals()[op], x)
     elif callable(method := getattr(x, op, None)):
         result = of_same_algebra(x, op, method())
     elif callable(method := getattr(x, "analytic", None)):
@@ -164,5 +173,7 @@ def atanh(x: T, /) -> T:
 
 @elementwise
 def atan2(y: Any, x: Any, /) -> Any:
-    """The angle of the point (x, y), from -pi to pi, for reals."""
+    """The angle of the point (x, y), from -pi to pi, for reals and dual numbers."""
+    if is_carrier(y) or is_carrier(x):
+        return with_derivatives(atan2, y, x)
     return real_function("atan2", y, x)

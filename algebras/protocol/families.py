@@ -153,6 +153,35 @@ def equal(first: Any, second: Any) -> Any:
     return all_of(a == b for a, b in pairs)
 
 
+def tied(first: Any, second: Any) -> Any:
+    """Whether two values have one place in their order, in which derivatives play no part."""
+    if is_carrier(first) or is_carrier(second):
+        return equal(*map(primal, align(first, second)))
+    return first == second
+
+
+def trails(first: Any, second: Any) -> Any:
+    """Whether the first is less, or by the derivatives that they carry is about to be.
+
+    A choice by this order gives the one-sided derivative at a tie. So a smooth function that is
+    written with choices, such as `maximum(x, 0) + log1p(exp(-abs(x)))`, gets its true derivative.
+    """
+    if not (is_carrier(first) and is_real(primal(first))):
+        return first < second
+    pairs = zip(*map(components_of, align(first, second)), strict=True)
+    *leading, (a, b) = pairs
+    is_less = a < b
+    for a, b in reversed(leading):
+        is_less = (a < b) | ((a == b) & is_less)
+    return is_less
+
+
+def is_unordered(value: Any) -> Any:
+    """Whether it has a NaN that takes it out of the order. One in a derivative does not."""
+    compared = primal(value)
+    return compared != compared
+
+
 def unequal(first: Any, second: Any) -> Any:
     return ~as_node(equal(first, second))
 
@@ -165,6 +194,41 @@ def components_of(value: Any) -> list[Any]:
         raise AlgebraError(f"expected a number or an element, got {type(value).__name__}")
     inner = families_of(value)[1:]
     return [part for field in value._values() for part in components_of(embed(field, inner))]
+
+
+def embedded_fields(x: Any) -> list[Any]:
+    """The values of an element's fields, all as elements of one algebra."""
+    return align(*x._values())
+
+
+def carrier_depth(families: Families) -> int | None:
+    """How many vector spaces lie around the outermost algebra that carries derivatives, if any."""
+    for depth, family in enumerate(families):
+        if not family._scales:
+            break
+        if callable(getattr(family, "chain_rule", None)):
+            return depth
+    return None
+
+
+def is_carrier(value: Any) -> bool:
+    """Whether it is an element that holds a value and its derivatives, as a dual number does."""
+    return is_element(value) and carrier_depth((type(value),)) == 0
+
+
+def needs_chain_rule(value: Any) -> bool:
+    """Whether it carries derivatives, or has them inside an algebra with `analytic` functions."""
+    if not callable(getattr(value, "analytic", None)):
+        return is_carrier(value)
+    return carrier_depth(families_of(value)) is not None
+
+
+def primal(value: Any) -> Any:
+    """The value without any derivatives that it carries."""
+    if carrier_depth(families_of(value)) is None:
+        return value
+    fields = embedded_fields(value)
+    return primal(fields[0]) if is_carrier(value) else value.unchecked(*map(primal, fields))
 
 
 def map_components(function: Callable[..., Any], *values: Any) -> Any:

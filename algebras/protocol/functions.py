@@ -17,8 +17,11 @@ from gentensor.algebras.protocol.families import (
     components_of,
     families_of,
     is_real,
+    is_unordered,
     map_components,
+    needs_chain_rule,
     of_same_algebra,
+    trails,
 )
 from gentensor.kernels import evaluation, nodes
 from gentensor.kernels.errors import AlgebraError, Failure
@@ -70,8 +73,8 @@ def _extreme(op: str, first: Any, second: Any) -> Any:
     if _traced(first, second) and is_real(first) and is_real(second):
         return nodes.apply(op, first, second)
     first, second = align(first, second)
-    beaten = first < second if op == "max" else second < first
-    chosen = where(beaten | (second != second), second, first)
+    beaten = trails(first, second) if op == "max" else trails(second, first)
+    chosen = where(beaten | is_unordered(second), second, first)
     if not families_of(first):
         return chosen
     # Choosing between equal elements one component at a time shares the gradient between them.
@@ -97,6 +100,10 @@ def sqrt(x: T, /) -> T:
     if isinstance(x, Node):
         return cast(T, nodes.apply("sqrt", x))
     with np.errstate(all="ignore"):
+        if needs_chain_rule(x):
+            from gentensor.algebras.protocol.forward import function_of
+
+            return cast(T, function_of(sqrt, x))
         if isinstance(x, Algebra):
             return cast(T, of_same_algebra(x, "sqrt", x.sqrt()))
         if isinstance(x, Fraction) and x >= 0:
@@ -137,7 +144,11 @@ def inverse(x: T, /) -> T:
 
 @elementwise
 def abs(x: Any, /) -> Any:
-    """The size, a real: in a `VectorSpace`, the root of `abs2`. Its gradient at 0 is 0."""
+    """The algebra's absolute value: in a `VectorSpace`, the root of `abs2`, with gradient 0 at 0.
+
+    With dual numbers at any depth, it is the length of the value, as a dual number that carries its
+    derivative. For a size that is a plain real, see `magnitude`.
+    """
     return builtins.abs(x)
 
 
@@ -191,12 +202,6 @@ def direction(x: T, /) -> T:
     scaled = cast(Any, x) * unit_scale(x)
     size = magnitude(scaled)
     return cast(T, where(size == 0, 0, scaled / where(size == 0, 1, size)))
-
-
-@elementwise
-def normalize(x: T, /) -> T:
-    """`x / abs(x)`, and 0 at 0. It does not overflow."""
-    return direction(x)
 
 
 @elementwise

@@ -19,18 +19,28 @@ from gentensor.algebras.protocol.families import (
     align,
     all_of,
     any_of,
+    carrier_depth,
     components_of,
+    embed,
     equal,
     families_of,
     identity_element,
     is_real,
+    is_unordered,
     map_components,
+    of_same_algebra,
+    primal,
+)
+from gentensor.algebras.protocol.forward import (
+    is_differentiated_number,
+    keeping_constants,
+    with_derivatives,
 )
 from gentensor.algebras.protocol.functions import (
+    direction,
     elementwise,
     inverse,
     magnitude,
-    normalize,
     sqrt,
     where,
 )
@@ -111,10 +121,34 @@ def round(x: T, /, decimals: int = 0) -> T:
 
 
 @elementwise
+def normalize(x: T, /) -> T:
+    """The unit element that x is a multiple of, and 0 at 0. It does not overflow.
+
+    That is `x / abs(x)`, unless the algebra has a method `normalize`, as a multivector has. A dual
+    quaternion becomes a rigid motion, with its translation kept.
+
+    >>> import gentensor as gt
+    >>> gt.normalize(gt.algebras.Complex(3.0, 4.0))
+    Complex(0.6, 0.8)
+    """
+    if callable(method := getattr(x, "normalize", None)) and not is_real(x):
+        return cast(T, of_same_algebra(x, "normalize", method()))
+    if is_differentiated_number(x):
+        return sign(x)
+    if carrier_depth(families_of(x)) is not None:
+        return cast(T, with_derivatives(normalize, x))
+    return direction(x)
+
+
+@elementwise
 def sign(x: T, /) -> T:
-    """-1, 0 or 1 for a real, and `normalize(x)` for an element."""
+    """-1, 0 or 1 for a real. For an element it is `x / abs(x)`, and 0 at 0."""
+    if is_differentiated_number(x):
+        return cast(T, embed(sign(primal(x)), families_of(x)))
+    if carrier_depth(families_of(x)) is not None:
+        return cast(T, with_derivatives(sign, x))
     if not is_real(x):
-        return normalize(x)
+        return direction(x)
     real: Any = x
     unsigned = isinstance(x, Node) and x.type.dtype.kind in "bu"
     return cast(T, where(real > 0, 1, x if unsigned else where(real < 0, -1, _nearest(abs(real)))))
@@ -123,13 +157,13 @@ def sign(x: T, /) -> T:
 @elementwise
 def square(x: T, /) -> T:
     """`x * x`. For the square of the size, see `abs2`."""
-    return cast(T, operator.mul(x, x))
+    return cast(T, keeping_constants(x, operator.mul(x, x)))
 
 
 @elementwise
 def cube(x: T, /) -> T:
     """`x * x * x`."""
-    return cast(T, operator.mul(square(x), x))
+    return cast(T, keeping_constants(x, operator.mul(square(x), x)))
 
 
 def reciprocal(x: T, /) -> T:
@@ -217,13 +251,13 @@ def isclose(
 
 @elementwise
 def _at_least(x: Any, low: Any) -> Any:
-    return where((x < low) | (low != low), low, x)
+    return where((x < low) | is_unordered(low), low, x)
 
 
 @elementwise
 def _clip(x: Any, low: Any, high: Any) -> Any:
     raised = _at_least(x, low)
-    return where((high < raised) | (high != high), high, raised)
+    return where((high < raised) | is_unordered(high), high, raised)
 
 
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:

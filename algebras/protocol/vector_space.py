@@ -7,7 +7,16 @@ from functools import reduce
 from typing import Any, Self
 
 from gentensor.algebras.protocol.algebra import Algebra, Scalar
-from gentensor.algebras.protocol.families import Families, align, all_of, embed, identity_element
+from gentensor.algebras.protocol.families import (
+    Families,
+    align,
+    all_of,
+    carrier_depth,
+    embed,
+    families_of,
+    identity_element,
+    is_carrier,
+)
 from gentensor.algebras.protocol.functions import sqrt, unit_scale, where
 
 
@@ -45,7 +54,12 @@ class VectorSpace(Algebra[Scalar]):
 
     def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
         if name == "mul" or (name == "truediv" and not reflected):
-            return self._fieldwise(lambda field: self._operate(name, reflected, field, scalar))
+            scaled = self._fieldwise(lambda field: self._operate(name, reflected, field, scalar))
+            if name == "mul" or not is_carrier(self):
+                return scaled
+            from gentensor.algebras.protocol.forward import keeping_constants
+
+            return keeping_constants(self, scaled)
         return self._operate(name, reflected, *align(self, scalar))
 
     def __add__(self, other: Any) -> Any:
@@ -70,7 +84,9 @@ class VectorSpace(Algebra[Scalar]):
         return _sum_of_squares(self._real_components())
 
     def __abs__(self) -> Any:
-        return self._length()
+        from gentensor.algebras.protocol.forward import absolute
+
+        return self._length() if carrier_depth(families_of(self)) is None else absolute(self)
 
     def _magnitude(self) -> Any:
         if type(self).__abs__ is VectorSpace.__abs__:

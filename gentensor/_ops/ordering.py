@@ -27,7 +27,7 @@ from gentensor._ops import (
     tracing,
     views,
 )
-from gentensor.algebras.protocol.families import map_components
+from gentensor.algebras.protocol.families import carrier_depth, map_components, primal
 from gentensor.algebras.protocol.functions import maximum, minimum, where
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels import graph as graphs
@@ -45,6 +45,8 @@ def _keys(t: Tensor, key: Key) -> Tensor:
         keys: Tensor = t.detach() if key is None else mapping.map(key, t)
     if not isinstance(keys, GenTensor):
         raise AlgebraError("key= must return one value for each element, not a tuple")
+    if carrier_depth(keys._layout.families) == 0:
+        keys = mapping.apply(primal, (keys.detach(),))
     layout = keys._layout
     try:
         order = tracing.trace_once(operator.lt, (layout, layout)).graph
@@ -102,7 +104,7 @@ def _extreme(
 ) -> Tensor:
     t = operands.as_tensor(t)
     axes, keys = operands.as_axes(axis, t.shape), _keys(t, key)
-    if key is not None:
+    if key is not None or carrier_depth(t._layout.families) == 0:
         first = _first_best(choose, keys, axes)
         result = indexing.take_along_axis(scans.flattened(t, axes), first[None], 0)[0]
         return reductions.kept(result, t, axes, keepdims)

@@ -13,6 +13,8 @@ from gentensor._core.tensor import Tensor
 from gentensor._ops import conversion, mapping
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import carrier_depth
+from gentensor.algebras.protocol.forward import keeping_constants
 from gentensor.algebras.protocol.functions import where
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import powers_by_squaring
@@ -70,6 +72,8 @@ def _by_squaring(t: Tensor, exponent: int) -> Tensor:
     result = powers.by_squaring(
         t, exponent, lambda: _with_constant(t, 0), lambda: _with_constant(t, -1)
     )
+    if carrier_depth(t._layout.families) is not None:
+        return mapping.apply(keeping_constants, (t, result))  # type: ignore[no-any-return]
     return t.forward() if result is t else result
 
 

@@ -104,8 +104,8 @@ def test_inner_elements_scale_from_their_own_side():
     assert (Dual(j, j) * i).eps == j * i
 
 
-def test_abs_is_euclidean_whatever_the_conjugate():
-    assert (gt.abs2(Dual(3, 4)), gt.abs(Dual(3, 4))) == (25, 5)
+def test_sizes_are_euclidean_whatever_the_conjugate():
+    assert (gt.abs2(Dual(3, 4)), gt.magnitude(Dual(3, 4))) == (25, 5)
     assert abs(Quaternion(1e170, 2e170, 2e170, 4e170)) == pytest.approx(5e170)
 
 
@@ -124,8 +124,8 @@ def test_names_stay_text():
     odd = type('*/ "; {{ 7 * 7 }}\n', (gt.VectorSpace,), body)
     assert (gt.tensor([1, 2], odd) * 3).field("größe").item() == 3
     for target in ("cuda", "llvm"):
-        assert gt.kernel_source(abs, odd, target=target) == gt.kernel_source(
-            abs, Dual, target=target
+        assert gt.kernel_source(gt.magnitude, odd, target=target) == gt.kernel_source(
+            gt.magnitude, Dual, target=target
         )
 
 

@@ -1,0 +1,127 @@
+"""Forward differentiation, by algebras that carry derivatives, as the dual numbers do.
+
+Such an algebra is a vector space with a `chain_rule`, whose first field is a value and whose other
+fields are its derivatives. Inside another vector space it is first brought to the outside, since a
+quaternion of dual numbers is also a dual number of quaternions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.calculus import floating_point
+from gentensor.algebras.protocol.families import (
+    align,
+    carrier_depth,
+    embedded_fields,
+    families_of,
+    is_carrier,
+    is_inner,
+    is_real,
+    of_same_algebra,
+    primal,
+    trails,
+)
+from gentensor.algebras.protocol.functions import where
+
+
+def _transposed(x: Any) -> Any:
+    """An element of A[B] as one of B[A]."""
+    fields = embedded_fields(x)
+    columns = zip(*map(embedded_fields, fields), strict=True)
+    return fields[0].unchecked(*(x.unchecked(*column) for column in columns))
+
+
+def _carrier_outside(x: Any) -> Any:
+    if is_carrier(x):
+        return x
+    return _transposed(x.unchecked(*map(_carrier_outside, embedded_fields(x))))
+
+
+def _carrier_inside(x: Any, depth: int) -> Any:
+    if not depth:
+        return x
+    return _transposed(x)._fieldwise(lambda field: _carrier_inside(field, depth - 1))
+
+
+@cache
+def _extension(function: Callable[..., Any]) -> Callable[..., Any]:
+    @floating_point
+    def extended(*operands: Any) -> Any:
+        families = families_of(align(*operands)[0])
+        depth = carrier_depth(families) or 0
+        carrier = families[depth]
+
+        def prepared(x: Any) -> Any:
+            if not is_inner(families_of(x), families[depth:]):
+                return _carrier_outside(x)
+            # In Dual[Dual], a Dual is a constant, which `chain_rule` could not tell by its class.
+            return carrier._embed(x, families_of(x)) if isinstance(x, carrier) else x
+
+        result = carrier.chain_rule(function, *map(prepared, operands))
+        keeps_algebra = families_of(result)[1 : 1 + depth] == families[:depth]
+        return _carrier_inside(result, depth) if keeps_algebra else result
+
+    return extended
+
+
+def with_derivatives(function: Callable[..., Any], *operands: Any) -> Any:
+    """`function` of the operands' values, with the derivatives that any of them carry."""
+    if all(carrier_depth(families_of(x)) is None for x in operands):
+        return function(*operands)
+    return _extension(function)(*operands)
+
+
+def function_of(function: Callable[[Any], Any], x: Any) -> Any:
+    """An elementary function of an element that `needs_chain_rule`. The carrier's method leads."""
+    outside = _carrier_outside(x)
+    method = getattr(type(outside), function.__name__, None)
+    if not callable(method) or method is Algebra.sqrt:
+        return with_derivatives(function, x)
+    result = of_same_algebra(outside, function.__name__, method(outside))
+    return _carrier_inside(result, carrier_depth(families_of(x)) or 0)
+
+
+def is_differentiated_number(x: Any) -> bool:
+    """Whether x carries the derivatives of a single number, which is no vector."""
+    return is_carrier(x) and not getattr(primal(x), "_scales", False)
+
+
+def absolute(x: Any) -> Any:
+    """`abs` of an element that carries derivatives. That of a single number is exact."""
+    from gentensor.algebras.protocol.numeric import sign
+
+    if not is_differentiated_number(x):
+        return with_derivatives(abs, x)
+    if is_real(primal(x)):
+        return _with_value(where(trails(x, 0), -x, x), abs(primal(x)))
+    return _with_value(x * sign(primal(x)), abs(primal(x)))
+
+
+def _with_value(x: Any, value: Any) -> Any:
+    if not is_carrier(x):
+        return value
+    first, *changes = embedded_fields(x)
+    return x.unchecked(_with_value(first, value), *changes)
+
+
+def vanishing_with(change: Any, result: Any, instead: Any = 0) -> Any:
+    """A result that is proportional to `change`, with no NaN from 0 times an infinite slope."""
+    if is_carrier(result) and families_of(change) == families_of(result):
+        value, *rest = embedded_fields(result)
+        result = result.unchecked(vanishing_with(embedded_fields(change)[0], value), *rest)
+    return where((change == 0) & (result != result), instead, result)
+
+
+def keeping_constants(x: Any, result: Any) -> Any:
+    """A function of x alone that arithmetic has found, with derivative 0 wherever x has that."""
+    if carrier_depth(families_of(x)) is None:
+        return result
+    if not is_carrier(x):
+        outside = keeping_constants(_carrier_outside(x), _carrier_outside(result))
+        return _carrier_inside(outside, carrier_depth(families_of(x)) or 0)
+    (value, *changes), (outcome, *rest) = embedded_fields(x), embedded_fields(result)
+    return x.unchecked(keeping_constants(value, outcome), *map(vanishing_with, changes, rest))
