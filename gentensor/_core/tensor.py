@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from gentensor._core import calls, tape
-from gentensor._core.ambiguity import UNAMBIGUOUS, class_for
+from gentensor._core.fields import UNAMBIGUOUS, class_for
 from gentensor._core.methods import Methods
 from gentensor._core.operators import Operators
 from gentensor._core.versions import Version
@@ -173,10 +173,10 @@ class GenTensor(Operators, Methods, Generic[Element]):
         """A view of one field of every element."""
         return views.field(self, name)
 
-    def __getattr__(self, name: str) -> Tensor:
-        if name.startswith("_") or name not in self._layout.fields:
-            return object.__getattribute__(self, name)  # type: ignore[no-any-return]
-        return views.field(self, name)
+    if TYPE_CHECKING:  # The fields, which `class_for` adds.
+
+        def __getattr__(self, name: str) -> Tensor: ...
+        def __setattr__(self, name: str, value: object) -> None: ...
 
     @property
     def T(self) -> GenTensor[Element]:  # noqa: N802

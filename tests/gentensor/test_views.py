@@ -104,3 +104,28 @@ def test_a_result_that_does_not_fit_changes_nothing():
 
 def test_iteration_goes_over_the_first_axis():
     assert [row.tolist() for row in gt.tensor([[1, 2], [3, 4]])] == [[1, 2], [3, 4]]
+
+
+def test_a_field_can_be_assigned_and_changed_in_place(device):
+    q = gt.tensor([[1.0, 2, 3, 4], [5, 6, 7, 8]], Quaternion, device=device)
+    q.w += 5
+    q.x = 0
+    q[1:].y *= 2
+    q.z = [-1, -2]
+    assert q.numpy().tolist() == [[6, 0, 3, -1], [10, 0, 14, -2]]
+
+
+def test_a_change_to_a_field_is_on_the_tape(device):
+    leaf = gt.ones(2, Quaternion, device=device, requires_grad=True)
+    q = leaf * 1
+    q.w *= 3
+    q.components.sum().backward()
+    assert leaf.grad.numpy().tolist() == [[3, 1, 1, 1]] * 2
+
+
+def test_the_field_of_another_algebra_is_no_attribute():
+    assert gt.ones((), Quaternion).w.item() == 1
+    reals = gt.ones(2)
+    assert not hasattr(reals, "w")
+    with pytest.raises(AttributeError, match="no attribute 'w'"):
+        reals.w = 1

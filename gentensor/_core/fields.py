@@ -1,7 +1,8 @@
-"""Tensors of an algebra that has a field with the name of one of a tensor's own attributes.
+"""An algebra's fields as attributes of its tensors, as in `q.w`.
 
-`t.size` might then mean either, so it is refused. gentensor's own code reads fields only through
-`field`, and so always gets the attribute. Such tensors are of a subclass, and others pay nothing.
+Where a field has the name of one of a tensor's own attributes, `t.size` might mean either, so it is
+refused. gentensor's own code reads fields only through `field`, and so always gets the attribute.
+Such tensors are of a subclass, and others pay nothing.
 """
 
 from __future__ import annotations
@@ -18,6 +19,24 @@ UNAMBIGUOUS: set[Layout] = set()
 
 _CALLER = 2
 """The frame that wrote `t.name`, counted from `_refuse`."""
+
+
+class _Field:
+    """The field of one name, for the tensors whose algebra has it.
+
+    `__getattr__` and `__setattr__` would do the same, but slow down every other attribute.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, t: Any, owner: type | None = None) -> Any:
+        if t is None or self._name not in t._layout.fields:
+            raise AttributeError(f"'GenTensor' object has no attribute {self._name!r}")
+        return t.field(self._name)
+
+    def __set__(self, t: Any, value: object) -> None:
+        self.__get__(t)[...] = value
 
 
 def _refuse(base: type, layout: Layout, name: str) -> None:
@@ -50,8 +69,11 @@ def _subclass(base: type, names: frozenset[str]) -> type:
 
 def class_for(base: type, layout: Layout) -> type:
     """The class of a layout's tensors, which is `base` unless a field's name is ambiguous."""
-    public = (name for name in layout.fields if not name.startswith("_") and name != "field")
-    if names := frozenset(name for name in public if hasattr(base, name)):
-        return _subclass(base, names)
+    public = {name for name in layout.fields if not name.startswith("_") and name != "field"}
+    ambiguous = frozenset(name for name in public if hasattr(base, name))
+    for name in public - ambiguous - vars(base).keys():
+        setattr(base, name, _Field(name))
+    if ambiguous:
+        return _subclass(base, ambiguous)
     UNAMBIGUOUS.add(layout)
     return base
