@@ -311,7 +311,12 @@ def approximate(op: str, type_: ScalarType, *operands: Sequence[Node]) -> list[N
             given = given.normalised().where(_is_special(given.head), given.head)
         return Expansion.of(given, length)
 
-    rest = _FUNCTIONS[op](*map(widened, operands), bits)
+    return rounded(_FUNCTIONS[op](*map(widened, operands), bits), type_)
+
+
+def rounded(value: Expansion, type_: ScalarType) -> list[Node]:
+    """The limbs of a float type that are nearest to a normalised expansion."""
+    rest, limb = value, plain(type_.dtype)
     head = cast(rest.head, limb)
     limbs = [head]
     for _ in range(type_.limbs - 1):

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from gentensor.kernels.activations import IN_FLOAT32
-from gentensor.kernels.elementary import approximate
+from gentensor.kernels.elementary import approximate, rounded
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Graph, Slot, Step, check_length, replay, trace
+from gentensor.kernels.long_division import floor_divmod
 from gentensor.kernels.nodes import (
     ELEMENTARY,
     Node,
@@ -46,17 +47,36 @@ def _wide_floor(a: Any) -> Any:
     return _choose(near > a, near - 1, near)
 
 
-def _wide_mod(a: Any, b: Any) -> Any:
-    """A divisor of one limb reduces each limb of a exactly, however large that is.
+def _wide_divmod(a: Any, b: Any) -> tuple[Any, Any]:
+    """`//` and `%` as NumPy has them for floats: exact, and then rounded."""
+    type_, a_head, b_head = a.scalar_type, a.limbs[0], b.limbs[0]
+    quotient, rest = (type_.wide(*rounded(x, type_)) for x in floor_divmod(type_, a.limbs, b.limbs))
+    by_infinity, wraps = abs(b_head) == np.inf, (a_head != 0) & ((a_head < 0) ^ (b_head < 0))
+    quotient = _choose(by_infinity, widen(-cast(wraps, a_head.type), type_), quotient)
+    rest = _choose(by_infinity, _choose(wraps, b, a), rest)
+    quotient = _choose(quotient == 0, widen(a_head * 0 / b_head, type_), quotient)
+    rest = _choose(rest == 0, widen(0 / b_head, type_), rest)
+    undefined = widen(constant(np.nan, a_head.type), type_)
+    is_defined = (abs(a_head) < np.inf) & (abs(b_head) > 0)
+    overflows = (b_head == 0) | (is_defined & ~(abs(quotient.limbs[0]) < np.inf))
+    quotient = _choose(overflows, a / b, _choose(is_defined, quotient, undefined))
+    return quotient, _choose(is_defined, rest, undefined)
 
-    With any other, the result is good to a few units in the last place of a.
-    """
-    sizes = [apply("mod", abs(limb), abs(b.limbs[0])) for limb in a.limbs]
-    parts = [select(limb < 0, -size, size) for limb, size in zip(a.limbs, sizes, strict=True)]
-    reduced = reduce(operator.add, (widen(part, a.scalar_type) for part in parts))
-    near = _choose(b == widen(b.limbs[0], b.scalar_type), reduced, a)
-    rest = _choose(abs(a) < abs(b), a, near - _wide_rint(near / b) * b)
-    return _choose((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+
+def _wide_pow(x: Any, y: Any) -> Any:
+    """A whole power is also multiplied out, so that it is exact wherever the type can hold it."""
+    type_ = x.scalar_type
+    near = type_.wide(*approximate("pow", type_, x.limbs, y.limbs))
+    one, rest = widen(constant(1, x.limbs[0].type), type_), abs(y.limbs[0])
+    product = one
+    for bit in reversed(range(np.finfo(type_.dtype).maxexp.bit_length())):
+        is_set = rest >= 2**bit
+        rest = select(is_set, rest - 2**bit, rest)
+        product = product * product * _choose(is_set, x, one)
+    product = _choose(y < 0, one / product, product)
+    # So near the polynomial's value, the product is as accurate as that even where it is not exact.
+    agrees = abs((product - near).limbs[0]) < abs(near.limbs[0]) * (type_.epsilon / 8)
+    return _choose((rest == 0) & (y.limbs[1] == 0) & agrees, product, near)
 
 
 def _choose(condition: Node, first: Any, second: Any) -> Any:
@@ -83,12 +103,9 @@ _WIDE: dict[str, Callable[..., Any]] = {
     "settled": lambda total: total.settled(),
     "sqrt": lambda a: a.sqrt(),
     "rint": _wide_rint,
-    "mod": _wide_mod,
-    "floordiv": lambda a, b: _choose(
-        b == 0,
-        a / b,
-        _choose(abs(a) < abs(b), _wide_floor(a / b), _wide_rint((a - _wide_mod(a, b)) / b)),
-    ),
+    "floordiv": lambda a, b: _wide_divmod(a, b)[0],
+    "mod": lambda a, b: _wide_divmod(a, b)[1],
+    "pow": _wide_pow,
     "times_zero": lambda a, b: _choose(a == 0, a, a * b),
     "unit_scale": lambda a: widen(apply("unit_scale", a.limbs[0]), a.scalar_type),
 }
@@ -115,10 +132,11 @@ def _wide_to_integer(value: Any, type_: ScalarType) -> Node:
     """Toward zero, and saturating, as for a plain float."""
     limits, whole = np.iinfo(type_.dtype), _wide_floor(abs(value))
     whole = _choose(value < 0, -whole, whole)
-    # The head may be 2 ** 63 where the sum is less, so the limbs are added modulo 2 ** 64.
-    parts = [
-        cast(abs(limb), plain(np.uint64)) * select(limb < 0, 2**64 - 1, 1) for limb in whole.limbs
-    ]
+    # The head may be 2 ** 63 or 2 ** 64 where the sum is less, so the limbs add modulo 2 ** 64.
+    parts = []
+    for limb in whole.limbs:
+        size = cast(select(abs(limb) < 2.0**64, abs(limb), 0), plain(np.uint64))
+        parts.append(select(limb < 0, 0 - size, size))
     inside = cast(reduce(operator.add, parts), type_)
     below = select(value <= limits.min, limits.min, select(value == value, inside, 0))
     return select(value >= limits.max, limits.max, below)
@@ -143,7 +161,7 @@ def _on_limbs(step: Step, args: list[Any]) -> Any:
         return step.type.wide(*(constant(part, limb) for part in encode(step.number, step.type)))
     if step.op == "cast":
         return _cast_wide(args[0], step.type)
-    if step.op in ELEMENTARY:
+    if step.op in ELEMENTARY - _WIDE.keys():
         return step.type.wide(*approximate(step.op, step.type, *(arg.limbs for arg in args)))
     if step.op == "checked":
         return step.type.wide(

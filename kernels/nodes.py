@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
@@ -99,11 +100,18 @@ class Node:
         return apply("not", self)
 
     def __pow__(self, exponent: Any) -> Node:
+        is_whole = isinstance(exponent, int | np.integer | Node)
+        if is_whole and joint_type([self, as_node(exponent)]).is_integer:
+            return integer_powers.get()(self, exponent)
         if isinstance(exponent, int | np.integer):
             return _constant_power(self, int(exponent))
-        if isinstance(exponent, Node) and joint_type([self, exponent]).is_integer:
-            return _integer_power(self, exponent)
         return _operator("pow")(self, exponent)
+
+    def __divmod__(self, other: Any) -> tuple[Node, Node]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Node, Node]:
+        return other // self, other % self
 
     def __rpow__(self, base: Any) -> Node:
         return as_node(base) ** self
@@ -156,6 +164,19 @@ def _integer_power(base: Node, exponent: Node) -> Node:
         ValueError, "an integer has no negative integer powers; convert it to a float"
     )
     return Node("checked", type_, (result, exponent >= 0), failure)
+
+
+def wrapping_power(base: Node, exponent: Node | int) -> Node:
+    """A power of integers that wraps around, as their products do."""
+    if isinstance(exponent, Node):
+        return _integer_power(base, exponent)
+    return _constant_power(base, int(exponent))
+
+
+integer_powers: ContextVar[Callable[[Node, Any], Node]] = ContextVar(
+    "integer_powers", default=wrapping_power
+)
+"""What `**` of two integers records."""
 
 
 def constant(number: Any, type_: ScalarType) -> Node:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import decimal
 import math
+import operator
 from collections.abc import Callable
 from fractions import Fraction
+from functools import reduce
 from itertools import count
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -14,7 +16,7 @@ import numpy as np
 
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.elementary import real_function
-from gentensor.algebras.protocol.families import all_of, families_of, is_real
+from gentensor.algebras.protocol.families import all_of, families_of, is_real, is_unrelated
 from gentensor.algebras.protocol.functions import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering import widen
@@ -28,6 +30,19 @@ from gentensor.kernels.scalars import (
     plain,
     promote,
 )
+
+
+def _divided(op: str, a: Any, b: Any) -> Any:
+    """`//` or `%`. Fractions give what a kernel's long division would, and sooner."""
+    if is_unrelated(a) or is_unrelated(b):
+        return NotImplemented
+    if all(is_real(x) and not isinstance(x, Node) for x in (a, b)):
+        wide = reduce(promote, (x.scalar_type for x in (a, b) if isinstance(x, WideReal))).wide
+        x, y = exact(wide._of(a)), exact(wide._of(b))
+        is_usual = isinstance(x, Fraction) and isinstance(y, Fraction) and y != 0
+        if is_usual and (result := getattr(operator, op)(x, y)):  # A zero has a sign.
+            return wide._of(result)
+    return real_function(op, a, b)
 
 
 class WideReal(Algebra[Any]):
@@ -98,10 +113,22 @@ class WideReal(Algebra[Any]):
         return real_function("pow", base, self)
 
     def __floordiv__(self, other: Any) -> Any:
-        return real_function("floordiv", self, other)
+        return _divided("floordiv", self, other)
 
     def __mod__(self, other: Any) -> Any:
-        return real_function("mod", self, other)
+        return _divided("mod", self, other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return _divided("floordiv", other, self)
+
+    def __rmod__(self, other: Any) -> Any:
+        return _divided("mod", other, self)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
 
     def __int__(self) -> int:
         return int(exact(self))

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._ops import conversion, creation, joining, mapping, operands, tracing, views
+from gentensor._ops import (
+    conversion,
+    creation,
+    index_functions,
+    joining,
+    mapping,
+    operands,
+    views,
+)
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.functions import where
@@ -189,8 +197,9 @@ def from_function(
 ) -> Tensor:
     """The tensor of `f(i, j, ...)`. As in `gt.map`, `f` is traced; its indices are int64.
 
-    Where they become floats, as in `1 / (i + 3)`, it computes in float64, or in the algebra's
-    scalar if that is wider.
+    `/` computes in float64, or in the algebra's scalar if that is wider, and so does `**` for an
+    algebra of floats. For integers, a power that overflows raises `OverflowError`. With no algebra,
+    powers are int64 if all of them are whole and fit, and else float64.
     For an algebra of Python objects, it is called with Python's integers for each element.
     """
     shape, target = operands.as_shape(shape), find_device(device)
@@ -201,11 +210,8 @@ def from_function(
     scalar = FLOAT64 if algebra is None else layout_of(algebra).scalar
     if scalar.objects:
         values = creation.tensor([f(*index) for index in np.ndindex(shape)], algebra, device=target)
-    elif axes and scalar.wide and scalar.epsilon < FLOAT64.epsilon:
-        traced = tracing.trace_guarded(f, tuple(axis._layout for axis in axes))
-        if traced.returns_tuple:
-            raise AlgebraError("from_function's function must return one element, not a tuple")
-        values = mapping.broadcast(tracing.widened(traced, scalar), axes)
+    elif axes:
+        values = index_functions.evaluate(f, axes, None if algebra is None else scalar)
     else:
-        values = mapping.map(f, *axes) if axes else creation.tensor(f(), device=target)
+        values = creation.tensor(f(), device=target)
     return _finished(views.reshape(values, shape), algebra, requires_grad)
