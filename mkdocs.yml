@@ -23,7 +23,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Tensors: [tensors.md, arrays.md, linalg.md, gradients.md, precision.md, files.md]
+  - Tensors: [tensors.md, arrays.md, linalg.md, gradients.md, precision.md, intervals.md, files.md]
   - Algebras: [catalogue.md, algebras.md, checking.md, numba.md]
   - Networks: [networks.md, training.md]
   - Running: [devices.md, libraries.md, migrating.md, performance.md, architecture.md]

@@ -18,6 +18,7 @@ from gentensor.algebras.doubling import Octonion, cayley_dickson
 from gentensor.algebras.dual_numbers import Dual
 from gentensor.algebras.finite import GF, Mod
 from gentensor.algebras.interval import Interval
+from gentensor.algebras.interval_sets import contains, hull, intersection, midpoint, overlaps, width
 from gentensor.algebras.numpy_types import to_scipy_rotation
 from gentensor.algebras.plugins import installed as _installed
 from gentensor.algebras.protocol.objects import Object
@@ -56,13 +57,18 @@ __all__ = [
     "SplitComplex",
     "Trivector",
     "cayley_dickson",
+    "contains",
     "cross",
     "dual",
     "from_rotation_matrix",
     "from_rotation_vector",
     "grade",
+    "hull",
+    "intersection",
     "left_contraction",
+    "midpoint",
     "outer_product",
+    "overlaps",
     "reverse",
     "right_contraction",
     "rotate",
@@ -70,6 +76,7 @@ __all__ = [
     "to_rotation_matrix",
     "to_rotation_vector",
     "to_scipy_rotation",
+    "width",
 ]
 
 

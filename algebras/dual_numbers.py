@@ -59,6 +59,10 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
     def power(self, exponent: Any) -> Self:
         return with_derivatives(operator.pow, self, exponent)  # type: ignore[no-any-return]
 
+    def integer_power(self, n: int) -> Self:
+        """Asked for over intervals, where the bounds of a product would be wider."""
+        return type(self)(self.re**n, self.re ** (n - 1) * n * self.eps)
+
     @gt.floating_point
     def sqrt(self) -> Self:
         root = self.analytic(gt.sqrt)
@@ -81,6 +85,11 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
 def _change(function: Callable[..., Any], values: list[Any], place: int, eps: Any) -> Any:
     """How a function changes as one of its arguments moves along eps."""
     x, others = values[place], values[:place] + values[place + 1 :]
+    innermost = x
+    while isinstance(innermost, Dual):
+        innermost = innermost.re
+    if callable(slope := getattr(innermost, "slope", None)):  # Bounds are no coordinates.
+        return slope(function, place, *values) * eps
 
     def of_that_first(x: Any, *others: Any) -> Any:
         return function(*others[:place], x, *others[place:])

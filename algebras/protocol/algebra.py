@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import operator
 from collections.abc import Callable
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 from gentensor.algebras.protocol.declarations import (
@@ -21,7 +19,6 @@ from gentensor.algebras.protocol.families import (
     WrongResultError,
     align,
     check_start,
-    components_of,
     describe,
     embed,
     equal,
@@ -31,16 +28,12 @@ from gentensor.algebras.protocol.families import (
     is_real,
     is_unrelated,
     kind_of,
-    map_components,
     missing,
-    needs_chain_rule,
     of_same_algebra,
     tied,
 )
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, cast, joint_type
-from gentensor.kernels.powers import by_squaring, needs_float64
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.nodes import Node
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -214,7 +207,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
             if result is not NotImplemented:
                 return result
         if mine[:1] == theirs[:1]:
-            pair = _rounded_alike(self, other) if self.rounding else (self, other)
+            pair = rounded_alike(self, other) if self.rounding else (self, other)
             return self._checked(method(*pair), name)
         # A method that was not written for `other` fails to find a field, or would mistake it
         # for an element of its own algebra.
@@ -307,18 +300,14 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return self
 
     def __pow__(self, exponent: Any) -> Self:
-        if isinstance(exponent, Integral):
-            return _integer_power(self, int(exponent))  # type: ignore[no-any-return]
-        if is_unrelated(exponent):
-            return NotImplemented
-        if not is_real(exponent) or needs_chain_rule(self):
-            return _power_by_logarithm(self, exponent)  # type: ignore[no-any-return]
-        if not callable(method := getattr(self, "power", None)):
-            raise missing(type(self), "powers but by one Python integer", "power(self, exponent)")
-        return method(exponent)  # type: ignore[no-any-return]
+        from gentensor.algebras.protocol.exponents import power
+
+        return NotImplemented if is_unrelated(exponent) else power(self, exponent)
 
     def __rpow__(self, base: Any) -> Any:
-        return _power_by_logarithm(base, self) if is_real(base) else NotImplemented
+        from gentensor.algebras.protocol.exponents import power_by_element
+
+        return power_by_element(base, self) if is_real(base) else NotImplemented
 
     def inverse(self) -> Self:
         """The x with `x * self = one`."""
@@ -376,31 +365,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
 
 
-def _integer_power(x: Any, exponent: int) -> Any:
-    from gentensor.algebras.protocol.forward import keeping_constants
-    from gentensor.algebras.protocol.proofs import powers_by_squaring
+def rounded_alike(*values: Any) -> list[Any]:
+    from gentensor.algebras.protocol import nesting
 
-    if abs(exponent) > 3 and not powers_by_squaring(families_of(x)):
-        factor = x if exponent > 0 else x.inverse()
-        return functools.reduce(operator.mul, itertools.repeat(factor, abs(exponent)))
-    traced = [c for c in components_of(x) if isinstance(c, Node)] if x._scales else []
-    if traced and needs_float64(scalar := joint_type(traced), exponent):
-        wide = map_components(lambda c: cast(c, FLOAT64), x)
-        return map_components(lambda c: cast(c, scalar), _integer_power(wide, exponent))
-    power = by_squaring(x, exponent, lambda: identity_element(families_of(x), "one"), x.inverse)
-    return keeping_constants(x, power)
-
-
-def _power_by_logarithm(base: Any, exponent: Any) -> Any:
-    from gentensor.algebras.protocol import exp, forward, log, where
-
-    if needs_chain_rule(base) or needs_chain_rule(exponent):
-        return forward.with_derivatives(operator.pow, base, exponent)
-    base = align(base, exponent)[0] if is_real(base) else base
-    return where(base == 0, where(exponent == 0, 1, base), exp(log(base) * exponent))
-
-
-def _rounded_alike(*values: Any) -> list[Any]:
-    from gentensor.algebras.protocol.nesting import rounded_alike
-
-    return rounded_alike(values)
+    return nesting.rounded_alike(values)

@@ -9,14 +9,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from gentensor._guard.memory import Memo
-from gentensor.algebras.protocol.families import components_of, families_of
+from gentensor.algebras.protocol.families import components_of, families_of, holds_bounds
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels import nodes
 from gentensor.kernels.derivatives import push_forward
+from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.evaluation import evaluate
 from gentensor.kernels.graph import Graph, trace
 from gentensor.kernels.nodes import Node, as_node, joint_type
-from gentensor.kernels.scalars import ScalarType, floating
+from gentensor.kernels.scalars import FLOAT64, ScalarType, floating
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -67,8 +68,40 @@ def floating_point(function: F) -> F:
     return cast(F, call)
 
 
+def _over(value: Any, scalar: ScalarType) -> Any:
+    layout = layout_for(families_of(value), scalar)
+    if any(isinstance(c, Node) for c in components_of(value)):
+        return layout.build(layout.convert(value))
+    stored = layout.encode(value)
+    return layout.decode(stored) if scalar is FLOAT64 else layout.build(stored)
+
+
+def in_float64(function: F) -> F:
+    """As `floating_point`, but the function computes in float64, whatever its operands hold.
+
+    The result is converted back to the operands' scalar, by its algebra's `rounding` if it has one.
+
+    >>> import numpy as np
+    >>> in_float64(lambda x: (x + 2.0**30) - 2.0**30)(np.float32(1.5))
+    np.float32(1.5)
+    """
+    compute = floating_point(function)
+
+    @functools.wraps(function)
+    def call(*values: Any) -> Any:
+        result = compute(*(_over(value, FLOAT64) for value in values))
+        return _over(result, max(_float_layouts(values), key=lambda own: own.width).scalar)
+
+    return cast(F, call)
+
+
 def derivative(function: Callable[..., Any], x: Any, direction: Any, /, *others: Any) -> Any:
     """How `function(x, *others)` changes as the traced x moves in `direction`."""
+    if holds_bounds(families := families_of(x)):
+        raise AlgebraError(
+            f"the fields of {families[-1].__name__} are bounds, whose derivatives bound nothing; "
+            "call the function on dual numbers over it, for which it must define `slope`"
+        )
     layouts = _float_layouts([x, *others])
     graph, result = _graph(function, layouts)
     inputs = list(map(Layout.convert, layouts, [x, *others]))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.families import (
+    align,
     is_carrier,
     is_real,
     missing,
@@ -173,7 +174,10 @@ def atanh(x: T, /) -> T:
 
 @elementwise
 def atan2(y: Any, x: Any, /) -> Any:
-    """The angle of the point (x, y), from -pi to pi, for reals and dual numbers."""
+    """The angle of the point (x, y), from -pi to pi, for reals, dual numbers and intervals."""
     if is_carrier(y) or is_carrier(x):
         return with_derivatives(atan2, y, x)
+    if callable(getattr(y, "atan2", None) or getattr(x, "atan2", None)):
+        y, x = align(y, x)
+        return of_same_algebra(y, "atan2", y.atan2(x))
     return real_function("atan2", y, x)

@@ -54,6 +54,16 @@ def is_inner(inner: Families, outer: Families) -> bool:
     return len(inner) < len(outer) and outer[len(outer) - len(inner) :] == inner
 
 
+def holds_bounds(families: Families) -> bool:
+    """Whether the components are bounds, which round outward as those of an interval do."""
+    return bool(families and families[-1].rounding)
+
+
+def bounds_its_powers(families: Families) -> bool:
+    """Whether each level of a nesting over bounds has `integer_power`, which beats products."""
+    return holds_bounds(families) and all(hasattr(own, "integer_power") for own in families)
+
+
 def missing(family: type, what: str, definition: str) -> AlgebraError:
     return AlgebraError(f"{family.__name__} has no {what}; define `{definition}` in its class")
 

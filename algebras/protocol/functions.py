@@ -5,17 +5,19 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.algebra import Algebra, rounded_alike
 from gentensor.algebras.protocol.families import (
     align,
     components_of,
     families_of,
+    holds_bounds,
+    is_carrier,
     is_real,
     is_unordered,
     map_components,
@@ -32,8 +34,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
+class Data:
+    """How lists, arrays and the like become operands. The package that has tensors sets it."""
+
+    read: ClassVar[Callable[[str, Sequence[Any]], list[Any]]]
+
+
 def elementwise(function: F) -> F:
-    """Let a function of elements take tensors too, which then map it over their elements."""
+    """Let a function of elements take tensors too, which then map it over their elements.
+
+    Lists, tuples and arrays are read as tensors.
+    """
 
     @functools.wraps(function)
     def lifted(*operands: Any) -> Any:
@@ -42,10 +53,7 @@ def elementwise(function: F) -> F:
                 return operand._apply_elementwise(function, operands)
         for operand in operands:
             if not (is_real(operand) or isinstance(operand, Algebra)):
-                raise TypeError(
-                    f"{function.__name__} takes numbers, elements and tensors, got "
-                    f"{type(operand).__name__}; convert it with gt.tensor"
-                )
+                return lifted(*Data.read(function.__name__, operands))
         return function(*operands)
 
     lifted.is_elementwise = True  # type: ignore[attr-defined]
@@ -56,12 +64,18 @@ def _traced(*values: Any) -> bool:
     return any(isinstance(value, Node) for value in values)
 
 
+def _alike(first: Any, second: Any) -> list[Any]:
+    """Two values in one algebra. Bounds are also put in one scalar, so that they round outward."""
+    pair = align(first, second)
+    return rounded_alike(*pair) if getattr(pair[0], "rounding", None) else pair
+
+
 @elementwise
 def where(condition: Any, first: Any, second: Any, /) -> Any:
     """`first` where `condition` holds, else `second`. No NaN of the other reaches a gradient."""
     if not is_real(condition):
         raise AlgebraError(f"a condition must be boolean, got {type(condition).__name__}")
-    first, second = align(first, second)
+    first, second = _alike(first, second)
     if families_of(first):
         return first._fieldwise(lambda a, b: where(condition, a, b), second)
     if _traced(condition):
@@ -72,7 +86,14 @@ def where(condition: Any, first: Any, second: Any, /) -> Any:
 def _extreme(op: str, first: Any, second: Any) -> Any:
     if _traced(first, second) and is_real(first) and is_real(second):
         return nodes.apply(op, first, second)
-    first, second = align(first, second)
+    first, second = _alike(first, second)
+    function = maximum if op == "max" else minimum
+    if callable(method := getattr(first, function.__name__, None)):
+        return method(second)
+    if is_carrier(first) and holds_bounds(families_of(first)):
+        from gentensor.algebras.protocol.forward import with_derivatives
+
+        return with_derivatives(function, first, second)
     beaten = trails(first, second) if op == "max" else trails(second, first)
     chosen = where(beaten | is_unordered(second), second, first)
     if not families_of(first):

@@ -241,7 +241,10 @@ class Layout:
         back = cast(converted, node.type)
         if direction > 0:
             return select(back < node, apply("next_up", converted), converted)
-        return select(back > node, -apply("next_up", -converted), converted)
+        is_above = back > node
+        if node.type.is_integer:  # Converting back saturates.
+            is_above |= converted >= float(np.iinfo(node.type.dtype).max + 1)
+        return select(is_above, -apply("next_up", -converted), converted)
 
     def decode(self, stored: Sequence[Any]) -> Any:
         """The element that these stored scalars hold, with Python numbers for plain scalars."""

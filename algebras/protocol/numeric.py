@@ -24,6 +24,7 @@ from gentensor.algebras.protocol.families import (
     embed,
     equal,
     families_of,
+    holds_bounds,
     identity_element,
     is_real,
     is_unordered,
@@ -41,6 +42,8 @@ from gentensor.algebras.protocol.functions import (
     elementwise,
     inverse,
     magnitude,
+    maximum,
+    minimum,
     sqrt,
     where,
 )
@@ -148,7 +151,7 @@ def sign(x: T, /) -> T:
     if carrier_depth(families_of(x)) is not None:
         return cast(T, with_derivatives(sign, x))
     if not is_real(x):
-        return direction(x)
+        return cast(T, method()) if callable(method := getattr(x, "sign", None)) else direction(x)
     real: Any = x
     unsigned = isinstance(x, Node) and x.type.dtype.kind in "bu"
     return cast(T, where(real > 0, 1, x if unsigned else where(real < 0, -1, _nearest(abs(real)))))
@@ -157,12 +160,16 @@ def sign(x: T, /) -> T:
 @elementwise
 def square(x: T, /) -> T:
     """`x * x`. For the square of the size, see `abs2`."""
+    if holds_bounds(families_of(x)):
+        return cast(T, operator.pow(x, 2))
     return cast(T, keeping_constants(x, operator.mul(x, x)))
 
 
 @elementwise
 def cube(x: T, /) -> T:
     """`x * x * x`."""
+    if holds_bounds(families_of(x)):
+        return cast(T, operator.pow(x, 3))
     return cast(T, keeping_constants(x, operator.mul(square(x), x)))
 
 
@@ -251,12 +258,16 @@ def isclose(
 
 @elementwise
 def _at_least(x: Any, low: Any) -> Any:
+    if holds_bounds(families_of(x) or families_of(low)):
+        return maximum(x, low)
     return where((x < low) | is_unordered(low), low, x)
 
 
 @elementwise
 def _clip(x: Any, low: Any, high: Any) -> Any:
     raised = _at_least(x, low)
+    if holds_bounds(families_of(raised) or families_of(high)):
+        return minimum(raised, high)
     return where((high < raised) | is_unordered(high), high, raised)
 
 

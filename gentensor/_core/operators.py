@@ -85,7 +85,7 @@ class Operators:
     __rsub__ = _binary(operator.sub, swap=True)
     __rmul__ = _from_the_left(operator.mul)
     __rtruediv__ = _operator(lambda a, b: _ops.mapping.divide(a, b), swap=True)
-    __rpow__ = _binary(operator.pow, swap=True)
+    __rpow__ = _operator(lambda a, b: _ops.powers.reflected_power(a, b), swap=True)
     __iadd__ = _in_place(operator.add)
     __isub__ = _in_place(operator.sub)
     __imul__ = _in_place(operator.mul)
@@ -134,3 +134,6 @@ class Operators:
 
     def __divmod__(self: T, other: Any) -> tuple[T, T]:
         return operator.floordiv(self, other), operator.mod(self, other)
+
+    def __rdivmod__(self: T, other: Any) -> tuple[T, T]:
+        return operator.floordiv(other, self), operator.mod(other, self)

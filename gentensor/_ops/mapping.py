@@ -115,6 +115,8 @@ def apply(function: Callable[..., Any], values: Sequence[Any]) -> Any:
 
 def apply_elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Any:
     """A function that `gt.elementwise` has decorated. Only gentensor's own stand for methods."""
+    if len(values) > 1 and operands.unroundable(values):
+        return map(function, *values)
     if not purity.is_constant(function):
         trace = partial(tracing.trace_guarded, promote=True)
         return profiling.call(getattr(function, "__name__", "map"), _call, function, values, trace)

@@ -1,8 +1,11 @@
 """The operators under NumPy's names, for numbers, elements, tensors and the data for tensors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from gentensor._ops import operands
+from gentensor.algebras.numpy_types import as_element
+from gentensor.algebras.protocol import functions
 
 
 def _operand(value: Any, *others: Any) -> Any:
@@ -13,6 +16,20 @@ def _operand(value: Any, *others: Any) -> Any:
         if is_data
         else value
     )
+
+
+def _read_data(name: str, values: Sequence[Any]) -> list[Any]:
+    """The operands of an element-wise function, as tensors, elements and numbers."""
+    for value in values:
+        if not operands.is_operand(value):
+            raise TypeError(
+                f"{name} takes numbers, elements, tensors, lists, tuples and arrays, got "
+                f"{type(value).__name__}; convert it with gt.tensor"
+            )
+    return [as_element(x) if operands.is_single(x) else operands.as_tensor(x) for x in values]
+
+
+functions.Data.read = _read_data
 
 
 def add(a: Any, b: Any, /) -> Any:

@@ -1,8 +1,19 @@
+import itertools
+
+import mpmath
 import pytest
 from PIL import Image
 
 import gentensor as gt
-from examples import erasure_code, hilbert, mandelbrot, new_algebra, quaternion_svd, shortest_paths
+from examples import (
+    erasure_code,
+    hilbert,
+    interval_newton,
+    mandelbrot,
+    new_algebra,
+    quaternion_svd,
+    shortest_paths,
+)
 from gentensor.algebras import DoubleDouble
 
 
@@ -41,3 +52,14 @@ def test_quaternion_svd(tmp_path):
     scores, error = quaternion_svd.main(step=10, ranks=(3, 12), output=tmp_path / "ranks.png")
     assert error < 1e-12
     assert 20 < scores[0] < scores[1] - 5
+
+
+def test_interval_newton():
+    found, undecided = interval_newton.main()
+    assert (len(found), undecided) == (11, 0)
+    with mpmath.workdps(40):
+        for bounds in found:
+            root = mpmath.findroot(lambda x: mpmath.sin(x) - x / 20, bounds.lo)
+            assert bounds.lo - 1e-35 <= root <= bounds.hi + 1e-35
+            assert bounds.hi - bounds.lo < 2e-14
+    assert all(a.hi < b.lo for a, b in itertools.pairwise(found))

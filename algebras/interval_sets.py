@@ -1,0 +1,98 @@
+"""Intervals as sets. Each function takes elements and tensors, and a real as one point."""
+
+import math
+import sys
+from typing import Any
+
+from gentensor.algebras import protocol as gt
+from gentensor.algebras.interval import Interval
+from gentensor.algebras.interval_rounding import total
+
+
+def _as_interval(x: Any) -> Interval[Any]:
+    if isinstance(x, Interval):
+        return x
+    if isinstance(x, gt.Algebra) and not isinstance(x, gt.WideReal):
+        raise gt.AlgebraError(f"expected an Interval or a real number, got {type(x).__name__}")
+    return Interval.from_real(x)
+
+
+@gt.elementwise
+def midpoint(x: Any, /) -> Any:
+    """A finite real in the interval x, as near its middle as rounding allows.
+
+    As in IEEE 1788, it is 0 for the whole line, and the largest float toward one infinite end.
+
+    >>> midpoint(Interval(1.0, 2.0))
+    1.5
+    """
+    return _midpoint(_as_interval(x))
+
+
+@gt.floating_point
+def _midpoint(x: Any) -> Any:
+    # Halving first cannot overflow, and adding first loses nothing among the subnormal floats.
+    middle = gt.where(gt.isfinite(x.lo + x.hi), (x.lo + x.hi) / 2, x.lo / 2 + x.hi / 2)
+    largest = sys.float_info.max if gt.epsilon(x) < 2.0**-23 else (2 - 2.0**-23) * 2.0**127
+    is_whole_line = (x.lo == -math.inf) & (x.hi == math.inf)
+    return gt.where(is_whole_line, 0, gt.clip(middle, -largest, largest))
+
+
+@gt.elementwise
+def width(x: Any, /) -> Any:
+    """`hi - lo` of the interval x, a real that is rounded up.
+
+    >>> width(Interval(1.0, 2.5))
+    1.5
+    """
+    x = _as_interval(x)
+    return total(x.hi, -x.lo)[1]
+
+
+@gt.elementwise
+def hull(a: Any, b: Any, /) -> Any:
+    """The least interval that holds both a and b.
+
+    >>> hull(Interval(1.0, 2.0), 5.0)
+    Interval(1.0, 5.0)
+    """
+    a, b = _as_interval(a), _as_interval(b)
+    return a.unchecked(gt.minimum(a, b).lo, gt.maximum(a, b).hi)
+
+
+@gt.elementwise
+def overlaps(a: Any, b: Any, /) -> Any:
+    """Whether the intervals a and b have a number in common.
+
+    >>> overlaps(Interval(1.0, 2.0), Interval(2.0, 3.0))
+    True
+    """
+    a, b = _as_interval(a), _as_interval(b)
+    return gt.maximum(a, b).lo <= gt.minimum(a, b).hi
+
+
+@gt.elementwise
+def intersection(a: Any, b: Any, /) -> Any:
+    """The numbers that lie in both a and b. With none it raises `ValueError`, so ask `overlaps`.
+
+    >>> intersection(Interval(1.0, 3.0), Interval(2.0, 5.0))
+    Interval(2.0, 3.0)
+    """
+    a, b = _as_interval(a), _as_interval(b)
+    common = a.unchecked(gt.maximum(a, b).lo, gt.minimum(a, b).hi)
+    message = "Intervals that do not overlap have no intersection; select with `overlaps` first"
+    return gt.require(common, common.lo <= common.hi, message)
+
+
+@gt.elementwise
+def contains(x: Any, part: Any, /) -> Any:
+    """Whether the interval x holds all of `part`, which is a real or an interval.
+
+    >>> contains(Interval(1.0, 3.0), 0), contains(Interval(1.0, 3.0), Interval(2.0, 3.0))
+    (False, True)
+    """
+    x = _as_interval(x)
+    if isinstance(part, gt.Algebra):
+        return hull(x, part) == x
+    point = gt.where(gt.isfinite(part), part, 0)
+    return gt.isfinite(part) & (hull(x, x.unchecked(point, point)) == x)

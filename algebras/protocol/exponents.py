@@ -1,0 +1,101 @@
+"""Powers of an element: by an integer, a traced integer, a real or another element."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gentensor.algebras.protocol.elementary import exp, log
+from gentensor.algebras.protocol.families import (
+    align,
+    bounds_its_powers,
+    components_of,
+    describe,
+    families_of,
+    identity_element,
+    is_real,
+    map_components,
+    missing,
+    needs_chain_rule,
+)
+from gentensor.algebras.protocol.forward import keeping_constants, with_derivatives
+from gentensor.algebras.protocol.functions import require, where
+from gentensor.algebras.protocol.proofs import powers_by_squaring
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.nodes import Node, cast, joint_type
+from gentensor.kernels.powers import by_squaring, needs_float64
+from gentensor.kernels.scalars import FLOAT64, plain
+
+
+def power(x: Any, exponent: Any) -> Any:
+    """`x ** exponent`, for an algebra that has no `__pow__` of its own."""
+    if isinstance(exponent, Integral):
+        return _integer_power(x, int(exponent))
+    is_whole = isinstance(exponent, Node) and exponent.type.dtype.kind in "biu"
+    if is_whole and not all(callable(getattr(own, "power", None)) for own in families_of(x)):
+        return _power_by_bits(x, exponent)
+    if not is_real(exponent) or needs_chain_rule(x):
+        return power_by_element(x, exponent)
+    if not callable(method := getattr(x, "power", None)):
+        raise missing(type(x), "powers but by integers", "power(self, exponent)")
+    return method(exponent)
+
+
+def power_by_element(base: Any, exponent: Any) -> Any:
+    if needs_chain_rule(base) or needs_chain_rule(exponent):
+        return with_derivatives(operator.pow, base, exponent)
+    base = align(base, exponent)[0] if is_real(base) else base
+    if type(base) is type(exponent) and base.rounding and hasattr(base, "power"):
+        return base.power(exponent)  # Bounds on a real are as good an exponent as that real.
+    return where(base == 0, where(exponent == 0, 1, base), exp(log(base) * exponent))
+
+
+def _integer_power(x: Any, exponent: int) -> Any:
+    if bounds_its_powers(families_of(x)):
+        return x.integer_power(exponent)
+    if abs(exponent) > 3 and not powers_by_squaring(families_of(x)):
+        factor = x if exponent > 0 else x.inverse()
+        return functools.reduce(operator.mul, itertools.repeat(factor, abs(exponent)))
+    traced = [c for c in components_of(x) if isinstance(c, Node)] if x._scales else []
+    if traced and needs_float64(scalar := joint_type(traced), exponent):
+        wide = map_components(lambda c: cast(c, FLOAT64), x)
+        return map_components(lambda c: cast(c, scalar), _integer_power(wide, exponent))
+    result = by_squaring(x, exponent, lambda: identity_element(families_of(x), "one"), x.inverse)
+    return keeping_constants(x, result)
+
+
+def unsigned_size(exponent: Node) -> Node:
+    """The absolute value. It is unsigned, as the lowest integer has no opposite."""
+    return cast(abs(exponent), plain(f"u{exponent.type.dtype.itemsize}"))
+
+
+def _factor(x: Any, one: Any, exponent: Node) -> Any:
+    """x, or its inverse where the exponent is negative. Elsewhere it need not have one."""
+    try:
+        return where(exponent < 0, where(exponent < 0, x, one).inverse(), x)
+    except AlgebraError:
+        message = f"{describe(families_of(x))} has no inverse, and so no negative powers"
+        return require(x, exponent >= 0, message)
+
+
+def _power_by_bits(x: Any, exponent: Node) -> Any:
+    """By repeated squaring, written out for each bit that the traced exponent can have."""
+    families = families_of(x)
+    if not powers_by_squaring(families):
+        raise AlgebraError(
+            f"powers in {describe(families)} take a product for each factor, so the exponent "
+            "cannot be traced; take the power of the tensors, outside the mapped function"
+        )
+    result = identity_element(families, "one")
+    factor = _factor(x, result, exponent) if exponent.type.dtype.kind == "i" else x
+    size = cast(unsigned_size(exponent), plain(np.uint64))
+    for bit in reversed(range(8 * exponent.type.dtype.itemsize)):
+        leading, square = size >> bit, result * result
+        product = where(leading & 1, square * factor, square)
+        result = where(leading > 1, product, where(leading == 1, factor, result))
+    return result
