@@ -2,41 +2,61 @@
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    indexing,
-    joining,
-    ordering,
-    ranges,
-    reductions,
-    statistics,
-    views,
-)
-from gentensor.algebras import GF
-from gentensor.algebras.protocol import isfinite, laws, magnitude, unit_scale, where
+from gentensor._ops import conversion, reductions, statistics, tracing, views
+from gentensor.algebras import Mod
+from gentensor.algebras.protocol import isfinite, laws, log2, maximum, where
+from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.proofs import insist
-from gentensor.kernels.scalars import INT64
-from gentensor.linalg._coordinates import field_of, multipliers
+from gentensor.kernels.linearity import bilinear_table
+from gentensor.kernels.scalars import FLOAT64, INT64
+from gentensor.linalg._cofactors import (
+    adjugate_without_division,
+    by_bordering,
+    det_without_division,
+    inverse_of,
+    pivots_of,
+)
+from gentensor.linalg._coordinates import field_of
 from gentensor.linalg._echelon import echelon
-from gentensor.linalg._elimination import factored
+from gentensor.linalg._extended import can_extend, extended, leaves, rounded
 from gentensor.linalg._matrices import (
     Method,
     as_matrices,
     by_lapack,
-    diagonal,
     has_lapack,
-    identity,
     method_for,
     with_differential,
 )
+
+_FIRST_MODULUS = 2**61 - 1
+
+
+class _Bounds(NamedTuple):
+    """Sizes up to which, and down to whose reciprocals, plain floats are trusted."""
+
+    entry: float
+    """Such entries need no further check."""
+    pivot: float
+    """Beside such pivots, a step of elimination that underflows does no harm."""
+    minor: float
+    """A further pivot cannot take such a minor out of range unnoticed."""
+
+
+_BOUNDS = {
+    np.dtype(np.float32): _Bounds(2.0**24, 2.0**32, 2.0**90),
+    np.dtype(np.float64): _Bounds(2.0**64, 2.0**256, 2.0**896),
+}
 
 
 def _commutative(name: str, data: Any) -> Tensor:
@@ -50,45 +70,51 @@ def _commutative(name: str, data: Any) -> Tensor:
         f"{needs} one. Where factors do not commute, ad - bc depends on their order, and does "
         "not tell whether there is an inverse: use matrix_rank, inv or solve",
     )
-    is_whole = layout.is_vector_space and layout.scalar.dtype.kind in "biu"
-    return conversion.convert(a, layout.over(INT64)) if is_whole and layout.families else a
+    return a
 
 
-def _characteristic(a: Tensor) -> Tensor:
-    """The coefficients of det(x - a), highest first, without a division (Berkowitz, 1984)."""
-    one = creation.ones((*a.shape[:-2], 1, 1), a.algebra, device=a._device)
-    coefficients, zero = one, ranges.zeros_like(one)
-    for k in range(a.shape[-1]):
-        row = -a[..., k, None, :k]
-        column = a[..., :k, k, None]
-        terms = [one, -a[..., k, None, k, None]]
-        for _ in range(k):
-            terms.append(row @ column)
-            column = a[..., :k, :k] @ column
-        lags = np.subtract.outer(np.arange(k + 2), np.arange(k + 1))
-        toeplitz = joining.concat([*terms, zero], -1)[..., 0, :][..., np.maximum(lags, -1)]
-        coefficients = toeplitz @ coefficients
-    return coefficients[..., 0]
+def _is_whole(layout: Layout) -> bool:
+    """Whether these are machine integers, or vectors of them."""
+    return layout.is_vector_space and layout.scalar.dtype.kind in "biu"
 
 
-def _adjugate_without_division(a: Tensor) -> Tensor:
-    """By the Cayley-Hamilton theorem."""
-    n, coefficients = a.shape[-1], _characteristic(a)
-    result = one = views.broadcast_to(identity(n, a), a.shape)
-    for k in range(1, n):
-        result = a @ result + coefficients[..., k, None, None] * one
-    return result.forward() if n % 2 else -result
+def _most_bits(a: Tensor) -> float:
+    """A bound on the bits of any minor's components, from the sums of the rows' sizes."""
+    layout, growth = a._layout.over(FLOAT64), 1.0
+    if layout.families:
+        if not (table := bilinear_table(tracing.trace_product(None, layout, layout).graph)):
+            return 64.0  # Nothing bounds such a product, and one modulus is tried.
+        weights: defaultdict[tuple[int, int], float] = defaultdict(float)
+        for i, j, _, coefficient in table.entries:
+            weights[i, j] += abs(float(coefficient))
+        growth = max(weights.values())
+    reals = conversion.convert(a, layout).components
+    rows = abs(reals).reshape(*a.shape[:-1], -1).sum(-1)
+    return float(log2(maximum(rows * growth, 1)).sum(-1).max().item()) + 1
 
 
-def _det_without_division(a: Tensor) -> Tensor:
-    last = _characteristic(a)[..., -1]
-    return -last if a.shape[-1] % 2 else last.forward()
+def _unwrapped(name: str, function: Callable[[Tensor], Tensor], a: Tensor) -> Tensor:
+    """A function without division, of integers, in int64.
+
+    The result is right modulo 2 ** 64. It has not wrapped if it is right modulo enough others too.
+    """
+    result = function(conversion.convert(a, a._layout.over(INT64)))
+    bits = _most_bits(a) if a.size else 0
+    known, moduli = 2**64, itertools.count(_FIRST_MODULUS, -2)
+    while bits >= 63 and known.bit_length() <= bits + 2:
+        modulus = next(n for n in moduli if math.gcd(n, known) == 1)
+        ring = layout_for((*a._layout.families, Mod(modulus)), INT64)
+        if statistics.any(_residues(result, ring) != function(_residues(a, ring))):
+            exact = "Object(int)"
+            for family in reversed(a._layout.families):
+                exact = f"{family.__name__}[{exact}]"
+            raise OverflowError(f"the {name} does not fit in int64; convert the matrix to {exact}")
+        known *= modulus
+    return result
 
 
-def _inverse(a: Tensor) -> Tensor:
-    from gentensor.linalg._solving import inv
-
-    return inv(a)
+def _residues(t: Tensor, ring: Layout) -> Tensor:
+    return views.from_components(t.components.astype(ring.families[-1]).components, ring)
 
 
 def _rounds(a: Tensor) -> bool:
@@ -96,81 +122,82 @@ def _rounds(a: Tensor) -> bool:
     return a._layout.scalar.is_float and bool(method_for(a._layout).divides or field_of(a._layout))
 
 
-def _invertibility(a: Tensor) -> Tensor:
-    """How far each element is from dividing zero."""
-    if field := None if method_for(a._layout).divides else field_of(a._layout):
-        scale = unit_scale(ordering.max(magnitude(a), (-2, -1), keepdims=True))
-        a = det(multipliers(a * scale, field))
-    sizes: Tensor = magnitude(a)
-    return sizes
+def _bounds(a: Tensor) -> _Bounds:
+    return _BOUNDS[a._layout.scalar.dtype]
 
 
-def _by_bordering(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The determinant and the adjugate, singular or not, from those of a pivot's Schur complement.
-
-    Only what is left when no entry has an inverse goes without division.
-    """
-    steps = []
-    while (n := a.shape[-1]) > 1:
-        scores, rest = _invertibility(a.detach()), None
-        stuck = ordering.max(scores, (-2, -1), keepdims=True) == 0
-        if statistics.any(stuck):
-            rest = _det_without_division(a)[..., None, None], _adjugate_without_division(a)
-            a = where(stuck, identity(n, a), a)
-        i, j = divmod(ordering.argmax(scores, (-2, -1), keepdims=True), n)
-        rows, columns = (
-            _first_swapped_with(k, ranges.positions(a, axis)) for k, axis in ((i, -2), (j, -1))
-        )
-        a = indexing.take_along_axis(indexing.take_along_axis(a, rows, -2), columns, -1)
-        pivot, row, column = a[..., :1, :1], a[..., :1, 1:], a[..., 1:, :1]
-        ratios = column * _inverse(pivot)
-        steps.append((pivot, row, column, ratios, rows, columns, (i > 0) ^ (j > 0), stuck, rest))
-        a = a[..., 1:, 1:] - ratios * row
-    determinant, cofactors = a, ranges.ones_like(a)
-    for pivot, row, column, ratios, rows, columns, odd, stuck, rest in reversed(steps):
-        top = row @ cofactors
-        blocks = (determinant + top @ ratios, -top), (-(cofactors @ column), pivot * cofactors)
-        cofactors = joining.concat([joining.concat(pair, -1) for pair in blocks], -2)
-        cofactors = indexing.take_along_axis(
-            indexing.take_along_axis(cofactors, columns.mT, -2), rows.mT, -1
-        )
-        determinant, cofactors = (where(odd, -x, x) for x in (pivot * determinant, cofactors))
-        if rest:
-            determinant = where(stuck, rest[0], determinant)
-            cofactors = where(stuck, rest[1], cofactors)
-    return determinant[..., 0, 0].forward(), cofactors
+def _suits_floats(a: Tensor) -> bool:
+    """Whether elimination can do without exponents that are kept apart."""
+    if not (a.size and can_extend(a._layout)):
+        return True
+    entry, pivot, _ = _bounds(a)
+    if not leaves(a, 1 / entry, entry):
+        return True
+    if not method_for(a._layout).divides or leaves(a, 0.0, pivot):
+        return False
+    pivots, _ = pivots_of(a.detach())
+    return bool(statistics.all(pivots)) and not leaves(pivots, 1 / pivot, pivot)
 
 
-def _first_swapped_with(other: Tensor, places: Tensor) -> Tensor:
-    return where(places == 0, other, where(places == other, 0, places))  # type: ignore[no-any-return]
+def _minor_bound(a: Tensor) -> float | None:
+    return _bounds(a).minor if can_extend(a._layout) else None
 
 
-def _by_elimination(a: Tensor) -> list[Tensor]:
+def _plain_det(a: Tensor) -> Tensor | None:
+    """Of matrices that suit floats, or None if a step left the range all the same."""
     if has_lapack(a):
-        return by_lapack(np.linalg.det, a)
-    packed, _, odd = factored("det", a)
-    product = diagonal(packed).prod(-1)
-    return [where(odd, -product, product)]
+        return by_lapack(np.linalg.det, a)[0]  # NumPy multiplies the pivots as logarithms.
+    if not method_for(a._layout).divides:
+        found = by_bordering(a, _minor_bound(a))
+        return found.determinant if found.is_within else None
+    pivots, odd = pivots_of(a)
+    if not (bound := _minor_bound(a)):
+        product = pivots.prod(-1)
+    elif leaves(pivots, 1 / bound, bound):
+        return None
+    else:
+        product = rounded(extended(pivots).prod(-1))
+    signed: Tensor = where(odd, -product, product)
+    return signed
+
+
+def _by_pivots(a: Tensor) -> list[Tensor]:
+    found = _plain_det(a) if _suits_floats(a) else None
+    return [rounded(by_bordering(extended(a)).determinant) if found is None else found]
 
 
 @timed
 def det(a: Data[Element], /) -> GenTensor[Element]:
     """The determinants of matrices `(..., n, n)` over a commutative ring.
 
-    Machine integers give an exact int64, or `OverflowError`.
+    Machine integers, also as the components of an algebra, give an exact int64 or `OverflowError`.
+    Over floats, the determinant and its gradient overflow or vanish only if they are out of range.
     """
     a = _commutative("det", a)
     method, n = method_for(a._layout), a.shape[-1]
     if method is Method.FRACTION_FREE and n:
         form = echelon(a)
         return where(form.odd, -form.matrix[..., -1, -1], form.matrix[..., -1, -1])  # type: ignore[no-any-return]
-    if not method.divides:
-        return _by_bordering(a)[0] if n and _rounds(a) else _det_without_division(a)
+    if _is_whole(a._layout) and a._layout.families:
+        return _unwrapped("determinant", det_without_division, a)
+    if not (method.divides or (n and _rounds(a))):
+        return det_without_division(a)
 
     def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
         return [reductions.sum(adjugate(known[1]).mT * change, (-2, -1))]
 
-    return with_differential("det", [a], _by_elimination, differential, reads=[a])[0]
+    return with_differential("det", [a], _by_pivots, differential, reads=[a])[0]
+
+
+def _by_inverse(a: Tensor) -> Tensor | None:
+    """The determinant times the inverse, if both exist and are in range."""
+    determinant, bound = _plain_det(a), _minor_bound(a)
+    if determinant is None or not statistics.all(determinant):
+        return None
+    if bound and leaves(determinant, 1 / bound):
+        return None
+    result = determinant[..., None, None] * inverse_of(a)
+    return result if statistics.all(isfinite(result)) else None
 
 
 @timed
@@ -180,18 +207,19 @@ def adjugate(a: Data[Element], /) -> GenTensor[Element]:
     `adjugate(a) @ a` is `det(a)` times the identity, whether or not a has an inverse.
     """
     a = _commutative("adjugate", a)
-    method = method_for(a._layout)
-    if method is Method.FRACTION_FREE and not a._layout.scalar.objects:
-        # The result is right modulo 2 ** 64, so another modulus shows whether it has wrapped.
-        result, field = _adjugate_without_division(a.astype(np.int64)), GF(2**61 - 1)
-        if statistics.any(result.astype(field) != _adjugate_without_division(a.astype(field))):
-            raise OverflowError(
-                "the adjugate does not fit in int64; convert the matrix to Object(int)"
-            )
-        return result
+    if _is_whole(a._layout):
+        return _unwrapped("adjugate", adjugate_without_division, a)
+    is_recorded, suits_floats = tape.wanted([a]), _suits_floats(a)
     # Near a singular matrix this product is still accurate, but its own derivative is not.
-    if method.divides and not tape.wanted([a]) and statistics.all(determinant := det(a)):
-        result = determinant[..., None, None] * _inverse(a)
-        if statistics.all(isfinite(result)):
-            return result
-    return _by_bordering(a)[1] if a.size and _rounds(a) else _adjugate_without_division(a)
+    may_invert = method_for(a._layout).divides and suits_floats and not is_recorded
+    if may_invert and (result := _by_inverse(a)) is not None:
+        return result
+    if not (a.size and _rounds(a)):
+        return adjugate_without_division(a)
+    plain = by_bordering(a, _minor_bound(a)) if suits_floats or is_recorded else None
+    if plain and suits_floats and plain.is_within:
+        return plain.adjugate
+    result = rounded(by_bordering(extended(a)).adjugate)
+    if plain and is_recorded:
+        tape.record("adjugate", [plain.adjugate], [result], lambda cotangent: [cotangent])
+    return result

@@ -7,6 +7,7 @@ scalar, `_jacobi` does.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,19 +16,18 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import joining, mapping, shapes, statistics, tracing
-from gentensor.algebras.protocol import conj, isfinite, where
+from gentensor._ops import mapping, shapes, statistics, tracing
+from gentensor.algebras.protocol import conj, isfinite
 from gentensor.linalg import _jacobi
 from gentensor.linalg._elimination import less_product
+from gentensor.linalg._gaps import eigh_gradient, svd_gradient
 from gentensor.linalg._matrices import (
     as_matrices,
     as_real,
     by_lapack,
-    diagonal,
     has_lapack,
     hermitian,
     require_conjugates,
-    with_differential,
 )
 from gentensor.linalg._orthogonal import phase, reflect, reflector
 
@@ -105,9 +105,15 @@ def _svd(a: Tensor, full: bool, vectors: bool) -> list[Tensor]:
     )
 
 
-def _over(x: Any, gap: Any) -> Any:
-    """Where two values coincide their vectors are arbitrary, and get no gradient."""
-    return where(gap == 0, 0, x / where(gap == 0, 1, gap))
+def _recorded(
+    name: str, a: Tensor, compute: Callable[[Tensor], list[Tensor]], gradient: Callable[..., Tensor]
+) -> list[Tensor]:
+    """A decomposition, whose gradient is `gradient(results, *cotangents)`."""
+    with tape.no_grad():
+        results = [t.detach() for t in compute(a.detach())]
+    if tape.wanted([a]):
+        tape.record_with_outputs(name, [a], results, lambda *known: [gradient(*known)], ())
+    return results
 
 
 @timed
@@ -118,30 +124,9 @@ def svd(a: Any, /, full_matrices: bool = True, *, compute_uv: bool = True) -> An
     `full_matrices` have only those k columns and rows. Without `compute_uv`, it gives s alone.
     """
     a = _prepared("svd", a, square=False)
-    k = min(a.shape[-2:])
     if not compute_uv:
         return svd(a, False)[1] if tape.wanted([a]) else _svd(a.detach(), False, False)[0]
-
-    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
-        u, v, s = known[0][..., :k], known[2].H[..., :k], known[1][..., None, :]
-        core = u.H @ change @ v
-        gaps, total = s - s.mT, s + s.mT
-        even, odd = (
-            mapping.apply(_over, pair) / 2
-            for pair in ((core + core.H, gaps), (core - core.H, total))
-        )
-        du = u @ (even + odd) + mapping.apply(_over, (change @ v - u @ core, s))
-        dv = v @ (even - odd) + mapping.apply(_over, (change.H @ u - v @ core.H, s))
-        # The further vectors only have to stay at right angles to the first k.
-        du, dv = (
-            joining.concat([d, -(first @ (d.H @ whole[..., k:]))], -1)
-            for d, first, whole in ((du, u, known[0]), (dv, v, known[2].H))
-        )
-        return [du, as_real(diagonal(core)), dv.H]
-
-    return tuple(
-        with_differential("svd", [a], partial(_svd, full=full_matrices, vectors=True), differential)
-    )
+    return tuple(_recorded("svd", a, partial(_svd, full=full_matrices, vectors=True), svd_gradient))
 
 
 def _eigh(a: Tensor) -> list[Tensor]:
@@ -164,11 +149,5 @@ def eigh(a: Any, /) -> tuple[Tensor, Tensor]:
     Only the lower triangle of a, `(..., n, n)`, is read.
     """
     a = _prepared("eigh", a, square=True)
-
-    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
-        w, v = known[0][..., None, :], known[1]
-        core = v.H @ hermitian(change) @ v
-        return [as_real(diagonal(core)), v @ mapping.apply(_over, (core, w - w.mT))]
-
-    w, v = with_differential("eigh", [a], _eigh, differential)
+    w, v = _recorded("eigh", a, _eigh, eigh_gradient)
     return w, v
