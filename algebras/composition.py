@@ -38,4 +38,8 @@ class Composition(gt.VectorSpace[gt.Scalar]):
         near_overflow = gt.unit_scale(self * scale) < 2.0**-100
         down, up = gt.where(near_overflow, 2.0**-9, 1), gt.where(near_overflow, 2**9, 1)
         quotient = self * down * scale * gt.conj(unit) / unit._norm() * up
-        return gt.where(gt.isinf(other) & gt.isfinite(self), 0, quotient)
+        return self._quotient_at_limits(other, quotient)
+
+    def _quotient_at_limits(self, divisor: Self, quotient: Self) -> Self:
+        """The quotient, mended where an operand is outside the formula's range."""
+        return gt.where(gt.isinf(divisor) & gt.isfinite(self), 0, quotient)  # type: ignore[no-any-return]

@@ -7,52 +7,30 @@ import math
 import operator
 from collections.abc import Callable
 from fractions import Fraction
-from functools import cache
+from functools import cache, reduce
 from typing import Any, Self
+
+import numpy as np
 
 from gentensor.algebras import complex_plane as plane
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import Composition
+from gentensor.algebras.extension import along_its_axis, in_the_plane
+from gentensor.algebras.holomorphic import FUNCTIONS
+from gentensor.kernels.derivatives import with_gradient_of
+from gentensor.kernels.nodes import Node, constant
 
 
 class Hypercomplex(Composition[gt.Scalar]):
     """A base for algebras in which each element without a real part squares to -abs2."""
 
-    def _extend(
-        self,
-        real: Callable[..., Any],
-        in_plane: Callable[..., plane.Pair],
-        *others: Any,
-        cut: Any = False,
-    ) -> Self:
-        """A function, from its real and complex forms. `cut` is where the real one fails."""
+    def _extend(self, name: str, *others: Any) -> Self:
+        """The function of this name in `holomorphic.py`."""
         a, vector = self._real_part(), gt.fields_of(self)[1:]
         if len(vector) == 1:
-            length = vector[0]
-            re, *imaginary = in_plane(a, length, *others)
-        else:
-            length = abs(type(self)(*[0, *vector]))
-            re, im = in_plane(a, length, *others)
-            axis = [gt.where(length == 0, int(n == 0), c / length) for n, c in enumerate(vector)]
-            imaginary = [gt.absorbing_product(c, im) for c in axis]
-
-        # On the real line there is no axis, so on it and just beside it the Taylor series serves.
-        def slope(x: Any, *others: Any) -> Any:
-            return gt.derivative(real, x, 1, *others)
-
-        bend = gt.derivative(slope, a, 1, *others)
-        on_line = type(self)(
-            *[
-                real(a, *others)
-                - sum(gt.absorbing_product(c, gt.absorbing_product(c, bend / 2)) for c in vector),
-                *(gt.absorbing_product(c, slope(a, *others)) for c in vector),
-            ]
-        )
-        beside = abs(length) < gt.epsilon(a) ** 2 * gt.minimum(abs(a), 1)
-        serves = ((length == 0) | gt.isfinite(bend)) & (cut ^ True)
-        off_line = type(self)(*[re, *imaginary])
-        near = gt.where(serves, on_line, off_line)  # A kernel skips the arm that is seldom taken.
-        return gt.where((length == 0) | beside, near, off_line)  # type: ignore[no-any-return]
+            return type(self)(*in_the_plane(FUNCTIONS[name], a, *vector, *others))
+        length = abs(type(self)(*[0, *vector]))
+        return type(self)(*along_its_axis(FUNCTIONS[name], a, vector, length, *others))
 
     def _real_part(self) -> Any:
         a = gt.fields_of(self)[0]
@@ -63,34 +41,64 @@ class Hypercomplex(Composition[gt.Scalar]):
             )
         return a
 
-    def _moderating_scale(self) -> Any:
-        """A power of four that keeps the size from overflowing or being subnormal. Mostly 1."""
-        size = abs(self)
-        subnormal = (size > 0) & (size * gt.unit_scale(size) < 0.5)
-        return gt.where(
-            size == math.inf, 2.0**-8, gt.where(subnormal, 2.0**60, 1 + 0 * gt.unit_scale(size))
-        )
+    def _moderation(self) -> plane.Moderation | None:
+        """What keeps the length of the vector in range. A complex number needs none."""
+        self._real_part()
+        sizes = [abs(field) for field in gt.fields_of(self)]
+        return plane.moderation(reduce(gt.maximum, sizes)) if len(sizes) > 2 else None
 
     @gt.floating_point
     def log(self) -> Self:
         """On the negative real line, the axis is i."""
-        cut, scale = self._real_part() < 0, self._moderating_scale()
-        re, *vector = gt.fields_of((self * scale)._extend(gt.log, plane.log, cut=cut))
-        return type(self)(*[re - gt.log(scale), *vector])
+        if (moderate := self._moderation()) is None:
+            return self._extend("log")
+        re, *vector = gt.fields_of((self * moderate.to_the(1))._extend("log"))
+        return type(self)(*[re - moderate.logarithm(), *vector])
 
     @gt.floating_point
     def sqrt(self) -> Self:
         """On the negative real line, the axis is i."""
-        cut, scale = self._real_part() < 0, self._moderating_scale()
-        return (self * scale)._extend(gt.sqrt, plane.sqrt, cut=cut) / gt.sqrt(scale)  # type: ignore[no-any-return]
+        if (moderate := self._moderation()) is None:
+            return self._extend("sqrt")
+        return (self * moderate.to_the(1))._extend("sqrt") * moderate.to_the(-0.5)  # type: ignore[no-any-return]
 
     @gt.floating_point
     def power(self, exponent: Any) -> Self:
         """`self ** exponent` for a real exponent."""
-        a, scale = self._real_part(), self._moderating_scale()
-        cut = (a < 0) & ((-1) ** exponent != (-1) ** exponent)  # That is NaN unless it is whole.
-        scaled = (self * scale)._extend(operator.pow, plane.power, exponent, cut=cut)
-        return scaled * scale**-exponent  # type: ignore[no-any-return]
+        if (moderate := self._moderation()) is None:
+            return self._extend("power", exponent)
+        scaled = (self * moderate.to_the(1))._extend("power", exponent)
+        return scaled * moderate.inverse_power(exponent)  # type: ignore[no-any-return]
+
+    @gt.floating_point
+    def _power_by_element(self, exponent: Self) -> Self:
+        """`exp(log(self) * exponent)`, and its limit where the logarithm is infinite."""
+        p, *vector = gt.fields_of(exponent)
+        if len(vector) == 1:
+            return self._extend("power", p, *vector)
+        is_real = reduce(operator.and_, (c == 0 for c in vector))
+        # At 0, an exponent that is not real gives only the derivatives of orders below p.
+        like_p = gt.where(p == 0, math.nan, p - gt.where(plane.is_whole(p), 0.5, 0))
+        limit = self.power(gt.where(is_real, p, like_p))
+        is_limit = gt.logical_not(self) | (gt.isinf(self) & is_real)
+        return gt.where(is_limit, limit, gt.exp(self.log() * exponent))  # type: ignore[no-any-return]
+
+    def inverse(self) -> Self:
+        """Over floats, that of 0 is infinite, as `1 / x` is."""
+        re, *vector = gt.fields_of(super().inverse())
+        re = gt.where(gt.logical_not(self), math.inf, re) if _is_float(re) else re
+        return type(self)(*[re, *vector])
+
+    def _quotient_at_limits(self, divisor: Self, quotient: Self) -> Self:
+        """Where the formula gives NaN, this finds the infinity or the zero, as C99 does."""
+        usual = super()._quotient_at_limits(divisor, quotient)
+        if not all(map(_is_float, gt.fields_of(quotient))):
+            return usual
+        lost = gt.isnan(quotient)
+        if not isinstance(lost, Node):
+            return _limit_of_quotient(self, divisor) if lost else quotient
+        mended = gt.where(lost, _limit_of_quotient(self, divisor), quotient)
+        return type(self)(*map(with_gradient_of, gt.fields_of(mended), gt.fields_of(usual)))
 
     def log2(self) -> Self:
         return _log_to(self, 2)  # type: ignore[no-any-return]
@@ -102,7 +110,7 @@ class Hypercomplex(Composition[gt.Scalar]):
         return self.power(Fraction(1, 3))
 
     def analytic(self, function: Callable[..., Any]) -> Self:
-        return _extension(function)(self)  # type: ignore[no-any-return]
+        return _extension(function.__name__)(self)  # type: ignore[no-any-return]
 
     def cast_to(self, algebra: Any) -> Any:
         """Each of these algebras is the first half of its double."""
@@ -117,11 +125,34 @@ def _log_to(x: Any, base: Any) -> Any:
     return x.log() / gt.log(base)
 
 
+def _is_float(x: Any) -> bool:
+    return (
+        x.type.is_float if isinstance(x, Node) else isinstance(x, float | np.floating | gt.WideReal)
+    )
+
+
+def _direction(x: Any) -> Any:
+    """1 for each infinite component and 0 for the others, with their signs."""
+    sizes = [gt.where(gt.isinf(c), 1.0, constant(0, c.type)) for c in gt.fields_of(x)]
+    return type(x)(*map(plane.with_sign_of, gt.fields_of(x), sizes))
+
+
+@gt.floating_point
+def _limit_of_quotient(x: Any, y: Any) -> Any:
+    by_zero = x * plane.with_sign_of(gt.fields_of(y)[0], math.inf)
+    of_infinity = gt.isinf(x) & gt.isfinite(y)
+    by_infinity = gt.isfinite(x) & gt.isinf(y)
+    left = gt.where(of_infinity, _direction(x), x * gt.unit_scale(x))
+    right = gt.where(by_infinity, _direction(y), y * gt.unit_scale(y))
+    size = gt.where(of_infinity, math.inf, gt.where(by_infinity, 0, 1 / gt.unit_scale(x)))
+    quotient = left * gt.conj(right) / gt.abs2(right) * size * gt.unit_scale(y)
+    return gt.where(y == 0, by_zero, quotient)
+
+
 @cache
-def _extension(function: Callable[..., Any]) -> Callable[[Any], Any]:
+def _extension(name: str) -> Callable[[Any], Any]:
     @gt.floating_point
     def extended(x: Any) -> Any:
-        real = function(x._real_part())
-        return x._extend(function, getattr(plane, function.__name__), cut=real != real)
+        return x._extend(name)
 
     return extended

@@ -41,18 +41,39 @@ def rotate(q: Any, v: Any, /) -> Any:
 
 
 @gt.elementwise
+def _step_of_slerp(p: Any, q: Any, t: Any) -> Any:
+    """The rotation from p to q. The fraction is an operand so that lone ends take its scalar."""
+    return gt.conj(_rotation(p)) * _rotation(q)
+
+
+@gt.elementwise
+def _rotation_vector(q: Any) -> Any:
+    return 2 * _pure_part(gt.log(gt.where(q.w < 0, -q, q)))
+
+
+@gt.elementwise
+def _part_of_turn(v: Any, t: Any) -> Any:
+    return from_rotation_vector(v * t)
+
+
+@gt.elementwise
+def _turned(p: Any, turn: Any) -> Any:
+    return gt.normalize(p) * turn
+
+
 def slerp(p: Any, q: Any, t: Any, /) -> Any:
     """The unit quaternion at the fraction t of the shorter way from the rotation p to q."""
-    p, q = gt.normalize(_rotation(p)), gt.normalize(_rotation(q))
-    step = gt.conj(p) * q
-    return p * from_rotation_vector(to_rotation_vector(step) * t)
+    # As one kernel, its higher derivatives over double words would be too long to compile.
+    return _turned(p, _part_of_turn(_rotation_vector(_step_of_slerp(p, q, t)), t))
+
+
+slerp.is_elementwise = True  # type: ignore[attr-defined]
 
 
 @gt.elementwise
 def to_rotation_vector(q: Any, /) -> Any:
     """The trivector along a rotation's axis whose length is its angle, from 0 to pi."""
-    q = _rotation(q)
-    return 2 * _pure_part(gt.log(gt.where(q.w < 0, -q, q)))
+    return _rotation_vector(_rotation(q))
 
 
 @gt.elementwise
@@ -85,10 +106,61 @@ def to_rotation_matrix(q: Any, /) -> Any:
     return entries
 
 
+def _cofactors(m: Any) -> Any:
+    """The transposed inverse, times the determinant."""
+    entries = gt.fields_of(m)
+
+    def entry(row: int, column: int) -> Any:
+        return entries[row % 3 * 3 + column % 3]
+
+    return _Matrix(
+        *[
+            entry(i + 1, j + 1) * entry(i + 2, j + 2) - entry(i + 1, j + 2) * entry(i + 2, j + 1)
+            for i in range(3)
+            for j in range(3)
+        ]
+    )
+
+
+def _with_size_of_a_rotation(m: Any) -> Any:
+    factor = gt.sqrt(3 / sum(entry * entry for entry in gt.fields_of(m)))
+    return _Matrix(*[entry * factor for entry in gt.fields_of(m)])
+
+
 @gt.elementwise
-def _from_entries(*m: Any) -> Any:
+def _from_entries(*entries: Any) -> Any:
+    m = _Matrix(*[1.0 * entry for entry in entries])
+    m = m * gt.unit_scale(m)
+    pairs = zip(gt.fields_of(m)[:3], gt.fields_of(_cofactors(m))[:3], strict=True)
+    determinant = sum(entry * cofactor for entry, cofactor in pairs)
+    holds = (determinant > 0) | (determinant != determinant)
+    message = "the matrix is far from any rotation: its determinant is not positive"
+    return gt.require(m, holds, message)
+
+
+@gt.elementwise
+def _refined(m: Any) -> Any:
+    """Three steps of Newton's iteration for the nearest rotation, which is m's polar factor.
+
+    Each takes the mean of m and its transposed inverse, at equal sizes. That takes the root of a
+    large condition number, and squares a small error.
+    """
+    for _ in range(3):
+        m = (_with_size_of_a_rotation(m) + _with_size_of_a_rotation(_cofactors(m))) * 0.5
+    return m
+
+
+@gt.elementwise
+def _refined_if_far(m: Any) -> Any:
+    """A kernel skips these steps where the last three will do."""
+    error = gt.abs2(_with_size_of_a_rotation(m) - _with_size_of_a_rotation(_cofactors(m)))
+    return gt.where(error < gt.epsilon(m) ** 0.5, m, _refined(m))
+
+
+@gt.elementwise
+def _quaternion(m: Any) -> Any:
     """Each row is a multiple of the result, and the one with the largest diagonal is accurate."""
-    xx, xy, xz, yx, yy, yz, zx, zy, zz = (1.0 * entry for entry in m)
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = gt.fields_of(m)
     rows = [
         Quaternion(1 + xx + yy + zz, zy - yz, xz - zx, yx - xy),
         Quaternion(zy - yz, 1 + xx - yy - zz, xy + yx, xz + zx),
@@ -98,15 +170,14 @@ def _from_entries(*m: Any) -> Any:
     best, largest = rows[0], rows[0].w
     for row, diagonal in zip(rows[1:], (rows[1].x, rows[2].y, rows[3].z), strict=True):
         best, largest = gt.where(diagonal > largest, row, best), gt.maximum(diagonal, largest)
-    q = gt.normalize(gt.where(best.w < 0, -best, best))
-    error = gt.abs2(_matrix(q) - _Matrix(*m))
-    return gt.require(q, (error < 0.01) | (error != error), "the matrix is far from any rotation")
+    return gt.normalize(gt.where(best.w < 0, -best, best))
 
 
 def from_rotation_matrix(matrix: Any, /) -> Any:
-    """The unit quaternions, with w >= 0, of a real tensor of shape `(..., 3, 3)`.
+    """The unit quaternions, with w >= 0, of the rotations nearest to real matrices `(..., 3, 3)`.
 
-    One matrix given as lists or as a NumPy array gives an element.
+    Nearest means by the sum of the squared differences. A determinant that is not positive raises
+    `ValueError`. One matrix given as lists or as a NumPy array gives an element.
     """
     matrix = np.asarray(matrix) if isinstance(matrix, list | tuple) else matrix
     shape = getattr(matrix, "shape", ())
@@ -115,4 +186,8 @@ def from_rotation_matrix(matrix: Any, /) -> Any:
             f"expected one 3x3 matrix, or a gt.tensor of shape (..., 3, 3); got a "
             f"{type(matrix).__name__} of shape {shape}"
         )
-    return _from_entries(*(matrix[..., row, column][()] for row in range(3) for column in range(3)))
+    m = _from_entries(*(matrix[..., row, column][()] for row in range(3) for column in range(3)))
+    # Twelve steps in all bring a condition number of 1e32 to 1, within 1e-32.
+    for _ in range(3):
+        m = _refined_if_far(m)
+    return _quaternion(_refined(m))

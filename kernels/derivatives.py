@@ -10,12 +10,35 @@ from functools import cache, reduce
 from typing import NamedTuple
 
 from gentensor.kernels.elementary import natural_logarithm
-from gentensor.kernels.graph import Graph, replay
+from gentensor.kernels.graph import Graph, Step, replay
 from gentensor.kernels.nodes import Node, apply, cast, constant, select
 
 
+def with_rule(value: Node, rule: Callable[..., Sequence[Node | None]], *args: Node) -> Node:
+    """`value`, differentiated by a rule and not by the steps that compute it.
+
+    `rule(g, *args)` gives g times the partial derivative by each argument, or None. That is
+    differentiated in turn, for higher orders. Rules must be hashable, and like rules equal.
+    """
+    return Node("ruled", value.type, (value, *args), rule)
+
+
+def _passing_on(g: Node, *args: Node) -> list[Node]:
+    return [g] * len(args)
+
+
+def with_gradient_of(value: Node, other: Node) -> Node:
+    """`value`, differentiated as if it were `other`."""
+    return with_rule(value, _passing_on, other)
+
+
+def without_gradient(value: Node) -> Node:
+    """`value`, which counts as a constant."""
+    return with_rule(value, _passing_on)
+
+
 def _pow_rule(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
-    by_base = select(b == 0, 0, g * b * apply("pow", a, b - 1))
+    by_base = g * apply("times_zero", b, apply("pow", a, b - 1))
     return by_base, select((a == 0) & (b >= 0), 0, g * y * apply("log", a))
 
 
@@ -85,6 +108,13 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "floordiv": lambda g, y, a, b: (None, None),
     "mod": lambda g, y, a, b: (g, -g * (a // b)),
 }
+
+
+def _shares(step: Step, g: Node, result: Node, args: Sequence[Node]) -> Sequence[Node | None]:
+    if step.op == "ruled":
+        return [None, *step.value(g, *args[1:])]
+    return _RULES[step.op](g, result, *args)
+
 
 # For operations that choose: the condition under which each argument is the one chosen.
 _CHOSEN: dict[str, Callable[..., Sequence[Node | None]]] = {
@@ -156,7 +186,7 @@ def pull_back(
                 value = select(unused & (value != value), 0, value)
             gradients[step.value[0]][step.value[1]] = value
             continue
-        shares = _RULES[step.op](total.value, nodes[index], *(nodes[arg] for arg in step.args))
+        shares = _shares(step, total.value, nodes[index], [nodes[arg] for arg in step.args])
         # The components of one `where` share a condition, and so get the very same guards.
         deciding = step.args[:1] * 3 if step.op == "where" else step.args
         guards = chosen(step.op, *deciding) if step.op in _CHOSEN else [None] * len(shares)
@@ -189,8 +219,8 @@ def push_forward(
         guards = _CHOSEN[step.op](*args) if step.op in _CHOSEN else [None] * len(args)
         parts = []
         for place, arg in enumerate(step.args):
-            if arg in found:
-                rule = _RULES[step.op](found[arg], nodes[index], *args)
+            if arg in found and (step.op, place) != ("ruled", 0):
+                rule = _shares(step, found[arg], nodes[index], args)
                 share = cast(found[arg], step.type) if step.op == "cast" else rule[place]
                 parts += [] if share is None else [_Cotangent(share, guards[place]).masked()]
         if parts:

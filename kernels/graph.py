@@ -8,6 +8,7 @@ Its operations:
 
     times_zero(z, y)    z * y, except that it is 0 where z is, even for an infinite y
     checked(x, holds)   x, and an error wherever `holds` is false
+    ruled(x, ...)       x, with a derivative rule of its own: see `derivatives.with_rule`
     plus_product(s, a, b), settled(s)   the methods of a wide real, for long sums
     conj(x)             the conjugate of a Python object
 """
@@ -201,6 +202,17 @@ def identity(slot: Slot) -> Graph:
 def componentwise(function: Callable[..., Node], slot: Slot, arity: int = 2) -> Graph:
     """The graph that applies `function` to each position of `arity` vectors."""
     return trace(lambda *vectors: [map(function, *vectors)], *[slot] * arity)
+
+
+def without_rules(graph: Graph) -> Graph:
+    """The same function, without the steps that only carry a derivative rule."""
+    if "ruled" not in graph.ops:
+        return graph
+
+    def rule(step: Step, args: list[Node]) -> Node:
+        return args[0] if step.op == "ruled" else replay(step, args)
+
+    return trace(lambda *vectors: graph.evaluate(rule, vectors), *graph.inputs)
 
 
 def without_unused_inputs(graph: Graph) -> Graph:

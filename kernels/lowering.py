@@ -16,7 +16,7 @@ import numpy as np
 from gentensor.kernels.activations import IN_FLOAT32
 from gentensor.kernels.elementary import approximate, rounded
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.graph import Graph, Slot, Step, check_length, replay, trace
+from gentensor.kernels.graph import Graph, Slot, Step, check_length, replay, trace, without_rules
 from gentensor.kernels.long_division import floor_divmod
 from gentensor.kernels.nodes import (
     ELEMENTARY,
@@ -180,7 +180,7 @@ def stored(slot: Slot) -> Slot:
 @lru_cache(maxsize=1024)
 def expand_wide(graph: Graph) -> Graph:
     """The same function on limbs, by running each wide type's own Python methods."""
-
+    graph = without_rules(graph)
     if not any(step.type.wide for step in graph.steps) and not any(
         s.type.wide for s in graph.inputs
     ):

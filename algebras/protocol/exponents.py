@@ -52,6 +52,8 @@ def power_by_element(base: Any, exponent: Any) -> Any:
     base = align(base, exponent)[0] if is_real(base) else base
     if type(base) is type(exponent) and base.rounding and hasattr(base, "power"):
         return base.power(exponent)  # Bounds on a real are as good an exponent as that real.
+    if type(base) is type(exponent) and hasattr(base, "_power_by_element"):
+        return base._power_by_element(exponent)
     return where(base == 0, where(exponent == 0, 1, base), exp(log(base) * exponent))
 
 

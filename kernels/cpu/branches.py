@@ -15,6 +15,9 @@ from gentensor.kernels.graph import Graph
 _LEAST_STEPS = 24
 """A shorter arm costs less than a branch that is hard to predict."""
 
+_LEAST_STEPS_AGAIN = 4
+"""A second branch on the same condition is easy to predict."""
+
 _DEEPEST = 12
 
 Guard: TypeAlias = tuple[tuple[int, bool], ...]
@@ -70,6 +73,8 @@ def schedule(graph: Graph) -> Schedule:
                 pending += graph.steps[index].args
         return found
 
+    branched = set[tuple[int, bool]]()
+
     def arrange(steps: Iterable[int], guard: Guard) -> Schedule:
         order: Schedule = []
         for index in sorted(index for index in steps if guards[index] == guard):
@@ -80,8 +85,13 @@ def schedule(graph: Graph) -> Schedule:
                     used = sorted(n for n in inside if not inside.issuperset(users[n]))
                     # A divisor from an arm that was skipped is 0, and would trap.
                     divides = any(graph.steps[n].op == "quot" for n in inside)
-                    is_long = divides or len(inside) >= _LEAST_STEPS
-                    order += [Branch(step.args[0], holds, body, used)] if is_long else body
+                    choice = step.args[0], holds
+                    least = _LEAST_STEPS_AGAIN if choice in branched else _LEAST_STEPS
+                    if divides or len(inside) >= least:
+                        branched.add(choice)
+                        order.append(Branch(*choice, body, used))
+                    else:
+                        order += body
             order.append(index)
             done.add(index)
         return order

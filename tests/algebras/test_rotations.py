@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 import gentensor as gt
 from gentensor.algebras import (
+    DoubleDouble,
     Dual,
     Quaternion,
     Trivector,
@@ -55,6 +56,32 @@ def test_half_turns():
         q = from_rotation_matrix(matrix)
         np.testing.assert_allclose(to_rotation_matrix(q), matrix, atol=1e-15)
         assert abs(to_rotation_vector(q)) == pytest.approx(math.pi, rel=1e-15)
+
+
+@pytest.mark.parametrize("noise", [1e-12, 1e-5, 0.01, 0.2])
+def test_the_nearest_rotation_to_a_noisy_matrix(noise, rotations, device, rng):
+    half_turns = Rotation.from_rotvec(math.pi * np.r_[np.eye(3), [[0.6, 0, -0.8]]])
+    matrices = np.r_[rotations.as_matrix(), half_turns.as_matrix()]
+    matrices += noise * rng.normal(size=matrices.shape)
+    u, _, vh = np.linalg.svd(matrices)
+    q = from_rotation_matrix(gt.tensor(matrices, device=device))
+    assert_close(to_rotation_matrix(q), u @ vh, atol=1e-14, rtol=0)
+    assert_close(to_rotation_matrix(q), Rotation.from_matrix(matrices).as_matrix(), atol=1e-11)
+    assert (q.w.numpy() >= 0).all()
+    np.testing.assert_allclose(gt.fields_of(from_rotation_matrix(matrices[5])), q.numpy()[5])
+
+
+@pytest.mark.parametrize("scalar", [gt.float32, gt.float64, DoubleDouble])
+def test_the_nearest_rotation_to_a_stretched_one(scalar):
+    stretches = [[2, 2, 2], [1, 0.5, 1e-30], [1e30, 1e28, 1e29], [1, 2.0**-40, 2.0**-50], [3, 1, 2]]
+    q = gt.normalize(gt.tensor([1, 2, -3, 4], Quaternion[scalar]))
+    found = from_rotation_matrix(to_rotation_matrix(q) * gt.tensor(stretches, scalar)[:, None])
+    assert (abs(found - q) < 8 * gt.epsilon(q)).numpy().all()
+
+
+def test_the_gradient_of_the_nearest_rotation(rng):
+    noise = np.array([0, 0.01, 0.3])[:, None, None] * rng.normal(size=(3, 3, 3))
+    assert gradcheck(from_rotation_matrix, gt.tensor(np.eye(3) + noise))
 
 
 def test_slerp_takes_the_shorter_way(rotations, device):
