@@ -99,8 +99,10 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
         return self.unchecked(*sizes(self.lo, self.hi))
 
     def power(self, exponent: Any) -> Self:
-        given = exponent if isinstance(exponent, Interval) else self.from_real(exponent)
-        return _power(self, given)  # type: ignore[no-any-return]
+        if isinstance(exponent, Interval):
+            is_point = exponent.lo == exponent.hi
+            return _power(self, exponent, _parity(gt.where(is_point, exponent.lo, 0.5)))  # type: ignore[no-any-return]
+        return _power(self, self.from_real(exponent), _parity(exponent))  # type: ignore[no-any-return]
 
     def integer_power(self, n: int) -> Self:
         """Tighter than a product, whose factors would vary apart. Rational ends stay exact."""
@@ -167,11 +169,14 @@ def _range_of(function: Callable[..., Any]) -> Callable[[Any], Any]:
     return gt.in_float64(lambda x: x.unchecked(*RANGES[function](x.lo, x.hi)))
 
 
+def _parity(n: Any) -> Any:
+    """0 for an even number, 1 for an odd one, and else 1/2."""
+    return gt.where(gt.floor(n) == n, gt.where(n % 2 == 0, 0, 1), 0.5)
+
+
 @gt.in_float64
-def _power(x: Any, y: Any) -> Any:
-    is_whole = (y.lo == y.hi) & (gt.floor(y.lo) == y.lo)
-    is_even = is_whole & (2 * gt.floor(y.lo / 2) == y.lo)
-    return x.unchecked(*powers(x._ends, y._ends, is_even, is_whole & ~is_even))
+def _power(x: Any, y: Any, parity: Any) -> Any:
+    return x.unchecked(*powers(x._ends, y._ends, parity == 0, parity == 1))
 
 
 @cache
@@ -215,8 +220,14 @@ def _step(x: Any) -> Any:
     return (gt.sign(x) + 1) / 2
 
 
+_TINY = Interval(0.0, math.ulp(0.0))
+"""It keeps a logarithm in its domain, for a constant exponent of a base that is not positive."""
+
 _PARTIAL_SLOPES: dict[Callable[..., Any], tuple[Callable[[Any, Any], Any], ...]] = {
-    operator.pow: (lambda x, y: x ** (y - 1) * y, lambda x, y: x**y * gt.log(x)),
+    operator.pow: (
+        lambda x, y: x ** (y - 1) * y,
+        lambda x, y: x**y * gt.log(gt.maximum(abs(x), _TINY)),
+    ),
     gt.atan2: (lambda y, x: x / (x**2 + y**2), lambda y, x: -y / (x**2 + y**2)),
     gt.maximum: (lambda a, b: _step(a - b), lambda a, b: _step(b - a)),
     gt.minimum: (lambda a, b: _step(b - a), lambda a, b: _step(a - b)),

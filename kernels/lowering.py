@@ -27,7 +27,7 @@ from gentensor.kernels.nodes import (
     constant,
     select,
 )
-from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, plain, promote
+from gentensor.kernels.scalars import FLOAT32, FLOAT64, INT64, ScalarType, encode, plain, promote
 
 
 def _check_size(graph: Graph) -> Graph:
@@ -142,6 +142,13 @@ def _wide_to_integer(value: Any, type_: ScalarType) -> Node:
     return select(value >= limits.max, limits.max, below)
 
 
+def _rounded_to_odd(head: Node, tail: Node) -> Node:
+    """The odd neighbour of an inexact sum, which a narrower float rounds as it would the sum."""
+    bits = bitcast(head, INT64)
+    toward_zero = select((tail < 0) == (head < 0), bits, bits - 1)
+    return select(tail == 0, head, bitcast(toward_zero | 1, FLOAT64))
+
+
 def _cast_wide(value: Any, type_: ScalarType) -> Any:
     limbs = [value] if isinstance(value, Node) else list(value.limbs)
     limbs[1:] = [select(limb == 0, -0.0, limb) for limb in limbs[1:]]  # Only that adds to -0.0.
@@ -150,6 +157,8 @@ def _cast_wide(value: Any, type_: ScalarType) -> Any:
     if not type_.is_float:
         return _wide_to_integer(value, type_)
     wider = promote(type_, limbs[0].type)
+    if wider is not type_:
+        return cast(_rounded_to_odd(*limbs[:2]), type_)
     return cast(reduce(operator.add, (cast(limb, wider) for limb in reversed(limbs))), type_)
 
 

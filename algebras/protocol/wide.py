@@ -106,11 +106,12 @@ class WideReal(Algebra[Any]):
 
     def __pow__(self, exponent: Any) -> Self:
         if isinstance(exponent, Integral) or not is_real(exponent):
-            return super().__pow__(exponent) if exponent != 0 else self._of(1)
+            is_zero = is_real(exponent) and exponent == 0
+            return self._of(1) if is_zero else super().__pow__(exponent)
         return real_function("pow", self, exponent)  # type: ignore[no-any-return]
 
     def __rpow__(self, base: Any) -> Any:
-        return real_function("pow", base, self)
+        return NotImplemented if is_unrelated(base) else real_function("pow", base, self)
 
     def __floordiv__(self, other: Any) -> Any:
         return _divided("floordiv", self, other)

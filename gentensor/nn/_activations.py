@@ -32,12 +32,14 @@ from gentensor.algebras.protocol.families import (
     all_of,
     components_of,
     families_of,
+    holds_bounds,
     identity_element,
     map_components,
 )
 from gentensor.algebras.protocol.functions import direction
 from gentensor.kernels.elementary import pi
 from gentensor.kernels.errors import AlgebraError
+from gentensor.nn import _bounds
 
 
 def _apply(function: Callable[..., Any], x: Any, *others: Any) -> Tensor:
@@ -53,6 +55,8 @@ def _on_components(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function of a real and some numbers, as one of an element and those numbers."""
 
     def each(x: Any, *numbers: Any) -> Any:
+        if holds_bounds(families_of(x)):
+            return _bounds.activation(function.__name__.lstrip("_"), x, *numbers)
         return map_components(lambda c: function(c, *numbers), x)
 
     each.__name__ = function.__name__
@@ -186,6 +190,7 @@ def floats(x: Any) -> Tensor:
 
 def _shifted(x: Tensor, axis: int) -> Tensor:
     """The components, less their largest along an axis."""
+    _bounds.refuse_bounds("softmax", x._layout.families)
     reals = x.components
     return reals - ordering.max(reals.detach(), axis, keepdims=True) if x.size else reals
 

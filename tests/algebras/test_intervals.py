@@ -23,6 +23,7 @@ from gentensor.algebras import (
     overlaps,
     width,
 )
+from gentensor.nn import functional
 
 INF = math.inf
 SCALARS = [gt.float32, gt.float64]
@@ -192,6 +193,7 @@ def test_powers_that_are_exact():
         assert each**10 == Interval(0, 1024)
         assert each**-2 == Interval(0.25, INF)
         assert (each / 2) ** (2**70 + 1) == Interval(-5e-324 * 3, 1)
+        assert (each / 2) ** gt.tensor(2**60 + 1) == Interval(-5e-324 * 3, 1)
         assert 2**each == Interval(0.5, 4)
     third = Fraction(1, 3)
     assert Interval(-third, 2 * third) ** -4 == Interval(Fraction(81, 16), INF)
@@ -319,6 +321,7 @@ def test_dual_powers_sizes_and_extremes(device):
         assert x**2 == gt.square(x) == x**2.0 == Dual(Interval(0, 4), Interval(-2, 4))
         assert x**3 == x ** Interval(3, 3) == Dual(Interval(-1, 8), Interval(0, 12))
         assert x**6 == Dual(Interval(0, 64), Interval(-6, 192))
+        assert (x - 3) ** Dual(Interval(2, 2), 0) == Dual(Interval(1, 16), Interval(-8, -2))
         assert x**0 == Dual(Interval(1, 1), Interval(0, 0))
         assert abs(x) == Dual(Interval(0, 2), Interval(-1, 1))
         assert abs(x - 3) == Dual(Interval(1, 4), Interval(-1, -1))
@@ -327,6 +330,32 @@ def test_dual_powers_sizes_and_extremes(device):
         assert 2**x == Dual(Interval(0.5, 4), Interval(0.5, 4) * gt.log(Interval(2, 2)))
         angle = gt.atan2(x, 1).eps
         assert (angle.lo, angle.hi) == (math.nextafter(0.2, 0), 1)
+
+
+ACTIVATIONS = {
+    "relu": lambda c: max(c, 0),
+    "leaky_relu": lambda c: max(c, c * 0.01),
+    "hardtanh": lambda c: min(max(c, -1), 1),
+    "elu": lambda c: c if c > 0 else mpmath.expm1(c),
+    "softplus": lambda c: mpmath.log1p(mpmath.exp(c)) if c < 99 else c,
+    "sigmoid": lambda c: 1 / (1 + mpmath.exp(-c)),
+    "tanh": mpmath.tanh,
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations_enclose(name):
+    ends = list(itertools.combinations_with_replacement((-30, -2, -0.3, 0, 0.7, 41, 1000), 2))
+    found = getattr(functional, name)(gt.tensor(ends, Interval)).numpy()
+    for pair, bounds in zip(ends, found, strict=True):
+        truth = [ACTIVATIONS[name](mpmath.mpf(end)) for end in pair]
+        assert_tight(bounds, truth, gt.float64, pair, extra=8)
+
+
+@pytest.mark.parametrize("name", ["gelu", "softmax", "log_softmax"])
+def test_activations_that_would_not_enclose_are_refused(name):
+    with pytest.raises(gt.AlgebraError, match="would bound nothing"):
+        getattr(functional, name)(gt.ones(2, Interval))
 
 
 def test_functions_that_branch_on_intervals_are_refused():

@@ -58,6 +58,13 @@ def test_roundings(wide, device):
         assert repr(found) == repr(getattr(np, python.__name__)(special))
 
 
+def test_a_double_double_is_rounded_once_to_float32(device):
+    ties = [sign * (1 + Fraction(n, 2**24)) for n in (1, 3) for sign in (1, -1)]
+    values = [tie * (1 + Fraction(side, 2**80)) for tie in ties for side in (-1, 0, 1)]
+    found = gt.tensor(values, DoubleDouble, device=device).astype(gt.float32)
+    assert found.tolist() == [round(x * 2**23) / 2**23 for x in values]
+
+
 def operands(wide, rng):
     """Pairs of any sizes, with limbs any distance apart, and near multiples of each other."""
     limits = np.finfo(wide.scalar_type.dtype)

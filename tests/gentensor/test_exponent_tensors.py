@@ -12,6 +12,7 @@ from gentensor.algebras import (
     GF,
     Clifford,
     Complex,
+    DoubleDouble,
     Dual,
     MaxPlus,
     Mod,
@@ -70,6 +71,7 @@ def test_exact_powers():
     assert gaussian.item() == Complex(2, 1) ** 50
     found = gt.tensor([Fraction(2, 3)], Object(Fraction)) ** gt.tensor([-2, 0, 70])
     assert found.tolist() == [Fraction(2, 3) ** n for n in (-2, 0, 70)]
+    assert (DoubleDouble(3) ** gt.arange(66)).tolist() == [DoubleDouble(3**n) for n in range(66)]
     skew = Skew(1, 1)
     expected = [functools.reduce(operator.mul, [skew] * n) for n in range(1, 7)]
     assert (skew ** gt.arange(1, 7)).tolist() == expected
