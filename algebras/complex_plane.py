@@ -83,7 +83,9 @@ def _size(a: Node, b: Node) -> tuple[Node, Moderation]:
     """The size times its moderation, and that moderation."""
     largest = gt.maximum(abs(a), abs(b))
     moderate, scale = moderation(largest), gt.unit_scale(largest)
-    root = gt.where(b == 0, abs(a * scale), gt.sqrt((a * scale) ** 2 + (b * scale) ** 2))
+    root = gt.sqrt((a * scale) ** 2 + (b * scale) ** 2)
+    if root.type.wide:  # Only a plain float is always the root of its square.
+        root = gt.where(b == 0, abs(a * scale), root)
     size = root / (scale * moderate.to_the(-1))
     return gt.where(_either_is_infinite(a, b), math.inf, size), moderate
 
@@ -139,9 +141,15 @@ def log1p(a: Node, b: Node) -> Pair:
 
 def sqrt(a: Node, b: Node) -> Pair:
     size, moderate = _size(a, b)
-    larger = gt.sqrt((size + abs(a) * moderate.to_the(1)) * 0.5) * moderate.to_the(-0.5)
-    larger = gt.where(gt.isinf(b), math.inf, larger)
-    smaller = abs(b) / gt.where((larger == 0) | gt.isinf(b), 1, 2 * larger)
+    careful = gt.sqrt((size + abs(a) * moderate.to_the(1)) * 0.5) * moderate.to_the(-0.5)
+    careful = gt.where(gt.isinf(b), math.inf, careful)
+    divisor = gt.where((careful == 0) | gt.isinf(b), 1, 2 * careful)
+    # A kernel skips the careful arm where the squares are well within the range.
+    square, bound = a * a + b * b, math.sqrt(_largest(a))
+    is_usual = (square > 1 / bound) & (square < bound)
+    usual = gt.sqrt((gt.sqrt(square) + abs(a)) * 0.5)
+    larger = gt.where(is_usual, usual, careful)
+    smaller = abs(b) / gt.where(is_usual, 2 * usual, divisor)
     return gt.where(a < 0, smaller, larger), with_sign_of(b, gt.where(a < 0, larger, smaller))
 
 
@@ -260,11 +268,10 @@ def acosh(a: Node, b: Node) -> Pair:
 def atanh(a: Node, b: Node) -> Pair:
     x, y = abs(a), abs(b)
     size, moderate = _size(1 - x, y)
-    scale = moderate.to_the(1)
-    ratio = 4 * (x * scale / size) * (scale / size)
-    # Beside the pole the ratio overflows, and its fourth root serves.
-    at_pole = ~_is_finite(ratio) & (x == 1)
-    excess = gt.where(at_pole, 2 / gt.sqrt(2 * y) - 1, ratio)
+    # Beside the pole 4 x / size² overflows, and its fourth root serves.
+    at_pole = (x == 1) & (y < 4 / math.sqrt(_largest(a)))
+    inverse = gt.where(at_pole, 2, moderate.to_the(1)) / gt.where(at_pole, gt.sqrt(2 * y), size)
+    excess = gt.where(at_pole, inverse - 1, 4 * (x * inverse) * inverse)
     re = gt.log1p(excess) * gt.where(at_pole, 1, Fraction(1, 4))
     im = gt.atan2(y, ((1 - x) * (1 + x) - y * y) / 2) / 2
     infinite = _either_is_infinite(a, b)

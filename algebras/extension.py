@@ -124,7 +124,7 @@ class _Imaginary:
     def of(self, place: _Place, c: Node, in_units: Node, on_axis: Node) -> Node:
         """`in_units` is c / unit, and `on_axis` is c / L."""
         im = place.in_plane(self.function, self.order).im
-        value = gt.where((place.length == 0) & (im == 0), c, gt.absorbing_product(on_axis, im))
+        value = gt.absorbing_product(on_axis, gt.where(im == 0, 0, im))
         return with_rule(value, self, c, in_units, on_axis, *place.args)
 
     def __call__(self, g: Node, c: Node, in_units: Node, on_axis: Node, *args: Node) -> Shares:
@@ -208,7 +208,8 @@ def along_its_axis(
     unit = without_gradient(gt.where((unit > 0) & (unit < math.inf), unit, 1))
     on_cut = (length == 0) & (reach < 0)
     in_units = [gt.where(on_cut, int(n == 0), c / unit) for n, c in enumerate(vector)]
-    axis = [gt.where(length == 0, int(n == 0), c / length) for n, c in enumerate(vector)]
+    axis = [c / gt.where(length == 0, 1, length) for c in vector]
+    axis[0] = gt.where(length == 0, 1, axis[0])
     place = _Place(a, with_rule(length, _rule_for_h, *vector, *in_units), unit, others)
     imaginary = _Imaginary(function)
     return [
