@@ -20,6 +20,7 @@ from gentensor._ops import (
     conversion,
     creation,
     mapping,
+    means,
     operands,
     ordering,
     products,
@@ -198,8 +199,12 @@ class DaskTensor:
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
         """`gt.mean`."""
         count = math.prod(self.shape[n] for n in operands.as_axes(axis, self.shape))
-        total = _each(reductions.divisible, [self]).sum(axis, keepdims=keepdims)
-        return _each(partial(reductions.averaged, count=count), [total])
+        terms = _each(reductions.divisible, [self])
+        total = terms.sum(axis, keepdims=keepdims)
+        if not means.adds_as_floats(terms._layout):
+            return _each(partial(reductions.averaged, count=count), [total])
+        shrunk = (terms * means.SHRINK).sum(axis, keepdims=keepdims)
+        return _each(partial(means.from_sums, count=count), [total, shrunk])
 
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, swap=True)
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, swap=True)

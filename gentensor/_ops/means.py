@@ -47,6 +47,12 @@ def quotient(total: Any, shrunk: Any, count: Any) -> Any:
     )
 
 
+def from_sums(total: Tensor, shrunk: Tensor, count: int) -> Tensor:
+    """`quotient`, for sums that were taken apart."""
+    result: Tensor = mapping.apply(quotient, (total, shrunk, float(count)))
+    return result
+
+
 def _mean(sums: Any, count: Any) -> Any:
     total, shrunk = fields_of(sums)
     return quotient(total, shrunk, count)

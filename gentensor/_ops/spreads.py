@@ -187,7 +187,7 @@ def _unscaled_root(total: Any, scale: Any, count: Any) -> Any:
 
 
 def _through_root(cotangent: Any, total: Any, count: Any) -> Any:
-    return where(total == 0, 0, cotangent / (2 * sqrt(total * count)))
+    return where(total / count == 0, 0, cotangent / (2 * sqrt(total * count)))
 
 
 def _deviation_slope(x: Any, centre: Any, scale: Any, weight: Any) -> Any:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,16 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import conversion, reductions, statistics, tracing, views
+from gentensor._ops import (
+    autograd,
+    conversion,
+    cotangents,
+    reductions,
+    saving,
+    statistics,
+    tracing,
+    views,
+)
 from gentensor.algebras import Mod
 from gentensor.algebras.protocol import isfinite, laws, log2, maximum, where
 from gentensor.algebras.protocol.nesting import Layout, layout_for
@@ -36,7 +46,6 @@ from gentensor.linalg._matrices import (
     by_lapack,
     has_lapack,
     method_for,
-    with_differential,
 )
 
 _FIRST_MODULUS = 2**61 - 1
@@ -161,9 +170,9 @@ def _plain_det(a: Tensor) -> Tensor | None:
     return signed
 
 
-def _by_pivots(a: Tensor) -> list[Tensor]:
+def _by_pivots(a: Tensor) -> Tensor:
     found = _plain_det(a) if _suits_floats(a) else None
-    return [rounded(by_bordering(extended(a)).determinant) if found is None else found]
+    return rounded(by_bordering(extended(a)).determinant) if found is None else found
 
 
 @timed
@@ -183,10 +192,19 @@ def det(a: Data[Element], /) -> GenTensor[Element]:
     if not (method.divides or (n and _rounds(a))):
         return det_without_division(a)
 
-    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
-        return [reductions.sum(adjugate(known[1]).mT * change, (-2, -1))]
+    with tape.no_grad():
+        result = _by_pivots(a.detach()).detach()
+    if tape.wanted([a]):
+        tape.record("det", [a], [result], partial(_gradient, saving.kept(a)), [a])
+    return result
 
-    return with_differential("det", [a], _by_pivots, differential, reads=[a])[0]
+
+def _gradient(a: Tensor, cotangent: Tensor) -> list[Tensor]:
+    """The adjugate is recorded only for a higher derivative, which takes its slower method."""
+    cofactors = adjugate(a).mT
+    zero = cotangents.zeros(a.shape, a._layout, a._device)
+    _, back = autograd.pullback(lambda change: [reductions.sum(cofactors * change, (-2, -1))], zero)
+    return back(cotangent)
 
 
 def _by_inverse(a: Tensor) -> Tensor | None:

@@ -144,9 +144,9 @@ def multipliers(t: Tensor) -> Tensor:
 
 def _is_outside(x: Any, least: Any, most: Any) -> Any:
     sizes = map(abs, components_of(x))
-    return any_of(((size < least) & (size != 0)) | (size > most) for size in sizes)
+    return any_of(((size < least) & (size != 0)) | ~(size <= most) for size in sizes)
 
 
 def leaves(t: Tensor, least: float, most: float = math.inf) -> bool:
-    """Whether some component other than 0 has a size outside these bounds."""
+    """Whether some component other than 0 has a size outside these bounds, or is NaN."""
     return bool(statistics.any(mapping.apply(_is_outside, (t.detach(), least, most))))

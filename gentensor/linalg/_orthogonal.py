@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any, Literal
 
@@ -15,6 +16,7 @@ from gentensor._ops import (
     joining,
     mapping,
     ranges,
+    scans,
     shapes,
     statistics,
     tracing,
@@ -100,6 +102,16 @@ def _qr(a: Tensor, complete: bool) -> list[Tensor]:
     return [q, r]
 
 
+def _nan_from_a_zero_pivot(r: Tensor, rows: int) -> Tensor:
+    """1 for each column of q that the matrix determines, and NaN for those that it leaves open."""
+    pivots = magnitude(diagonal(r.detach()))
+    is_open = pivots == 0
+    if r._layout.width == 1:  # The last real column of a square q can only change its sign.
+        is_open = is_open & (ranges.positions(pivots, -1) < rows - 1)
+    factors: Tensor = where(scans.cumsum(is_open, -1) > 0, math.nan, ranges.ones_like(pivots))
+    return factors
+
+
 @timed
 def qr(a: Any, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
     """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
@@ -123,7 +135,9 @@ def qr(a: Any, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Ten
         inside = q.H @ moved
         turn = shapes.tril(inside, -1) + only_diagonal(inside) / 2
         turn = turn - turn.H
-        return [moved - q @ (inside - turn), shapes.triu(q.H @ change - turn @ r)]
+        dq, dr = moved - q @ (inside - turn), shapes.triu(q.H @ change - turn @ r)
+        known_part = _nan_from_a_zero_pivot(r, q.shape[-2])
+        return [dq * known_part[..., None, :], dr * known_part[..., None]]
 
     q, r = with_differential("qr", [a], partial(_qr, complete=mode == "complete"), differential)
     return q, r

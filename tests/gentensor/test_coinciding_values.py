@@ -132,3 +132,9 @@ def test_no_matrices_and_empty_ones():
     for shape in ((0, 2, 2), (0, 0)):
         for function in (polar, lambda a: weighed(gt.exp, a)):
             assert gradient(function, gt.zeros(shape)).shape == shape
+
+
+def test_the_columns_of_q_from_a_zero_pivot_on_have_no_gradient():
+    a = gt.tensor([[1.0, 0], [2, 0], [3, 0]])
+    assert gradcheck(lambda a: linalg.qr(a)[0][:, 0], a)
+    assert gt.isnan(gradient(lambda a: linalg.qr(a)[0][:, 1], a)[0, 1])

@@ -233,3 +233,8 @@ def test_a_map_of_objects_may_keep_a_cache_and_log_but_never_goes_stale():
 def test_a_masked_dask_array_is_refused():
     with pytest.raises(ValueError, match="no mask"):
         gt.tensor(da.from_array(np.ma.masked_array([1.0, 2], [False, True])))
+
+
+def test_a_mean_whose_sum_overflows():
+    x = gd.from_tensor(gt.full(8, 3e38, gt.float32), 3)
+    assert x.mean().compute().item() == pytest.approx(3e38, rel=1e-6)

@@ -130,3 +130,7 @@ def test_a_multiple_of_the_first_modulus_is_noticed(device):
     a = gt.tensor(np.diag([2**61 - 1, 2**32, 2**32, 0]), device=device)
     with pytest.raises(OverflowError, match="adjugate does not fit in int64"):
         linalg.adjugate(a)
+
+
+def test_a_nan_is_not_taken_for_a_zero_pivot():
+    assert np.isnan(linalg.det([[np.nan, 1], [1, 1]]).item())
