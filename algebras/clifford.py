@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -11,26 +11,28 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras import screws, versors
+from gentensor.algebras.blades import Blade, Blades, blade_product
 from gentensor.algebras.composition import commuting
+from gentensor.algebras.protocol.families import carrier_depth, families_of, primal
+from gentensor.algebras.protocol.forward import with_derivatives
+from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.tabled import Constants, Tabled, multiply
-
-Blade = tuple[int, ...]
 
 MOST_GENERATORS = 6
 _MOST_TRACED_SQUARINGS = 16
+_MODERATE = 2**6
+"""Up to this scaling, the exponential's series loses about as many ulps."""
 
 
 def _constants(
-    blades: list[Blade], squares: Iterable[int], keep: Callable[..., bool] | None = None
+    blades: list[Blade], squares: Sequence[int], keep: Callable[..., bool] | None = None
 ) -> Constants:
     """The products of blades. `keep` picks among them by the grades of factors and result."""
-    square = dict(enumerate(squares, 1))
     places = {b: n for n, b in enumerate(blades)}
     constants = {}
     for (i, a), (j, b) in itertools.product(enumerate(blades), repeat=2):
-        swaps = sum(x > y for x in a for y in b)
-        sign = (-1) ** swaps * math.prod(square[x] for x in a if x in b)
-        blade = tuple(sorted(set(a) ^ set(b)))
+        sign, blade = blade_product(a, b, tuple(squares))
         if sign and (keep is None or keep(len(a), len(b), len(blade))):
             constants[i, j, places[blade]] = sign
     return constants
@@ -91,20 +93,79 @@ class Multivector(Tabled[gt.Scalar]):
 
     @gt.staged
     def exp(self) -> Self:
-        """The Taylor series of a small fraction of the element, squared back up."""
+        """By a series. That loses digits as angles grow, so large ones go by a closed form."""
         x = operator.mul(self, 1.0)
-        scale = _halving_scale(x)
-        bound = gt.upper_bound(1 / scale, if_traced=2**_MOST_TRACED_SQUARINGS)
-        message = "inside a mapped function, a multivector's exp takes sizes up to 2**14 only"
-        x = gt.require(x * scale, scale * bound >= 1, message, OverflowError)
-        # Null blades are not scaled down, and each of their generators delays the series a term.
-        terms = next(n for n in itertools.count(1) if 2**n * math.factorial(n) * gt.epsilon(x) > 1)
-        result = _one(x)
-        for n in reversed(range(1, terms + 1 + getattr(self, "algebra", self).squares.count(0))):
-            result = 1 + x * result / n
-        for _ in range(int(math.log2(max(1, bound)))):
-            result, scale = gt.where(scale < 1, result * result, result), scale * 2
-        return result  # type: ignore[no-any-return]
+        size = 1 / _halving_scale(x)
+        if not _is_over_reals(x) or gt.upper_bound(size, if_traced=math.inf) <= _MODERATE:
+            return _exp_by_series(x)  # type: ignore[no-any-return]
+        closed = _exp_in_closed_form(x)
+        applies = (size > _MODERATE) & gt.isfinite(closed)
+        huge = applies & (size > min(2**_MOST_TRACED_SQUARINGS, gt.epsilon(x) ** (-1 / 3)))
+        series = _exp_by_series(gt.where(huge, 0, x))
+        # While it is accurate the series gives the derivatives, as it has them in every direction.
+        mended = gt.where(applies, series + _constant(closed - series), series)
+        return gt.where(huge, closed, mended)  # type: ignore[no-any-return]
+
+    def normalize(self) -> Self:
+        """The unit versor: x over the root of `x * reverse(x)`, or of its negative. 0 gives 0."""
+        return with_derivatives(versors.normalize, self)  # type: ignore[no-any-return]
+
+    def sqrt(self) -> Self:
+        """Of a rotor or a motor: the one that moves half as far."""
+        return with_derivatives(versors.sqrt, self)  # type: ignore[no-any-return]
+
+    def log(self) -> Self:
+        """Of a rotor or a motor: the least bivector whose exponential it is."""
+        return with_derivatives(versors.log, self)  # type: ignore[no-any-return]
+
+
+def _exp_by_series(x: Any) -> Any:
+    """The Taylor series of a small fraction of the element, squared back up."""
+    scale = _halving_scale(x)
+    bound = gt.upper_bound(1 / scale, if_traced=2**_MOST_TRACED_SQUARINGS)
+    message = (
+        "inside a mapped function, a multivector's exp takes sizes up to 2**14 only, except for "
+        "a bivector's"
+    )
+    x = gt.require(x * scale, scale * bound >= 1, message, OverflowError)
+    # Null blades are not scaled down, and each of their generators delays the series a term.
+    terms = next(n for n in itertools.count(1) if 2**n * math.factorial(n) * gt.epsilon(x) > 1)
+    result = _one(x)
+    for n in reversed(range(1, terms + 1 + getattr(x, "algebra", x).squares.count(0))):
+        result = 1 + _commuting_product(x, result) / n
+    for _ in range(int(math.log2(max(1, bound)))):
+        result, scale = gt.where(scale < 1, _square(result), result), scale * 2
+    return result
+
+
+def _is_over_reals(x: Any) -> bool:
+    """Whether an element's or a tensor's coefficients are floats, with or without derivatives."""
+    families = families_of(x) if isinstance(x, Multivector) else parse(x.algebra)[0]
+    return gt.epsilon(x) > 0 and all(carrier_depth((inner,)) == 0 for inner in families[1:])
+
+
+@gt.elementwise
+def _commuting_product(a: Any, b: Any) -> Any:
+    """For factors that commute, half the terms of the product cancel."""
+    return Blades.of(a).symmetric(Blades.of(b)).element(type(a)) if _is_over_reals(a) else a * b
+
+
+@gt.elementwise
+def _square(x: Any) -> Any:
+    return Blades.of(x).squared().element(type(x)) if _is_over_reals(x) else x * x
+
+
+@gt.elementwise
+def _exp_in_closed_form(x: Any) -> Any:
+    return with_derivatives(screws.exp, x)
+
+
+@gt.elementwise
+def _constant(x: Any) -> Any:
+    """The value of x with no derivative. Rounding has none, and this one keeps every digit."""
+    x, spacing = primal(x), gt.epsilon(x)
+    scale = gt.unit_scale(x)
+    return gt.round(x * scale / spacing) * spacing / scale
 
 
 def _parts(x: Any) -> Iterable[tuple[Blade, Any]]:

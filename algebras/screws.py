@@ -1,0 +1,68 @@
+"""The exponential of a bivector in closed form, which keeps a rotor's size at any angle."""
+
+import math
+from typing import Any
+
+from gentensor.algebras import protocol as gt
+from gentensor.algebras.blades import Blades, choose, half
+from gentensor.algebras.versors import MOST_GENERATORS
+
+_LEAST_SQUARE = 2.0**-6
+"""A bivector of size 1 with a smaller square is nearly null, and its planes are ill defined."""
+
+
+def _cosh_and_sinh(x: Blades, weight: int = 1) -> tuple[Any, Blades]:
+    """For an x whose square acts as a scalar, which is `weight` times its own scalar part."""
+    scale = gt.minimum(gt.unit_scale(x.body.largest), 1)
+    x = x * scale
+    square = weight * x.dot(x) + 0 * scale
+    size = gt.sqrt(abs(square))
+    angle = size / scale
+    growth = gt.exp(angle)
+    even = gt.where(square < 0, gt.cos(angle), (growth + 1 / growth) / 2)
+    odd = gt.where(square < 0, gt.sin(angle), (growth - 1 / growth) / 2) / size
+
+    terms = next(n for n in range(1, 100) if math.factorial(2 * n) * gt.epsilon(scale) > 1)
+    square, even_series, odd_series = square / scale / scale, 1, 1
+    for n in range(2 * terms, 0, -2):
+        even_series = 1 + square * even_series / (n * (n - 1))
+        odd_series = 1 + square * odd_series / (n * (n + 1))
+    return gt.where(angle < 1, even_series, even), x * gt.where(angle < 1, odd_series / scale, odd)
+
+
+def _by_planes(x: Blades, square: Blades, scale: Any) -> Blades:
+    """A bivector is the sum of two that commute and square to scalars, unless those are equal."""
+    q, wedge = square.scalar, square.without(0)
+    product = wedge.dot(wedge)
+    gap = gt.where(q < 0, -1, 1) * gt.sqrt(q * q - product)
+    lesser = (x.symmetric(wedge) - x * (product / (q + gap))) / (2 * gap)
+    lesser = choose(q == 0, Blades(x.squares, {}), lesser)
+    (c1, s1), (c2, s2) = (_cosh_and_sinh(plane / scale) for plane in (x - lesser, lesser))
+    return s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2
+
+
+def _by_halves(bivector: Blades, wedge: Blades) -> Blades:
+    """Two angles of about one size are better taken as their sum and their difference."""
+    result, unit = Blades(bivector.squares, {}), wedge / gt.sqrt(wedge.dot(wedge))
+    for side in (unit, -unit):
+        # Each further projection clears away what rounding left of the other, larger half.
+        even, odd = _cosh_and_sinh(half(half(half(bivector, side), side), side), weight=2)
+        result = result + (side + 1) * (even / 2) + odd
+    return result
+
+
+@gt.floating_point
+def exp(element: Any) -> Any:
+    """Of a scalar plus a bivector, or plus anything that squares to a scalar. Otherwise NaN."""
+    whole = Blades.of(element)
+    scale = gt.unit_scale(whole.without(0).body.largest)
+    x = whole.without(0) * scale
+    square = x.squared() + 0 * scale
+    result, applies = _by_planes(x, square, scale), square.without(0).is_zero
+    if 4 <= len(x.squares) <= MOST_GENERATORS:
+        q, wedge = square.scalar, square.grades(4)
+        applies |= x.without(2).is_zero & (q * q + abs(wedge.dot(wedge)) > _LEAST_SQUARE**2)
+        if any(space.dot(space) > 0 for space in x.basis(4)):
+            halves = _by_halves(whole.grades(2), wedge)
+            result = choose(4 * wedge.dot(wedge) > q * q, halves, result)
+    return gt.where(applies, (result * gt.exp(element.s)).element(type(element)), math.nan)
