@@ -38,7 +38,8 @@ def _by_planes(x: Blades, square: Blades, scale: Any) -> Blades:
     lesser = (x.symmetric(wedge) - x * (product / (q + gap))) / (2 * gap)
     lesser = choose(q == 0, Blades(x.squares, {}), lesser)
     (c1, s1), (c2, s2) = (_cosh_and_sinh(plane / scale) for plane in (x - lesser, lesser))
-    return s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2
+    exponential: Blades = s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2
+    return exponential
 
 
 def _by_halves(bivector: Blades, wedge: Blades) -> Blades:

@@ -111,12 +111,13 @@ def _plane_in_half(bivector: Blades, unit: Blades) -> Blades:
     part = half(part * gt.unit_scale(part.largest), unit)  # It may have been only rounding errors.
     any_plane = _most_negative([half(plane, unit) for plane in bivector.basis(2)])
     part = choose(part.largest > 1 / _ROUNDING, part, any_plane)
-    return part / gt.sqrt(-2 * part.dot(part))
+    plane: Blades = part / gt.sqrt(-2 * part.dot(part))
+    return plane
 
 
 def _plane_apart(bivector: Blades) -> Blades:
     """A plane of rotation at right angles to a translation or a boost, or any if there is none."""
-    any_plane = _most_negative(bivector.basis(2)) * (1 + 0 * bivector.largest)
+    any_plane: Blades = _most_negative(bivector.basis(2)) * (1 + 0 * bivector.largest)
     direction = (bivector * gt.unit_scale(bivector.largest)).without_null_generators()
     complements = [
         Blades(bivector.squares, direction.times(space, 2).parts) for space in bivector.basis(4)
@@ -217,14 +218,16 @@ def _of_rotor(name: str, x: Any, formula: Callable[..., Blades], is_exempt: Any)
 
 def _root(size: Blades, scale: Any, plane: Blades, flip: Blades, rotor: Blades) -> Blades:
     halfway = _roots((rotor.grades(0, 4) + 1) * 2)[1] * (rotor + 1)
-    return _roots(size)[0] * (((flip + 1) / 2 + plane) * halfway) / gt.sqrt(scale)
+    root: Blades = _roots(size)[0] * (((flip + 1) / 2 + plane) * halfway) / gt.sqrt(scale)
+    return root
 
 
 def _logarithm(size: Blades, scale: Any, plane: Blades, flip: Blades, rotor: Blades) -> Blades:
     bivector = rotor.grades(2).times(_angle_over_sine(rotor.grades(0, 4)), 2) + plane * pi()
     norm = _roots(size)[2]
     phase = size.grades(4) / norm * _angle_over_sine(size.number(size.scalar / norm)).scalar
-    return bivector + phase + (gt.log(norm) - gt.log(scale))
+    logarithm: Blades = bivector + phase + (gt.log(norm) - gt.log(scale))
+    return logarithm
 
 
 @gt.floating_point

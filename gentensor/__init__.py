@@ -6,7 +6,7 @@ import typing as _typing
 import numpy as _np
 
 from gentensor._core.tensor import GenTensor  # isort: skip
-from gentensor import algebras, laws
+from gentensor import _moved, algebras, laws
 from gentensor._core.precision import precision, set_precision
 from gentensor._core.profiling import profile
 from gentensor._core.tape import enable_grad, no_grad
@@ -197,6 +197,8 @@ arccosh = acosh
 arctanh = atanh
 concatenate = concat
 power = pow
+
+_moved.install()
 
 __all__ = [
     "Algebra", "AlgebraError", "DeviceError", "GenTensor", "Scalar", "ShapeError", "TraceError",

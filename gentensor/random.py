@@ -17,7 +17,8 @@ from gentensor._ops import conversion, creation, mapping, operands, ranges, view
 from gentensor._ops.options import without_gradient
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.functions import direction
-from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, plain_vector
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
+from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.loops import check_size
 from gentensor.kernels.scalars import INT64

@@ -40,7 +40,6 @@ from gentensor.algebras.protocol.functions import (
     abs,
     abs2,
     conj,
-    elementwise,
     fields_of,
     fma,
     inverse,
@@ -51,9 +50,9 @@ from gentensor.algebras.protocol.functions import (
     require,
     sqrt,
     unit_scale,
-    where,
 )
 from gentensor.algebras.protocol.integers import multiply_mod, residue, saturating_add
+from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.numeric import (
     ceil,
     clip,
@@ -79,6 +78,7 @@ from gentensor.algebras.protocol.numeric import (
     trunc,
 )
 from gentensor.algebras.protocol.proofs import laws_of, structure_constants
+from gentensor.algebras.protocol.selection import where
 from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.protocol.wide import WideReal
 from gentensor.kernels.errors import AlgebraError, ShapeError

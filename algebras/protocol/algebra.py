@@ -13,6 +13,7 @@ from gentensor.algebras.protocol.declarations import (
     holds_only_integers,
     refusing_fractions,
 )
+from gentensor.algebras.protocol.exponents import power, power_by_element
 from gentensor.algebras.protocol.families import (
     AlgebraType,
     Families,
@@ -30,15 +31,16 @@ from gentensor.algebras.protocol.families import (
     kind_of,
     missing,
     of_same_algebra,
+    placeholder,
     tied,
 )
+from gentensor.algebras.protocol.laws import Laws
+from gentensor.algebras.protocol.nesting import over, rounded_alike
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node
 
 if TYPE_CHECKING:
     import typing_extensions
-
-    from gentensor.algebras.protocol.laws import Laws
 
     Scalar = typing_extensions.TypeVar("Scalar", bound=Any, default=Any)
 else:
@@ -152,8 +154,6 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         def __class_getitem__(cls, scalar):
             if isinstance(scalar, TypeVar) or scalar is Any:
                 return cls
-            from gentensor.algebras.protocol.nesting import over
-
             return over(cls, scalar)
 
     def _values(self) -> tuple[Any, ...]:
@@ -176,6 +176,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return element
 
     @classmethod
+    @placeholder
     def example(cls, *numbers: Any) -> Self:
         """A valid element from any number for each field. Checks of laws draw theirs this way."""
         try:
@@ -207,7 +208,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
             if result is not NotImplemented:
                 return result
         if mine[:1] == theirs[:1]:
-            pair = rounded_alike(self, other) if self.rounding else (self, other)
+            pair = rounded_alike((self, other)) if self.rounding else (self, other)
             return self._checked(method(*pair), name)
         # A method that was not written for `other` fails to find a field, or would mistake it
         # for an element of its own algebra.
@@ -300,13 +301,9 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return self
 
     def __pow__(self, exponent: Any) -> Self:
-        from gentensor.algebras.protocol.exponents import power
-
         return NotImplemented if is_unrelated(exponent) else power(self, exponent)
 
     def __rpow__(self, base: Any) -> Any:
-        from gentensor.algebras.protocol.exponents import power_by_element
-
         return power_by_element(base, self) if is_real(base) else NotImplemented
 
     def inverse(self) -> Self:
@@ -319,6 +316,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         """The conjugate."""
         raise missing(type(self), "conjugate", "conj(self)")
 
+    @placeholder
     def sqrt(self) -> Self:
         """The square root."""
         raise missing(type(self), "square root", "sqrt(self)")
@@ -363,9 +361,3 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
-
-
-def rounded_alike(*values: Any) -> list[Any]:
-    from gentensor.algebras.protocol import nesting
-
-    return nesting.rounded_alike(values)

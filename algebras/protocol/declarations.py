@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gentensor.algebras.protocol.families import AlgebraType, is_real
+from gentensor.algebras.protocol.laws import Laws
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalars import BOOL, INT64, ScalarType, plain
 
@@ -139,8 +140,6 @@ def _check_options(cls: Any, scalar: ScalarType | None) -> None:
 
 
 def _check_laws(cls: Any) -> None:
-    from gentensor.algebras.protocol.laws import Laws  # The laws are written with elements.
-
     if not isinstance(cls._laws, Laws | None):
         raise AlgebraError(f"laws= takes sets from gt.laws, joined with |; got {cls._laws!r}")
     if isinstance(laws := vars(cls).get("laws"), Laws) and laws is not cls._laws:

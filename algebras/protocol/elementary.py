@@ -19,7 +19,7 @@ from gentensor.algebras.protocol.families import (
     of_same_algebra,
 )
 from gentensor.algebras.protocol.forward import function_of, with_derivatives
-from gentensor.algebras.protocol.functions import elementwise
+from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, apply
 

@@ -24,8 +24,9 @@ from gentensor.algebras.protocol.families import (
     needs_chain_rule,
 )
 from gentensor.algebras.protocol.forward import keeping_constants, with_derivatives
-from gentensor.algebras.protocol.functions import require, where
+from gentensor.algebras.protocol.functions import require
 from gentensor.algebras.protocol.proofs import powers_by_squaring
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, cast, joint_type
 from gentensor.kernels.powers import by_squaring, needs_float64

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from gentensor._guard.memory import Guarded
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, as_node
 from gentensor.kernels.scalars import type_of
+
+Method = TypeVar("Method", bound=Callable[..., object])
 
 Families: TypeAlias = tuple[Any, ...]
 """The classes of a nested element, outermost first. A real number has none."""
@@ -18,6 +20,8 @@ Families: TypeAlias = tuple[Any, ...]
 
 class AlgebraType(Guarded):
     """The type of algebras, which lets those that a function made be pickled."""
+
+    _names: tuple[str, ...]
 
     def __repr__(self) -> str:
         return self.__name__
@@ -30,6 +34,23 @@ def is_element(value: Any) -> bool:
 def is_real(value: Any) -> bool:
     """Whether `value` is a real number of any kind, or a traced one."""
     return isinstance(value, Node) or type_of(value) is not None
+
+
+def is_traced(*values: object) -> bool:
+    """Whether any of these is a traced real."""
+    return any(isinstance(value, Node) for value in values)
+
+
+def placeholder(method: Method) -> Method:
+    """Mark a method of the base class that stands in until an algebra defines its own."""
+    vars(method)["is_placeholder"] = True
+    return method
+
+
+def defines(family: type, name: str) -> bool:
+    """Whether an algebra has a method of this name that is no placeholder."""
+    method = getattr(family, name, None)
+    return callable(method) and not hasattr(method, "is_placeholder")
 
 
 def families_of(value: Any) -> Families:

@@ -11,21 +11,19 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.families import (
     align,
     carrier_depth,
+    defines,
     embedded_fields,
     families_of,
     is_carrier,
     is_inner,
-    is_real,
     of_same_algebra,
     primal,
-    trails,
 )
-from gentensor.algebras.protocol.functions import where
+from gentensor.algebras.protocol.selection import where
 
 
 def _transposed(x: Any) -> Any:
@@ -78,34 +76,16 @@ def with_derivatives(function: Callable[..., Any], *operands: Any) -> Any:
 def function_of(function: Callable[[Any], Any], x: Any) -> Any:
     """An elementary function of an element that `needs_chain_rule`. The carrier's method leads."""
     outside = _carrier_outside(x)
-    method = getattr(type(outside), function.__name__, None)
-    if not callable(method) or method is Algebra.sqrt:
+    name = function.__name__
+    if not defines(type(outside), name):
         return with_derivatives(function, x)
-    result = of_same_algebra(outside, function.__name__, method(outside))
+    result = of_same_algebra(outside, name, getattr(outside, name)())
     return _carrier_inside(result, carrier_depth(families_of(x)) or 0)
 
 
 def is_differentiated_number(x: Any) -> bool:
     """Whether x carries the derivatives of a single number, which is no vector."""
     return is_carrier(x) and not getattr(primal(x), "_scales", False)
-
-
-def absolute(x: Any) -> Any:
-    """`abs` of an element that carries derivatives. That of a single number is exact."""
-    from gentensor.algebras.protocol.numeric import sign
-
-    if not is_differentiated_number(x):
-        return with_derivatives(abs, x)
-    if is_real(primal(x)):
-        return _with_value(where(trails(x, 0), -x, x), abs(primal(x)))
-    return _with_value(x * sign(primal(x)), abs(primal(x)))
-
-
-def _with_value(x: Any, value: Any) -> Any:
-    if not is_carrier(x):
-        return value
-    first, *changes = embedded_fields(x)
-    return x.unchecked(_with_value(first, value), *changes)
 
 
 def vanishing_with(change: Any, result: Any, instead: Any = 0) -> Any:

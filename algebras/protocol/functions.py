@@ -5,94 +5,45 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import Algebra, rounded_alike
 from gentensor.algebras.protocol.families import (
-    align,
     components_of,
     families_of,
     holds_bounds,
     is_carrier,
+    is_element,
     is_real,
+    is_traced,
     is_unordered,
     map_components,
     needs_chain_rule,
     of_same_algebra,
     trails,
 )
+from gentensor.algebras.protocol.forward import function_of, with_derivatives
+from gentensor.algebras.protocol.lifting import elementwise
+from gentensor.algebras.protocol.selection import in_one_algebra, where
 from gentensor.kernels import evaluation, nodes
-from gentensor.kernels.errors import AlgebraError, Failure
+from gentensor.kernels.errors import Failure
 from gentensor.kernels.nodes import Node
 from gentensor.kernels.scalars import BOOL, floating
 
-F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 
-class Data:
-    """How lists, arrays and the like become operands. The package that has tensors sets it."""
-
-    read: ClassVar[Callable[[str, Sequence[Any]], list[Any]]]
-
-
-def elementwise(function: F) -> F:
-    """Let a function of elements take tensors too, which then map it over their elements.
-
-    Lists, tuples and arrays are read as tensors.
-    """
-
-    @functools.wraps(function)
-    def lifted(*operands: Any) -> Any:
-        for operand in operands:
-            if hasattr(operand, "_apply_elementwise"):
-                return operand._apply_elementwise(function, operands)
-        for operand in operands:
-            if not (is_real(operand) or isinstance(operand, Algebra)):
-                return lifted(*Data.read(function.__name__, operands))
-        return function(*operands)
-
-    lifted.is_elementwise = True  # type: ignore[attr-defined]
-    return cast(F, lifted)
-
-
-def _traced(*values: Any) -> bool:
-    return any(isinstance(value, Node) for value in values)
-
-
-def _alike(first: Any, second: Any) -> list[Any]:
-    """Two values in one algebra. Bounds are also put in one scalar, so that they round outward."""
-    pair = align(first, second)
-    return rounded_alike(*pair) if getattr(pair[0], "rounding", None) else pair
-
-
-@elementwise
-def where(condition: Any, first: Any, second: Any, /) -> Any:
-    """`first` where `condition` holds, else `second`. No NaN of the other reaches a gradient."""
-    if not is_real(condition):
-        raise AlgebraError(f"a condition must be boolean, got {type(condition).__name__}")
-    first, second = _alike(first, second)
-    if families_of(first):
-        return first._fieldwise(lambda a, b: where(condition, a, b), second)
-    if _traced(condition):
-        return nodes.select(condition, first, second)
-    return first if condition else second
-
-
 def _extreme(op: str, first: Any, second: Any) -> Any:
-    if _traced(first, second) and is_real(first) and is_real(second):
+    if is_traced(first, second) and is_real(first) and is_real(second):
         return nodes.apply(op, first, second)
-    first, second = _alike(first, second)
+    first, second = in_one_algebra(first, second)
     function = maximum if op == "max" else minimum
     if callable(method := getattr(first, function.__name__, None)):
         return method(second)
     if is_carrier(first) and holds_bounds(families_of(first)):
-        from gentensor.algebras.protocol.forward import with_derivatives
-
         return with_derivatives(function, first, second)
     beaten = trails(first, second) if op == "max" else trails(second, first)
     chosen = where(beaten | is_unordered(second), second, first)
@@ -122,11 +73,9 @@ def sqrt(x: T, /) -> T:
         return cast(T, nodes.apply("sqrt", x))
     with np.errstate(all="ignore"):
         if needs_chain_rule(x):
-            from gentensor.algebras.protocol.forward import function_of
-
             return cast(T, function_of(sqrt, x))
-        if isinstance(x, Algebra):
-            return cast(T, of_same_algebra(x, "sqrt", x.sqrt()))
+        if is_element(x):
+            return cast(T, of_same_algebra(x, "sqrt", x.sqrt()))  # type: ignore[attr-defined]
         if isinstance(x, Fraction) and x >= 0:
             root = Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))
             return cast(T, root if root * root == x else math.sqrt(x))
@@ -138,9 +87,9 @@ def sqrt(x: T, /) -> T:
 @elementwise
 def fma(a: Any, b: Any, c: Any, /) -> Any:
     """`a * b + c`. For floats it is rounded only once; nothing else ever fuses the two."""
-    if any(isinstance(x, Algebra) for x in (a, b, c)):
+    if any(map(is_element, (a, b, c))):
         return a * b + c
-    if _traced(a, b, c):
+    if is_traced(a, b, c):
         exact_type = not nodes.joint_type([nodes.as_node(x) for x in (a, b, c)]).is_float
         return a * b + c if exact_type else nodes.apply("fma", a, b, c)
     if not isinstance(result := a * b + c, float | np.floating):
@@ -203,7 +152,7 @@ def unit_scale(x: Any, /) -> Any:
     if not all(family._scales for family in families_of(x)):
         return 1
     components = components_of(x)
-    if _traced(*components):
+    if is_traced(*components):
         traced = [nodes.as_node(component) for component in components]
         type_ = floating(nodes.joint_type(traced))
         if type_.objects:
@@ -259,6 +208,6 @@ def require(value: Any, condition: Any, message: str, error: type[Exception] = V
     return _requirement(failure)(value, condition)
 
 
-def fields_of(x: Algebra[Any], /) -> tuple[Any, ...]:
+def fields_of(x: Any, /) -> tuple[Any, ...]:
     """The values of an element's fields, in order."""
-    return x._values()
+    return tuple(x._values())

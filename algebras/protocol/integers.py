@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from gentensor.algebras.protocol.families import families_of
-from gentensor.algebras.protocol.functions import maximum, minimum, require, where
+from gentensor.algebras.protocol.functions import maximum, minimum, require
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels import nodes
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, cast

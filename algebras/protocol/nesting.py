@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -14,17 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import (
+    AlgebraType,
     Families,
     components_of,
     describe,
     embed,
     families_of,
     identity_element,
+    is_element,
 )
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.real import Real
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.graph import Slot
@@ -117,11 +116,9 @@ def parse(algebra: Any) -> tuple[Families, ScalarType | None]:
         return algebra.families, algebra.scalar
     if algebra is Real:
         return (), None
-    if isinstance(getattr(algebra, "scalar_type", None), ScalarType) and not isinstance(
-        algebra, Algebra
-    ):
+    if isinstance(getattr(algebra, "scalar_type", None), ScalarType) and not is_element(algebra):
         return (), algebra.scalar_type
-    if isinstance(algebra, type) and issubclass(algebra, Algebra):
+    if isinstance(algebra, AlgebraType):
         if not algebra._names:
             raise AlgebraError(f"{algebra.__name__} has no fields; annotate one for each component")
         return (algebra,), None
@@ -177,7 +174,7 @@ class Layout:
     @cached_property
     def is_vector_space(self) -> bool:
         """Whether elements add and scale component by component."""
-        return all(issubclass(family, VectorSpace) for family in self.families)
+        return all(family._scales for family in self.families)
 
     @cached_property
     def real(self) -> Layout:
@@ -310,13 +307,6 @@ def layout_for(families: Families, scalar: ScalarType) -> Layout:
             "in reasonable time"
         )
     return _layout(families, scalar)
-
-
-@interned
-def plain_vector(width: int) -> Any:
-    """An algebra that only holds so many numbers."""
-    fields = {"__annotations__": {f"m{n}": Any for n in range(width)}}
-    return types.new_class(f"Vector{width}", (VectorSpace,), {}, lambda body: body.update(fields))
 
 
 def rounded_alike(values: Sequence[Any]) -> list[Any]:

@@ -39,15 +39,15 @@ from gentensor.algebras.protocol.forward import (
 )
 from gentensor.algebras.protocol.functions import (
     direction,
-    elementwise,
     inverse,
     magnitude,
     maximum,
     minimum,
     sqrt,
-    where,
 )
+from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.nodes import Node, apply, constant
 from gentensor.kernels.scalars import FLOAT64

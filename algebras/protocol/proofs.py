@@ -12,13 +12,13 @@ from itertools import count
 from typing import Any
 
 from gentensor.algebras.protocol import laws, samples
-from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.equations import sides, variables
 from gentensor.algebras.protocol.families import (
     Families,
     components_of,
     describe,
     families_of,
+    is_element,
     is_real,
 )
 from gentensor.algebras.protocol.laws import Law, Laws
@@ -257,7 +257,7 @@ def laws_of(algebra: Any) -> Laws:
     Declared laws hold over the reals, and one that fails a quick test is left out. A nesting such
     as `Dual[Quaternion]` keeps those of the outer algebra's that are proved for it.
     """
-    is_value = is_real(algebra) or isinstance(algebra, Algebra)
+    is_value = is_real(algebra) or is_element(algebra)
     layout = layout_for(families_of(algebra), FLOAT64) if is_value else layout_of(algebra)
     return _laws_of(layout) if is_on_trial(layout) else _laws_once(layout)
 

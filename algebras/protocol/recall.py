@@ -5,14 +5,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 from gentensor._guard.fingerprints import Counted, Doubt, Fingerprint
 from gentensor._guard.memory import Memo, derived, refresh
+from gentensor.algebras.protocol.families import Families
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalars import ScalarType
 
-if TYPE_CHECKING:
-    from gentensor.algebras.protocol.nesting import Layout
+
+class Layout(Hashable, Protocol):
+    """What an answer about an algebra depends on."""
+
+    @property
+    def families(self) -> Families: ...
+
+    @property
+    def scalar(self) -> ScalarType: ...
+
 
 F = TypeVar("F", bound=Callable[..., object])
 

@@ -12,9 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.equations import identity_of
-from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.families import components_of, defines
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.scalars import BOOL
@@ -47,15 +46,11 @@ _FIFTHS = (5, 4, -5, -5, -4, 5)
 _BISECTIONS = 10
 
 
-def _has_example(family: type) -> bool:
-    return any("example" in vars(cls) for cls in family.__mro__ if cls is not Algebra)
-
-
 def states_its_elements(layout: Layout) -> bool:
     """Whether `example` is known to give only elements that the algebra is meant for."""
     if not layout.families:
         return not layout.scalar.objects
-    return _has_example(layout.families[0]) or layout.validates or layout.is_vector_space
+    return defines(layout.families[0], "example") or layout.validates or layout.is_vector_space
 
 
 def settle(layout: Layout, elements: Sequence[object]) -> list[object]:
@@ -120,7 +115,7 @@ def _of_size(layout: Layout, size: int, random: Random | None = None) -> object 
         numbers = [layout.scalar.dtype.type(size * n // 1000) for n in thousandths]
         element: object = layout.example(numbers)
         # An `example` that squeezes numbers into a range puts these where rounding spoils all.
-        if layout.scalar.is_float and any(map(_has_example, layout.families)):
+        if layout.scalar.is_float and any(defines(own, "example") for own in layout.families):
             is_kept = {*map(abs, components_of(element))} <= {*map(abs, numbers)}
             return element if is_kept else None
         return element

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import types
 from functools import reduce
 from typing import Any, Self
 
@@ -13,15 +14,43 @@ from gentensor.algebras.protocol.families import (
     all_of,
     carrier_depth,
     embed,
+    embedded_fields,
     families_of,
     identity_element,
     is_carrier,
+    is_real,
+    primal,
+    trails,
 )
-from gentensor.algebras.protocol.functions import sqrt, unit_scale, where
+from gentensor.algebras.protocol.forward import (
+    is_differentiated_number,
+    keeping_constants,
+    with_derivatives,
+)
+from gentensor.algebras.protocol.functions import sqrt, unit_scale
+from gentensor.algebras.protocol.numeric import sign
+from gentensor.algebras.protocol.selection import where
+from gentensor.kernels.interning import interned
 
 
 def _sum_of_squares(components: list[Any]) -> Any:
     return reduce(operator.add, (component * component for component in components))
+
+
+def _absolute(x: Any) -> Any:
+    """`abs` of an element that carries derivatives. That of a single number is exact."""
+    if not is_differentiated_number(x):
+        return with_derivatives(abs, x)
+    if is_real(primal(x)):
+        return _with_value(where(trails(x, 0), -x, x), abs(primal(x)))
+    return _with_value(x * sign(primal(x)), abs(primal(x)))
+
+
+def _with_value(x: Any, value: Any) -> Any:
+    if not is_carrier(x):
+        return value
+    first, *changes = embedded_fields(x)
+    return x.unchecked(_with_value(first, value), *changes)
 
 
 class VectorSpace(Algebra[Scalar]):
@@ -57,8 +86,6 @@ class VectorSpace(Algebra[Scalar]):
             scaled = self._fieldwise(lambda field: self._operate(name, reflected, field, scalar))
             if name == "mul" or not is_carrier(self):
                 return scaled
-            from gentensor.algebras.protocol.forward import keeping_constants
-
             return keeping_constants(self, scaled)
         return self._operate(name, reflected, *align(self, scalar))
 
@@ -84,9 +111,7 @@ class VectorSpace(Algebra[Scalar]):
         return _sum_of_squares(self._real_components())
 
     def __abs__(self) -> Any:
-        from gentensor.algebras.protocol.forward import absolute
-
-        return self._length() if carrier_depth(families_of(self)) is None else absolute(self)
+        return self._length() if carrier_depth(families_of(self)) is None else _absolute(self)
 
     def _magnitude(self) -> Any:
         if type(self).__abs__ is VectorSpace.__abs__:
@@ -99,3 +124,10 @@ class VectorSpace(Algebra[Scalar]):
         scale, components = unit_scale(self), self._real_components()
         length = sqrt(_sum_of_squares([component * scale for component in components])) / scale
         return where(all_of(component == 0 for component in components), 0 * scale, length)
+
+
+@interned
+def plain_vector(width: int) -> Any:
+    """An algebra that only holds so many numbers."""
+    fields = {"__annotations__": {f"m{n}": Any for n in range(width)}}
+    return types.new_class(f"Vector{width}", (VectorSpace,), {}, lambda body: body.update(fields))

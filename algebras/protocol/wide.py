@@ -17,7 +17,7 @@ import numpy as np
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.elementary import real_function
 from gentensor.algebras.protocol.families import all_of, families_of, is_real, is_unrelated
-from gentensor.algebras.protocol.functions import where
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering import widen
 from gentensor.kernels.nodes import Node

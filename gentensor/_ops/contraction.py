@@ -31,8 +31,9 @@ from gentensor._ops.patterns import (
     depth_of,
 )
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for, plain_vector
+from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for
 from gentensor.algebras.protocol.proofs import modulus_of
+from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels import graph as graphs
 from gentensor.kernels import recipes, residues
 from gentensor.kernels.derivatives import pull_back

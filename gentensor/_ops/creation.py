@@ -28,7 +28,8 @@ from gentensor.algebras import Real
 from gentensor.algebras.numpy_types import algebra_of, as_element, foreign_elements, held_as
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import describe, identity_element
-from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse, plain_vector
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse
+from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.device import Array, Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError

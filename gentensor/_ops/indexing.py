@@ -26,8 +26,8 @@ from gentensor._ops import (
     views,
 )
 from gentensor.algebras.protocol.families import map_components
-from gentensor.algebras.protocol.functions import where
 from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import Shape

@@ -15,9 +15,11 @@ from gentensor._core.tensor import Tensor
 from gentensor._ops import mapping, reductions, tracing, views
 from gentensor._ops.addition import Kind, addition_of
 from gentensor.algebras.protocol.families import map_components
-from gentensor.algebras.protocol.functions import fields_of, where
-from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, plain_vector
+from gentensor.algebras.protocol.functions import fields_of
+from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout
 from gentensor.algebras.protocol.numeric import isfinite
+from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.recipes import real_addition
 
 SHRINK = 2.0**-40

@@ -5,7 +5,7 @@ from typing import Any
 
 from gentensor._ops import operands
 from gentensor.algebras.numpy_types import as_element
-from gentensor.algebras.protocol import functions
+from gentensor.algebras.protocol.lifting import Data
 
 
 def _operand(value: Any, *others: Any) -> Any:
@@ -29,7 +29,7 @@ def _read_data(name: str, values: Sequence[Any]) -> list[Any]:
     return [as_element(x) if operands.is_single(x) else operands.as_tensor(x) for x in values]
 
 
-functions.Data.read = _read_data
+Data.read = _read_data
 
 
 def add(a: Any, b: Any, /) -> Any:

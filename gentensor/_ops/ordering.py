@@ -28,8 +28,9 @@ from gentensor._ops import (
     views,
 )
 from gentensor.algebras.protocol.families import carrier_depth, map_components, primal
-from gentensor.algebras.protocol.functions import maximum, minimum, where
+from gentensor.algebras.protocol.functions import maximum, minimum
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels import graph as graphs
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.nodes import cast, constant

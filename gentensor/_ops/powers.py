@@ -16,9 +16,10 @@ from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.exponents import unsigned_size
 from gentensor.algebras.protocol.families import bounds_its_powers, carrier_depth, embed, is_real
 from gentensor.algebras.protocol.forward import keeping_constants
-from gentensor.algebras.protocol.functions import elementwise, where
+from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import powers_by_squaring
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels import powers
 from gentensor.kernels.scalars import FLOAT32, FLOAT64, PYTHON_NUMBERS
 

@@ -21,8 +21,8 @@ from gentensor._ops import (
 )
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol.families import is_real
-from gentensor.algebras.protocol.functions import where
 from gentensor.algebras.protocol.nesting import layout_for, layout_of
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError

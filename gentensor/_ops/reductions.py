@@ -17,8 +17,8 @@ from gentensor._guard.memory import derived
 from gentensor._ops import conversion, mapping, means, operands, saving, scans, tracing, views
 from gentensor._ops.addition import Kind, addition_of, monoid_of_terms
 from gentensor._ops.tracing import Traced
-from gentensor.algebras.protocol.functions import where
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.loops import Nest, Shape, broadcast_access, counters
 from gentensor.kernels.programs import Fold, Monoid

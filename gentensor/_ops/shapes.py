@@ -12,7 +12,7 @@ import numpy as np
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Axes, Data, Element, GenTensor, Tensor
 from gentensor._ops import creation, indexing, joining, operands, ranges, views
-from gentensor.algebras.protocol.functions import where
+from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.loops import check_size

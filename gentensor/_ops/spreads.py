@@ -14,8 +14,10 @@ from gentensor._core import tape
 from gentensor._core.tensor import Tensor
 from gentensor._ops import mapping, means, operands, ordering, reductions, saving, tracing, views
 from gentensor.algebras.protocol.families import components_of, families_of, map_components
-from gentensor.algebras.protocol.functions import abs2, fields_of, sqrt, unit_scale, where
-from gentensor.algebras.protocol.nesting import layout_for, plain_vector
+from gentensor.algebras.protocol.functions import abs2, fields_of, sqrt, unit_scale
+from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels import graph as graphs
 from gentensor.kernels.derivatives import pull_back
 from gentensor.kernels.nodes import Node, constant
