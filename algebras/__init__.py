@@ -3,6 +3,8 @@
 if __name__ != "gentensor.algebras":
     raise ImportError("import gentensor.algebras: a bare `import algebras` duplicates its classes")
 
+from functools import cache as _cache
+
 from gentensor.algebras.clifford import (
     Clifford,
     dual,
@@ -20,10 +22,10 @@ from gentensor.algebras.finite import GF, Mod
 from gentensor.algebras.interval import Interval
 from gentensor.algebras.interval_sets import contains, hull, intersection, midpoint, overlaps, width
 from gentensor.algebras.numpy_types import to_scipy_rotation
-from gentensor.algebras.plugins import installed as _installed
+from gentensor.algebras.plugins import load as _load
 from gentensor.algebras.protocol.objects import Object
+from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.quaternion import Quaternion
-from gentensor.algebras.real import Real
 from gentensor.algebras.rotations import (
     from_rotation_matrix,
     from_rotation_vector,
@@ -78,6 +80,11 @@ __all__ = [
     "to_scipy_rotation",
     "width",
 ]
+
+
+@_cache
+def _installed() -> dict[str, object]:
+    return _load(taken=globals())
 
 
 def __getattr__(name: str) -> object:

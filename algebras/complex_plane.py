@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gentensor.algebras import protocol as gt
-from gentensor.kernels.elementary import natural_logarithm, pi
-from gentensor.kernels.nodes import Node, bitcast, cast
-from gentensor.kernels.scalars import FLOAT64, plain
+from gentensor.kernels.scalar.constants import natural_logarithm, pi
+from gentensor.kernels.scalar.nodes import Node, bitcast, cast
+from gentensor.kernels.scalar.scalars import FLOAT64, plain
 
 Pair = tuple[Node, Node]
 

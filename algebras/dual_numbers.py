@@ -9,7 +9,7 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.hypercomplex import Hypercomplex
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
-from gentensor.kernels.elementary import pi
+from gentensor.kernels.scalar.constants import pi
 
 _LAWS = gt.laws.commutative_ring | gt.laws.vector_space | gt.laws.involution
 

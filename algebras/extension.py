@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.holomorphic import Function, Point
-from gentensor.kernels.derivatives import with_rule, without_gradient
-from gentensor.kernels.nodes import Node
+from gentensor.kernels.analysis.derivatives import with_rule, without_gradient
+from gentensor.kernels.scalar.nodes import Node
 
 _TERMS = 10
 """Of a series in L². Eight reach the last digit, and the rest allow for growing coefficients."""

@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 
 from gentensor.algebras import complex_plane as plane
 from gentensor.algebras import protocol as gt
-from gentensor.kernels.elementary import natural_logarithm
-from gentensor.kernels.nodes import Node
+from gentensor.kernels.scalar.constants import natural_logarithm
+from gentensor.kernels.scalar.nodes import Node
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import Composition
 from gentensor.algebras.extension import along_its_axis, in_the_plane
 from gentensor.algebras.holomorphic import FUNCTIONS
-from gentensor.kernels.derivatives import with_gradient_of
-from gentensor.kernels.nodes import Node, constant
+from gentensor.kernels.analysis.derivatives import with_gradient_of
+from gentensor.kernels.scalar.nodes import Node, constant
 
 
 class Hypercomplex(Composition[gt.Scalar]):

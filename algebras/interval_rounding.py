@@ -29,7 +29,7 @@ _MOST_ULPS: dict[Callable[..., Any], int] = {
 
 - CUDA: the table of double-precision functions in the CUDA C++ Programming Guide has 3 for `asinh`
   and `acosh`, 1 for the exponentials and logarithms, and at most 2 for the others.
-- The CPU: our polynomials are within 1 ulp, which tests/kernels/test_elementary.py checks.
+- The CPU: our polynomials are within 1 ulp, which tests/kernels/lowering/test_elementary.py checks.
 - Lone elements use NumPy, whose validation sets allow 2 for `cbrt` and `tanh`, and else 1.
 - NumPy on some processors, and the emulator, call the C library. glibc's `libm-test-ulps` has 4 for
   `cbrt`, and up to 2 for the hyperbolic functions, their inverses, `log2` and `log10`.

@@ -10,7 +10,7 @@ from gentensor.algebras.complex import Complex
 from gentensor.algebras.protocol import AlgebraError
 from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.quaternion import Quaternion
-from gentensor.kernels.scalars import exact
+from gentensor.kernels.scalar.scalars import exact
 
 
 def algebra_of(dtype: np.dtype[Any]) -> tuple[Any, np.dtype[Any]] | None:

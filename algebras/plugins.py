@@ -1,7 +1,7 @@
 """Algebras that installed packages add through the entry-point group `gentensor.algebras`."""
 
 import warnings
-from functools import cache
+from collections.abc import Container
 from typing import Any
 
 from gentensor.algebras.protocol.nesting import parse
@@ -9,17 +9,14 @@ from gentensor.algebras.protocol.nesting import parse
 GROUP = "gentensor.algebras"
 
 
-@cache
-def installed() -> dict[str, Any]:
+def load(taken: Container[str]) -> dict[str, Any]:
     """Each algebra, or function that makes them, by name. A broken plugin is left out."""
     from importlib.metadata import entry_points
-
-    from gentensor import algebras
 
     found: dict[str, Any] = {}
     for entry in entry_points(group=GROUP):
         try:
-            if entry.name in found or entry.name in vars(algebras):
+            if entry.name in found or entry.name in taken:
                 raise ValueError("the name is taken")
             value = entry.load()
             if isinstance(value, type) or not callable(value):

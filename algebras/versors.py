@@ -13,7 +13,7 @@ from typing import Any
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.blades import Blades, choose, half
 from gentensor.algebras.protocol.families import all_of, is_real, kind_of
-from gentensor.kernels.elementary import pi
+from gentensor.kernels.scalar.constants import pi
 
 MOST_GENERATORS = 5
 """With more, the square of a 4-vector need not be a scalar."""

@@ -69,5 +69,7 @@ def extra_memory(call):
         result = fresh.submit(call).result()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    *given, own = (t._array.nbytes for t in (*call.args, result) if isinstance(t, gt.GenTensor))
+    *given, own = (
+        t._array.form.nbytes for t in (*call.args, result) if isinstance(t, gt.GenTensor)
+    )
     return (peak - own) / (sum(given) + own)

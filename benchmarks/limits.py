@@ -11,9 +11,9 @@ from gentensor.kernels.cpu.builder import Module, Variables
 from gentensor.kernels.cpu.elements import load_planar, store_planar
 from gentensor.kernels.cpu.jit import Library, host
 from gentensor.kernels.cpu.vectors import compute
-from gentensor.kernels.graph import Slot, componentwise
-from gentensor.kernels.nodes import apply
-from gentensor.kernels.scalars import plain
+from gentensor.kernels.scalar.graph import Slot, componentwise
+from gentensor.kernels.scalar.nodes import apply
+from gentensor.kernels.scalar.scalars import plain
 
 CHAINS = 12
 """Enough independent sums to hide a multiply-add's latency, and few enough for 16 registers."""

@@ -5,21 +5,20 @@ import typing as _typing
 
 import numpy as _np
 
-from gentensor._core.tensor import GenTensor  # isort: skip
 from gentensor import _moved, algebras, laws
 from gentensor._core.precision import precision, set_precision
 from gentensor._core.profiling import profile
 from gentensor._core.tape import enable_grad, no_grad
-from gentensor._ops import powers as _powers  # noqa: F401  The `**` operator needs it.
-from gentensor._ops.autograd import custom_gradient, grad, graph
-from gentensor._ops.convolution import conv, conv_transpose
-from gentensor._ops.creation import asarray, from_dlpack, full, ones, tensor, zeros
-from gentensor._ops.einsum import einsum
-from gentensor._ops.indexing import ndenumerate, take, take_along_axis
-from gentensor._ops.joining import concat, stack
-from gentensor._ops.mapping import componentwise, kernel_source, map, zip
-from gentensor._ops.multilinear import cross, dot, kron, outer, tensordot, trace, vecdot
-from gentensor._ops.named_operators import (
+from gentensor._core.tensor import GenTensor
+from gentensor._data.creation import asarray, from_dlpack, tensor
+from gentensor._data.filling import full, ones, zeros
+from gentensor._ops import interface as _interface
+from gentensor._ops.contracting.einsum import einsum
+from gentensor._ops.contracting.multilinear import cross, dot, kron, outer, tensordot, trace, vecdot
+from gentensor._ops.contracting.products import matmul, tensor_vector_dot_product
+from gentensor._ops.contracting.tables import multiplication_table
+from gentensor._ops.elementwise.mapping import componentwise, kernel_source, map, zip
+from gentensor._ops.elementwise.named_operators import (
     add,
     bitwise_and,
     bitwise_invert,
@@ -39,10 +38,15 @@ from gentensor._ops.named_operators import (
     remainder,
     subtract,
 )
-from gentensor._ops.ordering import argmax, argmin, argsort, max, min, sort
-from gentensor._ops.padding import pad, trim
-from gentensor._ops.products import matmul, tensor_vector_dot_product
-from gentensor._ops.ranges import (
+from gentensor._ops.gradients.autograd import custom_gradient, grad, graph
+from gentensor._ops.reducing.means import mean
+from gentensor._ops.reducing.ordering import argmax, argmin, argsort, max, min, sort
+from gentensor._ops.reducing.reductions import sum
+from gentensor._ops.reducing.scans import cumprod, cumsum, fold, prod, scan
+from gentensor._ops.reducing.statistics import all, any, square_mean, square_sum, std, var
+from gentensor._ops.shaping.indexing import ndenumerate, take, take_along_axis
+from gentensor._ops.shaping.joining import concat, stack
+from gentensor._ops.shaping.ranges import (
     arange,
     eye,
     from_function,
@@ -52,14 +56,15 @@ from gentensor._ops.ranges import (
     ones_like,
     zeros_like,
 )
-from gentensor._ops.reductions import mean, sum
-from gentensor._ops.scans import cumprod, cumsum, fold, prod, scan
-from gentensor._ops.shapes import (
+from gentensor._ops.shaping.shapes import (
+    broadcast_to,
     diagonal,
     expand_dims,
     flip,
     moveaxis,
+    permute_dims,
     repeat,
+    reshape,
     roll,
     rot90,
     split,
@@ -71,9 +76,8 @@ from gentensor._ops.shapes import (
     triu,
     unstack,
 )
-from gentensor._ops.statistics import all, any, square_mean, square_sum, std, var
-from gentensor._ops.tables import multiplication_table
-from gentensor._ops.views import broadcast_to, permute_dims, reshape
+from gentensor._ops.sliding.convolution import conv, conv_transpose
+from gentensor._ops.sliding.padding import pad, trim
 from gentensor.algebras.protocol import (
     Algebra,
     Scalar,
@@ -173,6 +177,16 @@ else:
         return sorted({*globals(), *__all__})
 
 
+def _on_first_use(module: str, name: str) -> _typing.Any:
+    return lambda *arguments: getattr(_importlib.import_module(module), name)(*arguments)
+
+
+_moved.install()
+_interface.fill(
+    inv=_on_first_use("gentensor.linalg", "inv"),
+    map_with_numba=_on_first_use("gentensor._numba.mapping", "map_with_numba"),
+)
+
 __version__ = "0.1.0"
 
 bool = _np.bool_
@@ -229,3 +243,6 @@ __all__ = [
     "tril", "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack",
     "upper_bound", "var", "vecdot", "where", "zeros", "zeros_like", "zip",
 ]  # fmt: skip
+
+_moved.publish_all(__name__)
+_moved.publish_all(algebras.__name__)

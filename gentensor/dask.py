@@ -13,28 +13,21 @@ from typing import Any
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.axes import Axes, as_axes, broadcast_shape
 from gentensor._core.extras import needing
 from gentensor._core.precision import is_fast
-from gentensor._core.tensor import Axes, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    mapping,
-    means,
-    operands,
-    ordering,
-    products,
-    reductions,
-    scans,
-    views,
-)
-from gentensor._ops.addition import addition_of
-from gentensor._ops.frozen import Pinned, Recorded
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import conversion, creation, singles, views
+from gentensor._engine import door, memory
+from gentensor._ops.contracting import products
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.elementwise.frozen import Pinned, Recorded
+from gentensor._ops.reducing import means, ordering, reductions, scans
+from gentensor._ops.reducing.addition import addition_of
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.families import check_start
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import holds
-from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 
 with needing("dask"):
@@ -50,12 +43,12 @@ def _dtype(layout: Layout) -> np.dtype[Any]:
 
 def _tensor(block: Any, layout: Layout) -> Tensor:
     array = np.require(np.asarray(block)["element"], requirements="A")
-    return GenTensor(array, layout, find_device(None))
+    return memory.on_host(array, layout)
 
 
 def _block(t: Tensor) -> np.ndarray[Any, Any]:
     block = np.empty(t.shape, _dtype(t._layout))
-    block["element"] = t._device.download(t._array)
+    block["element"] = door.read(t)
     return block
 
 
@@ -167,7 +160,7 @@ class DaskTensor:
 
     def _reduce(self, reduce: Any, associative: bool, axis: Axes, keepdims: bool) -> DaskTensor:
         """From the last axis to the first, which keeps the order. Else, all terms in one chunk."""
-        axes, array, layout = sorted(operands.as_axes(axis, self.shape)), self.array, self._layout
+        axes, array, layout = sorted(as_axes(axis, self.shape)), self.array, self._layout
         array = array.rechunk({n: tuple(filter(None, self.chunks[n])) or (0,) for n in axes})
         if not associative or not axes:
             array = array.rechunk(dict.fromkeys(axes, -1))
@@ -198,11 +191,11 @@ class DaskTensor:
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
         """`gt.mean`."""
-        count = math.prod(self.shape[n] for n in operands.as_axes(axis, self.shape))
-        terms = _each(reductions.divisible, [self])
+        count = math.prod(self.shape[n] for n in as_axes(axis, self.shape))
+        terms = _each(means.divisible, [self])
         total = terms.sum(axis, keepdims=keepdims)
         if not means.adds_as_floats(terms._layout):
-            return _each(partial(reductions.averaged, count=count), [total])
+            return _each(partial(means.averaged, count=count), [total])
         shrunk = (terms * means.SHRINK).sum(axis, keepdims=keepdims)
         return _each(partial(means.from_sums, count=count), [total, shrunk])
 
@@ -269,7 +262,7 @@ def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = 
 def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTensor:
     """An element-wise function of tensors, on chunks that broadcast."""
     rank, layouts = (
-        len(operands.broadcast_shape(*(t.shape for t in tensors))),
+        len(broadcast_shape(*(t.shape for t in tensors))),
         [t._layout for t in tensors],
     )
     like = function(*(_like(layout, 0) for layout in layouts))
@@ -293,7 +286,7 @@ def map(f: Callable[..., Any], /, *tensors: Any) -> DaskTensor:
 
     The variables that `f` refers to count with the values that they have now.
     """
-    singles = {n: x for n, x in enumerate(tensors) if operands.is_single(x)}
+    singles = {n: x for n, x in enumerate(tensors) if singles.is_single(x)}
     if len(singles) == len(tensors):
         raise TypeError("map needs at least one tensor")
     chunked = [asarray(x) for n, x in enumerate(tensors) if n not in singles]

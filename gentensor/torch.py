@@ -7,16 +7,17 @@ from contextlib import contextmanager
 from typing import Any, Self
 from weakref import WeakSet, WeakValueDictionary
 
-from gentensor import random
 from gentensor._core import tape
 from gentensor._core.extras import needing
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import creation, saving
+from gentensor._data import creation, saving
+from gentensor._engine import door
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.nn._assignment import run_as_call
 from gentensor.nn._ledger import Holder, known_weights
 from gentensor.nn._module import Module, modules_in, tie_again
 from gentensor.nn._refusals import named_state
+from gentensor.random._streams import seeded_by
 
 with needing("torch"):
     import torch
@@ -284,7 +285,9 @@ class Wrapped(_Part):
             inputs = {n: sharing.ours(x) for n, x in given.items()}
             writes = {n: t._version.writes for n, t in inputs.items()}
             leaves = [*(t for t, _ in trained), *inputs.values()]
-            with recording, random._seeded_by(_seed_from_torch), saving.watched_by_caller(leaves):
+            for device in {t._device for t in leaves}:
+                door.check(device)  # Torch's own reads do not see an earlier call's failure.
+            with recording, seeded_by(_seed_from_torch), saving.watched_by_caller(leaves):
                 for n, t in inputs.items():
                     t.requires_grad = given[n].requires_grad
                 values = [

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from gentensor.kernels.compiling import compiling
-from gentensor.kernels.device import Device
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.interning import interned
+from gentensor.kernels.runtime.device import Device
 
 
 def find_device(name: str | Device | None) -> Device:

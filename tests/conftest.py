@@ -86,7 +86,10 @@ def nvrtc():
 
 @pytest.fixture
 def device(request):
-    return request.getfixturevalue("emulator") if request.param == "emulator" else request.param
+    """A failure that the test left unread is raised at its end, and not in a later test."""
+    name = request.getfixturevalue("emulator") if request.param == "emulator" else request.param
+    yield name
+    gt.zeros((), device=name).item()
 
 
 @pytest.fixture

@@ -2,6 +2,21 @@
 
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.algebra import Algebra, Scalar
+from gentensor.algebras.protocol.basics import (
+    abs,
+    abs2,
+    conj,
+    fields_of,
+    fma,
+    inverse,
+    magnitude,
+    maximum,
+    minimum,
+    next_up,
+    require,
+    sqrt,
+    unit_scale,
+)
 from gentensor.algebras.protocol.calculus import (
     absorbing_product,
     derivative,
@@ -36,21 +51,6 @@ from gentensor.algebras.protocol.elementary import (
     tanh,
 )
 from gentensor.algebras.protocol.factories import factory
-from gentensor.algebras.protocol.functions import (
-    abs,
-    abs2,
-    conj,
-    fields_of,
-    fma,
-    inverse,
-    magnitude,
-    maximum,
-    minimum,
-    next_up,
-    require,
-    sqrt,
-    unit_scale,
-)
 from gentensor.algebras.protocol.integers import multiply_mod, residue, saturating_add
 from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.numeric import (

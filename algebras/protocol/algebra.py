@@ -37,7 +37,7 @@ from gentensor.algebras.protocol.families import (
 from gentensor.algebras.protocol.laws import Laws
 from gentensor.algebras.protocol.nesting import over, rounded_alike
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node
+from gentensor.kernels.scalar.nodes import Node
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -11,13 +11,13 @@ import numpy as np
 from gentensor._guard.memory import Memo
 from gentensor.algebras.protocol.families import components_of, families_of, holds_bounds
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
-from gentensor.kernels import nodes
-from gentensor.kernels.derivatives import push_forward
+from gentensor.kernels.analysis.derivatives import push_forward
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.evaluation import evaluate
-from gentensor.kernels.graph import Graph, trace
-from gentensor.kernels.nodes import Node, as_node, joint_type
-from gentensor.kernels.scalars import FLOAT64, ScalarType, floating
+from gentensor.kernels.lowering.evaluation import evaluate
+from gentensor.kernels.scalar import nodes
+from gentensor.kernels.scalar.graph import Graph, trace
+from gentensor.kernels.scalar.nodes import Node, as_node, joint_type
+from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, floating
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

@@ -18,7 +18,7 @@ import numpy as np
 from gentensor.algebras.protocol.families import AlgebraType, is_real
 from gentensor.algebras.protocol.laws import Laws
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import BOOL, INT64, ScalarType, plain
+from gentensor.kernels.scalar.scalars import BOOL, INT64, ScalarType, plain
 
 _ANY_SCALAR = (Any, object, numbers.Number, numbers.Real)
 

@@ -21,7 +21,7 @@ from gentensor.algebras.protocol.families import (
 from gentensor.algebras.protocol.forward import function_of, with_derivatives
 from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, apply
+from gentensor.kernels.scalar.nodes import Node, apply
 
 T = TypeVar("T")
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor.algebras.protocol.basics import require
 from gentensor.algebras.protocol.elementary import exp, log
 from gentensor.algebras.protocol.families import (
     align,
@@ -24,13 +25,12 @@ from gentensor.algebras.protocol.families import (
     needs_chain_rule,
 )
 from gentensor.algebras.protocol.forward import keeping_constants, with_derivatives
-from gentensor.algebras.protocol.functions import require
 from gentensor.algebras.protocol.proofs import powers_by_squaring
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, cast, joint_type
-from gentensor.kernels.powers import by_squaring, needs_float64
-from gentensor.kernels.scalars import FLOAT64, plain
+from gentensor.kernels.scalar.nodes import Node, cast, joint_type
+from gentensor.kernels.scalar.powers import by_squaring, needs_float64
+from gentensor.kernels.scalar.scalars import FLOAT64, plain
 
 
 def power(x: Any, exponent: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from gentensor._guard.memory import Guarded
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, as_node
-from gentensor.kernels.scalars import type_of
+from gentensor.kernels.scalar.nodes import Node, as_node
+from gentensor.kernels.scalar.scalars import type_of
 
 Method = TypeVar("Method", bound=Callable[..., object])
 

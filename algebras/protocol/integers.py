@@ -9,13 +9,21 @@ from typing import Any
 
 import numpy as np
 
+from gentensor.algebras.protocol.basics import maximum, minimum, require
 from gentensor.algebras.protocol.families import families_of
-from gentensor.algebras.protocol.functions import maximum, minimum, require
 from gentensor.algebras.protocol.selection import where
-from gentensor.kernels import nodes
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, cast
-from gentensor.kernels.scalars import FLOAT64, INT64, common_type, encode, exact, plain, type_of
+from gentensor.kernels.scalar import nodes
+from gentensor.kernels.scalar.nodes import Node, cast
+from gentensor.kernels.scalar.scalars import (
+    FLOAT64,
+    INT64,
+    common_type,
+    encode,
+    exact,
+    plain,
+    type_of,
+)
 
 _UINT64 = plain(np.uint64)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gentensor.algebras.protocol.functions import abs2, conj, inverse
+from gentensor.algebras.protocol.basics import abs2, conj, inverse
 from gentensor.kernels.interning import cached_property
 
 __all__ = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
 from numbers import Rational
-from operator import attrgetter
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy as np
@@ -23,13 +23,21 @@ from gentensor.algebras.protocol.families import (
     identity_element,
     is_element,
 )
+from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.algebras.real import Real
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.graph import Slot
 from gentensor.kernels.interning import cached_property, interned
-from gentensor.kernels.nodes import Node, apply, as_node, cast, constant, joint_type, select
-from gentensor.kernels.scalars import FLOAT32, FLOAT64, ScalarType, encode, exact, floating, plain
+from gentensor.kernels.scalar.graph import Slot
+from gentensor.kernels.scalar.nodes import Node, apply, as_node, cast, constant, joint_type, select
+from gentensor.kernels.scalar.scalars import (
+    FLOAT32,
+    FLOAT64,
+    ScalarType,
+    encode,
+    exact,
+    floating,
+    plain,
+)
 
 MOST_COMPONENTS = 256
 
@@ -76,7 +84,8 @@ class Nested:
     def __reduce__(self) -> tuple[Any, ...]:
         inner = self.families[1:]
         bare = self.scalar is None
-        return over, (self.families[0], _nested(inner, self.scalar) if inner or not bare else Real)
+        subscript = _nested(inner, self.scalar) if inner or not bare else Real
+        return getitem, (self.families[0], subscript)
 
     def __repr__(self) -> str:
         return describe(self.families, self.scalar.name if self.scalar else "")

@@ -13,6 +13,14 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from gentensor.algebras.protocol.basics import (
+    direction,
+    inverse,
+    magnitude,
+    maximum,
+    minimum,
+    sqrt,
+)
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.elementary import exp, log, log1p, real_function, sinh
 from gentensor.algebras.protocol.families import (
@@ -37,20 +45,12 @@ from gentensor.algebras.protocol.forward import (
     keeping_constants,
     with_derivatives,
 )
-from gentensor.algebras.protocol.functions import (
-    direction,
-    inverse,
-    magnitude,
-    maximum,
-    minimum,
-    sqrt,
-)
 from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.nodes import Node, apply, constant
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.scalar.nodes import Node, apply, constant
+from gentensor.kernels.scalar.scalars import FLOAT64
 
 T = TypeVar("T")
 

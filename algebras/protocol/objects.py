@@ -13,8 +13,8 @@ import numpy as np
 from gentensor.algebras.protocol import laws as law_sets
 from gentensor.algebras.protocol.laws import Laws
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.objects import Objects
-from gentensor.kernels.scalars import ScalarType
+from gentensor.kernels.scalar.objects import Objects
+from gentensor.kernels.scalar.scalars import ScalarType
 
 _KNOWN: dict[tuple[Any, ...], Object] = {}
 

@@ -26,12 +26,12 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, w
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.samples import Domain
 from gentensor.algebras.protocol.trials import is_on_trial, modular_refutation, refutation
+from gentensor.kernels.analysis.linearity import bilinear_table
+from gentensor.kernels.analysis.polynomials import expand, where_unequal
 from gentensor.kernels.errors import AlgebraError, TraceError
-from gentensor.kernels.graph import trace
-from gentensor.kernels.linearity import bilinear_table
-from gentensor.kernels.nodes import Node, cast
-from gentensor.kernels.polynomials import expand, where_unequal
-from gentensor.kernels.scalars import FLOAT64, INT64
+from gentensor.kernels.scalar.graph import trace
+from gentensor.kernels.scalar.nodes import Node, cast
+from gentensor.kernels.scalar.scalars import FLOAT64, INT64
 
 SUMS_OF_PRODUCTS = laws.associative_addition | laws.commutative_addition | laws.distributive
 """What it takes to move a factor out of a sum, and to take two sums in either order."""

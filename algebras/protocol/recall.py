@@ -11,7 +11,7 @@ from gentensor._guard.fingerprints import Counted, Doubt, Fingerprint
 from gentensor._guard.memory import Memo, derived, refresh
 from gentensor.algebras.protocol.families import Families
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import ScalarType
+from gentensor.kernels.scalar.scalars import ScalarType
 
 
 class Layout(Hashable, Protocol):

@@ -16,7 +16,7 @@ from gentensor.algebras.protocol.equations import identity_of
 from gentensor.algebras.protocol.families import components_of, defines
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.kernels.scalars import BOOL
+from gentensor.kernels.scalar.scalars import BOOL
 
 
 class Domain(NamedTuple):

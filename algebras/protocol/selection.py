@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 from gentensor.algebras.protocol.families import align, families_of, is_real, is_traced
 from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.nesting import rounded_alike
-from gentensor.kernels import nodes
+from gentensor.algebras.protocol.values import Condition, Given, V
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar import nodes
 
 
 def in_one_algebra(first: Any, second: Any) -> list[Any]:
@@ -17,6 +18,12 @@ def in_one_algebra(first: Any, second: Any) -> list[Any]:
     return rounded_alike(pair) if getattr(pair[0], "rounding", None) else pair
 
 
+@overload
+def where(condition: object, first: Given, second: Given, /) -> Any: ...
+@overload
+def where(condition: Condition, first: V | float, second: V | float, /) -> V: ...
+@overload
+def where(condition: object, first: object, second: object, /) -> Any: ...
 @elementwise
 def where(condition: Any, first: Any, second: Any, /) -> Any:
     """`first` where `condition` holds, else `second`. No NaN of the other reaches a gradient."""

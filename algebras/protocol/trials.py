@@ -32,7 +32,7 @@ from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.samples import Domain
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.scalar.scalars import FLOAT64
 
 _TOLERANCE = math.sqrt(FLOAT64.epsilon)
 """Half of the digits may be lost to rounding."""

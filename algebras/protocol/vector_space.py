@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, Self
 
 from gentensor.algebras.protocol.algebra import Algebra, Scalar
+from gentensor.algebras.protocol.basics import sqrt, unit_scale
 from gentensor.algebras.protocol.families import (
     Families,
     align,
@@ -27,7 +28,6 @@ from gentensor.algebras.protocol.forward import (
     keeping_constants,
     with_derivatives,
 )
-from gentensor.algebras.protocol.functions import sqrt, unit_scale
 from gentensor.algebras.protocol.numeric import sign
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.interning import interned

@@ -19,9 +19,9 @@ from gentensor.algebras.protocol.elementary import real_function
 from gentensor.algebras.protocol.families import all_of, families_of, is_real, is_unrelated
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.lowering import widen
-from gentensor.kernels.nodes import Node
-from gentensor.kernels.scalars import (
+from gentensor.kernels.lowering.rewriting import widen
+from gentensor.kernels.scalar.nodes import Node
+from gentensor.kernels.scalar.scalars import (
     MPF_SPECIALS,
     ScalarType,
     encode,

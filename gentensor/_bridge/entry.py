@@ -12,7 +12,8 @@ from gentensor._bridge import sharing
 from gentensor._bridge.tracers import outside_the_graph, refuse_tracing
 from gentensor._core import calls, tape
 from gentensor._core.tensor import Tensor
-from gentensor._ops import autograd, views
+from gentensor._data import views
+from gentensor._ops.gradients import autograd
 from gentensor.kernels.devices import find_device
 from gentensor.nn._ledger import known_weights
 from gentensor.nn._refusals import leaves_behind
@@ -53,7 +54,7 @@ def on_current_stream(tensors: Iterable[torch.Tensor]) -> Iterator[None]:
         for place in {x.device for x in tensors if x.is_cuda}:
             device, stream = find_device(str(place)), torch.cuda.current_stream(place)
             stack.enter_context(device.current())  # CuPy has a current stream for each GPU.
-            stack.enter_context(device.xp.cuda.Stream.from_external(stream))
+            stack.enter_context(device.library.cuda.Stream.from_external(stream))
         yield
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import torch
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, exchange, views
-from gentensor.kernels.device import Array
+from gentensor._data import creation, exchange, views
+from gentensor._engine.memory import view_of
 from gentensor.kernels.errors import AlgebraError
 from gentensor.nn._ties import rebind
 
@@ -48,7 +48,7 @@ def read_like(t: Tensor, x: torch.Tensor) -> Tensor:
 class _Agreement(NamedTuple):
     """How one of our tensors was when it last agreed with a twin, that of any wrapper."""
 
-    array: Array
+    view: object
     writes: int
     is_leaf: bool
     place: Place
@@ -69,7 +69,7 @@ def agree(t: Tensor, x: torch.Tensor) -> Binding:
     if id(t) not in _AGREEMENTS:
         weakref.finalize(t, _AGREEMENTS.pop, id(t))
     place = place_of(x)
-    _AGREEMENTS[id(t)] = _Agreement(t._array, t._version.writes, t._is_leaf, place)
+    _AGREEMENTS[id(t)] = _Agreement(view_of(t), t._version.writes, t._is_leaf, place)
     return Binding(t, place, isinstance(x, torch.nn.Parameter))
 
 
@@ -116,7 +116,7 @@ def reconcile(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) -> 
     last = _AGREEMENTS.get(id(t))
     is_new = before is not None and before.tensor is not t
     share_freezing(name, t, x, is_new)
-    is_moved = is_new or (last is not None and last.array is not t._array)
+    is_moved = is_new or (last is not None and last.view is not view_of(t))
     if last is not None and not is_moved and last.place == place_of(x) and x.is_contiguous():
         return False
     if place_of(theirs(t)) == place_of(x):
@@ -140,7 +140,7 @@ def standing_in(stand_ins: Iterable[tuple[Tensor, Tensor, bool]]) -> Iterator[No
     changed = []
     try:
         for t, other, is_leaf in stand_ins:
-            if t._array is not other._array or t._is_leaf != is_leaf:
+            if view_of(t) is not view_of(other) or t._is_leaf != is_leaf:
                 changed.append((t, t.detach(), t._is_leaf))
                 _STOOD_IN_FOR.append(id(t))
                 rebind(t, other)

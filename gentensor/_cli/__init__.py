@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gentensor._cli.check import check
 from gentensor._cli.info import info
-from gentensor.kernels import cache
+from gentensor.kernels.runtime import cache
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import gentensor as gt
-from gentensor._ops.tables import combination, multiplication_table
-from gentensor.algebras import plugins
+from gentensor._ops.contracting.tables import combination, multiplication_table
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import declared_laws
+from gentensor.kernels.analysis.linearity import Table
+from gentensor.kernels.analysis.schemes import fast_scheme
 from gentensor.kernels.devices import find_device
-from gentensor.kernels.linearity import Table
-from gentensor.kernels.schemes import fast_scheme
 
 
 def _load(target: str) -> Any:
@@ -24,7 +23,7 @@ def _load(target: str) -> Any:
     place, _, expression = target.rpartition(":")
     is_file = place.endswith(".py")
     sys.path.insert(0, str(Path(place).parent if is_file else Path.cwd()))
-    names = {"gt": gt, **vars(gt.algebras), **plugins.installed()}
+    names = {"gt": gt, **vars(gt.algebras), **gt.algebras._installed()}
     if place:
         names |= runpy.run_path(place) if is_file else vars(importlib.import_module(place))
     return eval(expression, names)

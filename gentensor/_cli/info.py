@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import gentensor as gt
-from gentensor.algebras import plugins
 from gentensor.algebras.protocol.nesting import Nested
-from gentensor.kernels.cache import cache_directory, entries
 from gentensor.kernels.cpu.jit import host
 from gentensor.kernels.devices import find_device
+from gentensor.kernels.runtime.cache import cache_directory, entries
 
 
 def _problem(device: str) -> str | None:
@@ -49,7 +48,7 @@ def info() -> str:
     sections = {
         "Devices": _devices(),
         "Algebras": _summaries({name: getattr(gt.algebras, name) for name in names}),
-        "Algebras from plugins": _summaries(plugins.installed()),
+        "Algebras from plugins": _summaries(gt.algebras._installed()),
         "Cache": _cache(),
     }
     lines = [f"gentensor {gt.__version__}"]

@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
-
-if TYPE_CHECKING:
-    from gentensor._core.tensor import Tensor
 
 
 @dataclass(eq=False, slots=True)
@@ -33,7 +29,7 @@ class Call:
 running: ContextVar[Call | None] = ContextVar("call", default=None)
 """The innermost call."""
 
-leaves_of_calls: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+leaves_of_calls: WeakValueDictionary[int, object] = WeakValueDictionary()
 """The tensors that a call has made to require a gradient, by their ids."""
 
 
@@ -41,6 +37,6 @@ def is_running() -> bool:
     return running.get() is not None
 
 
-def note_leaf(t: Tensor) -> None:
+def note_leaf(t: object) -> None:
     if is_running():
         leaves_of_calls[id(t)] = t

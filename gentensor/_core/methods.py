@@ -2,117 +2,123 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Generic, Self, TypeVar
 
-from gentensor import _ops
-from gentensor.algebras.protocol import functions, numeric
+from gentensor._core.axes import Axes
+from gentensor._core.operations import Operations
+from gentensor.algebras.protocol import basics, numeric
 
-if TYPE_CHECKING:
-    from gentensor._core.tensor import Axes, Tensor
+T = TypeVar("T")
 
 
-def _own(options: dict[str, Any]) -> dict[str, Any]:
+def _own(options: dict[str, object]) -> dict[str, object]:
     """`np.sum(t)` calls the method, and passes these as None."""
     return {name: x for name, x in options.items() if x is not None or name not in ("dtype", "out")}
 
 
-class Methods:
+class Methods(Generic[T]):
+    """Those whose results are of the tensor's own algebra."""
+
     __slots__ = ()
-
-    def _inverse_by_solving(self: Any) -> Any:
-        from gentensor.linalg import inv
-
-        return inv(self[..., None, None])[..., 0, 0]
+    _operations: Operations[T]
 
     def conj(self) -> Self:
         """`gt.conj`."""
-        return functions.conj(self)
+        return basics.conj(self)
 
     def round(self, decimals: int = 0) -> Self:
         """`gt.round`."""
         return numeric.round(self, decimals)
 
-    def clip(self, min: Any = None, max: Any = None) -> Self:
+    def clip(self, min: object = None, max: object = None) -> T:
         """`gt.clip`."""
-        return numeric.clip(self, min, max)  # type: ignore[no-any-return]
+        clipped: T = numeric.clip(self, min, max)
+        return clipped
 
-    def ravel(self) -> Self:
+    def ravel(self) -> T:
         """`reshape(-1)`."""
-        return _ops.views.reshape(self, -1)  # type: ignore[arg-type, return-value]
+        return self._operations.reshape(self, -1)
 
-    def flatten(self) -> Self:
+    def flatten(self) -> T:
         """A copy of the elements, along one axis."""
-        return _ops.views.reshape(self, -1).forward()  # type: ignore[arg-type, return-value]
+        return self._operations.copy(self.ravel())
 
-    def transpose(self, *axes: Any) -> Self:
+    def transpose(self, *axes: Any) -> T:
         """`gt.transpose`, with the axes as one tuple or as several arguments."""
         order = axes[0] if len(axes) == 1 and not hasattr(axes[0], "__index__") else axes or None
-        return _ops.shapes.transpose(self, order)  # type: ignore[arg-type, return-value]
+        return self._operations.transpose(self, order)
 
-    def sum(self, axis: Axes = None, **options: Any) -> Self:
-        """`gt.sum`."""
-        return _ops.reductions.sum(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
-
-    def mean(self, axis: Axes = None, **options: Any) -> Self:
-        """`gt.mean`."""
-        return _ops.reductions.mean(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
-
-    def prod(self, axis: Axes = None, **options: Any) -> Self:
-        """`gt.prod`."""
-        return _ops.scans.prod(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
-
-    def max(self, axis: Axes = None, **options: Any) -> Self:
-        """`gt.max`."""
-        return _ops.ordering.max(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
-
-    def min(self, axis: Axes = None, **options: Any) -> Self:
-        """`gt.min`."""
-        return _ops.ordering.min(self, axis, **_own(options))  # type: ignore[arg-type, return-value]
-
-    def argmax(self, axis: Axes = None, **options: Any) -> Tensor:
-        """`gt.argmax`."""
-        return _ops.ordering.argmax(self, axis, **_own(options))
-
-    def argmin(self, axis: Axes = None, **options: Any) -> Tensor:
-        """`gt.argmin`."""
-        return _ops.ordering.argmin(self, axis, **_own(options))
-
-    def var(self, axis: Axes = None, **options: Any) -> Tensor:
-        """`gt.var`."""
-        return _ops.statistics.var(self, axis, **_own(options))
-
-    def std(self, axis: Axes = None, **options: Any) -> Tensor:
-        """`gt.std`."""
-        return _ops.statistics.std(self, axis, **_own(options))
-
-    def any(self, axis: Axes = None, **options: Any) -> Tensor:
-        """`gt.any`."""
-        return _ops.statistics.any(self, axis, **_own(options))
-
-    def all(self, axis: Axes = None, **options: Any) -> Tensor:
-        """`gt.all`."""
-        return _ops.statistics.all(self, axis, **_own(options))
-
-    def cumsum(self, axis: int | None = None) -> Self:
-        """`gt.cumsum`."""
-        return _ops.scans.cumsum(self, axis)  # type: ignore[arg-type, return-value]
-
-    def cumprod(self, axis: int | None = None) -> Self:
-        """`gt.cumprod`."""
-        return _ops.scans.cumprod(self, axis)  # type: ignore[arg-type, return-value]
-
-    def argsort(self, axis: int | None = -1, **options: Any) -> Tensor:
-        """`gt.argsort`."""
-        return _ops.ordering.argsort(self, axis, **_own(options))
-
-    def squeeze(self, axis: Axes = None) -> Self:
+    def squeeze(self, axis: Axes = None) -> T:
         """`gt.squeeze`."""
-        return _ops.shapes.squeeze(self, axis)  # type: ignore[arg-type, return-value]
+        return self._operations.squeeze(self, axis)
 
-    def swapaxes(self, first: int, second: int) -> Self:
+    def swapaxes(self, first: int, second: int) -> T:
         """`gt.swapaxes`."""
-        return _ops.shapes.swapaxes(self, first, second)  # type: ignore[arg-type, return-value]
+        return self._operations.swapaxes(self, first, second)
 
-    def dot(self, other: Any) -> Self:
+    def sum(self, axis: Axes = None, **options: object) -> T:
+        """`gt.sum`."""
+        return self._operations.sum(self, axis, **_own(options))
+
+    def mean(self, axis: Axes = None, **options: object) -> T:
+        """`gt.mean`."""
+        return self._operations.mean(self, axis, **_own(options))
+
+    def prod(self, axis: Axes = None, **options: object) -> T:
+        """`gt.prod`."""
+        return self._operations.prod(self, axis, **_own(options))
+
+    def max(self, axis: Axes = None, **options: object) -> T:
+        """`gt.max`."""
+        return self._operations.max(self, axis, **_own(options))
+
+    def min(self, axis: Axes = None, **options: object) -> T:
+        """`gt.min`."""
+        return self._operations.min(self, axis, **_own(options))
+
+    def cumsum(self, axis: int | None = None) -> T:
+        """`gt.cumsum`."""
+        return self._operations.cumsum(self, axis)
+
+    def cumprod(self, axis: int | None = None) -> T:
+        """`gt.cumprod`."""
+        return self._operations.cumprod(self, axis)
+
+    def dot(self, other: object) -> T:
         """`gt.dot`."""
-        return _ops.multilinear.dot(self, other)  # type: ignore[arg-type, return-value]
+        return self._operations.dot(self, other)
+
+
+class Summaries(Generic[T]):
+    """Those whose results are reals, integers or booleans."""
+
+    __slots__ = ()
+    _operations: Operations[T]
+
+    def argmax(self, axis: Axes = None, **options: object) -> T:
+        """`gt.argmax`."""
+        return self._operations.argmax(self, axis, **_own(options))
+
+    def argmin(self, axis: Axes = None, **options: object) -> T:
+        """`gt.argmin`."""
+        return self._operations.argmin(self, axis, **_own(options))
+
+    def argsort(self, axis: int | None = -1, **options: object) -> T:
+        """`gt.argsort`."""
+        return self._operations.argsort(self, axis, **_own(options))
+
+    def var(self, axis: Axes = None, **options: object) -> T:
+        """`gt.var`."""
+        return self._operations.var(self, axis, **_own(options))
+
+    def std(self, axis: Axes = None, **options: object) -> T:
+        """`gt.std`."""
+        return self._operations.std(self, axis, **_own(options))
+
+    def any(self, axis: Axes = None, **options: object) -> T:
+        """`gt.any`."""
+        return self._operations.any(self, axis, **_own(options))
+
+    def all(self, axis: Axes = None, **options: object) -> T:
+        """`gt.all`."""
+        return self._operations.all(self, axis, **_own(options))

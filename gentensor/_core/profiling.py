@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any, TypeVar, cast
 
-from gentensor.kernels.device import stopwatch
-
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
@@ -27,9 +25,15 @@ class Timing:
 
 @dataclass(repr=False)
 class Profile:
-    """`operations` has the timing of each operation by name. Printed, it is a table."""
+    """What `gt.profile` has measured. Printed, it is a table.
+
+    `operations` has the timing of each operation by name. `launches` counts the kernels, copies and
+    library routines that were launched, and `waits` the times that Python read from a device.
+    """
 
     operations: dict[str, Timing] = field(default_factory=dict)
+    launches: int = 0
+    waits: int = 0
 
     def __repr__(self) -> str:
         rows = sorted(self.operations.items(), key=lambda row: -row[1].kernel - row[1].overhead)
@@ -39,11 +43,13 @@ class Profile:
             f"{name:{width}}  {t.calls:7}  {t.kernel * 1e3:10.3f}  {t.overhead * 1e3:11.3f}"
             for name, t in rows
         ]
-        return "\n".join(lines)
+        return "\n".join([*lines, f"launches: {self.launches}, waits: {self.waits}"])
 
 
 class _Active(threading.local):
     profiles: tuple[Profile, ...] = ()
+    kernel_seconds: float | None = None
+    """The time in kernels of the operation that is being timed, if one is."""
 
 
 active = _Active()
@@ -54,7 +60,14 @@ def profile() -> Iterator[Profile]:
     """Times the operations of this thread: `with gt.profile() as times: ...`, then `print(times)`.
 
     An operation's time includes that of those which it uses. Its first call's overhead includes
-    compilation. On a GPU, each kernel is waited for.
+    compilation. On a GPU, each kernel is waited for, which `waits` does not count.
+
+    >>> import gentensor as gt
+    >>> x = gt.ones(3)
+    >>> with gt.profile() as times:
+    ...     total = (x * x).sum().item()
+    >>> times.launches, times.waits
+    (2, 1)
     """
     result, outer = Profile(), active.profiles
     active.profiles = (*outer, result)
@@ -66,13 +79,13 @@ def profile() -> Iterator[Profile]:
 
 def call(name: str, function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
     """Call an operation, and time it unless it is part of another."""
-    if not active.profiles or stopwatch.seconds is not None:
+    if not active.profiles or active.kernel_seconds is not None:
         return function(*arguments, **options)
-    stopwatch.seconds, start = 0.0, perf_counter()
+    active.kernel_seconds, start = 0.0, perf_counter()
     try:
         return function(*arguments, **options)
     finally:
-        total, kernel, stopwatch.seconds = perf_counter() - start, stopwatch.seconds, None
+        total, kernel, active.kernel_seconds = perf_counter() - start, active.kernel_seconds, None
         for own in active.profiles:
             timing = own.operations.setdefault(name.strip("_"), Timing())
             timing.calls += 1

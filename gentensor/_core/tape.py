@@ -1,22 +1,19 @@
-"""The tape: operations record how to go back, and `gradients` goes back through them."""
+"""The tape: operations record their steps as data, and `gradients` goes back through them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from itertools import count, groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
+from typing import NamedTuple, TypeAlias, overload
 from weakref import ref
 
 from gentensor._core import calls, profiling
 from gentensor._core.contexts import F, Scope, Stack
-from gentensor._core.precision import Mode, current_mode, precision
+from gentensor._core.precision import current_mode, precision
+from gentensor._core.tensor import Operation, Origin, Tensor
 from gentensor._core.versions import Version
-
-if TYPE_CHECKING:
-    from gentensor._core.tensor import Tensor
 
 
 class Deferred:
@@ -29,10 +26,17 @@ class Deferred:
         raise NotImplementedError
 
 
-Cotangent: TypeAlias = "Tensor | Deferred"
-Gradients: TypeAlias = "Sequence[Cotangent | None]"
-Backward: TypeAlias = Callable[..., Gradients]
-"""Takes a cotangent, or None, for each output, and gives a gradient, or None, for each input."""
+Cotangent: TypeAlias = Tensor | Deferred
+Gradients: TypeAlias = Sequence[Cotangent | None]
+Rule: TypeAlias = Callable[..., Gradients]
+"""Takes a step and a cotangent, or None, for each output. Gives one of those for each input."""
+
+
+class Custom(NamedTuple):
+    """A step that brings its own rule, which takes only the cotangents."""
+
+    backward: Callable[..., Gradients]
+
 
 _NUMBERS = count()
 _recording: Stack[bool] = ContextVar("recording", default=(True,))
@@ -62,38 +66,6 @@ def is_recording() -> bool:
     return _recording.get()[0]
 
 
-Saved: TypeAlias = tuple[Version, int, bool]
-"""Memory that a backward reads: its version, its count of writes, and whether it was exposed."""
-
-
-@dataclass(eq=False, slots=True, weakref_slot=True)
-class Operation:
-    """One entry of the tape. Later entries have higher numbers."""
-
-    name: str
-    sources: list[Origin | Tensor | None]
-    outputs: int
-    backward: Backward | None
-    """None once what it saved has been let go."""
-    saved: list[Saved]
-    takes_deferred: bool
-    """Whether `backward` takes a cotangent in any form, and not only as a tensor."""
-    number: int
-    mode: Mode
-    """The precision mode in which it ran, and in which `backward` runs."""
-    in_call: bool
-    """Whether it was part of a module's call."""
-    retained: tuple[tuple[int, ref[Tensor]], ...] = ()
-    """The outputs, by their numbers, that keep their gradients."""
-
-
-class Origin(NamedTuple):
-    """Which output of which operation a tensor is."""
-
-    operation: Operation
-    output: int
-
-
 def wanted(inputs: Sequence[Tensor]) -> tuple[bool, ...] | None:
     """Which inputs need a gradient, or None if the operation need not be recorded."""
     if not _recording.get()[0]:
@@ -108,13 +80,13 @@ def record(
     name: str,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
-    backward: Backward,
+    step: object,
     saved: Sequence[Tensor] = (),
     takes_deferred: bool = False,
 ) -> None:
     """Put an operation on the tape.
 
-    `saved` are the tensors whose values `backward` reads. It reads an operand through
+    `saved` are the tensors whose values the step's rule reads. It reads an operand through
     `saving.kept`, since only that protects one whose memory another library can write to.
     """
     versions = []
@@ -126,7 +98,7 @@ def record(
         name,
         [tensor._source() for tensor in inputs],
         len(outputs),
-        backward,
+        step,
         versions,
         takes_deferred,
         next(_NUMBERS),
@@ -138,6 +110,29 @@ def record(
             output._origin = Origin(operation, index)
 
 
+class SavedOutputs:
+    """The outputs of an operation, for its own step to hold.
+
+    Holding the tensors themselves would make a cycle, which only the garbage collector frees.
+    """
+
+    def __init__(self, outputs: Sequence[Tensor]) -> None:
+        self._values = [output.detach() for output in outputs]
+        self._origins: list[tuple[int, ref[Operation]]] = []
+
+    def note_origins(self, outputs: Sequence[Tensor]) -> None:
+        """Once the operation has been recorded."""
+        self._origins = [(t._origin.output, ref(t._origin.operation)) for t in outputs if t._origin]
+
+    def again(self) -> list[Tensor]:
+        outputs = [value.detach() for value in self._values]
+        for index, reference in self._origins:
+            operation = reference()
+            assert operation is not None
+            outputs[index]._origin = Origin(operation, index)
+        return outputs
+
+
 def record_with_outputs(
     name: str,
     inputs: Sequence[Tensor],
@@ -145,21 +140,11 @@ def record_with_outputs(
     backward: Callable[..., Gradients],
     saved: Sequence[Tensor],
 ) -> None:
-    """Record an operation whose `backward(outputs, *cotangents)` reads its outputs and `saved`.
-
-    Keeping the outputs themselves would make a cycle, which only the garbage collector frees.
-    """
-    values = [output.detach() for output in outputs]
-    alive: list[tuple[int, Any]] = []
-
-    def with_outputs(*cotangents: Tensor | None) -> Gradients:
-        again = [value.detach() for value in values]
-        for index, operation in alive:
-            again[index]._origin = Origin(operation(), index)
-        return backward(again, *cotangents)
-
-    record(name, inputs, outputs, with_outputs, [*saved, *outputs])
-    alive += [(t._origin.output, ref(t._origin.operation)) for t in outputs if t._origin]
+    """Record a step whose own `backward(outputs, *cotangents)` reads its outputs and `saved`."""
+    kept = SavedOutputs(outputs)
+    step = Custom(lambda *cotangents: backward(kept.again(), *cotangents))
+    record(name, inputs, outputs, step, [*saved, *outputs])
+    kept.note_origins(outputs)
 
 
 def move_retention(t: Tensor, before: Origin | None) -> None:
@@ -196,16 +181,16 @@ def _check(operations: Iterable[Operation]) -> None:
     """Refuse to go back through operations whose saved values are gone."""
     checked: set[Version] = set()
     for operation in operations:
-        if operation.backward is None:
+        if operation.step is None:
             raise RuntimeError(
                 f"an earlier backward has freed what `{operation.name}` saved; compute the result "
                 "again, or give the earlier call retain_graph=True"
             )
         for version, writes, was_exposed in operation.saved:
             is_changed = version.writes != writes
-            if version.is_exposed and not was_exposed and version not in checked:
+            if version.has_changed and not was_exposed and version not in checked:
                 checked.add(version)
-                is_changed = is_changed or version.is_seal_broken()
+                is_changed = is_changed or version.has_changed()
             if is_changed:
                 raise RuntimeError(
                     f"a tensor that `{operation.name}` saved for its gradient was changed in place "
@@ -219,6 +204,7 @@ def whole(cotangent: Cotangent) -> Tensor:
 
 def gradients(
     seeds: Sequence[tuple[Tensor, Tensor]],
+    rules: Mapping[type, Rule],
     add: Callable[[Cotangent, Cotangent], Cotangent],
     retain: bool,
     until: Operation | None = None,
@@ -228,7 +214,7 @@ def gradients(
     That is at the leaves and at the tensors that retain their gradients, or at the outputs of
     `until`. Unless `retain`, saved tensors are freed on the way.
     """
-    pending: dict[Any, tuple[Any, Cotangent]] = {}
+    pending: dict[tuple[Operation, int] | int, tuple[Origin | Tensor, Cotangent]] = {}
 
     def send(source: Origin | Tensor | None, gradient: Cotangent | None) -> None:
         if source is not None and gradient is not None:
@@ -243,12 +229,13 @@ def gradients(
                 arrived[n], is_reached = entry[1] if as_they_are else whole(entry[1]), True
         for n, keeper in operation.retained:
             send(keeper(), arrived[n])
-        if operation.backward and is_reached:
-            found = profiling.call(f"gradient of {operation.name}", operation.backward, *arrived)
+        if (step := operation.step) is not None and is_reached:
+            name = f"gradient of {operation.name}"
+            found = profiling.call(name, rules[type(step)], step, *arrived)
             for source, gradient in zip(operation.sources, found, strict=True):
                 send(source, gradient)
             if operation.saved and not retain:
-                operation.backward = None
+                operation.step = None
 
     operations = operations_behind((t for t, _ in seeds), until.number if until else 0)
     operations = _depending_on(until, operations) if until else operations

@@ -1,25 +1,30 @@
-"""`GenTensor`: an array of elements. Its methods hand the work to `gentensor._ops`."""
+"""`GenTensor`: an array of elements, and its place on the tape."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
+from weakref import ref
 
 import numpy as np
 
-from gentensor._core import calls, tape
+from gentensor._core import calls
 from gentensor._core.fields import UNAMBIGUOUS, class_for
-from gentensor._core.methods import Methods
+from gentensor._core.methods import Methods, Summaries
 from gentensor._core.operators import Operators
+from gentensor._core.precision import Mode
 from gentensor._core.versions import Version
+from gentensor.algebras.protocol import basics
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.objects import Object
-from gentensor.kernels.device import Array, Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.runtime.arrays import Array, HostArray
+from gentensor.kernels.runtime.device import Device
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -28,7 +33,38 @@ if TYPE_CHECKING:
     Other = typing_extensions.TypeVar("Other", default=Any)
 else:
     Element, Other = TypeVar("Element"), TypeVar("Other")
-Axes: TypeAlias = int | Sequence[int] | None
+
+
+Saved: TypeAlias = tuple[Version, int, bool]
+"""Memory that a backward reads: its version, its count of writes, and whether it was exposed."""
+
+
+@dataclass(eq=False, slots=True, weakref_slot=True)
+class Operation:
+    """One entry of the tape. Later entries have higher numbers."""
+
+    name: str
+    sources: list[Origin | Tensor | None]
+    outputs: int
+    step: object
+    """What its gradient rule needs, or None once that has been let go."""
+    saved: list[Saved]
+    takes_deferred: bool
+    """Whether its rule takes a cotangent in any form, and not only as a tensor."""
+    number: int
+    mode: Mode
+    """The precision mode in which it ran, and in which its rule runs."""
+    in_call: bool
+    """Whether it was part of a module's call."""
+    retained: tuple[tuple[int, ref[Tensor]], ...] = ()
+    """The outputs, by their numbers, that keep their gradients."""
+
+
+class Origin(NamedTuple):
+    """Which output of which operation a tensor is."""
+
+    operation: Operation
+    output: int
 
 
 class View(NamedTuple):
@@ -36,15 +72,20 @@ class View(NamedTuple):
 
     base: Tensor
     select: Callable[[Tensor], Tensor]
-    origin: tape.Origin | None
+    origin: Origin | None
     on_tape: bool = True
     """False for one taken under `no_grad` from a tensor that requires a gradient."""
 
 
-class GenTensor(Operators, Methods, Generic[Element]):
+class GenTensor(
+    Operators["GenTensor[np.bool_]"],
+    Methods["GenTensor[Element]"],
+    Summaries["GenTensor[Any]"],
+    Generic[Element],
+):
     """A tensor of elements of one algebra. Make one with `gt.tensor` or `gt.asarray`.
 
-    The elements lie in one array, whose hidden last axis holds the scalars of each.
+    The elements lie in one array, with the scalars of each side by side.
     """
 
     __slots__ = (
@@ -65,7 +106,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
     def __init__(self, array: Array, layout: Layout, device: Device) -> None:
         self._array, self._layout, self._device = array, layout, device
         self._version = Version()
-        self._origin: tape.Origin | None = None
+        self._origin: Origin | None = None
         self._view: View | None = None
         self._is_leaf = False
         self._grad: Tensor | None = None
@@ -80,11 +121,11 @@ class GenTensor(Operators, Methods, Generic[Element]):
     @property
     def shape(self) -> tuple[int, ...]:
         """The sizes of the axes. It counts elements, and never shows their components."""
-        return self._array.shape[:-1]  # type: ignore[no-any-return]
+        return self._array.form.shape
 
     @property
     def ndim(self) -> int:
-        return len(self._array.shape) - 1
+        return len(self._array.form.shape)
 
     @property
     def size(self) -> int:
@@ -98,10 +139,10 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
     # Autograd
 
-    def _source(self) -> tape.Origin | Tensor | None:
+    def _source(self) -> Origin | Tensor | None:
         """Where this tensor's gradient goes: to an operation, to itself as a leaf, or nowhere."""
         if self._view is not None and self._view.origin is not self._view.base._origin:
-            views.refresh(self)
+            self._operations.refresh(self)
         return self if self._is_leaf else self._origin
 
     @property
@@ -111,7 +152,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
     @requires_grad.setter
     def requires_grad(self, value: bool) -> None:
-        if isinstance(self._source(), tape.Origin):
+        if isinstance(self._source(), Origin):
             if not value:
                 raise RuntimeError(
                     "this tensor is the result of a recorded operation; use detach()"
@@ -131,7 +172,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
     @grad.setter
     def grad(self, value: GenTensor[Element] | None) -> None:
-        self._grad = None if value is None else autograd.as_cotangent(self, value)
+        self._grad = None if value is None else self._operations.as_cotangent(self, value)
 
     def backward(
         self, gradient: Any = None, *, retain_graph: bool = False, create_graph: bool = False
@@ -141,11 +182,11 @@ class GenTensor(Operators, Methods, Generic[Element]):
         What the operations saved is freed, unless `retain_graph` keeps it for another call.
         With `create_graph`, the gradients are themselves recorded.
         """
-        autograd.backward(self, gradient, retain_graph, create_graph)
+        self._operations.backward(self, gradient, retain_graph, create_graph)
 
     def retain_grad(self) -> None:
         """Make `backward` fill the `grad` of this tensor too, although it is no leaf."""
-        autograd.retain_grad(self)
+        self._operations.retain_grad(self)
 
     def detach(self) -> GenTensor[Element]:
         """The same memory, off the tape."""
@@ -158,20 +199,20 @@ class GenTensor(Operators, Methods, Generic[Element]):
     @property
     def components(self) -> Tensor:
         """A real view with the components on a last axis, which one component does not get."""
-        return views.components(self)
+        return self._operations.components(self)
 
     @components.setter
     def components(self, value: Any) -> None:
-        assignment.assign(views.components(self), value)
+        self._operations.assign(self.components, value)
 
     @property
     def limbs(self) -> Tensor:
         """A double-word tensor's exact (hi, lo), on a last axis: a view, without a gradient."""
-        return views.limbs(self)
+        return self._operations.limbs(self)
 
     def field(self, name: str) -> Tensor:
         """A view of one field of every element."""
-        return views.field(self, name)
+        return self._operations.field(self, name)
 
     if TYPE_CHECKING:  # The fields, which `class_for` adds.
 
@@ -181,14 +222,14 @@ class GenTensor(Operators, Methods, Generic[Element]):
     @property
     def T(self) -> GenTensor[Element]:  # noqa: N802
         """A view with the axes reversed."""
-        return views.permute_dims(self, range(self.ndim)[::-1])
+        return self.transpose()
 
     @property
     def mT(self) -> GenTensor[Element]:  # noqa: N802
         """A view with the last two axes swapped."""
         if self.ndim < 2:
             raise ShapeError(f"a matrix transpose needs two axes, got shape {self.shape}")
-        return views.permute_dims(self, (*range(self.ndim - 2), -1, -2))
+        return self.transpose((*range(self.ndim - 2), -1, -2))
 
     @property
     def H(self) -> GenTensor[Element]:  # noqa: N802
@@ -197,13 +238,13 @@ class GenTensor(Operators, Methods, Generic[Element]):
 
     def reshape(self, *shape: int | Sequence[int]) -> GenTensor[Element]:
         """`gt.reshape`, with the sizes as one tuple or as several arguments."""
-        return views.reshape(self, shape[0] if len(shape) == 1 else shape)  # type: ignore[arg-type]
+        return self._operations.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def __getitem__(self, key: Any) -> GenTensor[Element]:
-        return indexing.getitem(self, key)
+        return self._operations.getitem(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.setitem(self, key, value)
+        self._operations.setitem(self, key, value)
 
     def __len__(self) -> int:
         if not self.ndim:
@@ -211,19 +252,21 @@ class GenTensor(Operators, Methods, Generic[Element]):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[GenTensor[Element]]:
-        return (views.index(self, n) for n in range(len(self)))
+        return (self[n] for n in range(len(self)))
 
     def copy(self) -> GenTensor[Element]:
         """A new tensor with the same elements, or copies of its objects. Gradients pass."""
-        return objects.copied(self) if self._layout.scalar.objects else self.forward()
+        return (
+            self._operations.copy_objects(self) if self._layout.scalar.objects else self.forward()
+        )
 
     def forward(self) -> GenTensor[Element]:
         """A new tensor that shares its objects. For elements made of numbers it is `copy`."""
-        return conversion.copy(self, self._device)
+        return self._operations.copy(self)
 
     def to(self, device: str) -> GenTensor[Element]:
         """This tensor on "cpu", "cuda", "cuda:1" or "emulator". Gradients come back."""
-        return conversion.to(self, device)
+        return self._operations.to(self, device)
 
     def astype(self, algebra: AlgebraOf[Other]) -> GenTensor[Other]:
         """The elements over another scalar, or in another algebra.
@@ -231,37 +274,50 @@ class GenTensor(Operators, Methods, Generic[Element]):
         Reals embed as `r * one`, complex numbers and trivectors embed in the quaternions, and an
         element of one component converts as that number does.
         """
-        return conversion.astype(self, algebra)
+        converted: Tensor = self._operations.astype(self, algebra)
+        return converted
 
-    def numpy(self, order: str | Sequence[str] | None = None) -> np.ndarray[Any, Any]:
+    def numpy(self, order: str | Sequence[str] | None = None) -> HostArray:
         """An array of NumPy's own dtype if it has one, else with the components on a last axis.
 
         `order` arranges that axis. Double-word values round to float64. Memory may be shared.
         """
-        return conversion.to_numpy(self, order)
+        return self._operations.to_numpy(self, order)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return exchange.as_numpy(self, dtype, copy)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        return self._operations.as_numpy(self, dtype, copy)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return numpy_functions.call(function, args, options)
+        return self._operations.numpy_function(function, args, options)
 
     def __dlpack__(self, **options: Any) -> Any:
-        with self._device.current():
-            return exchange.exported(self, options.get("copy")).__dlpack__(**options)
+        return self._operations.to_dlpack(self, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._array.__dlpack_device__()  # type: ignore[no-any-return]
+        return self._operations.dlpack_device(self)
 
     def tolist(self) -> Any:
         """Nested lists of elements, or of Python numbers for a plain scalar."""
-        return conversion.to_list(self)
+        return self._operations.to_list(self)
 
     def item(self) -> Any:
         """The only element."""
         if self.size != 1:
             raise ShapeError(f"expected a tensor of one element, got shape {self.shape}")
         return self.detach().reshape(()).tolist()
+
+    def __pos__(self) -> GenTensor[Element]:
+        return self.copy()
+
+    def __abs__(self) -> Tensor:
+        size: Tensor = basics.abs(self)
+        return size
+
+    def _apply_elementwise(self, function: Callable[..., object], values: Sequence[object]) -> Any:
+        return self._operations.elementwise(function, values)
+
+    def _inverse_by_solving(self) -> GenTensor[Element]:
+        return self._operations.inv(self[..., None, None])[..., 0, 0]
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -273,7 +329,7 @@ class GenTensor(Operators, Methods, Generic[Element]):
         return int(self._number())
 
     def __complex__(self) -> complex:
-        return complex(conversion.to_numpy(self.reshape(()), read_only=True))
+        return complex(self._operations.to_numpy(self.reshape(()), read_only=True))
 
     def __index__(self) -> int:
         if self.ndim or self._layout.families:
@@ -291,25 +347,31 @@ class GenTensor(Operators, Methods, Generic[Element]):
         return self.item()
 
     def __repr__(self) -> str:
-        return printing.tensor_repr(self)
+        return self._operations.text(self)
 
     def _repr_html_(self) -> str:
-        return printing.tensor_html(self)
+        return self._operations.html(self)
 
     def __format__(self, specification: str) -> str:
         return format(self._number(), specification) if specification else repr(self)
 
     def _contents(self) -> tuple[object, ...]:
-        return self._layout, self._device.name, self.requires_grad, self._grad, self._array
+        values = self._operations.contents(self)
+        return self._layout, self._device.name, self.requires_grad, self._grad, values
 
     def __copy__(self) -> GenTensor[Element]:
         """A copy of a recorded result stays on the tape, and one of a leaf is a new leaf."""
-        if isinstance(self._source(), tape.Origin):
+        if isinstance(self._source(), Origin):
             return self.forward()
-        return conversion.restore(*conversion.state_of(self))
+        return self._unpickled(*self._operations.pickled(self))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return conversion.restore, conversion.state_of(self)
+        return GenTensor._unpickled, self._operations.pickled(self)
+
+    @classmethod
+    def _unpickled(cls, *state: object) -> Tensor:
+        """Pickles name this, so it must stay."""
+        return cls._operations.restore(*state)
 
 
 Tensor: TypeAlias = GenTensor[Any]
@@ -327,16 +389,3 @@ Data: TypeAlias = (
 
 AlgebraOf: TypeAlias = type[Element] | Object | np.dtype[Any] | None
 """An algebra, which a type checker follows if it is a class."""
-
-# The operations need the class above, and its methods need them only when called.
-from gentensor._ops import (  # noqa: E402
-    assignment,
-    autograd,
-    conversion,
-    exchange,
-    indexing,
-    numpy_functions,
-    objects,
-    printing,
-    views,
-)

@@ -18,9 +18,10 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from gentensor._core.tensor import Tensor
+from gentensor._engine import door, memory
 from gentensor._files import narrow
-from gentensor.kernels.device import Array, Device
-from gentensor.kernels.loops import Shape
+from gentensor.kernels.programs.loops import Shape
 
 METADATA = "__metadata__"
 PIECE_BYTES = 1 << 20
@@ -42,10 +43,9 @@ _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 @dataclass(frozen=True)
 class Source:
-    """An array to write, with any strides and on any device, and its shape in the file."""
+    """A tensor to write, with any strides and on any device, and its shape in the file."""
 
-    array: Array
-    device: Device
+    tensor: Tensor
     shape: Shape
 
 
@@ -55,23 +55,31 @@ def checksum(array: NDArray[Any], before: int | None = None) -> int:
     return zlib.crc32(array.reshape(-1).view(np.uint8).data, start)
 
 
-def _pieces(array: Array) -> Iterator[Array]:
-    """Views of at most `PIECE_BYTES` that hold the array in C order."""
-    if array.nbytes <= PIECE_BYTES:
-        yield array
-    elif rows := PIECE_BYTES // (array.nbytes // len(array)):
-        for start in range(0, len(array), rows):
-            yield array[start : start + rows]
+def _dtype_of(t: Tensor) -> np.dtype[Any]:
+    return t._layout.scalar.dtype
+
+
+def _bytes_of(t: Tensor) -> int:
+    return t.size * t._layout.slot.nbytes
+
+
+def _pieces(t: Tensor) -> Iterator[Tensor]:
+    """Views of at most `PIECE_BYTES` that hold the tensor in C order."""
+    if _bytes_of(t) <= PIECE_BYTES or not t.ndim:
+        yield t
+    elif rows := PIECE_BYTES // (_bytes_of(t) // len(t)):
+        for start in range(0, len(t), rows):
+            yield memory.part(t, (slice(start, start + rows),))
     else:
-        for row in array:
-            yield from _pieces(row)
+        for row in range(len(t)):
+            yield from _pieces(memory.part(t, (row,)))
 
 
 def _write_array(file: BinaryIO, source: Source) -> int:
     """Returns the checksum. It is that of the bytes written, even if a thread changes the array."""
     crc = None
-    for piece in _pieces(source.array):
-        copy = np.array(source.device.download(piece), order="C")
+    for piece in _pieces(source.tensor):
+        copy = np.array(door.read(piece), order="C")
         file.write(copy.reshape(-1).data)
         crc = checksum(copy, crc)
     assert crc is not None
@@ -85,16 +93,16 @@ def write(
 ) -> None:
     """Write the arrays, and then the header before them, whose `metadata` holds their checksums."""
     # With the widest scalars first, every array is aligned.
-    names = sorted(sources, key=lambda name: -sources[name].array.itemsize)
+    names = sorted(sources, key=lambda name: -_dtype_of(sources[name].tensor).itemsize)
     entries, end = {}, 0
     for name in names:
-        array = sources[name].array
+        t = sources[name].tensor
         entries[name] = {
-            "dtype": _NAMES[array.dtype],
+            "dtype": _NAMES[_dtype_of(t)],
             "shape": sources[name].shape,
-            "data_offsets": (end, end + array.nbytes),
+            "data_offsets": (end, end + _bytes_of(t)),
         }
-        end += array.nbytes
+        end += _bytes_of(t)
 
     def header(checksums: Mapping[str, int]) -> bytes:
         fields = {METADATA: metadata(checksums), **entries}
@@ -181,7 +189,8 @@ class Reader:
         if entry.dtype in _DTYPES:
             return self._read(size, stored).reshape(entry.shape)
         values, wide = narrow.values(entry.dtype), np.empty(size, np.float32)
-        for piece in _pieces(wide):
+        for start in range(0, size, step := PIECE_BYTES // wide.itemsize):
+            piece = wide[start : start + step]
             piece[:] = values[self._read(len(piece), stored)]
         return wide.reshape(entry.shape)
 

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from gentensor import _moved
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import creation
 from gentensor._files import arrays, contents, identities
 from gentensor._files.replacing import check_regular, replacing
-from gentensor._ops import creation
-from gentensor.kernels.device import Device
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.runtime.device import Device
 
 VERSION = 1
 
@@ -114,3 +115,7 @@ def load(
         raise ValueError(f"cannot load {path}: {error}") from None
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: its metadata is damaged ({error!r})") from None
+
+
+for _function in (load, save):
+    _moved.publish(_function, "gentensor")

@@ -11,12 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import copying
+from gentensor._data.creation import as_tensor
 from gentensor._files import arrays, identities, tensors
-from gentensor._ops import conversion, operands
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.families import components_of
-from gentensor.kernels.device import Device
-from gentensor.kernels.scalars import ScalarType, exact
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.scalars import ScalarType, exact
 
 Node: TypeAlias = dict[str, Any]
 Path: TypeAlias = tuple[str | int, ...]
@@ -44,7 +45,7 @@ def _as_tensor(value: object, path: Path) -> Tensor:
     if isinstance(value, np.ndarray) and value.dtype == object:
         rounds = True
     else:
-        t = operands.as_tensor(value)
+        t = as_tensor(value)
         rounds = isinstance(value, Algebra) and any(
             exact(held) != exact(given) and given == given
             for held, given in zip(components_of(t.item()), components_of(value), strict=True)
@@ -161,4 +162,4 @@ class Decoder:
         t = tensors.decode(self._reader.take(node["tensor"]), node, self._classes, self._given)
         if "scalar" in node:
             return np.dtype(node["scalar"]).type(t.numpy()[()])
-        return t.item() if "element" in node else conversion.to(t, self._device)
+        return t.item() if "element" in node else copying.to(t, self._device)

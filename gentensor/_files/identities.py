@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from gentensor.algebras import plugins
+from gentensor import algebras
 from gentensor.algebras.names import built_in
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse, weight_families
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import FLOAT64, ScalarType, plain
+from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, plain
 
 _SIZES = (1, 1, 16, 256, 4096)
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -117,9 +117,9 @@ def _change(family: Any, description: dict[str, Any]) -> str | None:
     return None
 
 
-def _classes(algebras: Iterable[Any]) -> list[Any]:
+def _classes(given: Iterable[Any]) -> list[Any]:
     found = []
-    for families, scalar in map(parse, algebras):
+    for families, scalar in map(parse, given):
         found += [*families, *([scalar.wide] if scalar and scalar.wide else [])]
     return found
 
@@ -131,7 +131,7 @@ def identify(description: dict[str, Any], given: list[Any]) -> Any:
     if not candidates and (own := built_in(name)):
         candidates = [own]
     if not candidates:
-        installed = (value for value in plugins.installed().values() if hasattr(value, "one"))
+        installed = (value for value in algebras._installed().values() if hasattr(value, "one"))
         candidates = [cls for cls in _classes(installed) if cls.__name__ == name]
     if not candidates:
         raise AlgebraError(

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import Tensor
+from gentensor._engine import door, memory
 from gentensor._files.arrays import Source, checksum
 from gentensor.algebras import Object
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
-from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.objects import Objects, object_array
-from gentensor.kernels.scalars import FLOAT64, ScalarType, plain
+from gentensor.kernels.scalar.objects import Objects, object_array
+from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, plain
 
 _OBJECTS: dict[str, type] = {"int": int, "Fraction": Fraction, "Decimal": Decimal, "str": str}
 
@@ -62,12 +62,14 @@ def encode(t: Tensor, number_of: Callable[[Any, ScalarType], int]) -> tuple[Sour
             raise AlgebraError(
                 f"objects can be saved only if they are {', '.join(_OBJECTS)}; got {layout}"
             )
-        text = np.frombuffer(json.dumps([*map(_text, t._array.flat)]).encode(), np.uint8)
+        text = np.frombuffer(json.dumps([*map(_text, door.read(t).flat)]).encode(), np.uint8)
         entry |= {"objects": objects.cls.__name__, "identities": _identities(objects)}
-        return Source(text, find_device(None), text.shape), entry
+        return Source(
+            memory.on_host(text[:, None], layout_for((), plain(text.dtype))), text.shape
+        ), entry
     if layout.scalar.wide:
         entry["wide"] = number_of(layout.scalar.wide, layout.scalar)
-    return Source(t._array, t._device, _stored_shape(t.shape, layout)), entry
+    return Source(t, _stored_shape(t.shape, layout)), entry
 
 
 def _object_type(cls: type, identities: str | None, given: list[Any]) -> ScalarType:
@@ -102,4 +104,4 @@ def decode(
         raise ValueError(
             f"an array of {array.dtype} {array.shape} cannot hold {layout} of shape {shape}"
         )
-    return GenTensor(array.reshape(*shape, layout.width * scalar.limbs), layout, find_device(None))
+    return memory.on_host(array.reshape(*shape, layout.slot.scalars), layout)

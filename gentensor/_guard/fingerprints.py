@@ -45,6 +45,10 @@ class Contained(Protocol):
         """All that its value consists of."""
 
 
+class Unseen:
+    """Stands for contents that a walk cannot afford to read, and which so count as changed."""
+
+
 class Counted(type):
     """A class that reports the writes to its attributes, which therefore need not be read again."""
 
@@ -210,7 +214,7 @@ class Fingerprint:
             self._opaque(value, vouched=purity.is_pure_class(value.__objclass__))
         elif cls is types.ModuleType:
             self._opaque(value, vouched=purity.is_pure_module(value.__name__))
-        elif purity.is_own(cls.__module__) and not isinstance(value, (*_SEQUENCES, dict)):
+        elif purity.is_own(purity.home_of(cls)) and not isinstance(value, (*_SEQUENCES, dict)):
             self._own(value, cls)
         elif _is_open(cls) and not purity.is_foreign(cls):
             self._instance(value, cls)
@@ -332,6 +336,8 @@ class Fingerprint:
     def _own(self, value: object, cls: type) -> None:
         if isinstance(cls, Counted):
             self._add("element", [cls, *vars(value).values()])
+        elif cls is Unseen:
+            self.doubt |= Doubt.DATA
         elif issubclass(cls, Contained):
             self._add(cls, cls._contents(value))  # type: ignore[arg-type]
         else:

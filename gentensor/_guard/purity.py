@@ -10,9 +10,15 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 import numpy as np
 
 _OWN_PACKAGES = (
-    *("gentensor.algebras", "gentensor.linalg", "gentensor._core", "gentensor._ops"),
-    *("gentensor._guard", "gentensor.kernels.errors", "gentensor.kernels.graph"),
-    *("gentensor.kernels.nodes", "gentensor.kernels.objects", "gentensor.kernels.scalars"),
+    "gentensor._core",
+    "gentensor._data",
+    "gentensor._engine",
+    "gentensor._guard",
+    "gentensor._ops",
+    "gentensor.algebras",
+    "gentensor.kernels.errors",
+    "gentensor.kernels.scalar",
+    "gentensor.linalg",
 )
 """The parts of gentensor that keep no state. Random numbers, layers and files are not here."""
 
@@ -46,7 +52,7 @@ def is_pure_module(module: str) -> bool:
 
 
 def home_of(cls: type) -> str:
-    """The module that declared a class. `gt.factory` files its classes under another."""
+    """The module that declared a class. For pickles, some are filed under another."""
     return str(vars(cls).get("__declared_in__", cls.__module__))
 
 

@@ -13,13 +13,13 @@ from numba import types
 from numba.core import cgutils, errors
 from numba.extending import intrinsic
 
+from gentensor._engine import tracing
+from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
 from gentensor._numba.elements import layout_of_type, numba_type
-from gentensor._ops import tracing
-from gentensor._ops.tracing import Traced
 from gentensor.kernels.cpu.map import element_source
 from gentensor.kernels.errors import AlgebraError, TraceError
-from gentensor.kernels.programs import Map
+from gentensor.kernels.programs.primitives import Map
 
 _PYTHON_NUMBERS = (types.int64, types.float64)
 
@@ -75,19 +75,18 @@ def emit(context: Any, builder: Any, traced: Traced, operands: Sequence[Any], va
     results = [numba_type(layout) for layout in traced.outputs]
     inputs = [cgutils.alloca_once(builder, context.get_data_type(type_)) for type_ in operands]
     outputs = [cgutils.alloca_once(builder, context.get_data_type(type_)) for type_ in results]
-    flags = (
-        [cgutils.alloca_once(builder, ir.IntType(8), len(traced.failures))]
-        if traced.failures
-        else []
-    )
+    failures = traced.checks.failures if traced.checks else ()
+    # From a code of 0, the flag becomes the number of the first check that fails.
+    code, flag = (cgutils.alloca_once_value(builder, ir.IntType(64)(0)) for _ in range(2))
     for operand in zip(operands, values, inputs, strict=True):
         context.pack_value(builder, *operand)
-    pointers = [builder.bitcast(p, cgutils.voidptr_t) for p in (*inputs, *outputs, *flags)]
+    cells = (*inputs, code, *outputs, flag) if failures else (*inputs, *outputs)
+    pointers = [builder.bitcast(cell, cgutils.voidptr_t) for cell in cells]
     signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * len(pointers))
     builder.call(cgutils.get_or_insert_function(builder.module, signature, name), pointers)
-    for n, (error, message) in enumerate(traced.failures):
-        failed = builder.load(cgutils.gep(builder, flags[0], n))
-        with builder.if_then(cgutils.is_true(builder, failed), likely=False):
+    for n, (error, message) in enumerate(failures):
+        failed = builder.icmp_signed("==", builder.load(flag), ir.IntType(64)(n))
+        with builder.if_then(failed, likely=False):
             context.call_conv.return_user_exc(builder, error, (message,))
     found = [context.unpack_value(builder, *pair) for pair in zip(results, outputs, strict=True)]
     return (

@@ -15,14 +15,14 @@ from numba.core.typing.typeof import typeof_impl
 from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
+from gentensor._data import singles
 from gentensor._guard.memory import edition
-from gentensor._ops import operands
 from gentensor.algebras import Complex
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.lowering import stored
-from gentensor.kernels.scalars import floating, plain, promote
+from gentensor.kernels.lowering.rewriting import stored
+from gentensor.kernels.scalar.scalars import floating, plain, promote
 
 
 class ElementType(types.Type):  # type: ignore[misc]
@@ -80,7 +80,7 @@ def layout_of_type(type_: Any) -> Layout | None:
 @typeof_impl.register(Algebra)
 def _typeof_element(value: Any, context: Any) -> Any:
     """As in a tensor, an element of Python's integers is over float64."""
-    families, scalar, weak = operands.uniform_kind([value])
+    families, scalar, weak = singles.uniform_kind([value])
     return numba_type(layout_for(families, floating(scalar) if weak else scalar))
 
 

@@ -18,7 +18,12 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, is_jitted, register_jitable
 
 from gentensor._core import tape
+from gentensor._core.axes import broadcast_shape
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import conversion
+from gentensor._data.creation import as_tensors
+from gentensor._engine import door, memory
+from gentensor._engine.calls import HostLoop
 from gentensor._guard import purity
 from gentensor._guard.copies import detached, substitute
 from gentensor._guard.fingerprints import Doubt
@@ -26,10 +31,10 @@ from gentensor._guard.memory import Memo
 from gentensor._numba import register
 from gentensor._numba.elements import layout_of_type, numba_type
 from gentensor._numba.interrupts import StoppableCompiler, on_threads, raise_if_stopped
-from gentensor._ops import conversion, operands
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import DeviceError, TraceError
-from gentensor.kernels.scalars import FLOAT32, FLOAT64, INT64
+from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.scalar.scalars import FLOAT32, FLOAT64, INT64
 
 
 def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) -> list[Any]:
@@ -174,9 +179,7 @@ def _no_gradient(*cotangents: Any) -> NoReturn:
 def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
     layouts = [x._layout for x in values if isinstance(x, GenTensor)]
     wide = next((layout.scalar.wide for layout in layouts if layout.scalar.wide), float)
-    inputs = operands.as_tensors(
-        *(wide(x) if isinstance(x, Fraction | Decimal) else x for x in values)
-    )
+    inputs = as_tensors(*(wide(x) if isinstance(x, Fraction | Decimal) else x for x in values))
     device = inputs[0]._device
     if device.name != "cpu":
         raise DeviceError(
@@ -184,18 +187,19 @@ def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
         )
     typed = [t for t, x in zip(inputs, values, strict=True) if type(x) not in (int, float)]
     inputs = [_widened(t, typed) for t in inputs]
-    shape = operands.broadcast_shape(*(t.shape for t in inputs))
+    shape = broadcast_shape(*(t.shape for t in inputs))
     algebras = [family for t in inputs for family in t._layout.families]
     loop, layouts, several = _compiled(f, algebras, tuple(t._layout for t in inputs))
-    outputs: list[Tensor] = [GenTensor(device.empty(shape, x.slot), x, device) for x in layouts]
-    size = math.prod(shape)
+    outputs = [memory.empty(shape, layout, device) for layout in layouts]
 
-    def rows(array: Any) -> Any:
-        return array.reshape(size, array.shape[-1])
+    def rows(array: HostArray) -> HostArray:
+        return array.reshape(math.prod(shape), array.shape[-1])
 
-    sources = tuple(rows(np.broadcast_to(t._array, (*shape, t._array.shape[-1]))) for t in inputs)
-    targets = tuple(rows(t._array) for t in outputs)
-    on_threads(partial(loop, sources, targets), size)
+    def run(given: list[HostArray], results: list[HostArray]) -> None:
+        sources = tuple(rows(np.broadcast_to(x, (*shape, x.shape[-1]))) for x in given)
+        on_threads(partial(loop, sources, tuple(map(rows, results))), math.prod(shape))
+
+    door.submit(HostLoop(run, inputs, outputs))
     if tape.wanted(inputs):
-        tape.record("map", inputs, outputs, _no_gradient)
+        tape.record("map", inputs, outputs, tape.Custom(_no_gradient))
     return tuple(outputs) if several else outputs[0]

@@ -15,16 +15,16 @@ from numba.core.typing.typeof import typeof_impl
 from numba.extending import lower_cast, overload
 
 from gentensor import algebras
+from gentensor._data import conversion
 from gentensor._guard.memory import derived
 from gentensor._numba.calls import compiled, emit, result_type, traced_for
 from gentensor._numba.elements import ElementType
-from gentensor._ops import conversion
 from gentensor.algebras import protocol
 from gentensor.algebras.protocol.families import AlgebraType, components_of, families_of
 from gentensor.algebras.protocol.nesting import Nested, layout_for, parse
 from gentensor.algebras.protocol.numeric import is_nonzero
-from gentensor.kernels.nodes import as_node, joint_type
-from gentensor.kernels.scalars import FLOAT64, floating
+from gentensor.kernels.scalar.nodes import as_node, joint_type
+from gentensor.kernels.scalar.scalars import FLOAT64, floating
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv")
 _OTHER_OPERATORS = ("neg", "pos", "eq", "ne", "lt", "le", "gt", "ge")

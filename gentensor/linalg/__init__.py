@@ -1,5 +1,6 @@
 """Linear algebra over any algebra, whose laws choose the method. Leading axes are a batch."""
 
+from gentensor import _moved
 from gentensor.linalg._closure import closure
 from gentensor.linalg._determinants import adjugate, det
 from gentensor.linalg._echelon import add_row, row_echelon, rref, scale_row, swap_rows
@@ -31,3 +32,5 @@ __all__ = [
     "svd",
     "swap_rows",
 ]
+
+_moved.publish_all(__name__)

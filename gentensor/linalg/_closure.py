@@ -8,7 +8,9 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import joining, mapping
+from gentensor._engine import door
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.shaping import joining
 from gentensor.algebras.protocol import laws, require
 from gentensor.algebras.protocol.proofs import insist, qualifies
 from gentensor.linalg._matrices import as_matrices, identity
@@ -30,7 +32,7 @@ def _closure(a: Tensor) -> Tensor:
     """By halves: paths within the first, then all paths between the vertices of the second."""
     half = a.shape[-1] // 2
     if not half:
-        return mapping.apply(_star, (a,))  # type: ignore[no-any-return]
+        return mapping.apply(_star, (a,))
     first = _closure(a[..., :half, :half])
     out, back = first @ a[..., :half, half:], a[..., half:, :half] @ first
     second = _closure(a[..., half:, half:] + a[..., half:, :half] @ out)
@@ -51,4 +53,6 @@ def closure(a: Data[Element], /) -> GenTensor[Element]:
     if qualifies(laws.ring, layout) and layout.algebra is not np.bool_:
         return inv(identity(a.shape[-1], a) - a)
     insist(laws.semiring, layout, f"closure needs a semiring, and {layout} is not known to be one")
-    return _closure(a)
+    result = _closure(a)
+    door.check(a._device)
+    return result

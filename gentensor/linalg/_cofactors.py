@@ -7,17 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, indexing, joining, ordering, ranges, statistics, views
+from gentensor._data import filling, views
+from gentensor._engine.routines import lapack
+from gentensor._ops.reducing import ordering, statistics
+from gentensor._ops.shaping import indexing, joining, ranges
 from gentensor.algebras.protocol import inverse, magnitude, unit_scale, where
 from gentensor.linalg import _extended
 from gentensor.linalg._coordinates import field_of, folded, multipliers
 from gentensor.linalg._elimination import factored
-from gentensor.linalg._matrices import by_lapack, diagonal, has_lapack, identity, method_for
+from gentensor.linalg._matrices import diagonal, has_lapack, identity, method_for
+from gentensor.linalg._systems import inverse_of
 
 
 def _characteristic(a: Tensor) -> Tensor:
     """The coefficients of det(x - a), highest first, without a division (Berkowitz, 1984)."""
-    one = creation.ones((*a.shape[:-2], 1, 1), a.algebra, device=a._device)
+    one = filling.ones((*a.shape[:-2], 1, 1), a.algebra, device=a._device)
     coefficients, zero = one, ranges.zeros_like(one)
     for k in range(a.shape[-1]):
         row = -a[..., k, None, :k]
@@ -46,12 +50,6 @@ def det_without_division(a: Tensor) -> Tensor:
     return -last if a.shape[-1] % 2 else last.forward()
 
 
-def inverse_of(a: Tensor) -> Tensor:
-    from gentensor.linalg._solving import inv
-
-    return inv(a)
-
-
 def _inverse_of_pivot(pivot: Tensor) -> Tensor:
     if not _extended.is_extended(pivot):
         return inverse_of(pivot)
@@ -73,7 +71,7 @@ def _invertibility(a: Tensor) -> Tensor:
     if field := None if method_for(a._layout).divides else field_of(a._layout):
         scale = unit_scale(ordering.max(magnitude(a), (-2, -1), keepdims=True))
         a = multipliers(a * scale, field)
-        a = by_lapack(np.linalg.det, a)[0] if has_lapack(a) else pivots_of(a)[0].prod(-1)
+        a = lapack("det", a)[0] if has_lapack(a) else pivots_of(a)[0].prod(-1)
     sizes: Tensor = magnitude(a)
     return sizes
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import ranges, tracing, views
+from gentensor._data import views
+from gentensor._engine import tracing
+from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.kernels.linearity import bilinear_table
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.analysis.linearity import bilinear_table
+from gentensor.kernels.scalar.scalars import FLOAT64
 from gentensor.linalg._matrices import method_for
 
 

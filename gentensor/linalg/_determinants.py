@@ -14,27 +14,22 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    autograd,
-    conversion,
-    cotangents,
-    reductions,
-    saving,
-    statistics,
-    tracing,
-    views,
-)
+from gentensor._data import conversion, saving, views
+from gentensor._engine import tracing
+from gentensor._engine.moving import real_zeros
+from gentensor._engine.routines import lapack
+from gentensor._ops.gradients.rules import pullback
+from gentensor._ops.reducing import reductions, statistics
 from gentensor.algebras import Mod
 from gentensor.algebras.protocol import isfinite, laws, log2, maximum, where
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.proofs import insist
-from gentensor.kernels.linearity import bilinear_table
-from gentensor.kernels.scalars import FLOAT64, INT64
+from gentensor.kernels.analysis.linearity import bilinear_table
+from gentensor.kernels.scalar.scalars import FLOAT64, INT64
 from gentensor.linalg._cofactors import (
     adjugate_without_division,
     by_bordering,
     det_without_division,
-    inverse_of,
     pivots_of,
 )
 from gentensor.linalg._coordinates import field_of
@@ -43,10 +38,10 @@ from gentensor.linalg._extended import can_extend, extended, leaves, rounded
 from gentensor.linalg._matrices import (
     Method,
     as_matrices,
-    by_lapack,
     has_lapack,
     method_for,
 )
+from gentensor.linalg._systems import inverse_of
 
 _FIRST_MODULUS = 2**61 - 1
 
@@ -155,7 +150,7 @@ def _minor_bound(a: Tensor) -> float | None:
 def _plain_det(a: Tensor) -> Tensor | None:
     """Of matrices that suit floats, or None if a step left the range all the same."""
     if has_lapack(a):
-        return by_lapack(np.linalg.det, a)[0]  # NumPy multiplies the pivots as logarithms.
+        return lapack("det", a)[0]  # NumPy multiplies the pivots as logarithms.
     if not method_for(a._layout).divides:
         found = by_bordering(a, _minor_bound(a))
         return found.determinant if found.is_within else None
@@ -195,15 +190,15 @@ def det(a: Data[Element], /) -> GenTensor[Element]:
     with tape.no_grad():
         result = _by_pivots(a.detach()).detach()
     if tape.wanted([a]):
-        tape.record("det", [a], [result], partial(_gradient, saving.kept(a)), [a])
+        tape.record("det", [a], [result], tape.Custom(partial(_gradient, saving.kept(a))), [a])
     return result
 
 
 def _gradient(a: Tensor, cotangent: Tensor) -> list[Tensor]:
     """The adjugate is recorded only for a higher derivative, which takes its slower method."""
     cofactors = adjugate(a).mT
-    zero = cotangents.zeros(a.shape, a._layout, a._device)
-    _, back = autograd.pullback(lambda change: [reductions.sum(cofactors * change, (-2, -1))], zero)
+    zero = real_zeros(a.shape, a._layout, a._device)
+    _, back = pullback(lambda change: [reductions.sum(cofactors * change, (-2, -1))], zero)
     return back(cotangent)
 
 
@@ -239,5 +234,7 @@ def adjugate(a: Data[Element], /) -> GenTensor[Element]:
         return plain.adjugate
     result = rounded(by_bordering(extended(a)).adjugate)
     if plain and is_recorded:
-        tape.record("adjugate", [plain.adjugate], [result], lambda cotangent: [cotangent])
+        tape.record(
+            "adjugate", [plain.adjugate], [result], tape.Custom(lambda cotangent: [cotangent])
+        )
     return result

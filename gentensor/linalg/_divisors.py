@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import conversion, mapping, statistics
+from gentensor._data import conversion
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import statistics
 from gentensor.algebras.protocol import inverse, laws, where
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.numeric import is_nonzero
 from gentensor.algebras.protocol.proofs import false_declaration
 from gentensor.algebras.protocol.trials import counterexample_among
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.scalar.scalars import FLOAT64
 
 _FIX = "Correct its `inverse` and `/`, and make them raise for an element that has no inverse"
 
@@ -48,15 +50,34 @@ def _check(name: str, divisors: Tensor) -> None:
         raise AlgebraError(f"{name} divides by elements of the matrix, and {found}. {_FIX}")
 
 
-def check_pivots(name: str, pivots: Tensor) -> None:
-    """Refuse pivots that the algebra inverts wrongly, where finding out costs little."""
-    layout = pivots._layout
+def _is_doubted(layout: Layout) -> bool:
+    """Whether its division is checked for each pivot, which it is where that costs little."""
     if layout.families:
-        is_doubted = _is_exact(layout)
-    else:
-        is_doubted = bool(layout.scalar.objects and layout.scalar.objects.algebra.has_given_laws)
-    if is_doubted:
+        return _is_exact(layout)
+    return bool(layout.scalar.objects and layout.scalar.objects.algebra.has_given_laws)
+
+
+def check_pivots(name: str, pivots: Tensor) -> None:
+    """Refuse pivots that the algebra inverts wrongly."""
+    if _is_doubted(pivots._layout):
         _check(name, pivots)
+
+
+def can_all_divide(pivots: Tensor) -> bool:
+    """Whether none is zero, and `check_pivots` has nothing to look into. It takes one wait."""
+    layout, is_good = pivots._layout, statistics.all(pivots)
+    if _is_doubted(layout):
+        if not _is_exact(layout):
+            return False
+        is_good = is_good & ~statistics.any(mapping.apply(_is_not_undone, (pivots,)))
+    return bool(is_good)
+
+
+def may_pass(a: Tensor, x: Tensor, b: Tensor, right: bool, is_regular: Tensor) -> bool:
+    """Whether a is regular, and `check_solution` has nothing to look into. It takes one wait."""
+    if _is_exact(x._layout):
+        return bool(is_regular & statistics.all((x @ a if right else a @ x) == b))
+    return bool(is_regular) and not false_declaration(laws.inverses, a._layout)
 
 
 def check_solution(name: str, a: Tensor, x: Tensor, b: Tensor, right: bool, det: Tensor) -> None:

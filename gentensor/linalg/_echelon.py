@@ -9,24 +9,18 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    indexing,
-    joining,
-    mapping,
-    operands,
-    ordering,
-    ranges,
-    statistics,
-    views,
-)
-from gentensor._ops.options import without_gradient
+from gentensor._data import conversion, filling, views
+from gentensor._data.creation import as_tensors
+from gentensor._data.options import without_gradient
+from gentensor._engine import door
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import ordering, statistics
+from gentensor._ops.shaping import indexing, joining, ranges
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol import inverse, magnitude, require, where
 from gentensor.algebras.protocol.numeric import round
-from gentensor.kernels.nodes import cast
-from gentensor.kernels.scalars import INT64, ScalarType
+from gentensor.kernels.scalar.nodes import cast
+from gentensor.kernels.scalar.scalars import INT64, ScalarType
 from gentensor.linalg._divisors import check_pivots
 from gentensor.linalg._elimination import pivot_score
 from gentensor.linalg._matrices import Method, as_matrices, method_for, require_division
@@ -119,7 +113,7 @@ def comparable(size: Any, a: Tensor) -> Any:
     """A size to compare with those of a. Complex objects order only what `abs` gives."""
     if not a._layout.scalar.objects:
         return size
-    return abs(conversion.convert(operands.as_tensors(size, a)[0], a._layout.real))
+    return abs(conversion.convert(as_tensors(size, a)[0], a._layout.real))
 
 
 class Echelon(NamedTuple):
@@ -144,13 +138,13 @@ def echelon(
         tolerance = default_tolerance(a, (-2,)) if rounds else 0
     if method is Method.LARGEST_PIVOT:
         tolerance = comparable(tolerance, a)
-    tolerances = views.broadcast_to(operands.as_tensors(tolerance, a)[0], (*batch, 1, a.shape[-1]))
+    tolerances = views.broadcast_to(as_tensors(tolerance, a)[0], (*batch, 1, a.shape[-1]))
     rows, columns = ranges.positions(a, -2), ranges.positions(a, -1)
     order = views.broadcast_to(rows, (*a.shape[:-1], 1))
     rank, odd = (
-        creation.zeros((*batch, 1, 1), scalar, device=device) for scalar in (np.int64, bool)
+        filling.zeros((*batch, 1, 1), scalar, device=device) for scalar in (np.int64, bool)
     )
-    zero, one = (make((), a.algebra, device=device) for make in (creation.zeros, creation.ones))
+    zero, one = (make((), a.algebra, device=device) for make in (filling.zeros, filling.ones))
     previous, pivots, score = one, [], pivot_score(a._layout)
     for j in range(a.shape[-1] if a.size else 0):
         scores = mapping.apply(score, (a.detach()[..., j, None],))
@@ -177,6 +171,7 @@ def echelon(
         pivots.append(pivot)
     if pivots and method.divides:
         check_pivots("elimination", joining.concat(pivots, -1))
+    door.check(device)
     return Echelon(a.forward(), order[..., 0].forward(), odd.reshape(batch), rank.reshape(batch))
 
 

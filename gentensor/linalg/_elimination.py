@@ -10,24 +10,31 @@ import math
 import operator
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.axes import broadcast_shape
+from gentensor._core.operations import Binary
+from gentensor._core.tensor import Tensor
+from gentensor._data import maps, views
+from gentensor._data.concatenation import concatenated
+from gentensor._engine import memory, moving, tracing
+from gentensor._engine.calls import Call
+from gentensor._engine.door import copying, submit
 from gentensor._guard.memory import derived
-from gentensor._ops import mapping, operands, products, ranges, reductions, shapes, tracing, views
-from gentensor._ops.tracing import Traced
+from gentensor._ops.contracting import products
+from gentensor._ops.reducing import reductions, scans
+from gentensor._ops.shaping import gathering, ranges, shapes
 from gentensor.algebras.protocol import inverse, magnitude, unit_scale, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.numeric import is_nonzero
-from gentensor.kernels import graph as graphs
-from gentensor.kernels.device import Array, Device
-from gentensor.kernels.loops import Nest, Shape, counters
-from gentensor.kernels.nodes import Node, cast, constant, select
-from gentensor.kernels.programs import Fold, Monoid
-from gentensor.kernels.scalars import FLOAT64, INT64
+from gentensor.algebras.protocol.vector_space import plain_vector
+from gentensor.kernels.lowering.rewriting import stored
+from gentensor.kernels.programs.loops import Index, Nest, Shape, ceil_div, counters
+from gentensor.kernels.programs.primitives import Fold, Gather, Map, Monoid
+from gentensor.kernels.scalar import graph as graphs
+from gentensor.kernels.scalar.nodes import Node, cast, constant, select
+from gentensor.kernels.scalar.scalars import FLOAT64, INT64
 from gentensor.linalg._divisors import check_pivots
 from gentensor.linalg._matrices import Method, diagonal, identity, method_for, with_differential
 
@@ -67,8 +74,11 @@ def pivot_score(layout: Layout) -> Callable[[Any], Any]:
 
 
 @derived
-def _search(layout: Layout) -> Fold:
-    """From elements and their places, the best score and the first place that has it."""
+def _search(layout: Layout) -> tuple[Fold, Map, Layout]:
+    """A fold of elements and their places into the best score and the first place that has it.
+
+    A map that takes the place out of that pair comes with it, and the pair's layout.
+    """
     score = tracing.trace_once(pivot_score(layout), (layout,)).graph
     scalar = score.outputs[0].type
     slot = graphs.Slot(scalar if scalar.objects or scalar.wide else FLOAT64, 2)
@@ -87,24 +97,94 @@ def _search(layout: Layout) -> Fold:
     one, zero = (partial(constant, n, slot.type) for n in (1, 0))
     start = graphs.trace(lambda: [[-ordered(one()), ordered(zero())]])
     monoid = Monoid(graphs.trace(better, slot, slot), start, True, True)
-    return Fold(graphs.trace(term, layout.slot, graphs.Slot(INT64, 1)), monoid)
+    place = Map(graphs.trace(lambda best: [[cast(best[1], INT64)]], slot))
+    search = Fold(graphs.trace(term, layout.slot, graphs.Slot(INT64, 1)), monoid)
+    return search, place, layout_for((plain_vector(2),), slot.type)
+
+
+class _Column(NamedTuple):
+    """The nests that eliminate with column k of a block `(batch, columns, rows)`."""
+
+    search: Nest
+    note: Nest
+    fetch: Nest
+    displace: Nest
+    place: Nest
+    divide: Nest
+    update: Nest
 
 
 @lru_cache(maxsize=4096)
-def _search_nest(batch: int, rows: int) -> Nest:
-    matrix, row = counters(2)
-    return Nest((batch, rows), ((matrix, row), (row,), (matrix,)))
+def _column(batch: int, columns: int, rows: int, k: int) -> _Column:
+    """Nests reach parts of the block in far less time than taking views would."""
+    matrix, column, row = counters(3)
+    own, below, beside = Index(k), row + (k + 1), column + (k + 1)
+    pivot, lower = (matrix, own), (matrix, column, below)
+    multipliers, trailing = (matrix, own, below), (matrix, beside, below)
+    left = rows - k - 1
+    return _Column(
+        search=Nest((batch, 1, rows - k), ((matrix, own, row + k), (row + k,), (matrix,))),
+        note=Nest((batch,), ((matrix,), pivot)),
+        fetch=Nest((batch, columns), ((Index(), matrix, column), pivot, (matrix, column))),
+        displace=Nest(
+            (batch, columns, left), ((below,), pivot, (matrix, column, own), lower, lower)
+        ),
+        place=Nest((batch, columns), ((matrix, column), (matrix, column, own))),
+        divide=Nest((batch, 1, left), (multipliers, pivot, multipliers)),
+        update=Nest(
+            (batch, columns - k - 1, left), (trailing, multipliers, (matrix, beside), trailing)
+        ),
+    )
+
+
+@lru_cache(maxsize=4096)
+def _substitution(batch: int, rows: int, columns: int, k: int) -> Nest:
+    """The rows of b from k on, the triangle's column before them, and the row of b before them."""
+    matrix, row, column = counters(3)
+    rest, solved = (matrix, row + k, column), Index(k - 1)
+    accesses = (rest, (matrix, row + k, solved), (matrix, solved, column), rest)
+    return Nest((batch, rows - k, columns), accesses)
+
+
+def _if_pivot(place: Node, pivot: Node, displaced: object, x: object) -> object:
+    return where(place == pivot, displaced, x)
+
+
+def _before_swap(place: Node, k: Node, pivot: Node) -> Node:
+    return select(place == k, pivot, select(place == pivot, k, place))
+
+
+def _origins(places: Tensor, pivots: Tensor) -> Tensor:
+    """Where the rows at `places`, of shape `(count, batch)`, were before the pivots' swaps."""
+    shape = (pivots.shape[1], *places.shape)
+    swaps = ranges.indices(shape[0], places._device)[:, None, None], pivots.T[:, None]
+    step = tracing.trace_once(_before_swap, (memory.INDICES,) * 3)
+    return scans.last_state(step, places, [views.broadcast_to(t[::-1], shape) for t in swaps])
+
+
+def _swap_rows(a: Tensor, pivots: Tensor) -> None:
+    """Swap each of a's first rows with its pivot's in turn. Only the rows that change move."""
+    batch, count = pivots.shape
+    first = views.broadcast_to(ranges.indices(count, a._device)[:, None], (count, batch))
+    places, by_row = concatenated([first, pivots.T], 0), views.permute_dims(a, (1, 0, 2))
+    moved = gathering.gather(by_row, [_origins(places, pivots)[..., None]])
+    gathering.scatter(by_row, [places[..., None]], moved)
+
+
+def _part(t: Tensor, *key: slice) -> Tensor:
+    """The same part of each matrix."""
+    return memory.part(t, (slice(None), *key))
 
 
 class Eliminator:
-    """Works on the arrays of one algebra. If `mirrored`, every product has its factors swapped.
+    """Works on the tensors of one algebra. If `mirrored`, every product has its factors swapped.
 
     Solving x a = b is solving the transposed system with mirrored products.
     """
 
-    def __init__(self, layout: Layout, device: Device, mirrored: bool = False) -> None:
-        self.layout, self.device = layout, device
-        self._product: Any = tracing.Pure(_times_reversed if mirrored else operator.mul)
+    def __init__(self, layout: Layout, mirrored: bool = False) -> None:
+        self.layout = layout
+        self._product: Binary = tracing.Pure(_times_reversed if mirrored else operator.mul)
         self._subtract = tracing.trace_once(operator.sub, (layout,) * 2)
         self._update = tracing.trace_once(
             _less_reversed if mirrored else less_product, (layout,) * 3
@@ -112,90 +192,89 @@ class Eliminator:
         over, under = (tracing.trace_once(f, (layout,) * 2) for f in (_over, _under))
         self._divide_right, self._divide_left = (under, over) if mirrored else (over, under)
 
-    def _tensor(self, array: Array) -> Tensor:
-        return GenTensor(array, self.layout, self.device)
+    def _less_matmul(self, target: Tensor, a: Tensor, b: Tensor) -> None:
+        product = products.matmul(a, b, product=self._product)
+        maps.run_into(self._subtract, [target, product], [target])
 
-    def _change(self, function: Traced, target: Array, *others: Array) -> None:
-        """`target = function(target, *others)`"""
-        arrays = [target, *others, target]
-        if function.failures:
-            results = mapping.broadcast(function, [*map(self._tensor, arrays[:-1])])
-            self.device.assign(target, results._array)
-        else:
-            self.device.map(function.program, arrays)
-
-    def _less_matmul(self, target: Array, a: Array, b: Array) -> None:
-        product = products.matmul(self._tensor(a), self._tensor(b), product=self._product)
-        self._change(self._subtract, target, product._array)
-
-    def substitute(self, triangle: Array, b: Array, unit: bool) -> None:
+    def substitute(self, triangle: Tensor, b: Tensor, unit: bool) -> None:
         """Replace b by the x with `lower x = b`. If `unit`, the diagonal counts as ones.
 
         Otherwise the triangle's rows are first divided, in place, so that it does.
         """
-        n = triangle.shape[1]
+        n, update = triangle.shape[1], self._update
         if not unit:
-            pivots = diagonal(self._tensor(triangle))._array[:, :, None]
-            self._change(self._divide_left, triangle, pivots)
-            self._change(self._divide_left, b, pivots)
+            pivots = diagonal(triangle)[:, :, None]
+            for rows in (triangle, b):
+                maps.run_into(self._divide_left, [rows, pivots], [rows])
         if n <= _BLOCK:
             for k in range(1, n):
-                self._change(self._update, b[:, k:], triangle[:, k:, k - 1 : k], b[:, k - 1 : k])
+                nest = _substitution(*b.shape, k)
+                submit(Call(update.program, nest, (b, triangle, b), (b,), update.checks))
             return
-        half = _half(n)
-        self.substitute(triangle[:, :half, :half], b[:, :half], unit=True)
-        self._less_matmul(b[:, half:], triangle[:, half:, :half], b[:, :half])
-        self.substitute(triangle[:, half:, half:], b[:, half:], unit=True)
+        first, second = slice(_half(n)), slice(_half(n), None)
+        solved, rest = _part(b, first), _part(b, second)
+        self.substitute(_part(triangle, first, first), solved, unit=True)
+        self._less_matmul(rest, _part(triangle, second, first), solved)
+        self.substitute(_part(triangle, second, second), rest, unit=True)
 
-    def factor(self, a: Array) -> tuple[Array, Array]:
-        """Replace a by its two triangles. Gives the order of its rows, and each pivot's row."""
-        (batch, m, n, _), xp = a.shape, self.device.xp
-        with self.device.current():
-            order = xp.tile(xp.arange(m, dtype=np.int64), (batch, 1))
-            pivots = xp.empty((batch, min(m, n)), np.int64)
-            self._factor(a, order, pivots, 0, min(m, n))
+    def factor(self, a: Tensor) -> Tensor:
+        """Replace a by its two triangles. Gives the row that each pivot was swapped from."""
+        batch, m, n = a.shape
+        pivots = memory.empty((batch, min(m, n)), memory.INDICES, a._device)
+        self._factor(a, pivots, 0, min(m, n))
         if n > m:
-            self.substitute(a[:, :, :m], a[:, :, m:], unit=True)
-        return order, pivots
+            every = slice(None)
+            self.substitute(_part(a, every, slice(m)), _part(a, every, slice(m, None)), unit=True)
+        return pivots
 
-    def _factor(self, a: Array, order: Array, pivots: Array, start: int, stop: int) -> None:
+    def _factor(self, a: Tensor, pivots: Tensor, start: int, stop: int) -> None:
         if stop - start <= _BLOCK:
-            self._factor_block(a, order, pivots, start, stop)
+            self._factor_block(a, pivots, start, stop)
             return
         middle = start + _half(stop - start)
-        first, second = slice(start, middle), slice(middle, stop)
-        self._factor(a, order, pivots, start, middle)
-        self.substitute(a[:, first, first], a[:, first, second], unit=True)
-        self._less_matmul(a[:, middle:, second], a[:, middle:, first], a[:, first, second])
-        self._factor(a, order, pivots, middle, stop)
+        first, second, below = slice(start, middle), slice(middle, stop), slice(middle, None)
+        self._factor(a, pivots, start, middle)
+        self.substitute(_part(a, first, first), _part(a, first, second), unit=True)
+        self._less_matmul(_part(a, below, second), _part(a, below, first), _part(a, first, second))
+        self._factor(a, pivots, middle, stop)
 
-    def _factor_block(self, a: Array, order: Array, pivots: Array, start: int, stop: int) -> None:
+    def _factor_block(self, a: Tensor, pivots: Tensor, start: int, stop: int) -> None:
         """It works on a copy whose columns lie along memory, where vectors can run down them."""
-        device, xp, search = self.device, self.device.xp, _search(self.layout)
-        block = xp.array(a[:, start:, start:stop].swapaxes(1, 2), order="C")
-        batch, width, rows, _ = block.shape
-        matrices, places = xp.arange(batch), xp.arange(rows, dtype=np.int64)[:, None]
-        best, moved = device.empty((batch,), search.outputs[0]), xp.tile(places.T, (batch, 1))
-        found, lines = pivots[:, start:stop], block.swapaxes(1, 2)
-        for k in range(width):
-            device.run(search, _search_nest(batch, rows - k), [block[:, k, k:], places[k:], best])
-            found[:, k] = best[:, best.shape[1] // 2]
-            # One matrix has one row to swap, which a plain index finds far sooner than an array.
-            chosen = (slice(None), int(found[0, k])) if batch == 1 else (matrices, found[:, k])
-            for array in (lines, moved):
-                array[:, k], array[chosen] = array[chosen].copy(), array[:, k].copy()
-            below, beside = block[:, k : k + 1, k + 1 :], block[:, k + 1 :, k : k + 1]
-            self._change(self._divide_right, below, block[:, k : k + 1, k : k + 1])
-            self._change(self._update, block[:, k + 1 :, k + 1 :], below, beside)
-        matrix, row = xp.nonzero(moved != places.T)
-        for array in (a, order):
-            array[matrix, start + row] = array[matrix, start + moved[matrix, row]]
-        a[:, start:, start:stop] = lines
-        found += start
+        own = _part(a, slice(start, None), slice(start, stop))
+        block = moving.copied(own.mT, a._device)
+        found = self._eliminate(block)
+        if own.shape[-1] < a.shape[-1]:
+            _swap_rows(_part(a, slice(start, None)), found)
+        moving.copy_into(own, block.mT)
+        moving.copy_into(
+            _part(pivots, slice(start, stop)), found + memory.constant(start, a._device)
+        )
+
+    def _eliminate(self, block: Tensor) -> Tensor:
+        """Factor a block `(batch, columns, rows)` in place, and give each pivot's row."""
+        (batch, columns, rows), layout, device = block.shape, self.layout, block._device
+        search, place_of_best, scores = _search(layout)
+        displace = tracing.trace_once(_if_pivot, (memory.INDICES, memory.INDICES, layout, layout))
+        fetch, divide, update = Gather(stored(layout.slot)), self._divide_right, self._update
+
+        places, by_row = ranges.indices(rows, device), views.permute_dims(block, (2, 0, 1))
+        best = memory.empty((batch,), scores, device)
+        found = memory.empty((batch, columns), memory.INDICES, device)
+        row = memory.empty((batch, columns), layout, device)
+        for k in range(columns):
+            nests = _column(batch, columns, rows, k)
+            submit(Call(search, nests.search, (block, places), (best,)))
+            submit(Call(place_of_best, nests.note, (best,), (found,)))
+            submit(Call(fetch, nests.fetch, (by_row, found), (row,)))
+            submit(Call(displace.program, nests.displace, (places, found, block, block), (block,)))
+            submit(Call(copying(layout), nests.place, (row,), (block,)))
+            submit(Call(divide.program, nests.divide, (block, row), (block,), divide.checks))
+            submit(Call(update.program, nests.update, (block, block, row), (block,), update.checks))
+        return found
 
 
 def _half(n: int) -> int:
-    return -(-n // (2 * _BLOCK)) * _BLOCK
+    return ceil_div(n, 2 * _BLOCK) * _BLOCK
 
 
 def batched(t: Tensor, batch: Shape | None = None) -> Tensor:
@@ -205,14 +284,21 @@ def batched(t: Tensor, batch: Shape | None = None) -> Tensor:
     return copy.reshape(math.prod(batch), *t.shape[-2:])
 
 
-def factored(name: str, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def eliminated(a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Both triangles in one matrix, the order of the rows, and whether that order is odd."""
-    packed, batch, device = batched(a), a.shape[:-2], a._device
-    found = Eliminator(a._layout, device).factor(packed._array)
-    check_pivots(name, diagonal(packed))
-    order, pivots = (GenTensor[Any](x[..., None], layout_for((), INT64), device) for x in found)
+    packed, m = batched(a), a.shape[-2]
+    pivots = Eliminator(a._layout).factor(packed)
+    rows = views.broadcast_to(ranges.indices(m, a._device)[:, None], (m, len(packed)))
+    order = _origins(rows, pivots).T.reshape(a.shape[:-1])
     swaps = reductions.sum(pivots != ranges.positions(pivots, -1), -1)
-    return packed.reshape(a.shape), order.reshape(a.shape[:-1]), (swaps % 2 == 1).reshape(batch)
+    return packed.reshape(a.shape), order, (swaps % 2 == 1).reshape(a.shape[:-2])
+
+
+def factored(name: str, a: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`eliminated`, with a check of the pivots that were divided by."""
+    packed, order, is_odd = eliminated(a)
+    check_pivots(name, diagonal(packed))
+    return packed, order, is_odd
 
 
 def solve_triangular(
@@ -222,10 +308,10 @@ def solve_triangular(
 
     def compute(triangle: Tensor, b: Tensor) -> list[Tensor]:
         triangle, b = (triangle.mT, b.mT) if right else (triangle, b)
-        batch = operands.broadcast_shape(triangle.shape[:-2], b.shape[:-2])
-        t, x = batched(triangle, batch)._array, batched(b, batch)
-        arrays = (t[:, ::-1, ::-1], x._array[:, ::-1]) if upper != right else (t, x._array)
-        Eliminator(b._layout, b._device, right).substitute(*arrays, unit)
+        batch = broadcast_shape(triangle.shape[:-2], b.shape[:-2])
+        t, x = batched(triangle, batch), batched(b, batch)
+        system = (t[:, ::-1, ::-1], x[:, ::-1]) if upper != right else (t, x)
+        Eliminator(b._layout, right).substitute(*system, unit)
         x = x.reshape(*batch, *b.shape[-2:])
         return [x.mT if right else x]
 

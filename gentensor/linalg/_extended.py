@@ -12,7 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import mapping, ranges, statistics, views
+from gentensor._data import views
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import statistics
+from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import (
     Algebra,
     Scalar,
@@ -25,8 +28,8 @@ from gentensor.algebras.protocol import (
 )
 from gentensor.algebras.protocol.families import any_of, components_of, families_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
-from gentensor.kernels.nodes import Node, bitcast, cast
-from gentensor.kernels.scalars import FLOAT64, INT64
+from gentensor.kernels.scalar.nodes import Node, bitcast, cast
+from gentensor.kernels.scalar.scalars import FLOAT64, INT64
 from gentensor.linalg._coordinates import field_of, folded
 
 _EXPONENT_OF_ZERO = -(2.0**40)

@@ -15,8 +15,10 @@ from typing import Any, NamedTuple
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import mapping, ordering, ranges, shapes, statistics
-from gentensor._ops.spreads import vector_length
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import ordering, statistics
+from gentensor._ops.reducing.spreads import vector_length
+from gentensor._ops.shaping import ranges, shapes
 from gentensor.algebras.protocol import epsilon, magnitude, maximum, where
 from gentensor.linalg._matrices import only_diagonal, real_part
 
@@ -99,7 +101,9 @@ class _Spectrum:
         flags = self.is_idle & can_turn, self.is_weighed
         gap, *others = pairs
         known = [x.detach() if isinstance(x, GenTensor) else x for x in (*others, *context)]
-        divisor, is_noise = mapping.apply(_divisor, (size.detach(), gap, *known, *flags))
+        divisor, is_noise = mapping.apply_for_several(
+            _divisor, (size.detach(), gap, *known, *flags)
+        )
         quotient: Tensor = mapping.apply(_quotient, (turn, turn.detach(), divisor, is_noise))
         return quotient
 

@@ -9,7 +9,11 @@ from __future__ import annotations
 from typing import Any
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import indexing, joining, mapping, ordering, padding, statistics, views
+from gentensor._data import views
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import ordering, statistics
+from gentensor._ops.shaping import indexing, joining
+from gentensor._ops.sliding import padding
 from gentensor.algebras.protocol import epsilon, sqrt, unit_scale, where
 from gentensor.linalg._matrices import diagonal, hermitian, identity
 from gentensor.linalg._orthogonal import qr

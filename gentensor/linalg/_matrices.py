@@ -13,17 +13,12 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    autograd,
-    conversion,
-    cotangents,
-    creation,
-    mapping,
-    operands,
-    ranges,
-    saving,
-    shapes,
-)
+from gentensor._data import conversion, saving
+from gentensor._data.creation import as_tensor
+from gentensor._engine.moving import real_zeros
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.gradients.rules import pullback
+from gentensor._ops.shaping import ranges, shapes
 from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol import conj, laws
 from gentensor.algebras.protocol.families import components_of, families_of, identity_element
@@ -76,7 +71,7 @@ def method_for(layout: Layout) -> Method:
 
 def as_matrices(name: str, data: Any, *, square: bool = False, divisible: bool = False) -> Tensor:
     """A tensor with two axes or more. If `divisible`, integers become floats or Fractions."""
-    a = operands.as_tensor(data)
+    a = as_tensor(data)
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         wanted = "square matrices (..., n, n)" if square else "matrices (..., m, n)"
         raise ShapeError(f"{name} takes {wanted}, got shape {a.shape}")
@@ -120,7 +115,7 @@ def real_part(x: Any) -> Any:
 
 def as_real(t: Tensor) -> Tensor:
     """Elements that are real multiples of one, as reals."""
-    return mapping.apply(_along_one, (t,))  # type: ignore[no-any-return]
+    return mapping.apply(_along_one, (t,))
 
 
 def _along_one(x: Any) -> Any:
@@ -140,15 +135,6 @@ def has_lapack(a: Tensor) -> bool:
     layout = a._layout
     is_native = not layout.families or dtype_of(layout.families, layout.scalar.dtype) is not None
     return a.device == "cpu" and layout.scalar.is_float and not layout.scalar.wide and is_native
-
-
-def by_lapack(function: Callable[..., Any], *tensors: Tensor, **options: Any) -> list[Tensor]:
-    with np.errstate(all="ignore"):
-        arrays = [conversion.to_numpy(t, read_only=True) for t in tensors]
-        found = tensors[0]._device.timed(partial(function, **options), *arrays)
-    return [
-        creation.tensor(np.asarray(x)) for x in (found if isinstance(found, tuple) else [found])
-    ]
 
 
 def with_differential(
@@ -171,8 +157,8 @@ def with_differential(
     kept = [saving.kept(t) for t in reads]
 
     def backward(known: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
-        zeros = [cotangents.zeros(t.shape, t._layout, t._device) for t in inputs]
-        return autograd.pullback(partial(differential, [*known, *kept]), *zeros)[1](*arrived)
+        zeros = [real_zeros(t.shape, t._layout, t._device) for t in inputs]
+        return pullback(partial(differential, [*known, *kept]), *zeros)[1](*arrived)
 
     tape.record_with_outputs(name, inputs, results, backward, reads)
     return results

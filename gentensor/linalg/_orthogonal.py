@@ -10,28 +10,22 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    joining,
-    mapping,
-    ranges,
-    scans,
-    shapes,
-    statistics,
-    tracing,
-    views,
-)
-from gentensor._ops.spreads import vector_length
-from gentensor.algebras.protocol import conj, magnitude, sqrt, where
-from gentensor.algebras.protocol.functions import direction
+from gentensor._data import conversion, filling, maps, views
+from gentensor._data.creation import alike
+from gentensor._engine import tracing
+from gentensor._engine.routines import lapack
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import scans, statistics
+from gentensor._ops.reducing.spreads import vector_length
+from gentensor._ops.shaping import joining, ranges, shapes
+from gentensor.algebras.protocol import conj, magnitude, require, sqrt, where
+from gentensor.algebras.protocol.basics import direction
 from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._elimination import less_product, solve_triangular
 from gentensor.linalg._matrices import (
     SingularMatrixError,
     as_matrices,
     as_real,
-    by_lapack,
     diagonal,
     has_lapack,
     hermitian,
@@ -48,7 +42,7 @@ def _phase(x: Any) -> Any:
 
 def phase(t: Tensor) -> Tensor:
     """Each element divided by its size, and one for zero."""
-    return mapping.apply(_phase, (t,))  # type: ignore[no-any-return]
+    return mapping.apply(_phase, (t,))
 
 
 def reflector(column: Tensor) -> Tensor:
@@ -62,7 +56,7 @@ def reflector(column: Tensor) -> Tensor:
 
 def reflect(v: Tensor, a: Tensor) -> None:
     """Multiply by `1 - 2 v v^H` from the left, in place."""
-    mapping.run_into(tracing.trace_once(less_product, (a._layout,) * 3), [a, v, (2 * v.H) @ a], [a])
+    maps.run_into(tracing.trace_once(less_product, (a._layout,) * 3), [a, v, (2 * v.H) @ a], [a])
 
 
 def _triangularise(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,7 +65,7 @@ def _triangularise(a: Tensor) -> tuple[Tensor, Tensor]:
     if n == 1:
         v = reflector(a)
         reflect(v, a)
-        return v, creation.full((*a.shape[:-2], 1, 1), 2, a.algebra, device=a._device)
+        return v, filling.full((*a.shape[:-2], 1, 1), 2, a.algebra, device=a._device)
     half = n // 2
     v1, t1 = _triangularise(a[..., :half])
     a[..., half:] -= v1 @ (t1.H @ (v1.H @ a[..., half:]))
@@ -86,7 +80,7 @@ def _qr(a: Tensor, complete: bool) -> list[Tensor]:
     m, k = a.shape[-2], min(a.shape[-2:])
     columns = m if complete else k
     if has_lapack(a):
-        q, r = by_lapack(np.linalg.qr, a, mode="complete" if complete else "reduced")
+        q, r = lapack("qr", a, mode="complete" if complete else "reduced")
     else:
         q = views.broadcast_to(identity(m, a)[:, :columns], (*a.shape[:-1], columns)).forward()
         r = a.forward()
@@ -155,18 +149,41 @@ def _cholesky_in_place(a: Tensor) -> None:
     _cholesky_in_place(rest)
 
 
-def _cholesky(a: Tensor) -> list[Tensor]:
-    error = SingularMatrixError("cholesky: a matrix is not positive definite")
+def _cholesky(a: Tensor, waits: bool) -> list[Tensor]:
+    """Unless it `waits`, a device raises its error only at the next read."""
+    message = "cholesky: a matrix is not positive definite"
     if has_lapack(a):
         try:
-            return by_lapack(np.linalg.cholesky, a)
+            return lapack("cholesky", a)
         except np.linalg.LinAlgError:
-            raise error from None
+            raise SingularMatrixError(message) from None
     factor = a.forward()
     _cholesky_in_place(factor)
-    if not statistics.all(as_real(diagonal(factor)) > 0):
-        raise error
+    is_definite = statistics.all(as_real(diagonal(factor)) > 0)
+    if not waits:
+        factor = require(factor, is_definite, message, SingularMatrixError)
+    elif not is_definite:
+        raise SingularMatrixError(message)
     return [shapes.tril(factor)]
+
+
+def _cholesky_differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
+    (factor,) = known
+    core = solve_triangular(
+        factor.H, solve_triangular(factor, hermitian(change)), upper=True, right=True
+    )
+    return [factor @ (shapes.tril(core, -1) + only_diagonal(core) / 2)]
+
+
+def _lower_factor(a: Tensor, waits: bool) -> Tensor:
+    compute = partial(_cholesky, waits=waits)
+    return with_differential("cholesky", [a], compute, _cholesky_differential)[0]
+
+
+def whitening(covariance: Tensor) -> Tensor:
+    """The inverse of the Cholesky factor, with no wait."""
+    factor = _lower_factor(covariance, waits=False)
+    return solve_triangular(factor, identity(factor.shape[-1], factor))
 
 
 @timed
@@ -177,17 +194,7 @@ def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
     """
     a = as_matrices("cholesky", a, square=True, divisible=True)
     require_conjugates("cholesky", a._layout)
-    if upper:
-        return cholesky(a.H).H
-
-    def differential(known: list[Tensor], change: Tensor) -> list[Tensor]:
-        (factor,) = known
-        core = solve_triangular(
-            factor.H, solve_triangular(factor, hermitian(change)), upper=True, right=True
-        )
-        return [factor @ (shapes.tril(core, -1) + only_diagonal(core) / 2)]
-
-    return with_differential("cholesky", [a], _cholesky, differential)[0]
+    return _lower_factor(a.H, waits=True).H if upper else _lower_factor(a, waits=True)
 
 
 @timed
@@ -197,7 +204,7 @@ def lstsq(a: Data[Element], b: Any, /) -> GenTensor[Element]:
     a is `(..., m, n)` and of full rank, and b is `(..., m, k)` or one vector `(m,)`. Unlike
     NumPy's, it gives x alone.
     """
-    a, b = joining.alike([a, b])
+    a, b = alike([a, b])
     a = as_matrices("lstsq", a, divisible=True)
     require_conjugates("lstsq", a._layout)
     if b.ndim == 1:

@@ -8,27 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from gentensor._core.axes import Axes, as_axes
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Axes, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    indexing,
-    mapping,
-    operands,
-    ordering,
-    ranges,
-    reductions,
-    shapes,
-    statistics,
-)
-from gentensor._ops.options import without_gradient
-from gentensor._ops.spreads import vector_length, with_gradient
+from gentensor._core.tensor import Tensor
+from gentensor._data import conversion, filling
+from gentensor._data.creation import as_tensor
+from gentensor._data.options import without_gradient
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import ordering, reductions, statistics
+from gentensor._ops.reducing.spreads import vector_length, with_gradient
+from gentensor._ops.shaping import indexing, ranges, shapes
 from gentensor.algebras import Object
 from gentensor.algebras.protocol import isfinite, magnitude, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.scalars import exact
+from gentensor.kernels.scalar.scalars import exact
 from gentensor.linalg._echelon import comparable, default_tolerance, echelon
 from gentensor.linalg._matrices import (
     Method,
@@ -100,10 +94,10 @@ def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = Fals
 
     By default it is the Euclidean length of the whole tensor. That has gradient 0 at 0.
     """
-    t, ord = operands.as_tensor(t), without_gradient("ord", ord)
+    t, ord = as_tensor(t), without_gradient("ord", ord)
     t, axes = (
         conversion.with_division(t),
-        operands.as_axes(axis, t.shape),
+        as_axes(axis, t.shape),
     )
     if len(axes) not in (1, 2) and ord is not None:
         raise ShapeError(
@@ -115,7 +109,7 @@ def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = Fals
 
 def _rank_by_largest_pivots(a: Tensor, tolerance: Any) -> Tensor:
     """With each pivot the largest of all that is left, the pivots fall as singular values do."""
-    rank = creation.zeros((*a.shape[:-2], 1, 1), np.int64, device=a._device)
+    rank = filling.zeros((*a.shape[:-2], 1, 1), np.int64, device=a._device)
     for _ in range(min(a.shape[-2:])):
         i, j = divmod(ordering.argmax(magnitude(a), (-2, -1), keepdims=True), a.shape[-1])
         row, column = indexing.take_along_axis(a, i, -2), indexing.take_along_axis(a, j, -1)
@@ -131,7 +125,7 @@ def _rank_of_integers(a: Tensor) -> Tensor:
     """Floats settle it if the matrices are far from losing rank. Minors soon outgrow int64."""
     values = svd(a, compute_uv=False)
     if statistics.all(values[..., -1] > 1e-8 * values[..., 0]):
-        return creation.full(a.shape[:-2], min(a.shape[-2:]), device=a._device)
+        return filling.full(a.shape[:-2], min(a.shape[-2:]), device=a._device)
     return echelon(a.astype(Object(int)) if a.device == "cpu" else a).rank
 
 

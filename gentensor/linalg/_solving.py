@@ -6,120 +6,61 @@ import operator
 from functools import reduce
 from typing import Any, Literal
 
-import numpy as np
-
+from gentensor._core.axes import broadcast_shape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import (
-    conversion,
-    creation,
-    indexing,
-    joining,
-    operands,
-    ordering,
-    shapes,
-    statistics,
-    views,
-)
-from gentensor.algebras.protocol import laws
-from gentensor.algebras.protocol.nesting import Layout
+from gentensor._data import conversion, filling, views
+from gentensor._data.creation import alike
+from gentensor._ops.reducing import statistics
+from gentensor._ops.shaping import indexing, joining, shapes
+from gentensor.algebras.protocol import laws, where
 from gentensor.algebras.protocol.proofs import SUMS_OF_PRODUCTS, holds, lacking
 from gentensor.kernels.errors import ShapeError
-from gentensor.linalg._coordinates import field_of, folded, multipliers, unfolded
+from gentensor.linalg._coordinates import field_of
 from gentensor.linalg._determinants import adjugate, det
-from gentensor.linalg._divisors import check_solution
+from gentensor.linalg._divisors import check_solution, may_pass
 from gentensor.linalg._elimination import factored, solve_triangular
 from gentensor.linalg._matrices import (
     Method,
     SingularMatrixError,
     as_matrices,
-    by_lapack,
-    diagonal,
-    has_lapack,
     identity,
     method_for,
     require_division,
     with_differential,
 )
-
-
-def _singular(name: str, bad: Tensor) -> SingularMatrixError:
-    index = tuple(np.argwhere(bad.numpy())[0].tolist())
-    return SingularMatrixError(
-        f"{name}: the matrix{f' at index {index}' * bool(index)} has no inverse"
-    )
-
-
-def _by_elimination(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
-    if has_lapack(a):
-        try:
-            (x,) = by_lapack(np.linalg.solve, *((a.mT, b.mT) if right else (a, b)))
-        except np.linalg.LinAlgError:
-            raise _singular(
-                name, by_lapack(np.linalg.slogdet, a.mT if right else a)[0] == 0
-            ) from None
-        return x.mT if right else x
-    packed, order, _ = factored(name, a)
-    if statistics.any(bad := ~statistics.all(diagonal(packed), -1)):
-        raise _singular(name, bad)
-    batch = operands.broadcast_shape(a.shape[:-2], b.shape[:-2])
-    order = views.broadcast_to(order, (*batch, a.shape[-1]))
-    if right:
-        x = solve_triangular(packed, b, upper=True, right=True)
-        x = solve_triangular(packed, x, unit=True, right=True)
-        return indexing.take_along_axis(x, ordering.argsort(order)[..., None, :])
-    b = indexing.take_along_axis(
-        views.broadcast_to(b, (*batch, *b.shape[-2:])), order[..., None], -2
-    )
-    return solve_triangular(packed, solve_triangular(packed, b, unit=True), upper=True)
-
-
-def _by_coordinates(name: str, a: Tensor, b: Tensor, right: bool, field: Layout) -> Tensor:
-    """Each element of a becomes the matrix by which it multiplies, in one system over the field."""
-    d, n = a._layout.width, a.shape[-1]
-    a, b = (a.mT, b.mT) if right else (a, b)
-    matrix = shapes.moveaxis(multipliers(a, field, right), -1, -3).reshape(
-        *a.shape[:-2], n * d, n * d
-    )
-    columns = unfolded(b, field).mT.reshape(*b.shape[:-2], n * d, b.shape[-1])
-    x = _solve(name, matrix, columns, False)
-    x = folded(x.reshape(*x.shape[:-2], n, d, b.shape[-1]).mT, a._layout)
-    return x.mT if right else x
+from gentensor.linalg._systems import singular, solved
 
 
 def _by_adjugate(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
+    """It waits once, unless it has an error to explain."""
     determinant = det(a)
-    if statistics.any(bad := determinant == creation.zeros((), a.algebra, device=a._device)):
-        raise _singular(name, bad)
+    is_singular = determinant == filling.zeros((), a.algebra, device=a._device)
+    divisor = where(is_singular, filling.ones((), a.algebra, device=a._device), determinant)
     try:
-        x: Tensor = (b @ adjugate(a) if right else adjugate(a) @ b) / determinant[..., None, None]
+        x: Tensor = (b @ adjugate(a) if right else adjugate(a) @ b) / divisor[..., None, None]
+        is_good = may_pass(a, x, b, right, ~statistics.any(is_singular))
     except ZeroDivisionError as error:
         raise SingularMatrixError(f"{name}: the determinant has no inverse: {error}") from None
-    check_solution(name, a, x, b, right, determinant)
+    if not is_good:
+        if statistics.any(is_singular):
+            raise singular(name, is_singular)
+        check_solution(name, a, x, b, right, determinant)
     return x
 
 
 def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
     method = method_for(a._layout)
-    if not method.divides:
-        if field := field_of(a._layout):
-            return _by_coordinates(name, a, b, right, field)
-        if method is Method.DIVISION_FREE:
-            return _by_adjugate(name, a, b, right)
-        raise lacking(
-            laws.field,
-            a._layout,
-            f"{name} needs a division ring, a commutative ring or a bilinear product over a field; "
-            f"{a._layout} is none of them. For a semiring, see gt.linalg.closure",
-        )
-
-    def differential(known: list[Tensor], da: Tensor, db: Tensor) -> list[Tensor]:
-        x, inverse = known[0], inv(known[1])
-        return [(db - x @ da) @ inverse if right else inverse @ (db - da @ x)]
-
-    return with_differential(
-        name, [a, b], lambda a, b: [_by_elimination(name, a, b, right)], differential, reads=[a]
-    )[0]
+    if method.divides or field_of(a._layout):
+        return solved(name, a, b, right)
+    if method is Method.DIVISION_FREE:
+        return _by_adjugate(name, a, b, right)
+    raise lacking(
+        laws.field,
+        a._layout,
+        f"{name} needs a division ring, a commutative ring or a bilinear product over a field; "
+        f"{a._layout} is none of them. For a semiring, see gt.linalg.closure",
+    )
 
 
 @timed
@@ -132,7 +73,7 @@ def solve(
     """
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' (a @ x = b) or 'right' (x @ a = b), got {side!r}")
-    a, b = joining.alike([a, b])
+    a, b = alike([a, b])
     a, right = as_matrices("solve", a, square=True, divisible=True), side == "right"
     if b.ndim == 1:
         return shapes.squeeze(
@@ -140,7 +81,7 @@ def solve(
         )
     if not b.ndim or b.shape[-1 if right else -2] != a.shape[-1]:
         raise ShapeError(f"with a of shape {a.shape} on the {side}, b cannot have shape {b.shape}")
-    operands.broadcast_shape(a.shape[:-2], b.shape[:-2])
+    broadcast_shape(a.shape[:-2], b.shape[:-2])
     return _solve("solve", a, conversion.convert(b, a._layout), right)
 
 

@@ -11,12 +11,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from gentensor._core import tape
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import mapping, shapes, statistics, tracing
+from gentensor._core.tensor import Tensor
+from gentensor._data import maps
+from gentensor._engine import tracing
+from gentensor._engine.routines import lapack
+from gentensor._ops.reducing import statistics
+from gentensor._ops.shaping import shapes
 from gentensor.algebras.protocol import conj, isfinite
 from gentensor.linalg import _jacobi
 from gentensor.linalg._elimination import less_product
@@ -24,7 +26,6 @@ from gentensor.linalg._gaps import eigh_gradient, svd_gradient
 from gentensor.linalg._matrices import (
     as_matrices,
     as_real,
-    by_lapack,
     has_lapack,
     hermitian,
     require_conjugates,
@@ -43,13 +44,7 @@ def _prepared(name: str, data: Any, square: bool) -> Tensor:
 def _of_reals(name: str, a: Tensor, **options: Any) -> list[Tensor]:
     if a._layout.scalar.wide:
         return getattr(_jacobi, name)(a, **options)  # type: ignore[no-any-return]
-    device = a._device
-    with device.current():
-        found = device.timed(partial(getattr(device.xp.linalg, name), **options), a._array[..., 0])
-        arrays = found if isinstance(found, tuple) else [found]
-        return [
-            GenTensor(device.xp.ascontiguousarray(x)[..., None], a._layout, device) for x in arrays
-        ]
+    return lapack(name, a, **options)
 
 
 def _clear_below(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -71,7 +66,7 @@ def _clear_beside(a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _reflect_columns(v: Tensor, a: Tensor) -> None:
-    mapping.run_into(tracing.trace_once(less_product, (a._layout,) * 3), [a, a @ v, 2 * v.H], [a])
+    maps.run_into(tracing.trace_once(less_product, (a._layout,) * 3), [a, a @ v, 2 * v.H], [a])
 
 
 def _undone(steps: list[tuple[Tensor, Tensor]], vectors: Tensor, like: Tensor) -> Tensor:
@@ -86,7 +81,7 @@ def _undone(steps: list[tuple[Tensor, Tensor]], vectors: Tensor, like: Tensor) -
 
 def _svd(a: Tensor, full: bool, vectors: bool) -> list[Tensor]:
     if has_lapack(a):
-        return by_lapack(np.linalg.svd, a, full_matrices=full, compute_uv=vectors)
+        return lapack("svd", a, full_matrices=full, compute_uv=vectors)
     if a.shape[-2] < a.shape[-1]:
         found = _svd(a.H, full, vectors)
         return [found[2].H, found[1], found[0].H] if vectors else found
@@ -131,7 +126,7 @@ def svd(a: Any, /, full_matrices: bool = True, *, compute_uv: bool = True) -> An
 
 def _eigh(a: Tensor) -> list[Tensor]:
     if has_lapack(a):
-        return by_lapack(np.linalg.eigh, a)
+        return lapack("eigh", a)
     work, steps = hermitian(a), []
     for k in range(1, a.shape[-1]):
         v, unit = _clear_below(work[..., k:, k - 1 :])

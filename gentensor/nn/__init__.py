@@ -3,6 +3,7 @@
 import re as _re
 import typing as _typing
 
+from gentensor import _moved
 from gentensor.nn import functional
 from gentensor.nn._attention import (
     MultiheadAttention,
@@ -70,3 +71,6 @@ if not _typing.TYPE_CHECKING:
         found = ((_re.fullmatch(pattern, name), x) for pattern, x in _FOR_PYTORCH_USERS.items())
         advice = "".join(f"; use {match.expand(text)}" for match, text in found if match)
         raise AttributeError(f"module 'gentensor.nn' has no attribute {name!r}{advice}")
+
+
+_moved.publish_all(__name__)

@@ -11,8 +11,11 @@ from typing import Any, Literal
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import conversion, mapping, operands, ordering, views
-from gentensor._ops.options import differentiable, holds_throughout
+from gentensor._data import conversion, operands, views
+from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._data.options import differentiable, holds_throughout
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import ordering
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import (
     abs2,
@@ -27,6 +30,7 @@ from gentensor.algebras.protocol import (
     minimum,
     where,
 )
+from gentensor.algebras.protocol.basics import direction
 from gentensor.algebras.protocol.families import (
     align,
     all_of,
@@ -36,18 +40,17 @@ from gentensor.algebras.protocol.families import (
     identity_element,
     map_components,
 )
-from gentensor.algebras.protocol.functions import direction
-from gentensor.kernels.elementary import pi
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.constants import pi
 from gentensor.nn import _bounds
 
 
 def _apply(function: Callable[..., Any], x: Any, *others: Any) -> Tensor:
-    return mapping.apply(function, (operands.as_tensor(x), *others))  # type: ignore[no-any-return]
+    return mapping.apply(function, (as_tensor(x), *others))
 
 
 def _with_option(function: Callable[..., Any], x: Any, name: str, value: float | Tensor) -> Tensor:
-    t = operands.as_tensor(x)
+    t = as_tensor(x)
     return _apply(function, t, differentiable(name, value, t))
 
 
@@ -99,9 +102,9 @@ def hardtanh(
     A bound may be a real tensor, which broadcasts against x and gets its gradient.
     """
     if isinstance(min_val, GenTensor):
-        min_val = differentiable("min_val", min_val, operands.as_tensor(x))
+        min_val = differentiable("min_val", min_val, as_tensor(x))
     if isinstance(max_val, GenTensor):
-        max_val = differentiable("max_val", max_val, operands.as_tensor(x))
+        max_val = differentiable("max_val", max_val, as_tensor(x))
     if not holds_throughout(min_val <= max_val):
         raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
     return _apply(_hardtanh, x, min_val, max_val)
@@ -185,7 +188,7 @@ def tanh(x: Data[Element]) -> GenTensor[Element]:
 
 
 def floats(x: Any) -> Tensor:
-    return conversion.with_division(operands.as_tensor(x))
+    return conversion.with_division(as_tensor(x))
 
 
 def _shifted(x: Tensor, axis: int) -> Tensor:
@@ -274,5 +277,5 @@ def _yamatani(x: Any, y: Any, slope: Any) -> Any:
 
 def yamatani(a: Any, b: Any, slope: float | Tensor = 0.0) -> Tensor:
     """For each component, `slope (a + b)`, plus the one nearer 0 if both have one strict sign."""
-    a, b = operands.as_tensors(a, b)
+    a, b = as_tensors(a, b)
     return _apply(_yamatani, a, b, differentiable("slope", slope, a))

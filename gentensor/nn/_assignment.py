@@ -9,7 +9,8 @@ from weakref import ref
 
 from gentensor._core import calls, tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import creation, operands, optimised
+from gentensor._data import creation, operands
+from gentensor._ops.training import optimised
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.nn._containers import Snapshot, is_container
 from gentensor.nn._ledger import Holder, Ledger, is_weight, placed_in

@@ -9,7 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import conversion, operands, ranges, statistics, views
+from gentensor._data import conversion, views
+from gentensor._data.creation import as_tensors
+from gentensor._ops.reducing import statistics
+from gentensor._ops.shaping import ranges
 from gentensor.algebras import Real
 from gentensor.algebras.protocol import where
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -25,7 +28,7 @@ def _penalty(
     name: str, mask: Any, scores: Tensor, allowed: dict[tuple[int, ...], tuple[int, ...]]
 ) -> Tensor:
     """What a mask adds to the scores. `allowed` maps the shapes that it may have to four axes."""
-    t = operands.as_tensors(mask, scores)[0]
+    t = as_tensors(mask, scores)[0]
     if t.shape not in allowed:
         raise ShapeError(f"{name} must have shape {' or '.join(map(str, allowed))}, got {t.shape}")
     if t.algebra is not np.bool_ and (t._layout.families or not t._layout.scalar.is_float):

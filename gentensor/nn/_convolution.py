@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Literal
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops.convolution import Sizes, conv, conv_transpose, per_axis
-from gentensor._ops.padding import pad
+from gentensor._ops.sliding.convolution import Sizes, conv, conv_transpose, per_axis
+from gentensor._ops.sliding.padding import pad
 from gentensor.algebras import Real
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._initialisation import Init, mean_gain

@@ -10,16 +10,17 @@ import numpy as np
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._ops import mapping, tracing
+from gentensor._engine import tracing
+from gentensor._ops.elementwise import mapping
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import laws, magnitude
-from gentensor.algebras.protocol.functions import direction
+from gentensor.algebras.protocol.basics import direction
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import qualifies
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.kernels import evaluation
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.lowering import evaluation
+from gentensor.kernels.scalar.scalars import FLOAT64
 
 Init: TypeAlias = Literal["glorot", "he", "lecun"]
 

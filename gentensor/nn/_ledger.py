@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 from weakref import WeakSet, WeakValueDictionary, ref
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._engine.memory import view_of
 from gentensor.kernels.interning import cached_property
 from gentensor.nn._containers import Path, contents, is_container, tensors_in
 
@@ -165,7 +166,7 @@ class Ledger:
 
     def note_write_between_calls(self, name: str, old: object, new: Mapping[Path, Tensor]) -> None:
         """What is assigned is state, unless it is a result or takes over from a stored one."""
-        stored = {id(t._array) for t in tensors_in(old) if not self._is_state(name, t)}
+        stored = {id(view_of(t)) for t in tensors_in(old) if not self._is_state(name, t)}
         for path, t in new.items():
             last = self.last.get(path)
             if t._origin and not is_tie(t):
@@ -173,7 +174,7 @@ class Ledger:
                     self.updated.add(name, t)
             elif name in self.scratch and id(base_of(t)) in known_weights:
                 (self.passing if t._is_leaf else self.stored).add(name, t)
-            elif not t.requires_grad and id(t._array) in stored:  # It has only been detached.
+            elif not t.requires_grad and id(view_of(t)) in stored:  # It has only been detached.
                 self.stored.add(name, t)
             elif len(path) == 1 and t is not old:
                 self.stored.discard(name, t)

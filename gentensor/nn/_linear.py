@@ -6,8 +6,9 @@ from typing import Any
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, indexing, statistics
-from gentensor._ops.products import matmul
+from gentensor._data import copying, filling
+from gentensor._ops.contracting.products import matmul
+from gentensor._ops.shaping import bounds, gathering, indexing
 from gentensor.algebras import Real
 from gentensor.algebras.protocol import where
 from gentensor.algebras.protocol.nesting import layout_of
@@ -85,19 +86,22 @@ class Embedding(Module):
         self.algebra, self.padding_idx = layout.algebra, padding_idx
         self.weight = random.normal(shape, self.algebra, std=layout.width**-0.5, device=device)
         if padding_idx is not None:
-            self.weight[padding_idx] = creation.zeros((), self.algebra, device=device)
+            self.weight[padding_idx] = filling.zeros((), self.algebra, device=device)
         self.weight.requires_grad = True
 
     def forward(self, indices: Any) -> Tensor:
-        numbers, count = indexing.as_indices(indices, self.weight._device), len(self.weight)
-        if statistics.any(wrong := (numbers < 0) | (numbers >= count)):
-            raise IndexError(
-                f"Embedding has rows 0 to {count - 1}, got index {numbers[wrong][0].item()}"
-            )
-        rows = indexing.take(self.weight, numbers, 0)
+        count = len(self.weight)
+        numbers = bounds.labels(
+            indexing.as_integers(indices),
+            count,
+            "Embedding",
+            lambda wrong: f"Embedding has rows 0 to {count - 1}, got index {wrong}",
+        )
+        numbers = copying.to(numbers, self.weight._device)[..., None]
+        rows = gathering.gather(self.weight, [numbers])
         if self.padding_idx is None:
             return rows
-        return where(numbers[..., None] == self.padding_idx % count, rows.detach(), rows)  # type: ignore[no-any-return]
+        return where(numbers == self.padding_idx % count, rows.detach(), rows)  # type: ignore[no-any-return]
 
     def extra_repr(self) -> str:
         return f"{', '.join(map(str, self.weight.shape))}, algebra={layout_of(self.algebra)}"

@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
-from gentensor._ops import (
-    creation,
-    mapping,
-    means,
-    operands,
-    ordering,
-    ranges,
-    reductions,
-    statistics,
-    views,
-)
-from gentensor._ops.options import differentiable, holds_throughout, without_gradient
+from gentensor._data import copying, creation, filling, views
+from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._data.options import differentiable, holds_throughout, without_gradient
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import means, ordering, reductions
+from gentensor._ops.shaping import bounds, ranges
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import abs2, magnitude, maximum, where
 from gentensor.algebras.protocol.nesting import layout_for
-from gentensor.kernels.device import Device
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.scalars import ScalarType, floating, promote
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.scalars import ScalarType, floating, promote
 from gentensor.nn._activations import log_softmax
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -55,7 +48,7 @@ def _loss(
 ) -> Tensor:
     """`degree` is the term's, if it is homogeneous in all its operands."""
     _check(reduction)
-    x, target = operands.as_tensors(x, target)
+    x, target = as_tensors(x, target)
     if x._layout.families != target._layout.families:
         raise AlgebraError(f"a loss compares like with like, got {x._layout} and {target._layout}")
     if x.shape != target.shape:
@@ -64,7 +57,7 @@ def _loss(
         )
     inputs, axes = (x, target, *options), tuple(range(x.ndim))
     if reduction == "none":
-        return mapping.apply(term, inputs)  # type: ignore[no-any-return]
+        return mapping.apply(term, inputs)
     if reduction == "sum":
         return reductions.sum_of(term, inputs, axes)
     return means.mean_of(term, inputs, axes, degree)
@@ -97,7 +90,7 @@ def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor
 @lru_cache(maxsize=64)
 def _constant(number: float, scalar: ScalarType, device: Device) -> Tensor:
     """A sum takes only tensors, and making this one takes longer than a small loss does."""
-    return creation.full((), number, layout_for((), scalar).algebra, device=device)
+    return filling.full((), number, layout_for((), scalar).algebra, device=device)
 
 
 def _huber(x: Any, target: Any, delta: Any) -> Any:
@@ -110,7 +103,7 @@ def huber_loss(
     input: Any, target: Any, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
     """`r² / 2` below `delta`, and `delta (r - delta / 2)` above, where r is the error's size."""
-    input, target = operands.as_tensors(input, target)
+    input, target = as_tensors(input, target)
     delta = differentiable("delta", delta, input)
     if not holds_throughout(delta > 0):
         raise ValueError(f"delta must be positive, got {delta}")
@@ -130,30 +123,40 @@ def _hinge(x: Any, target: Any) -> Any:
 @timed
 def hinge_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
     """`max(0, 1 - input * target)`, for real scores and targets of -1 or 1."""
-    _reals("hinge_loss", "scores", operands.as_tensor(input))
+    _reals("hinge_loss", "scores", as_tensor(input))
     return _loss(_hinge, None, input, target, reduction)
 
 
-def _labels(name: str, labels: Tensor, logits: Tensor, ignored: int | None = None) -> Tensor:
-    """The labels as int64, once they are known to be classes."""
-    classes = logits.shape[-1]
-    if labels.shape != logits.shape[:-1] or not (
-        labels._layout.scalar.is_integer or not labels.size
-    ):
-        raise ShapeError(
-            f"{name} takes scores (..., classes), with the classes last, and integer labels (...); "
-            f"got {logits.shape}, and {labels._layout} of shape {labels.shape}"
-        )
-    wrong = (labels < 0) | (labels >= classes)
-    if statistics.any(wrong := wrong if ignored is None else wrong & (labels != ignored)):
-        raise IndexError(
-            f"{name}: label {labels[wrong][0].item()} is out of range for {classes} classes"
-        )
-    return labels.astype(np.int64)
+def _label_shapes(name: str, labels: Tensor, logits: Tensor) -> str:
+    return (
+        f"{name} takes scores (..., classes), with the classes last, and integer labels (...); "
+        f"got {logits.shape}, and {labels._layout} of shape {labels.shape}"
+    )
 
 
-def _is_not_one_hot(target: Tensor) -> bool:
-    return bool(statistics.any(target < 0) | statistics.any(target.sum(-1) != 1))
+def _labels(name: str, given: object, logits: Tensor, ignored: int = 0) -> Tensor:
+    """The labels as int64 beside the logits. Each is a class, or is `ignored`."""
+    labels, classes = as_tensor(given), logits.shape[-1]
+    is_whole = labels._layout.scalar.is_integer and not labels._layout.families
+    if labels.shape != logits.shape[:-1] or (labels.size and not is_whole):
+        raise ShapeError(_label_shapes(name, labels, logits))
+    if labels.size and not classes:
+        raise IndexError(f"{name}: every label is out of range for 0 classes")
+
+    def explain(wrong: int) -> str:
+        return f"{name}: label {wrong} is out of range for {classes} classes"
+
+    return copying.to(bounds.labels(labels, classes, name, explain, ignored), logits._device)
+
+
+def _chances(target: Tensor, logits: Tensor) -> Tensor:
+    """Integers of the logits' shape must be one-hot, or else they are labels of a wrong shape."""
+    if target._layout.scalar.is_float:
+        return target
+    is_one_hot = (target >= 0) & (target.sum(-1, keepdims=True) == 1)
+    message = _label_shapes("cross_entropy", target, logits)
+    checked: Tensor = elements.require(target, is_one_hot, message, ShapeError)
+    return checked
 
 
 def _weighed(chance: Any, logarithm: Any) -> Any:
@@ -176,25 +179,25 @@ def cross_entropy(
     The target is integer labels `(...)`, or probabilities of the input's shape.
     """
     _check(reduction)
-    logits, target = operands.as_tensors(input, target)
+    logits, expected = as_tensors(input, target)
     _reals("cross_entropy", "scores", logits)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
     logarithms = log_softmax(logits)
     classes, scalar = logits.shape[-1], logarithms.algebra
-    weights = creation.asarray(
-        np.ones(classes) if weight is None else weight, scalar, device=logits._device
-    )
+    if weight is None:
+        weights = filling.ones(classes, scalar, device=logits._device)
+    else:
+        weights = creation.asarray(weight, scalar, device=logits._device)
     if weights.shape != (classes,):
         raise ShapeError(
             f"cross_entropy needs a weight for each of {classes} classes, got {weights.shape}"
         )
     mean_weight = None
-    is_whole = not target._layout.scalar.is_float
-    if target.shape == logits.shape and not (is_whole and _is_not_one_hot(target)):
-        chances, counted = target.astype(scalar), True
+    if expected.shape == logits.shape:
+        chances, counted = _chances(expected, logits).astype(scalar), True
     else:
-        labels = _labels("cross_entropy", target, logits, ignore_index)[..., None]
+        labels = _labels("cross_entropy", target, logits, operator.index(ignore_index))[..., None]
         chances = (labels == ranges.positions(logits, -1)).astype(scalar)
         counted = labels != ignore_index
         mean_weight = reductions.sum(chances * weights) / float(labels.size)
@@ -225,7 +228,7 @@ def multibox_loss(
     `negative_rate * positives` negatives of highest loss. A mean is over the positive boxes.
     """
     _check(reduction)
-    loc, gt, conf, label = operands.as_tensors(loc, gt, conf, label)
+    loc, gt, conf, _ = as_tensors(loc, gt, conf, label)
     if (loc.ndim, conf.ndim) != (3, 3) or loc.shape[:2] != conf.shape[:2]:
         raise ShapeError(
             "multibox_loss takes loc (N, boxes, coordinates) and conf (N, boxes, classes), "

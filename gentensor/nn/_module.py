@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 from gentensor._core import calls, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._core.versions import Version
-from gentensor._ops import assignment, conversion, optimised
-from gentensor._ops.states import checked_state
+from gentensor._data import assignment, copying, views
+from gentensor._ops.training import optimised
+from gentensor._ops.training.states import checked_state
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.devices import find_device
 from gentensor.nn._assignment import admitted, as_call, run_as_call
@@ -21,11 +22,14 @@ from gentensor.nn._ledger import Holder, living
 from gentensor.nn._listing import Listing
 from gentensor.nn._refusals import check_result, state_places
 from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_of, state_in, walk
-from gentensor.nn._ties import Tie, rebind, tie, ties_of, without_repeats
+from gentensor.nn._ties import rebind, tie, ties_of, without_repeats
 
 R = TypeVar("R", covariant=True)
 
-Pickled: TypeAlias = tuple[dict[str, Any], Mapping[Any, Tie]]
+Pickled: TypeAlias = tuple[
+    dict[str, Any], Mapping[Any, tuple[views.Description | views.Select, Tensor]]
+]
+"""The attributes and the ties. Release 0.1.0 pickled how a view is taken as a function."""
 """A module's attributes and its ties. The place of a whole attribute may be just its name."""
 
 
@@ -123,7 +127,8 @@ class Module(Holder):
                 stored.append(place.path)
             elif role is Role.TIE and len(place.path) == 1:
                 attributes[str(place.path[0])] = None
-        return {**attributes, "_stored": stored}, dict(ties_of(self))
+        ties = {path: (views.described(how), base) for path, (how, base) in ties_of(self).items()}
+        return {**attributes, "_stored": stored}, ties
 
     def __setstate__(self, state: Pickled) -> None:
         attributes, ties = dict(state[0]), state[1]
@@ -136,7 +141,9 @@ class Module(Holder):
                 self._ledger.stored.add(path[0], t)
                 if t._is_leaf:
                     self._ledger.borrowed.add(path[0], t)
-        tie(self, {_as_path(place): each for place, each in ties.items()})
+        for place, (how, base) in ties.items():
+            select = how if callable(how) else views.from_description(how)
+            tie(self, {_as_path(place): (select, base)})
         for name in attributes:
             self._ledger.note_attribute(name, vars(self)[name])
         self._ledger.copied_ties = list(map(_as_path, ties))
@@ -205,7 +212,7 @@ class Module(Holder):
         for t in away:
             t._version.writes += 1
             t._origin = None
-            rebind(t, conversion.to(t.detach(), target))
+            rebind(t, copying.to(t.detach(), target))
         tie_again(self)
         return self
 

@@ -6,18 +6,23 @@ import math
 import operator
 from typing import Any
 
-from gentensor import linalg
 from gentensor._core import tape
+from gentensor._core.axes import as_shape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import creation, mapping, operands, ranges, reductions, spreads, views
-from gentensor._ops.convolution import Sizes
-from gentensor._ops.einsum import einsum
-from gentensor._ops.options import without_gradient
+from gentensor._data import creation, filling, views
+from gentensor._data.options import without_gradient
+from gentensor._ops.contracting.einsum import einsum
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import means, reductions, spreads
+from gentensor._ops.shaping import ranges
+from gentensor._ops.sliding.convolution import Sizes
+from gentensor._ops.training import running
 from gentensor.algebras import Real
 from gentensor.algebras.protocol import epsilon, maximum, sqrt, unit_scale, where
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.scalars import FLOAT32
+from gentensor.kernels.scalar.scalars import FLOAT32
+from gentensor.linalg._orthogonal import whitening
 from gentensor.nn._module import Preserving
 from gentensor.nn._weighted import check_input, float_layout, positive
 
@@ -59,13 +64,13 @@ def _stored_scale_and_divisor(variance: Any, eps: Any) -> tuple[Any, Any]:
     return scale, root * scale
 
 
-def _blended(running: Any, value: Any, momentum: Any) -> Any:
-    return where(momentum == 1, 0, running * (1 - momentum)) + value * momentum
+def _blended(old: Any, value: Any, momentum: Any) -> Any:
+    return where(momentum == 1, 0, old * (1 - momentum)) + value * momentum
 
 
-def _blended_variance(running: Any, total: Any, scale: Any, count: Any, momentum: Any) -> Any:
+def _blended_variance(old: Any, total: Any, scale: Any, count: Any, momentum: Any) -> Any:
     """The batch's share may be in range although its variance is not."""
-    return _blended(running, 0, momentum) + total / count * momentum / scale / scale
+    return _blended(old, 0, momentum) + total / count * momentum / scale / scale
 
 
 def _ridge(trace: Any, scale: Any, eps: Any) -> Any:
@@ -80,15 +85,15 @@ class _Norm(Preserving):
         layout = float_layout(type(self).__name__, algebra, scales=True)
         if not without_gradient("eps", eps) >= 0:
             raise ValueError(f"eps must not be negative, got {eps}")
-        self.shape = tuple(positive("a size", size) for size in operands.as_shape(shape))
+        self.shape = tuple(positive("a size", size) for size in as_shape(shape))
         self.algebra, self.eps = layout.algebra, float(eps)
         options: Any = {"device": device, "requires_grad": True}
-        self.weight = creation.ones(self.shape, layout.real.algebra, **options) if affine else None
-        self.bias = creation.zeros(self.shape, self.algebra, **options) if affine and bias else None
+        self.weight = filling.ones(self.shape, layout.real.algebra, **options) if affine else None
+        self.bias = filling.zeros(self.shape, self.algebra, **options) if affine and bias else None
 
     def _input(self, x: Any, *leading: str) -> Tensor:
         like = next((t for t in vars(self).values() if isinstance(t, GenTensor)), None)
-        return reductions.divisible(check_input(self, x, (*leading, "...", *self.shape), like))
+        return means.divisible(check_input(self, x, (*leading, "...", *self.shape), like))
 
     def _affine(self, y: Tensor) -> Tensor:
         y = y if self.weight is None else y * self.weight
@@ -121,8 +126,8 @@ class BatchNorm(_Norm):
         if momentum is None or not 0 <= without_gradient("momentum", momentum) <= 1:
             raise ValueError(f"momentum must be from 0 to 1, got {momentum}")
         self.momentum, self.whiten, layout = float(momentum), whiten, layout_of(self.algebra)
-        self.running_mean = creation.zeros(channels, self.algebra, device=device)
-        self.running_var = creation.ones(channels, layout.real.algebra, device=device)
+        self.running_mean = filling.zeros(channels, self.algebra, device=device)
+        self.running_var = filling.ones(channels, layout.real.algebra, device=device)
         if whiten:
             self.running_var = self.running_var[:, None, None] * ranges.eye(
                 layout.width, layout.real.algebra, device=device
@@ -143,7 +148,9 @@ class BatchNorm(_Norm):
             self._follow(spread.centre[0], total[0], spread.scale[0], len(rows))
             y = self._affine(y)
         else:
-            units = mapping.apply(_stored_scale_and_divisor, (self.running_var, self.eps))
+            units = mapping.apply_for_several(
+                _stored_scale_and_divisor, (self.running_var, self.eps)
+            )
             y = self._affine(mapping.apply(_standardised, (rows, self.running_mean.copy(), *units)))
         return y.reshape(x.shape)
 
@@ -151,10 +158,12 @@ class BatchNorm(_Norm):
         """Move the running statistics toward a batch's, from its sum of scaled squares."""
         momentum = without_gradient("momentum", self.momentum)
         with tape.no_grad():
-            self.running_mean[...] = mapping.apply(_blended, (self.running_mean, mean, momentum))
-            self.running_var[...] = mapping.apply(
+            centre = mapping.apply(_blended, (self.running_mean, mean, momentum))
+            variance = mapping.apply(
                 _blended_variance, (self.running_var, total, scale, count - 1.0, momentum)
             )
+            running.advance(self.running_mean, centre)
+            running.advance(self.running_var, variance)
 
     def _whitened(self, rows: Tensor) -> Tensor:
         """With the covariance l l^T of the scaled deviations, the inverse of l whitens them."""
@@ -163,7 +172,7 @@ class BatchNorm(_Norm):
         else:
             largest = einsum("cii->ci", self.running_var).max(-1)
             centre = self.running_mean.copy()
-            scale, _ = mapping.apply(_stored_scale_and_divisor, (largest, self.eps))
+            scale, _ = mapping.apply_for_several(_stored_scale_and_divisor, (largest, self.eps))
         centred = mapping.apply(spreads.deviation, (rows, centre, scale))
         layout, scale = centred._layout, scale[:, None, None]
         reals = centred.components.reshape(*centred.shape, layout.width)
@@ -176,7 +185,7 @@ class BatchNorm(_Norm):
         ridge = mapping.apply(_ridge, (trace, scale, self.eps)) * ranges.eye(
             layout.width, reals.algebra, device=reals._device
         )
-        matrix = linalg.inv(linalg.cholesky(covariance + ridge))
+        matrix = whitening(covariance + ridge)
         y = einsum("cij,ncj->nci", matrix if self.weight is None else self.weight @ matrix, reals)
         y = views.from_components(
             y.reshape(centred.components.shape), layout.over(y._layout.scalar)

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from gentensor import random
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, views
-from gentensor._ops.convolution import Sizes
-from gentensor._ops.einsum import einsum
+from gentensor._data import filling, views
+from gentensor._ops.contracting.einsum import einsum
+from gentensor._ops.sliding.convolution import Sizes
 from gentensor.algebras import Real
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
@@ -67,7 +67,7 @@ class _Phm(Preserving):
             blocks, scalar, std=deviation, device=device, requires_grad=True
         )
         self.bias = (
-            creation.zeros(out_features, self.algebra, device=device, requires_grad=True)
+            filling.zeros(out_features, self.algebra, device=device, requires_grad=True)
             if bias
             else None
         )

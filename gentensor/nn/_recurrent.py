@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
+from gentensor import _moved
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation, joining, mapping, shapes, views
+from gentensor._data import filling, views
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras import Real
 from gentensor.algebras import protocol as elements
 from gentensor.kernels.errors import ShapeError
@@ -24,6 +27,7 @@ class _Cell(Module):
 
 
 class _Recurrent(Module):
+    _Cell = _Cell
     _gates: ClassVar[int]
     _states: ClassVar[int] = 1
 
@@ -64,7 +68,7 @@ class _Recurrent(Module):
     def _initial(self, x: Tensor, state: Any) -> list[Tensor]:
         shape = len(self.cells), len(x), self.hidden_size
         if state is None:
-            return [creation.zeros(shape, x.algebra, device=x._device)] * self._states
+            return [filling.zeros(shape, x.algebra, device=x._device)] * self._states
         if self._states > 1 and not (
             isinstance(state, tuple | list) and len(state) == self._states
         ):
@@ -164,3 +168,7 @@ class GRU(_Recurrent):
 
     def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         return _gated(_gru, *shapes.split(given, 3, -1), *shapes.split(hidden, 3, -1), *state)
+
+
+_Cell.__qualname__ = "RNN._Cell"
+_moved.publish(_Cell, "gentensor.nn")

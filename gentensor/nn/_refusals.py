@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gentensor._core import calls, tape
-from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import optimised
+from gentensor._core import calls
+from gentensor._core.tensor import GenTensor, Operation, Origin, Tensor
+from gentensor._ops.training import optimised
 from gentensor.nn._containers import Path
 from gentensor.nn._ledger import Holder, Ledger, base_of, is_weight, known_weights
 from gentensor.nn._state import Place, Role, has_an_owner, places_in, role_of, shares_a_parent
 from gentensor.nn._ties import untie_copies
 
 
-def sources_behind(t: Tensor) -> Iterator[tape.Operation | Tensor]:
+def sources_behind(t: Tensor) -> Iterator[Operation | Tensor]:
     """The operations and the leaves that led to a tensor, one by one, so that a search can stop."""
-    pending: list[tape.Origin | Tensor | None] = [t._origin]
+    pending: list[Origin | Tensor | None] = [t._origin]
     seen = set()
     while pending:
         source = pending.pop()
@@ -30,7 +30,7 @@ def sources_behind(t: Tensor) -> Iterator[tape.Operation | Tensor]:
 
 
 def comes_from_a_call(t: Tensor) -> bool:
-    return any(isinstance(step, tape.Operation) and step.in_call for step in sources_behind(t))
+    return any(isinstance(step, Operation) and step.in_call for step in sources_behind(t))
 
 
 def leaves_behind(t: Tensor) -> Iterator[Tensor]:
@@ -62,8 +62,8 @@ def hides_a_weight(place: Place) -> bool:
 def _unused_leaves(t: Tensor) -> list[Tensor]:
     """The leaves behind a result that no module has held, and that were not fed to a layer."""
     leaves: dict[int, Tensor] = {}
-    fed: list[tape.Origin | Tensor | None] = []
-    pending: list[tape.Origin | Tensor | None] = [t._origin]
+    fed: list[Origin | Tensor | None] = []
+    pending: list[Origin | Tensor | None] = [t._origin]
     seen = set()
     while pending:
         source = pending.pop()

@@ -10,18 +10,24 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gentensor._core.axes import at_axis
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import creation, indexing, mapping, operands, ordering, reductions, views
-from gentensor._ops.convolution import Sizes, per_axis
-from gentensor._ops.padding import pad
-from gentensor.algebras.protocol import magnitude, where
+from gentensor._data import conversion, views
+from gentensor._data.creation import as_tensor
+from gentensor._engine import memory
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import means, ordering
+from gentensor._ops.sliding.convolution import Sizes, per_axis
+from gentensor._ops.sliding.padding import pad
+from gentensor.algebras.protocol import magnitude, maximum, where
 from gentensor.algebras.protocol.families import components_of
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalar.nodes import Node
 
 
 def _image(name: str, x: Any) -> tuple[Tensor, int]:
-    image = operands.as_tensor(x)
+    image = as_tensor(x)
     if not 3 <= image.ndim <= 5:
         raise ShapeError(
             f"{name} takes (N, *space, channels) with 1 to 3 spatial axes, got shape {image.shape}"
@@ -49,16 +55,20 @@ def _starts(
     return axes
 
 
+def _padded(x: Tensor, axes: list[tuple[range, int]], mode: str) -> Tensor:
+    borders = [(-starts.start,) * 2 for starts, _ in axes]
+    return pad(x, [(0, 0), *borders, (0, 0)], mode) if any(map(any, borders)) else x
+
+
 def _windows(x: Tensor, axes: list[tuple[range, int]]) -> Tensor:
-    """`(N, *positions, taps, channels)`. A tap beyond the edge repeats the edge."""
-    rank, key = len(axes), []
-    for axis, (starts, size) in enumerate(axes):
-        places = np.add.outer(starts, range(size)).clip(0, x.shape[1 + axis] - 1)
-        key.append(np.expand_dims(places, [n for n in range(2 * rank) if n % rank != axis]))
-    taps = math.prod(size for _, size in axes)
-    return x[(slice(None), *key)].reshape(
-        len(x), *(len(starts) for starts, _ in axes), taps, x.shape[-1]
-    )
+    """A view of a padded image, in which each spatial axis is its windows and then their taps."""
+    for n, (starts, size) in enumerate(axes):
+        x = views.windows(x, 1 + 2 * n, size, starts.step)
+    return x
+
+
+def _taps(rank: int) -> tuple[int, ...]:
+    return tuple(range(2, 2 * rank + 1, 2))
 
 
 def _value_or_size(x: Any) -> Any:
@@ -73,10 +83,11 @@ def max_pool(
 
     x is `(N, *space, channels)`, with 1 to 3 spatial axes. The stride defaults to the window.
     """
-    x, _ = _image("max_pool", x)
-    return ordering.max(
-        _windows(x, _starts("max_pool", x, window, stride, padding)), -2, key=_value_or_size
-    )
+    x, rank = _image("max_pool", x)
+    axes = _starts("max_pool", x, window, stride, padding)
+    x = _padded(x, axes, "edge")
+    keys = _windows(ordering.keys_of(x, _value_or_size), axes)
+    return ordering.by_keys(maximum, _windows(x, axes), keys, _taps(rank))
 
 
 @timed
@@ -87,12 +98,9 @@ def avg_pool(
 
     The stride defaults to the window.
     """
-    x, _ = _image("avg_pool", x)
-    borders = [
-        (-starts.start,) * 2 for starts, _ in _starts("avg_pool", x, window, stride, padding)
-    ]
-    x = pad(x, [(0, 0), *borders, (0, 0)])
-    return reductions.mean(_windows(x, _starts("avg_pool", x, window, stride)), -2)
+    x, rank = _image("avg_pool", x)
+    axes = _starts("avg_pool", x, window, stride, padding)
+    return means.mean(_windows(_padded(x, axes, "constant"), axes), _taps(rank))
 
 
 def stride_pool(x: Data[Element], window: Sizes, stride: Sizes | None = None) -> GenTensor[Element]:
@@ -108,8 +116,28 @@ def stride_pool(x: Data[Element], window: Sizes, stride: Sizes | None = None) ->
     return x[(slice(None), *key)].copy()
 
 
-def _blend(near: Any, far: Any, share: Any, whole: Any) -> Any:
-    return where(share == 0, near, (near * (whole - share) + far * share) / whole)
+def _blend(before: Element, near: Element, after: Element, offset: Node, whole: Node) -> object:
+    """At `offset / whole` of the way from `near` to a neighbour."""
+    far, share = where(offset < 0, before, after), abs(offset)
+    return where(offset == 0, near, (near * (whole - share) + far * share) / whole)
+
+
+def _stretched(x: Tensor, axis: int, factor: int, whole: int) -> Tensor:
+    """One axis made longer by interpolation."""
+    shape = (*x.shape[:axis], x.shape[axis] * factor, *x.shape[axis + 1 :])
+    padded = pad(x, [(int(n == axis),) * 2 for n in range(x.ndim)], "edge")
+    neighbours = [padded[*at_axis(axis, slice(n, n + x.shape[axis])), None] for n in range(3)]
+    offsets = memory.counter((factor,), (2,), x._device, 1 - factor)
+    offsets = conversion.convert(offsets, x._layout.real).reshape(-1, *[1] * (x.ndim - 1 - axis))
+    blended: Tensor = mapping.apply(_blend, (*neighbours, offsets, whole))
+    return blended.reshape(shape)
+
+
+def _repeated(x: Tensor, scales: tuple[int, ...]) -> Tensor:
+    space = list(zip(x.shape[1:-1], scales, strict=True))
+    spaced = x[:, *[slice(None), None] * len(space)]
+    copies = views.broadcast_to(spaced, (len(x), *itertools.chain(*space), x.shape[-1])).copy()
+    return copies.reshape(len(x), *map(math.prod, space), x.shape[-1])
 
 
 @timed
@@ -127,16 +155,11 @@ def upsample(
         raise ValueError(f"mode must be 'nearest', 'linear' or 'thirds', got {mode!r}")
     if mode == "thirds" and set(scales) != {2}:
         raise ShapeError(f"upsample's mode 'thirds' doubles each axis, got scale {scale}")
-    x = x if mode == "nearest" else reductions.divisible(x)
+    x = x if mode == "nearest" else means.divisible(x)
+    if mode == "nearest" or not x.size:
+        return _repeated(x, scales)
     for axis, factor in enumerate(scales, 1):
-        nearest, phase = np.divmod(np.arange(x.shape[axis] * factor), factor)
-        near, offsets = indexing.take(x, nearest, axis), 2 * phase + 1 - factor
-        if mode != "nearest":
-            far = indexing.take(x, (nearest + np.sign(offsets)).clip(0, x.shape[axis] - 1), axis)
-            shares = creation.tensor(abs(offsets), x._layout.real.algebra, device=x._device)
-            shares = shares.reshape(len(offsets), *[1] * (x.ndim - 1 - axis))
-            near = mapping.apply(_blend, (near, far, shares, 3 if mode == "thirds" else 2 * factor))
-        x = near
+        x = _stretched(x, axis, factor, 3 if mode == "thirds" else 2 * factor)
     return x
 
 
@@ -182,8 +205,11 @@ def image_to_column(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
 
     `y[n, h, w, c, a kW + b] = x[n, h + a, w + b, c]`, and likewise for 1 and 3 axes.
     """
-    x, _ = _image("image_to_column", x)
-    return _windows(x, _starts("image_to_column", x, kernel, 1)).mT
+    x, rank = _image("image_to_column", x)
+    axes = _starts("image_to_column", x, kernel, 1)
+    order = (0, *range(1, 2 * rank + 2, 2), *_taps(rank))
+    columns = views.permute_dims(_windows(x, axes), order).copy()
+    return columns.reshape(*columns.shape[: rank + 2], math.prod(size for _, size in axes))
 
 
 @timed
@@ -192,7 +218,7 @@ def column_to_image(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
 
     It is the adjoint of `image_to_column`: the entries that came from one place are added.
     """
-    columns = operands.as_tensor(x)
+    columns = as_tensor(x)
     sizes = per_axis("kernel", kernel, max(1, columns.ndim - 3), 1)
     if not 4 <= columns.ndim <= 6 or columns.shape[-1] != math.prod(sizes):
         raise ShapeError(

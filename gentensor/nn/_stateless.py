@@ -8,9 +8,10 @@ from typing import Any, Literal
 from gentensor import random
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._ops import mapping, operands
-from gentensor._ops.convolution import Sizes
-from gentensor._ops.options import without_gradient
+from gentensor._data.creation import as_tensor
+from gentensor._data.options import without_gradient
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.sliding.convolution import Sizes
 from gentensor.algebras.protocol import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.nn import _sizing
@@ -30,13 +31,13 @@ def _kept(x: Any, keep: Any, scale: Any) -> Any:
 @timed
 def dropout(x: Data[Element], p: float = 0.5, training: bool = True) -> GenTensor[Element]:
     """Each whole element becomes 0 with probability p, and the rest are divided by 1 - p."""
-    t, p = operands.as_tensor(x), probability("p", p)
+    t, p = as_tensor(x), probability("p", p)
     if not t._layout.is_vector_space:
         raise AlgebraError(f"dropout scales elements, so {t._layout} must be a gt.VectorSpace")
     if not (training and p):
         return t
     keep = random.bernoulli(t.shape, p=1 - p, device=t.device)
-    return mapping.apply(_kept, (t, keep, 1 / (1 - p) if p < 1 else 0.0))  # type: ignore[no-any-return]
+    return mapping.apply(_kept, (t, keep, 1 / (1 - p) if p < 1 else 0.0))
 
 
 class Dropout(Preserving):
@@ -56,7 +57,7 @@ class Flatten(Preserving):
     """`(N, ...)` as `(N, features)`."""
 
     def forward(self, x: Any) -> Tensor:
-        t = operands.as_tensor(x)
+        t = as_tensor(x)
         return t.reshape(len(t), math.prod(t.shape[1:]))
 
 

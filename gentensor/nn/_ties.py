@@ -8,7 +8,8 @@ from typing import TypeAlias
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._core.versions import Version
-from gentensor._ops import conversion
+from gentensor._data import conversion, copying
+from gentensor._engine import memory
 from gentensor.nn._containers import Path, replaced
 from gentensor.nn._ledger import Holder, base_of, known_weights
 from gentensor.nn._state import Place, Role, has_an_owner, own_places, places_in, role_of
@@ -19,9 +20,9 @@ Tie: TypeAlias = tuple[Callable[[Tensor], Tensor], Tensor]
 
 def rebind(t: Tensor, like: Tensor) -> None:
     """Give a tensor the memory, the scalar and the device of another."""
-    t._array, t._layout, t._device, t._view = like._array, like._layout, like._device, None
+    memory.rebind(t, like)
     if t._grad is not None:
-        t._grad = conversion.to(conversion.convert(t._grad, t._layout), t._device)
+        t._grad = copying.to(conversion.convert(t._grad, t._layout), t._device)
 
 
 def ties_of(module: Holder) -> dict[Path, Tie]:

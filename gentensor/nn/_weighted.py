@@ -8,11 +8,13 @@ from typing import Any, Literal, TypeAlias
 
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import Tensor
-from gentensor._ops import conversion, creation, operands, tracing
+from gentensor._data import conversion, filling
+from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._engine import tracing
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.scalars import FLOAT32
+from gentensor.kernels.scalar.scalars import FLOAT32
 from gentensor.nn._initialisation import initial_weights
 from gentensor.nn._module import Pickled, Preserving
 
@@ -70,7 +72,7 @@ def linear_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
 def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None) -> Tensor:
     """A layer's input as a tensor. `expected` has a size, a name or "..." for each axis."""
     name, layout = type(layer).__name__, layout_of(layer.algebra)
-    t = operands.as_tensor(x) if like is None else operands.as_tensors(x, like)[0]
+    t = as_tensor(x) if like is None else as_tensors(x, like)[0]
     if t._layout.families != layout.families:
         raise AlgebraError(
             f"{name} takes {layout}, got {t._layout}; give the layer that `algebra=`, read "
@@ -113,7 +115,7 @@ class Weighted(Preserving):
         product = _product_for(layout, side)
         self.weight = initial_weights(shape, product, layout, weights, target, polar, device)
         self.bias = (
-            creation.zeros(shape[-1], self.algebra, device=device, requires_grad=True)
+            filling.zeros(shape[-1], self.algebra, device=device, requires_grad=True)
             if bias
             else None
         )

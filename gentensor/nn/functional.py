@@ -1,5 +1,6 @@
 """Activations, losses, pooling and sizing: the parts of a network that have no parameters."""
 
+from gentensor import _moved
 from gentensor.nn._activations import (
     elu,
     gelu,
@@ -71,3 +72,5 @@ __all__ = [
     "yamatani",
     "zrelu",
 ]
+
+_moved.publish_all(__name__)

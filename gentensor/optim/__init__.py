@@ -1,9 +1,10 @@
 """Optimisers, which treat each real component as a parameter of its own, and their helpers."""
 
+from gentensor import _moved
 from gentensor.optim._adam import Adam, Adamax, AdamW, NAdam
+from gentensor.optim._base import Optimizer
 from gentensor.optim._clipping import clip_grad_norm, clip_grad_value
 from gentensor.optim._descent import SGD, Adadelta, Adagrad, RMSprop
-from gentensor.optim._optimizer import Optimizer
 from gentensor.optim._schedules import CosineAnnealingLR, ExponentialLR, StepLR
 
 __all__ = [
@@ -22,3 +23,5 @@ __all__ = [
     "clip_grad_norm",
     "clip_grad_value",
 ]
+
+_moved.publish_all(__name__)

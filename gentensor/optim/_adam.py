@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from gentensor._core.tensor import Tensor
 from gentensor.algebras.protocol import maximum, sqrt
+from gentensor.kernels.scalar.nodes import Node
+from gentensor.optim._base import Buffers, Method, Optimizer, fixed
+from gentensor.optim._clocks import Tick
 from gentensor.optim._descent import average
-from gentensor.optim._optimizer import Optimizer, Progress, Rule, fixed
 
 
 @fixed
-def _adam(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
+def _adam(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
     by_mean, by_gradient, mean_rate, square_rate, square_bias, eps = numbers
     mean = average(kept, "mean", gradient, mean_rate)
     square = average(kept, "square", gradient * gradient, square_rate)
@@ -22,8 +23,12 @@ def _adam(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
     return (by_mean * mean + by_gradient * gradient) / (sqrt(square) / square_bias + eps)
 
 
-def _rates(betas: tuple[float, float], eps: float, steps: int) -> tuple[float, ...]:
-    return 1 - betas[0], 1 - betas[1], math.sqrt(1 - betas[1] ** steps), eps
+def _moment_rates(tick: Tick, first: Node, second: Node, eps: Node) -> list[Node]:
+    return [1 - first, 1 - second, sqrt(1 - second**tick.steps), eps]
+
+
+def _adam_rates(tick: Tick, lr: Node, first: Node, second: Node, eps: Node) -> list[Node | float]:
+    return [lr / (1 - first**tick.steps), 0, *_moment_rates(tick, first, second, eps)]
 
 
 class Adam(Optimizer):
@@ -57,9 +62,8 @@ class Adam(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"mean": True, "square": True, "largest_square": self.amsgrad}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        by_mean = self.lr / (1 - self.betas[0] ** progress.steps)
-        return _adam, (by_mean, 0, *_rates(self.betas, self.eps, progress.steps))
+    def _method(self) -> Method:
+        return Method(_adam, (self.lr, *self.betas, self.eps), _adam_rates)
 
 
 class AdamW(Adam):
@@ -79,10 +83,14 @@ class AdamW(Adam):
 
 
 @fixed
-def _adamax(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
+def _adamax(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
     lr, mean_rate, memory, eps = numbers
     kept["largest"] = maximum(memory * kept["largest"], abs(gradient) + eps)
     return lr * average(kept, "mean", gradient, mean_rate) / kept["largest"]
+
+
+def _adamax_rates(tick: Tick, lr: Node, first: Node, second: Node, eps: Node) -> list[Node]:
+    return [lr / (1 - first**tick.steps), 1 - first, second, eps]
 
 
 class Adamax(Optimizer):
@@ -108,9 +116,18 @@ class Adamax(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"mean": True, "largest": True}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        first, second = self.betas
-        return _adamax, (self.lr / (1 - first**progress.steps), 1 - first, second, self.eps)
+    def _method(self) -> Method:
+        return Method(_adamax, (self.lr, *self.betas, self.eps), _adamax_rates)
+
+
+def _nadam_rates(
+    tick: Tick, lr: Node, first: Node, second: Node, eps: Node, decay: Node
+) -> list[Node]:
+    now, later = (first * (1 - 0.5 * 0.96 ** ((tick.steps + n) * decay)) for n in (0, 1))
+    tick.factor *= now
+    by_mean = lr * later / (1 - tick.factor * later)
+    by_gradient = lr * (1 - now) / (1 - tick.factor)
+    return [by_mean, by_gradient, *_moment_rates(tick, first, second, eps)]
 
 
 class NAdam(Optimizer):
@@ -144,12 +161,5 @@ class NAdam(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"mean": True, "square": True}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        now, later = (
-            self.betas[0] * (1 - 0.5 * 0.96 ** ((progress.steps + n) * self.momentum_decay))
-            for n in (0, 1)
-        )
-        progress.factor *= now
-        by_mean = self.lr * later / (1 - progress.factor * later)
-        by_gradient = self.lr * (1 - now) / (1 - progress.factor)
-        return _adam, (by_mean, by_gradient, *_rates(self.betas, self.eps, progress.steps))
+    def _method(self) -> Method:
+        return Method(_adam, (self.lr, *self.betas, self.eps, self.momentum_decay), _nadam_rates)

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from gentensor import linalg
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops.options import without_gradient
+from gentensor._data.options import without_gradient
 from gentensor.algebras.protocol import clip, minimum
-from gentensor.optim._optimizer import as_parameters
+from gentensor.optim._base import as_parameters
 
 
 def _gradients(params: Tensor | Iterable[Tensor], limit: float) -> list[Tensor]:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 from gentensor._core.tensor import Tensor
-from gentensor.algebras.protocol import maximum, sqrt, where
-from gentensor.optim._optimizer import Optimizer, Progress, Rule, fixed
+from gentensor.algebras.protocol import maximum, sqrt
+from gentensor.kernels.scalar.nodes import Node, select
+from gentensor.optim._base import Buffers, Method, Optimizer, fixed
+from gentensor.optim._clocks import Tick
 
 
 @fixed
-def _sgd(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
+def _sgd(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
     lr, momentum, share, nesterov = numbers
     if "velocity" not in kept:
         return lr * gradient
     kept["velocity"] = momentum * kept["velocity"] + share * gradient
-    return lr * where(nesterov, gradient + momentum * kept["velocity"], kept["velocity"])
+    return lr * select(nesterov, gradient + momentum * kept["velocity"], kept["velocity"])
+
+
+def _sgd_rates(tick: Tick, lr: Node, momentum: Node, dampening: Node, nesterov: Node) -> list[Node]:
+    return [lr, momentum, select(tick.steps > 1, 1 - dampening, 1), nesterov]
 
 
 class SGD(Optimizer):
@@ -52,15 +57,18 @@ class SGD(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"velocity": self.momentum != 0}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        share = 1 - self.dampening if progress.steps > 1 else 1
-        return _sgd, (self.lr, self.momentum, share, self.nesterov)
+    def _method(self) -> Method:
+        return Method(_sgd, (self.lr, self.momentum, self.dampening, self.nesterov), _sgd_rates)
 
 
 @fixed
-def _adagrad(gradient: Any, kept: dict[str, Any], lr: Any, start: Any, eps: Any) -> Any:
+def _adagrad(gradient: Node, kept: Buffers, lr: Node, start: Node, eps: Node) -> Node:
     kept["squares"] = kept["squares"] + start + gradient * gradient
     return lr * gradient / (sqrt(kept["squares"]) + eps)
+
+
+def _adagrad_rates(tick: Tick, lr: Node, lr_decay: Node, start: Node, eps: Node) -> list[Node]:
+    return [lr / (1 + (tick.steps - 1) * lr_decay), select(tick.steps == 1, start, 0), eps]
 
 
 class Adagrad(Optimizer):
@@ -94,19 +102,19 @@ class Adagrad(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"squares": True}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        start = self.initial_accumulator_value if progress.steps == 1 else 0
-        return _adagrad, (self.lr / (1 + (progress.steps - 1) * self.lr_decay), start, self.eps)
+    def _method(self) -> Method:
+        options = self.lr, self.lr_decay, self.initial_accumulator_value, self.eps
+        return Method(_adagrad, options, _adagrad_rates)
 
 
-def average(kept: dict[str, Any], name: str, value: Any, rate: Any) -> Any:
+def average(kept: Buffers, name: str, value: Node, rate: Node) -> Node:
     """Move a running mean toward a value, and give it. An overflow in it does not become NaN."""
     kept[name] = (1 - rate) * kept[name] + rate * value
     return kept[name]
 
 
 @fixed
-def _adadelta(gradient: Any, kept: dict[str, Any], lr: Any, rate: Any, eps: Any) -> Any:
+def _adadelta(gradient: Node, kept: Buffers, lr: Node, rate: Node, eps: Node) -> Node:
     square = average(kept, "square", gradient * gradient, rate)
     change = sqrt(kept["square_change"] + eps) / sqrt(square + eps) * gradient
     average(kept, "square_change", change * change, rate)
@@ -136,12 +144,12 @@ class Adadelta(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"square": True, "square_change": True}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        return _adadelta, (self.lr, 1 - self.rho, self.eps)
+    def _method(self) -> Method:
+        return Method(_adadelta, (self.lr, 1 - self.rho, self.eps))
 
 
 @fixed
-def _rmsprop(gradient: Any, kept: dict[str, Any], *numbers: Any) -> Any:
+def _rmsprop(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
     lr, rate, eps, momentum = numbers
     square = average(kept, "square", gradient * gradient, rate)
     if "mean" in kept:  # Rounding could take the variance of a steady gradient below 0.
@@ -186,5 +194,5 @@ class RMSprop(Optimizer):
     def _buffers(self) -> dict[str, bool]:
         return {"square": True, "mean": self.centered, "velocity": self.momentum != 0}
 
-    def _rule(self, progress: Progress) -> tuple[Rule, Sequence[float]]:
-        return _rmsprop, (self.lr, 1 - self.alpha, self.eps, self.momentum)
+    def _method(self) -> Method:
+        return Method(_rmsprop, (self.lr, 1 - self.alpha, self.eps, self.momentum))

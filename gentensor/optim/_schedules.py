@@ -8,9 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from gentensor._ops.options import without_gradient
-from gentensor._ops.states import checked_state
-from gentensor.optim._optimizer import Optimizer
+from gentensor._data.options import without_gradient
+from gentensor._ops.training.states import checked_state
+from gentensor.optim._base import Optimizer
 
 
 class _Schedule(ABC):

@@ -1,5 +1,6 @@
 """Checks for algebras and for code that uses them. It needs the `testing` extra (Hypothesis)."""
 
+from gentensor import _moved
 from gentensor._core.extras import needing
 
 with needing("testing"):
@@ -20,3 +21,5 @@ __all__ = [
     "law_tests",
     "tensors",
 ]
+
+_moved.publish_all(__name__)

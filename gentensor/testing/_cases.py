@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation
-from gentensor.algebras.protocol import elementary, functions, samples
+from gentensor._data.elements import of_elements
+from gentensor.algebras.protocol import basics, elementary, samples
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import WrongResultError, components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, weight_families
@@ -37,19 +37,19 @@ OPERATIONS = {
     "a * b": Operation(operator.mul, "ab", "__mul__"),
     "p * a": Operation(operator.mul, "pa", "__rmul__"),
     "a / b": Operation(operator.truediv, "ab", "__truediv__"),
-    "conj(a)": Operation(functions.conj, "a", "conj"),
+    "conj(a)": Operation(basics.conj, "a", "conj"),
 }
 """These are tried on every algebra, as one method often gives another."""
 
 _METHODS = {
     "-a": Operation(operator.neg, "a", "__neg__"),
-    "inverse(a)": Operation(functions.inverse, "a", "inverse"),
+    "inverse(a)": Operation(basics.inverse, "a", "inverse"),
     "a < b": Operation(operator.lt, "ab", "__lt__"),
     "a // b": Operation(operator.floordiv, "ab", "__floordiv__"),
     "a % b": Operation(operator.mod, "ab", "__mod__"),
-    "abs(a)": Operation(functions.abs, "a", "__abs__"),
-    "abs2(a)": Operation(functions.abs2, "a", "abs2"),
-    "sqrt(a)": Operation(functions.sqrt, "a", "sqrt"),
+    "abs(a)": Operation(basics.abs, "a", "__abs__"),
+    "abs2(a)": Operation(basics.abs2, "a", "abs2"),
+    "sqrt(a)": Operation(basics.sqrt, "a", "sqrt"),
     "exp(a)": Operation(elementary.exp, "a", "exp"),
     "log(a)": Operation(elementary.log, "a", "log"),
 }
@@ -157,5 +157,5 @@ def _case(
     if not results:
         return reason
     columns = zip(operation.variables, zip(*points, strict=True), strict=True)
-    operands = {v: creation.of_elements(list(x), (len(x),), layouts[v]) for v, x in columns}
+    operands = {v: of_elements(list(x), (len(x),), layouts[v]) for v, x in columns}
     return Case(operation, operands, results)

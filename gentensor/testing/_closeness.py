@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import conversion, creation
+from gentensor._data import conversion, creation
+from gentensor._engine import door
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol.nesting import Layout
-from gentensor.kernels.scalars import FLOAT64, encode, promote
+from gentensor.kernels.scalar.scalars import FLOAT64, encode, promote
 
 _LOW_BITS = 0xFFF
 """Without these bits, a 64-bit integer is exactly a float64."""
@@ -20,8 +21,7 @@ _LOW_BITS = 0xFFF
 def _stored(t: Tensor) -> NDArray[Any]:
     """The stored scalars on the host, as (element, component, limb)."""
     layout = t._layout
-    stored: NDArray[Any] = t._device.download(t._array)
-    return stored.reshape(t.size, layout.width, layout.scalar.limbs)
+    return door.read(t).reshape(t.size, layout.width, layout.scalar.limbs)
 
 
 def _exactly(t: Tensor) -> NDArray[np.float64]:

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation
-from gentensor._ops.addition import addition_of
-from gentensor._ops.products import matmul
+from gentensor._data import filling
+from gentensor._data.elements import of_elements
+from gentensor._ops.contracting.products import matmul
+from gentensor._ops.reducing.addition import addition_of
 from gentensor.algebras.protocol.equations import show, show_example
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.trials import modular_refutation
 from gentensor.kernels.errors import AlgebraError, TraceError
-from gentensor.kernels.scalars import INT64
+from gentensor.kernels.scalar.scalars import INT64
 from gentensor.testing._cases import (
     OPERATIONS,
     Case,
@@ -56,7 +57,7 @@ def _compare(
 ) -> None:
     __tracebackhide__ = True
     try:
-        assert_close(found, creation.of_elements([wanted], (), found._layout), equal_nan=True)
+        assert_close(found, of_elements([wanted], (), found._layout), equal_nan=True)
     except AssertionError:
         raise LawViolation(
             f"the kernel of {name} gives {show(found.item())} for {layout}, but its Python methods "
@@ -92,7 +93,7 @@ def _check_sum_of_products(layout: Layout, case: Case, device: str | None, hint:
     __tracebackhide__ = True
     a, b = (t[:_TERMS].to(device or "cpu") for t in case.operands.values())
     with np.errstate(all="ignore"):
-        zero = creation.zeros((), layout.algebra).item()
+        zero = filling.zeros((), layout.algebra).item()
         total = reduce(operator.add, case.results[:_TERMS], zero)
     if hint is _IMPURE or fits(total, layout):
         example = {"a": a.tolist(), "b": b.tolist()}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gentensor.kernels.scalars import FLOAT64
+from gentensor.kernels.scalar.scalars import FLOAT64
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

@@ -19,7 +19,7 @@ from gentensor.algebras.protocol.families import components_of, describe, is_rea
 from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.kernels.scalars import FLOAT64, exact, type_of
+from gentensor.kernels.scalar.scalars import FLOAT64, exact, type_of
 from gentensor.testing._reports import LawViolation
 from gentensor.testing._strategies import elements, vectors
 

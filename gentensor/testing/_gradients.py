@@ -10,8 +10,9 @@ import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._ops import autograd, conversion, creation
-from gentensor.kernels.scalars import FLOAT64, promote
+from gentensor._data import conversion, creation
+from gentensor._ops.gradients.rules import pullback
+from gentensor.kernels.scalar.scalars import FLOAT64, promote
 from gentensor.testing._differences import Differences, Flags, Floats, disagreements
 
 _SEED = -0.5
@@ -103,7 +104,7 @@ def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: flo
 
     if not checked:
         raise TypeError("gradcheck needs at least one input with a float scalar")
-    outputs, back = autograd.pullback(of_checked, *(inputs[number] for number in checked))
+    outputs, back = pullback(of_checked, *(inputs[number] for number in checked))
     if not outputs:
         raise TypeError("gradcheck needs at least one result with a float scalar")
     values = np.concatenate([_flat(output) for output in outputs])

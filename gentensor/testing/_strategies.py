@@ -11,14 +11,14 @@ import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from gentensor._core.axes import as_shape
 from gentensor._core.tensor import Tensor
-from gentensor._ops import creation
-from gentensor._ops.operands import as_shape
+from gentensor._data.elements import of_elements
 from gentensor.algebras.protocol.families import components_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_of, parse
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalars import BOOL
+from gentensor.kernels.scalar.scalars import BOOL
 
 _LARGEST = 100
 
@@ -84,7 +84,7 @@ def tensors(
     layout, target = layout_of(algebra), find_device(device)
 
     def build(drawn: np.ndarray[Any, Any]) -> Tensor:
-        t = creation.of_elements(list(drawn.flat), drawn.shape, layout)
+        t = of_elements(list(drawn.flat), drawn.shape, layout)
         return t if target is t._device else t.to(target.name)
 
     shapes = shape if isinstance(shape, st.SearchStrategy) else as_shape(shape)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from gentensor.kernels.graph import Graph
+from gentensor.kernels.scalar.graph import Graph
 
 _LEAST_STEPS = 24
 """A shorter arm costs less than a branch that is hard to predict."""

@@ -76,7 +76,7 @@ class Value:
         return self.function.emit("i64", f"load atomic i64, {address} {ordering}, align 8")
 
     def atomic(self, operation: str, index: int, value: Operand) -> Value:
-        """Change the integer at `index` by "add", "sub" or "xchg", and give what it was."""
+        """Change the integer at `index` by "add", "sub", "min" or "xchg", and give what it was."""
         operands = f"{self + index * 8}, {self.function.integer(value)}"
         return self.function.emit("i64", f"atomicrmw {operation} {operands} seq_cst")
 

@@ -1,13 +1,13 @@
-"""How Python calls a kernel: `kernel(plan, arrays, begin, end, seat)` does tasks begin to end.
+"""How a kernel is called: `kernel(words, addresses, begin, end, seat)` does tasks begin to end.
 
-`arrays` is a tuple of NumPy arrays, whose addresses the kernel reads for itself: asking for them
-in Python takes longer than a small kernel does. `seat` numbers the threads that share the call.
-The word before the plan is a flag, which asks the kernel to return without finishing.
+`words` holds its sizes and strides, and `addresses` those of its arrays. `seat` numbers the threads
+that share the call. The word before the first is a flag, which asks the kernel to return early.
 """
 
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from gentensor.kernels.cpu.builder import Function, Module, Value
 from gentensor.kernels.cpu.interrupts import run_interruptibly
 from gentensor.kernels.cpu.jit import Library
 from gentensor.kernels.cpu.threads import get_num_threads
-from gentensor.kernels.device import Array
+from gentensor.kernels.runtime.plans import Plan
 
 LEAST_SHARE = 1 << 15
 """The least work, in cycles, that is worth handing to another thread."""
@@ -45,10 +45,8 @@ class Kernel(NamedTuple):
     def of(cls, module: Module, arrays: int) -> Kernel:
         f = module.function("kernel", ["ptr", "ptr", "i64", "i64", "i64"], exported=True)
         plan, given, begin, end, seat = f.arguments
-        objects = [f.load("ptr", given + (tuple.__basicsize__ + 8 * n), 8) for n in range(arrays)]
-        # The address of the data is the first field of NumPy's array structure.
-        data = [f.load("ptr", array + object.__basicsize__, 8) for array in objects]
-        return cls(f, plan, data, begin, end, seat)
+        addresses = [f.load("ptr", given + _WORD_BYTES * n, 1) for n in range(arrays)]
+        return cls(f, plan, addresses, begin, end, seat)
 
 
 def return_if_stopped(plan: Value) -> None:
@@ -56,43 +54,54 @@ def return_if_stopped(plan: Value) -> None:
     plan.function.return_if(plan.atomic_load(-1, "monotonic").differs(0))
 
 
-class Call:
-    """A kernel with a plan of `tasks`, each of about `cycles`, and best taken `unit` at a time."""
+class Job:
+    """A kernel's address, its words, and how its tasks are shared among the threads.
+
+    There are `tasks` of about `cycles` each, which are best taken `unit` at a time.
+    """
 
     def __init__(
-        self, library: Library, plan: Sequence[int], tasks: int, cycles: float, unit: int = 1
+        self,
+        library: Library,
+        words: Sequence[int],
+        arrays: int,
+        tasks: int,
+        cycles: float,
+        unit: int = 1,
     ) -> None:
+        least = (int(LEAST_SHARE / cycles) // unit + 1) * unit
+        self.address, self.arrays = library.address("kernel"), arrays
+        self.words = (ctypes.c_int64 * (1 + len(words)))(0, *words)
+        self.threads = max(1, min(get_num_threads(), pool.MOST_THREADS, round(tasks / least)))
+        even = tasks // (self.threads * _RANGES_PER_THREAD * unit) * unit
+        self.tasks = range(0, tasks, max(least, even))
+        # Idle lanes take as long as busy ones.
+        self.is_long = max(tasks, unit) * cycles > self.threads * MOST_UNBROKEN
+
         word = ctypes.c_void_p
-        self._function = library.function("kernel", word, ctypes.py_object, word, word, word)
-        self._kernel = library.address("kernel")
-        self._words = (ctypes.c_int64 * (1 + len(plan)))(0, *plan)
-        self._plan = ctypes.addressof(self._words) + _WORD_BYTES
-        self._tasks, self._unit = tasks, unit
-        self._least = (int(LEAST_SHARE / cycles) // unit + 1) * unit
-        self._cycles = max(tasks, unit) * cycles  # Idle lanes take as long as busy ones.
-        self.most_threads = max(1, min(pool.MOST_THREADS, round(tasks / self._least)))
+        self._function = library.function("kernel", word, ctypes.c_char_p, word, word, word)
+        self._first_word = ctypes.addressof(self.words) + _WORD_BYTES
+        self._pack = struct.Struct(f"{arrays}q").pack
 
-    def run(self, arrays: Sequence[Array], threads: int = 0) -> None:
-        if self.most_threads == 1 and self._cycles <= MOST_UNBROKEN:
-            self._function(self._plan, tuple(arrays), 0, self._tasks, 0)
-            return
-        threads = min(threads or get_num_threads(), self.most_threads)
-        if self._cycles <= threads * MOST_UNBROKEN:
-            self._share(self._plan, arrays, threads)
+    def plan(self) -> Plan:
+        return Plan.of(self, self.arrays)
+
+    def run(self, addresses: Sequence[int]) -> None:
+        block = self._pack(*addresses)
+        if self.is_long:
+            self._run_long(block)
+        elif self.threads == 1:
+            self._function(self._first_word, block, None, self.tasks.stop, None)
         else:
-            self._run_long(arrays, threads)
+            pool.share(self.address, self._first_word, block, self.tasks, self.threads)
 
-    def _share(self, plan: int, arrays: Sequence[Array], threads: int) -> None:
-        even = self._tasks // (threads * _RANGES_PER_THREAD * self._unit) * self._unit
-        tasks = range(0, self._tasks, max(self._least, even))
-        pool.share(self._kernel, plan, tuple(arrays), tasks, threads)
-
-    def _run_long(self, arrays: Sequence[Array], threads: int) -> None:
-        """Other threads may be running the same plan, so the flag is set in a copy."""
-        words = type(self._words).from_buffer_copy(self._words)
+    def _run_long(self, block: bytes) -> None:
+        """Other threads may be running the same job, so the flag is set in a copy."""
+        words = type(self.words).from_buffer_copy(self.words)
 
         def work() -> None:
-            self._share(ctypes.addressof(words) + _WORD_BYTES, arrays, threads)
+            first_word = ctypes.addressof(words) + _WORD_BYTES
+            pool.share(self.address, first_word, block, self.tasks, self.threads)
 
         def stop() -> None:
             words[0] = 1

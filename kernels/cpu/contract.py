@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from gentensor.kernels.cpu import memory
-from gentensor.kernels.cpu.calls import LEAST_SHARE, Call
-from gentensor.kernels.cpu.contract_kernel import Plan, Rows, contract_source, reads_in_place
+from gentensor.kernels.cpu.calls import LEAST_SHARE, Job
+from gentensor.kernels.cpu.contract_kernel import Rows, Words, contract_source, reads_in_place
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.packing import ENTRY_BYTES, SPARE_ENTRIES
 from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.cpu.tiles import Tile, sweep_library
 from gentensor.kernels.cpu.vectors import operations_in
 from gentensor.kernels.cpu.walking import table_of
-from gentensor.kernels.device import Array, Device, Launch
-from gentensor.kernels.graph import Graph, identity
 from gentensor.kernels.interning import cached_property
-from gentensor.kernels.loops import Loop, Walk, points
-from gentensor.kernels.programs import Contract
+from gentensor.kernels.programs.loops import Loop, Walk, ceil_div, points, round_up
+from gentensor.kernels.programs.primitives import Contract
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.runtime.plans import Plan, Temporaries, in_turn, places
+from gentensor.kernels.scalar.graph import Graph, identity
 
 _SLICE = 256
 _SCRATCH_BYTES = 18 << 20
@@ -33,31 +31,16 @@ _CHUNKS = 16
 _WIDE = 256
 _MOST_TASK_CYCLES = 1 << 29
 
-_scratch = threading.local()
-
-
-def _take_scratch(size: int) -> Array:
-    """The calling thread's memory, which it keeps between kernels, as fresh pages are slow.
-
-    It is taken away meanwhile, since a signal's handler may multiply while a long kernel runs.
-    """
-    kept = _scratch.__dict__.pop("memory", ())
-    return kept if len(kept) >= size else memory.Block.aligned(size).memory
-
-
-def round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
-
 
 def _odd_lines(size: int) -> int:
     """An odd number of lines keeps rows or planes out of each other's cache sets."""
-    return (-(-size // LINE) | 1) * LINE
+    return (ceil_div(size, LINE) | 1) * LINE
 
 
 def _even_blocks(size: int, most: int, unit: int) -> int:
     """The size of equal blocks that cover `size`: a multiple of `unit`, and about `most`."""
-    blocks = -(-size // max(most, unit))
-    return round_up(-(-size // blocks), unit)
+    blocks = ceil_div(size, max(most, unit))
+    return round_up(ceil_div(size, blocks), unit)
 
 
 def _span(loops: list[Loop], count: int) -> int:
@@ -65,7 +48,7 @@ def _span(loops: list[Loop], count: int) -> int:
     span = 0
     for size, (stride, *_) in reversed(loops):
         span += (min(size, count) - 1) * abs(stride)
-        count = -(-count // size)
+        count = ceil_div(count, size)
     return span
 
 
@@ -96,15 +79,15 @@ class Tiling:
                 program.finish.inputs,
             )
         )
-        vectors = -(-self.columns // tile.lanes)
+        vectors = ceil_div(self.columns, tile.lanes)
         self.panel_width = _even_blocks(vectors, tile.vectors, 1) * tile.lanes
 
         # A deep sum into few results, such as a weight's gradient, is split among the threads.
         sides = (self.rows, self.columns)
-        blocks = self.batch * -(-self.rows // _WIDE) * -(-self.columns // _WIDE)
+        blocks = self.batch * ceil_div(self.rows, _WIDE) * ceil_div(self.columns, _WIDE)
         chunks = min(_CHUNKS // blocks, self.depth // max(_SLICE, 4 * min(sides)))
         splits = program.monoid.associative and chunks > 1
-        self.chunk = -(-self.depth // chunks) if splits else self.depth
+        self.chunk = ceil_div(self.depth, chunks) if splits else self.depth
         most = _SLICE // min(2, program.step.inputs[1].width)  # Rounding errors grow with it.
         self.slice = _even_blocks(self.chunk, most if self.chunk > 1.5 * most else self.chunk, 1)
 
@@ -114,7 +97,7 @@ class Tiling:
         n = _even_blocks(self.columns, min(_MOST_COLUMNS, 8 * self.rows), width)
         near = _NEAR_BYTES // (n * self.sum_bytes)
         m = _even_blocks(self.rows, min(_MOST_ROWS, max(near, 2 * n)), tile.rows)
-        repeats = self.batch * -(-self.depth // self.chunk)
+        repeats = self.batch * ceil_div(self.depth, self.chunk)
         elements = (self.rows * self.depth, self.columns * self.depth, self.rows * self.columns)
         slots = self.program.inputs + self.program.outputs
         operands = self.batch * sum(n * s.nbytes for n, s in zip(elements, slots, strict=True))
@@ -122,7 +105,7 @@ class Tiling:
 
         def too_coarse() -> bool:
             scratch = k * (m * self.left_bytes + n * self.right_bytes) + m * n * self.sum_bytes
-            tasks = repeats * -(-self.rows // m) * -(-self.columns // n)
+            tasks = repeats * ceil_div(self.rows, m) * ceil_div(self.columns, n)
             idle = tasks < 4 * threads and tasks % threads
             most = 4 * LEAST_SHARE if idle else _MOST_TASK_CYCLES
             return scratch > allowed or self.cycles(Block(m, n, k)) > most
@@ -175,7 +158,7 @@ class Tiling:
         """A rough cost of one task."""
         program, tile, (_, rows, columns, depth) = self.program, self.tile, self.groups
         m, n = min(block.rows, self.rows), min(block.columns, self.columns)
-        vectors, panels = -(-n // tile.lanes), -(-n // self.panel_width)
+        vectors, panels = ceil_div(n, tile.lanes), ceil_div(n, self.panel_width)
         _, a, b = (slot.scalars for slot in program.step.inputs)
         work, loads = vectors * operations_in(program.step), a * panels + b * vectors / tile.rows
         step = max(work / 2, (work + loads) / 2.8)
@@ -189,11 +172,11 @@ class Tiling:
         each = len(program.terms) * sweep + left + right + 4 * (m + block.depth) + 200
         finish = m * vectors * self._moving(program.finish, 2, columns)
         finish *= not self._sums_in_place(columns)
-        return -(-self.chunk // block.depth) * each + finish + 4 * (m + n) + 400
+        return ceil_div(self.chunk, block.depth) * each + finish + 4 * (m + n) + 400
 
     def tasks(self, block: Block) -> int:
-        blocks = -(-self.rows // block.rows) * -(-self.columns // block.columns)
-        return self.batch * -(-self.depth // self.chunk) * blocks
+        blocks = ceil_div(self.rows, block.rows) * ceil_div(self.columns, block.columns)
+        return self.batch * ceil_div(self.depth, self.chunk) * blocks
 
     def total_cycles(self) -> float:
         block = self.block(1)
@@ -225,29 +208,29 @@ class Tiling:
             round_up((lines + SPARE_ENTRIES) * ENTRY_BYTES, LINE) for lines in (m, n, k, m, k, m)
         ]
         regions += [size * count for size, count in zip(plane_sizes, counts, strict=True)]
-        places = accumulate(
-            (8 * len(table) for table in tables[:-1]), initial=8 * len(Plan._fields)
+        tables_at = accumulate(
+            (8 * len(table) for table in tables[:-1]), initial=8 * len(Words._fields)
         )
         sizes = (self.rows, self.columns, self.depth, *block, self.chunk, self.panel_width)
         starts = accumulate(regions, initial=0)
-        plan = Plan._make(
+        plan = Words._make(
             [
                 self._sweep.address("sweep"),
                 *sizes,
                 self.packing(block)[0],
                 self._sums_in_place(columns),
                 sum_pitch,
-                *places,
+                *tables_at,
                 *starts,
                 *plane_sizes,
             ]
         )
         return [*plan, *(number for table in tables for number in table)], plan.scratch_size
 
-    def plan(self, device: Device) -> Launch:
-        library, chunks = _library(self.program, self.target), -(-self.depth // self.chunk)
+    def plan(self, device: Device) -> Plan:
+        library, chunks = _library(self.program, self.target), ceil_div(self.depth, self.chunk)
 
-        def first_pass(walk: Walk, chunk_stride: int) -> Launch:
+        def first_pass(walk: Walk, chunk_stride: int) -> Plan:
             batch, rows, columns = walk.contraction_loops()
             outer = [Loop(size, (*strides, 0)) for size, strides in batch]
             outer.append(Loop(chunks, (0, 0, chunk_stride, self.chunk)))
@@ -255,20 +238,10 @@ class Tiling:
                 table_of(outer, (*walk.offsets, 0)),
                 *map(table_of, (rows, columns, walk.reduced)),
             ]
-
-            @lru_cache(maxsize=1)
-            def for_threads(threads: int) -> tuple[Call, int]:
-                block = self.block(threads)
-                plan, scratch = self._arguments(tables, block, columns)
-                call = Call(library, plan, self.tasks(block), self.cycles(block))
-                return call, scratch * min(threads, call.most_threads)
-
-            def launch(arrays: Sequence[Array]) -> None:
-                call, size = for_threads(threads := get_num_threads())
-                scratch = _take_scratch(size)
-                call.run((*arrays, scratch), threads)
-                _scratch.memory = scratch
-
-            return launch
+            block, temporaries = self.block(get_num_threads()), Temporaries()
+            words, of_one_thread = self._arguments(tables, block, columns)
+            job = Job(library, words, 4, self.tasks(block), self.cycles(block))
+            scratch = temporaries.add(of_one_thread * job.threads)
+            return in_turn([(job.plan(), (*places(0, 1, 2), scratch))], temporaries)
 
         return device.in_chunks(self.program.monoid, self.walk, chunks, first_pass)

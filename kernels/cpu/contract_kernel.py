@@ -19,8 +19,8 @@ from gentensor.kernels.cpu.jit import Target
 from gentensor.kernels.cpu.packing import offset_in
 from gentensor.kernels.cpu.tiles import Tile
 from gentensor.kernels.cpu.walking import Table
-from gentensor.kernels.graph import trace
-from gentensor.kernels.programs import Contract
+from gentensor.kernels.programs.primitives import Contract
+from gentensor.kernels.scalar.graph import trace
 
 
 class Rows(IntEnum):
@@ -35,7 +35,7 @@ class Rows(IntEnum):
     ALONG_ROWS = 2
 
 
-class Plan(NamedTuple):
+class Words(NamedTuple):
     """The run-time arguments. Sizes are in elements, and from `sum_pitch` on in bytes.
 
     The `_loops` lie within the plan. The tables, the planes and the sums lie within a thread's
@@ -101,7 +101,7 @@ def _rows_function(module: Module, program: Contract, tile: Tile) -> Function:
     pack = packing.pack_function(module, "pack_left", graph, lanes, store_adjacent)
     f = module.function("ready_rows", [*["ptr"] * 4, *["i64"] * 2])
     arguments, scratch, source, found, rows, depth = f.arguments
-    plan = Plan(*(arguments[n] for n in range(len(Plan._fields))))
+    plan = Words(*(arguments[n] for n in range(len(Words._fields))))
     row_table, depth_table = scratch + plan.row_table, scratch + plan.depth_table
     planes, element, size = (
         scratch + plan.left_planes,
@@ -167,7 +167,7 @@ def contract_source(program: Contract, target: Target) -> str:
     finish = packing.finish_function(module, program.finish, tile.lanes)
 
     f, arguments, (left, right, output, memory), begin, end, seat = Kernel.of(module, 4)
-    plan = Plan(*(arguments[n] for n in range(len(Plan._fields))))
+    plan = Words(*(arguments[n] for n in range(len(Words._fields))))
     terms, scratch = module.table(f, _term_table(program)), memory + seat * plan.scratch_size
     row_table, column_table = scratch + plan.row_table, scratch + plan.column_table
     depth_table, panels = scratch + plan.depth_table, scratch + plan.right_planes

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+import threading
 
-import numpy as np
-
-from gentensor.kernels.cpu import fold, map, memory, methods, scan
+from gentensor.kernels.cpu import fold, gather, map, memory, methods, scan, segments
 from gentensor.kernels.cpu.jit import Target, host
-from gentensor.kernels.device import Array, Device, Launch
-from gentensor.kernels.graph import Slot, identity
-from gentensor.kernels.loops import MOST_AXES, Shape, Walk, check_rank
-from gentensor.kernels.programs import Contract, Fold, Map, Scan
-from gentensor.kernels.reference import Reference
-from gentensor.kernels.scalars import plain
+from gentensor.kernels.cpu.threads import get_num_threads
+from gentensor.kernels.programs.loops import Loop, Walk
+from gentensor.kernels.programs.primitives import Contract, Fold, Gather, Map, Scan, SegmentedFold
+from gentensor.kernels.runtime.arrays import Array, Form, dense_form
+from gentensor.kernels.runtime.device import BYTE, Device
+from gentensor.kernels.runtime.plans import Plan
+from gentensor.kernels.runtime.reference import Reference
 
-_LARGE_BYTES = 1 << 20
-
-
-@cache
-def _copy(dtype: Any) -> Map:
-    return Map(identity(Slot(plain(dtype), 1)))
+_KEPT_SCRATCH_BYTES = 24 << 20
+"""For each thread that works. It is a little more than the tiles of a contraction take."""
 
 
 class Cpu(Device):
@@ -33,40 +25,43 @@ class Cpu(Device):
 
     def __init__(self, target: Target | None = None) -> None:
         self.target = target or host()
+        self._of_thread = threading.local()
 
     def for_objects(self) -> Device:
         return Reference()
 
-    def allocator(self, shape: Shape, slot: Slot) -> Callable[[], Array]:
-        check_rank(shape)
-        size = math.prod(shape) * slot.nbytes
-        if size not in memory.RECYCLED_BYTES or slot.type.objects:
-            return super().allocator(shape, slot)
-        return partial(memory.recycled, (*shape, slot.scalars), slot.type.dtype, size)
+    def empty(self, form: Form) -> Array:
+        return super().empty(form) if form.dtype.hasobject else memory.allocate(form)
 
-    def assign(self, target: Array, source: Array | int) -> None:
-        """NumPy copies on one thread, so a large copy is a map."""
-        if (
-            target.nbytes < _LARGE_BYTES
-            or not isinstance(source, np.ndarray)
-            or (source.shape, source.dtype) != (target.shape, target.dtype)
-            or target.dtype.hasobject
-            or target.ndim > MOST_AXES
-            or not target.flags.writeable
-            or np.may_share_memory(source, target)
-        ):
-            super().assign(target, source)
-        else:
-            self.map(_copy(target.dtype), (source[..., None], target[..., None]))
+    def take_scratch(self, nbytes: int) -> Array:
+        """The calling thread's memory, which it keeps between plans, as fresh pages are slow.
 
-    def plan_map(self, program: Map, walk: Walk) -> Launch:
+        It is taken away meanwhile, since a signal's handler may multiply while a long kernel runs.
+        """
+        kept: Array | None = vars(self._of_thread).pop("scratch", None)
+        if kept and kept.form.nbytes >= nbytes:
+            return kept
+        block = memory.Block.aligned(nbytes)
+        return Array(block, block.address, dense_form((nbytes,), BYTE))
+
+    def keep_scratch(self, scratch: Array) -> None:
+        if scratch.form.nbytes <= _KEPT_SCRATCH_BYTES * get_num_threads():
+            self._of_thread.scratch = scratch
+
+    def plan_map(self, program: Map, walk: Walk) -> Plan:
         return map.plan_map(program, walk, self.target)
 
-    def plan_fold(self, program: Fold, walk: Walk) -> Launch:
+    def plan_fold(self, program: Fold, walk: Walk) -> Plan:
         return fold.plan_fold(self, program, walk, self.target)
 
-    def plan_scan(self, program: Scan, walk: Walk) -> Launch:
+    def plan_scan(self, program: Scan, walk: Walk) -> Plan:
         return scan.plan_scan(program, walk, self.target)
 
-    def plan_contract(self, program: Contract, walk: Walk) -> Launch:
+    def plan_contract(self, program: Contract, walk: Walk) -> Plan:
         return methods.cheapest(self, program, walk, self.target).plan()
+
+    def plan_gather(self, program: Gather, walk: Walk, source: Loop) -> Plan:
+        return gather.plan_gather(program, walk, source, self.target)
+
+    def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
+        return segments.plan_segments(program, walk, terms, output, self.target)

@@ -22,9 +22,9 @@ from gentensor.kernels.cpu.vectors import (
     splat,
     vector_type,
 )
-from gentensor.kernels.graph import Slot
-from gentensor.kernels.lowering import stored
-from gentensor.kernels.scalars import BOOL, ScalarType
+from gentensor.kernels.lowering.rewriting import stored
+from gentensor.kernels.scalar.graph import Slot
+from gentensor.kernels.scalar.scalars import BOOL, ScalarType
 
 _PIECE_BYTES = 16
 """Shuffles within 16 bytes are cheap on every processor, and those across them only on some."""

@@ -11,7 +11,7 @@ import operator
 from functools import lru_cache, reduce
 
 from gentensor.kernels.cpu.builder import Module, Value, Variables
-from gentensor.kernels.cpu.calls import Call, Kernel, return_if_stopped
+from gentensor.kernels.cpu.calls import Job, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import Elements, load_planar, store_planar
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import filling_lanes
@@ -24,10 +24,11 @@ from gentensor.kernels.cpu.vectors import (
     shuffle,
 )
 from gentensor.kernels.cpu.walking import Table, table_of
-from gentensor.kernels.device import Device, Launch, chunk_length
-from gentensor.kernels.graph import Graph, Slot
-from gentensor.kernels.loops import Loop, Walk, points
-from gentensor.kernels.programs import Fold
+from gentensor.kernels.programs.loops import Loop, Walk, ceil_div, points
+from gentensor.kernels.programs.primitives import Fold
+from gentensor.kernels.runtime.device import Device, chunk_length
+from gentensor.kernels.runtime.plans import Plan
+from gentensor.kernels.scalar.graph import Graph, Slot
 
 _TERMS_PER_LANE = 128
 _HEADER = 4
@@ -165,22 +166,23 @@ def goes_along(program: Fold, walk: Walk, lanes: int) -> bool:
     return program.monoid.reorderable and walk.is_better_along(lanes)
 
 
-def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Launch:
+def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Plan:
     lanes, terms = fold_lanes(program, target), points(walk.reduced)
     along = goes_along(program, walk, lanes)
     chunk = chunk_length(program.monoid, walk, _TERMS_PER_LANE * (lanes if along else 1))
-    chunks = -(-terms // chunk)
+    chunks = ceil_div(terms, chunk)
     cycles = min(chunk, terms) * (
         cycles_of(program.term, program.inputs, target.vector_bytes)
         + cycles_of(program.monoid.combine, (), target.vector_bytes)
     )
 
-    def first_pass(walk: Walk, chunk_stride: int) -> Launch:
+    def first_pass(walk: Walk, chunk_stride: int) -> Plan:
         arrays = len(walk.offsets)
         loops = [Loop(chunks, (*[0] * (arrays - 1), chunk_stride, chunk))]
         loops += [Loop(size, (*strides, 0)) for size, strides in filling_lanes(walk.kept, lanes)]
         kept = table_of(loops, (*walk.offsets, 0))
         plan = [along, terms, chunk, _HEADER + len(kept), *kept, *table_of(walk.reduced)]
-        return Call(_library(program, target), plan, points(loops), cycles, 1 if along else 64).run
+        unit = 1 if along else 64
+        return Job(_library(program, target), plan, arrays, points(loops), cycles, unit).plan()
 
     return device.in_chunks(program.monoid, walk, chunks, first_pass)

@@ -12,8 +12,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from gentensor.kernels.cache import cached
 from gentensor.kernels.compiling import compiling
+from gentensor.kernels.runtime.cache import cached
 
 LINE = 64
 """The bytes in a cache line."""

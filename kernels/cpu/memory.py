@@ -1,51 +1,56 @@
-"""Keeps the memory of a few freed arrays, for the next ones of the same size.
+"""The host's memory, allocated in the quickest way for its size.
 
-A training step frees and asks for the same sizes every time. The C library gives such blocks back
-to the system, and touching fresh pages then takes longer than most kernels do.
+A training step frees and asks for the same sizes every time. The C library gives large blocks back
+to the system, and touching fresh pages then takes longer than most kernels do. So a few freed
+blocks are kept, for the next arrays of the same size.
 """
 
 from __future__ import annotations
 
+import ctypes
 from collections import deque
 from contextlib import suppress
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from gentensor.kernels.cpu.jit import LINE
+from gentensor.kernels.runtime.arrays import Array, Form, HostArray
 
 RECYCLED_BYTES = range(128 << 10, 48 << 20)
+
+_SMALL_BYTES = 2048
+"""ctypes gives an address sooner than NumPy does, but clears the memory, which is slow above it."""
+
+_SMALL_BLOCKS = [ctypes.c_char * size for size in range(LINE, _SMALL_BYTES + LINE + 1, LINE)]
+
+
+def _address_of(memory: HostArray) -> int:
+    return ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
 
 
 class Block(NamedTuple):
     size: int
     address: int
-    memory: np.ndarray[Any, Any]
+    memory: HostArray
 
     @classmethod
     def aligned(cls, size: int) -> Block:
         """Unset bytes that begin on a cache line."""
         memory = np.empty(size + LINE, np.uint8)
-        skipped = -memory.ctypes.data % LINE
-        return cls(size, memory.ctypes.data + skipped, memory[skipped:])
+        start = _address_of(memory)
+        return cls(size, start + -start % LINE, memory)
 
 
 class _Lease:
-    """The owner of an array's memory, which all its views keep alive."""
+    """The owner of an array's memory, which gives the block back when it is freed."""
 
     # There is no lock, as an array may be freed at any moment. Each step on a deque is atomic.
     free: ClassVar[deque[Block]] = deque(maxlen=32)
     most_bytes = 128 << 20
 
-    def __init__(self, block: Block, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    def __init__(self, block: Block) -> None:
         self._block = block
-        data = (block.address, False)
-        self.__array_interface__ = {
-            "version": 3,
-            "data": data,
-            "shape": shape,
-            "typestr": dtype.str,
-        }
 
     def __del__(self) -> None:
         self.free.append(self._block)
@@ -57,14 +62,27 @@ class _Lease:
                 return
 
 
-def recycled(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> np.ndarray[Any, Any]:
-    """An array of `size` unset bytes, in the block that was freed last, which may be in a cache."""
+def _recycled(size: int) -> Block:
+    """The block that was freed last, which may still be in a cache."""
     for block in reversed(_Lease.free.copy()):
         if block.size == size:
             with suppress(ValueError, IndexError):  # Another thread was first.
                 _Lease.free.remove(block)
-                return np.asarray(_Lease(block, shape, dtype))
-    return np.asarray(_Lease(Block.aligned(size), shape, dtype))
+                return block
+    return Block.aligned(size)
+
+
+def allocate(form: Form) -> Array:
+    """Unset elements, which must not be Python objects."""
+    size = form.nbytes
+    if size <= _SMALL_BYTES:
+        small = _SMALL_BLOCKS[size // LINE]()
+        return Array(small, ctypes.addressof(small), form)
+    if size in RECYCLED_BYTES:
+        block = _recycled(size)
+        return Array(_Lease(block), block.address, form)
+    memory = np.empty(size, np.uint8)
+    return Array(memory, _address_of(memory), form)
 
 
 def release() -> None:

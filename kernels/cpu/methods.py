@@ -7,21 +7,24 @@ and a fold suits shapes too thin to reuse what is packed. Each can take the inpu
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
-from gentensor.kernels import recipes
-from gentensor.kernels.blocks import OUTPUT, RIGHT, Blocks
 from gentensor.kernels.cpu import ordering
-from gentensor.kernels.cpu.contract import Tiling, round_up
+from gentensor.kernels.cpu.contract import Tiling
 from gentensor.kernels.cpu.fold import fold_lanes, goes_along
 from gentensor.kernels.cpu.jit import Target
 from gentensor.kernels.cpu.map import filling_lanes
 from gentensor.kernels.cpu.vectors import operations_in
-from gentensor.kernels.device import Array, Device, Launch, flipped
-from gentensor.kernels.graph import Slot
-from gentensor.kernels.loops import Walk, points
-from gentensor.kernels.programs import Contract, Fold
+from gentensor.kernels.interning import cached_property
+from gentensor.kernels.programs import recipes
+from gentensor.kernels.programs.loops import Walk, points, round_up
+from gentensor.kernels.programs.primitives import Contract, Fold
+from gentensor.kernels.runtime.blocks import OUTPUT, RIGHT, Blocks
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.runtime.plans import Plan, flipped
+from gentensor.kernels.scalar.graph import Slot
 
 _LAUNCH_CYCLES = 8000
 _MOST_WHOLE = 4
@@ -36,22 +39,36 @@ _MOST_PRODUCT_STEPS = 600
 class Method(NamedTuple):
     name: str
     cycles: float
-    plan: Callable[[], Launch]
+    plan: Callable[[], Plan]
+
+
+@dataclass(frozen=True)
+class _ByRange:
+    """Looks at the inputs' range, and runs the cheaper tiling if that shows that no NaN arises."""
+
+    device: Device
+    careful: Tiling
+    cheaper: Tiling
+
+    @cached_property
+    def _careful_plan(self) -> Plan:
+        return self.careful.plan(self.device)
+
+    @cached_property
+    def _cheaper_plan(self) -> Plan:
+        return self.cheaper.plan(self.device)
+
+    def run(self, addresses: Sequence[int]) -> None:
+        is_safe = ordering.cannot_give_nan(self.careful.program, self.careful.walk, addresses)
+        self.device.launch(self._cheaper_plan if is_safe else self._careful_plan, addresses)
 
 
 def _on_tiles(device: Device, program: Contract, walk: Walk, target: Target) -> Method:
     tiling, unchecked = Tiling(program, walk, target), ordering.without_nan_checks(program)
     if unchecked is None:
         return Method("tiles", tiling.total_cycles(), partial(tiling.plan, device))
-
-    @cache
-    def plan(chosen: Contract) -> Launch:
-        return Tiling(chosen, walk, target).plan(device)
-
-    def launch(arrays: Sequence[Array]) -> None:
-        plan(unchecked if ordering.cannot_give_nan(program, arrays) else program)(arrays)
-
-    return Method("tiles", tiling.total_cycles(), lambda: launch)
+    by_range = _ByRange(device, tiling, Tiling(unchecked, walk, target))
+    return Method("tiles", tiling.total_cycles(), partial(Plan.of, by_range, 3))
 
 
 def _loading(slot: Slot, stride: int, lanes: int) -> float:

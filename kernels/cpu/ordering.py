@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from gentensor.kernels.device import Array
-from gentensor.kernels.graph import Step, identity, replay, trace
-from gentensor.kernels.nodes import Node, select
-from gentensor.kernels.programs import Contract
+from gentensor.kernels.programs.loops import Walk
+from gentensor.kernels.programs.primitives import Contract
+from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.runtime.host import at_address
+from gentensor.kernels.scalar.graph import Step, identity, replay, trace
+from gentensor.kernels.scalar.nodes import Node, select
 
 _MONOTONE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": max, "min": min}
 
@@ -61,7 +63,7 @@ def _range_of(step: Step, args: list[tuple[Any, Any]]) -> tuple[Any, Any]:
     return np.min(values), np.max(values)
 
 
-def _extremes(array: Array) -> tuple[Any, Any]:
+def _extremes(array: HostArray) -> tuple[Any, Any]:
     """The least and the greatest scalar, or NaN if there is one."""
     if array.size <= _MOST_AT_ONCE:
         return array.min(), array.max()
@@ -70,10 +72,26 @@ def _extremes(array: Array) -> tuple[Any, Any]:
     return np.min(lows), np.max(highs)
 
 
-def cannot_give_nan(program: Contract, arrays: Sequence[Array]) -> bool:
+def _scalars_read(program: Contract, walk: Walk, number: int, address: int) -> HostArray:
+    """Those of one input. Where the loops of a sliding window overlap, they become one loop."""
+    slot = program.inputs[number]
+    sizes, strides = [slot.scalars], [slot.type.dtype.itemsize]
+    loops = [(loop.strides[number], loop.size) for loop in walk.kept + walk.reduced]
+    address += walk.offsets[number] + sum(min(0, step * (size - 1)) for step, size in loops)
+    for step, size in sorted((abs(step), size) for step, size in loops if step and size > 1):
+        apart, rest = divmod(step, strides[0])
+        if rest or apart > sizes[0]:
+            sizes, strides = [size, *sizes], [step, *strides]
+        else:
+            sizes[0] += apart * (size - 1)
+    return at_address(address, tuple(sizes), tuple(strides), slot.type.dtype)
+
+
+def cannot_give_nan(program: Contract, walk: Walk, addresses: Sequence[int]) -> bool:
     """Whether no step on these inputs gives NaN, whatever the sum so far."""
     infinity = program.step.outputs[0].type.dtype.type(np.inf)
     ranges = [[(-infinity, infinity)]]
-    ranges += [[_extremes(array)] * array.shape[-1] for array in arrays[:2]]
+    for n, slot in enumerate(program.inputs):
+        ranges.append([_extremes(_scalars_read(program, walk, n, addresses[n]))] * slot.width)
     with np.errstate(all="ignore"):
         return not math.isnan(program.step.evaluate(_range_of, ranges)[0][0][0])

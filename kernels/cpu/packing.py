@@ -13,7 +13,7 @@ from gentensor.kernels.cpu.elements import Elements, load_planar, prefetch
 from gentensor.kernels.cpu.jit import LINE
 from gentensor.kernels.cpu.vectors import compute
 from gentensor.kernels.cpu.walking import Table
-from gentensor.kernels.graph import Graph, Slot
+from gentensor.kernels.scalar.graph import Graph, Slot
 
 ENTRY_BYTES = 24
 """An entry of an offset table: the offsets into the left input, the right input and the output."""

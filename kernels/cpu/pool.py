@@ -11,7 +11,6 @@ import ctypes
 import os
 import threading
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -134,7 +133,7 @@ class _Pool:
 
     def _grow(self, seats: int) -> None:
         word = ctypes.c_void_p
-        self._share = _library().function("share", *[word] * 3, ctypes.py_object, *[word] * 4)
+        self._share = _library().function("share", *[word] * 3, ctypes.c_char_p, *[word] * 4)
         allocate = ctypes.CFUNCTYPE(word)(_python_function("PyThread_allocate_lock"))
         acquire = ctypes.CFUNCTYPE(None, word, ctypes.c_int)(int(self._memory[0, _Job.ACQUIRE]))
         with self._growing:
@@ -148,7 +147,7 @@ class _Pool:
     def _serve(self, number: int) -> None:
         _library().function("serve", ctypes.c_void_p, ctypes.c_void_p)(self._address, number)
 
-    def share(self, kernel: int, plan: int, arrays: Any, tasks: range, threads: int) -> None:
+    def share(self, kernel: int, plan: int, arrays: bytes, tasks: range, threads: int) -> None:
         if threads > self._seats:
             self._grow(threads)
         self._share(
@@ -169,6 +168,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
 
-def share(kernel: int, plan: int, arrays: Any, tasks: range, threads: int) -> None:
+def share(kernel: int, plan: int, arrays: bytes, tasks: range, threads: int) -> None:
     """Run a kernel on some tasks, `tasks.step` at a time, and wait for it."""
     _pool.share(kernel, plan, arrays, tasks, threads)

@@ -5,15 +5,15 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module, Operand, Variables
-from gentensor.kernels.cpu.calls import Call, Kernel, return_if_stopped
+from gentensor.kernels.cpu.calls import Job, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import Elements
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import filling_lanes
 from gentensor.kernels.cpu.vectors import compute, cycles_of, lanes_for
 from gentensor.kernels.cpu.walking import Table, table_of
-from gentensor.kernels.device import Launch
-from gentensor.kernels.loops import Walk, points
-from gentensor.kernels.programs import Scan
+from gentensor.kernels.programs.loops import Walk, points
+from gentensor.kernels.programs.primitives import Scan
+from gentensor.kernels.runtime.plans import Plan
 
 
 def scan_source(program: Scan, target: Target) -> str:
@@ -45,9 +45,9 @@ def _library(program: Scan, target: Target) -> Library:
     return Library(scan_source(program, target), ["kernel"], target)
 
 
-def plan_scan(program: Scan, walk: Walk, target: Target) -> Launch:
+def plan_scan(program: Scan, walk: Walk, target: Target) -> Plan:
     ((length, steps),) = walk.reduced
     loops = filling_lanes(walk.kept, lanes_for([program.step], target.vector_bytes))
     plan = [length, *steps, *table_of(loops, walk.offsets)]
     cycles = cycles_of(program.step, program.inputs, target.vector_bytes) * max(1, length)
-    return Call(_library(program, target), plan, points(loops), cycles, unit=16).run
+    return Job(_library(program, target), plan, len(steps), points(loops), cycles, unit=16).plan()

@@ -8,6 +8,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from gentensor.kernels.runtime.device import plan
+
 _LIMITS = ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT")
 """The variables by which launchers such as torchrun, Dask and joblib share out the cores."""
 
@@ -40,6 +42,7 @@ def set_num_threads(n: int) -> None:
     if operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, got {n}")
     _threads = operator.index(n)
+    plan.cache_clear()  # A plan has its number of threads, and scratch memory for each.
 
 
 def get_num_threads() -> int:

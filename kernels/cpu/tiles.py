@@ -15,9 +15,9 @@ from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
 from gentensor.kernels.cpu.elements import load_planar, load_repeated, store_planar
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.vectors import compute, lanes_for, operations_in
-from gentensor.kernels.graph import Graph
-from gentensor.kernels.lowering import stored
-from gentensor.kernels.programs import SETTLING_PERIOD, Contract, Monoid
+from gentensor.kernels.lowering.rewriting import stored
+from gentensor.kernels.programs.primitives import SETTLING_PERIOD, Contract, Monoid
+from gentensor.kernels.scalar.graph import Graph
 
 _MOST_OPERATIONS = 200
 _UNROLLED = 4

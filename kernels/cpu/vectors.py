@@ -8,10 +8,10 @@ import numpy as np
 
 from gentensor.kernels.cpu.branches import Branch, Schedule, schedule
 from gentensor.kernels.cpu.builder import Function, Value, Variables
-from gentensor.kernels.graph import Graph, Slot, Step
-from gentensor.kernels.lowering import lower
-from gentensor.kernels.nodes import COMPARISONS
-from gentensor.kernels.scalars import BOOL, ScalarType, encode
+from gentensor.kernels.lowering.rewriting import lower
+from gentensor.kernels.scalar.graph import Graph, Slot, Step
+from gentensor.kernels.scalar.nodes import COMPARISONS
+from gentensor.kernels.scalar.scalars import BOOL, ScalarType, encode
 
 # The instruction for floats, for signed integers, and for unsigned integers and booleans.
 _INSTRUCTIONS = {
@@ -106,7 +106,7 @@ def cycles_of(graph: Graph, moved: Iterable[Slot], vector_bytes: int) -> float:
     return operations / 2 + by_lane + sum(slot.nbytes for slot in moved) / 8
 
 
-def _any_lane_is(mask: Value, holds: bool) -> Value:
+def any_lane_is(mask: Value, holds: bool) -> Value:
     bits = f"i{lane_count(mask)}"
     return mask.function.emit(bits, f"bitcast {mask} to {bits}").differs(0 if holds else -1)
 
@@ -172,7 +172,7 @@ def compute(
                 results = Variables(
                     function, [Value(function, t, "zeroinitializer") for t in types]
                 )
-                with function.when(_any_lane_is(values[item.condition], item.holds)):
+                with function.when(any_lane_is(values[item.condition], item.holds)):
                     emit(item.body)
                     results.set([values[n] for n in item.results])
                 values.update(zip(item.results, results.get(), strict=True))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from gentensor.kernels.cpu.builder import Operand, Value, Variables
-from gentensor.kernels.loops import Loop
+from gentensor.kernels.programs.loops import Loop
 
 _MOST_LOOPS = 72
 """Merged loops have two points or more, and all of them together fewer than 2 ** 63."""

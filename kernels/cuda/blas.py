@@ -6,16 +6,23 @@ On the emulator, NumPy's product stands in for cuBLAS.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 
-from gentensor.kernels import recipes
-from gentensor.kernels.device import Array, Device, Launch, in_turn
-from gentensor.kernels.loops import Loop, Walk, merged, points
-from gentensor.kernels.programs import Contract, Map
+from gentensor.kernels.programs import recipes
+from gentensor.kernels.programs.loops import Loop, Walk, merged, points
+from gentensor.kernels.programs.primitives import Contract, Map
+from gentensor.kernels.runtime.arrays import Array, Form, dense_form
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.runtime.plans import Place, Plan, Temporaries, in_turn, places
+from gentensor.kernels.scalar.graph import Graph, Slot
 
 LEAST_SIDE = 256
 """A thinner product spends more on its planes than cuBLAS saves."""
+
+_OUTPUT = 2
 
 
 def _matrices(walk: Walk) -> list[tuple[list[Loop], ...]]:
@@ -70,46 +77,61 @@ def _pieces(walk: Walk, per_element: Sequence[int], allowed: int) -> Iterator[Wa
         yield from _pieces(Walk(offsets, kept, walk.reduced), per_element, allowed)
 
 
-def _plan_piece(device: Device, program: Contract, walk: Walk) -> Launch:
-    (scalar,), graphs = (
-        program.step.outputs,
-        (program.pack_left, program.pack_right, program.finish),
+@dataclass(frozen=True)
+class _MatrixProduct:
+    """cuBLAS's product of two batches of dense matrices."""
+
+    device: Device
+    forms: tuple[Form, ...]
+
+    def run(self, addresses: Sequence[int]) -> None:
+        arrays = map(Array, (None,) * 3, addresses, self.forms)
+        a, b, product = (self.device.to_library(array)[..., 0] for array in arrays)
+        with self.device.current():
+            self.device.library.matmul(a, b, out=product)
+
+
+def _plan_planes(device: Device, graph: Graph, walk: Walk, array: int, scalar: Slot) -> Plan:
+    """The map between one of the three arrays and its planes, which it gets one by one."""
+    count = len(graph.inputs + graph.outputs) - 1
+    order = slice(None, None, -1 if array == _OUTPUT else 1)  # Finishing reads planes.
+    loops, stride = list[Loop](), scalar.nbytes
+    for size, strides in reversed([*chain(*_matrices(walk)[array])]):
+        loops.insert(0, Loop(size, (strides[array], *[stride] * count)[order]))
+        stride *= size
+    offsets = (walk.offsets[array], *[0] * count)[order]
+    return device.plan_map(Map(graph), Walk(offsets, merged(loops, count + 1), []))
+
+
+def _plan_piece(device: Device, program: Contract, walk: Walk) -> Plan:
+    (scalar,), temporaries = program.step.outputs, Temporaries()
+    forms = tuple(dense_form(tuple(map(points, groups)), scalar) for groups in _matrices(walk))
+    left, right, sums = (
+        [temporaries.add(form.nbytes) for _ in range(count)]
+        for form, count in zip(forms, _plane_counts(program), strict=True)
     )
-    maps, allocators = [], []
-    for array, groups in enumerate(_matrices(walk)):
-        graph, loops, stride = graphs[array], list[Loop](), scalar.nbytes
-        count = len(graph.inputs + graph.outputs) - 1
-        order = slice(None, None, -1 if array == 2 else 1)  # Finishing reads planes, not writes.
-        for size, strides in reversed([*chain(*groups)]):
-            loops.insert(0, Loop(size, (strides[array], *[stride] * count)[order]))
-            stride *= size
-        starts = [n * stride for n in range(count)][order]
-        offsets = (walk.offsets[array], *starts)[order]
-        maps.append(
-            (device.plan_map(Map(graph), Walk(offsets, merged(loops, count + 1), [])), count)
-        )
-        shape = (_plane_counts(program)[array], *map(points, groups))
-        allocators.append(device.allocator(shape, scalar))
+    multiply = Plan.of(_MatrixProduct(device, forms), 3)
+    along_sums = Loop(math.prod(forms[_OUTPUT].shape), (scalar.nbytes,) * 3)
+    add = device.plan_map(Map(program.partial.combine), Walk((0, 0, 0), [along_sums], []))
 
-    def launch(arrays: Sequence[Array]) -> None:
-        a, b, sums = planes = [allocate()[..., 0] for allocate in allocators]
-        for (pack, count), array, packed in zip(maps[:2], arrays, planes, strict=False):
-            pack((array, *[packed] * count))
-        begun = set()
-        with device.current():
-            for i, j, k in program.terms:
-                device.xp.matmul(a[i], b[j], out=sums[-1 if k in begun else k])
-                if k in begun:
-                    device.xp.add(sums[k], sums[-1], out=sums[k])
-                begun.add(k)
-        finish, count = maps[2]
-        finish((*[sums] * count, arrays[2]))
-
-    return launch
+    parts = [
+        (_plan_planes(device, program.pack_left, walk, 0, scalar), [Place(0), *left]),
+        (_plan_planes(device, program.pack_right, walk, 1, scalar), [Place(1), *right]),
+    ]
+    begun = set()
+    for i, j, k in program.terms:
+        parts.append((multiply, [left[i], right[j], sums[-1 if k in begun else k]]))
+        if k in begun:
+            parts.append((add, [sums[k], sums[-1], sums[k]]))
+        begun.add(k)
+    finish = _plan_planes(device, program.finish, walk, _OUTPUT, scalar)
+    parts.append((finish, [*sums[: len(program.finish.inputs)], Place(_OUTPUT)]))
+    return in_turn(parts, temporaries)
 
 
-def plan_with_blas(device: Device, program: Contract, walk: Walk) -> Launch:
+def plan_with_blas(device: Device, program: Contract, walk: Walk) -> Plan:
     """The planes take at most twice the memory of the inputs and the output."""
     allowed = 2 * _bytes(walk, [slot.nbytes for slot in program.inputs + program.outputs])
     planes = [count * program.step.outputs[0].nbytes for count in _plane_counts(program)]
-    return in_turn([_plan_piece(device, program, part) for part in _pieces(walk, planes, allowed)])
+    pieces = _pieces(walk, planes, allowed)
+    return in_turn((_plan_piece(device, program, piece), places(0, 1, 2)) for piece in pieces)

@@ -1,6 +1,8 @@
 """The emulator: the CUDA kernels, unchanged, compiled by g++ and run on the host.
 
 It shows results, indexing, barriers, shuffles and launch planning. It says nothing of speed.
+Its memory is as opaque as a GPU's: values come and go only as copies, and its addresses are not the
+host's, so that mixing the two up is an error here too.
 """
 
 from __future__ import annotations
@@ -16,14 +18,15 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from gentensor.kernels.cache import cached
-from gentensor.kernels.cuda.device import CudaDevice, Grid, Kernel
+from gentensor.kernels.cuda.device import Argument, CudaDevice, Function, Grid
 from gentensor.kernels.cuda.tiles import MOST_SHARED_BYTES
 from gentensor.kernels.errors import DeviceError
+from gentensor.kernels.runtime import host
+from gentensor.kernels.runtime.arrays import Array, Form, HostArray
+from gentensor.kernels.runtime.cache import cached
 
 _OPTIONS = (
     *("-std=c++17", "-shared", "-fPIC", "-pipe", "-w"),
@@ -34,6 +37,9 @@ _SCHEDULER_OPTIONS = ("-O1",)
 # kernel's values off its small stack, and C++'s own library is slow to link.
 _KERNEL_OPTIONS = ("-Og", "-nodefaultlibs", "-lm", "-lc")
 _MOST_PARAMETER_BYTES = 32764
+_FAR = 1 << 60
+"""What the emulator adds to the host's address."""
+
 _KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\([\w, ]+\) )?(\w+)\(")
 
 
@@ -81,7 +87,33 @@ class Emulator(CudaDevice):
         self._one_at_a_time = threading.Lock()
         self.backwards = False
 
-    def kernel(self, source: str, name: str) -> Kernel:
+    def empty(self, form: Form) -> Array:
+        if form.dtype.hasobject:
+            self.for_objects()
+        array = super().empty(form)
+        return Array(array.owner, array.address + _FAR, form)
+
+    def upload(self, values: HostArray) -> Array:
+        return self.from_library(np.array(values, order="C"))
+
+    def download(self, array: Array) -> HostArray:
+        return np.array(self.to_library(array), order="C")
+
+    def to_library(self, array: Array) -> HostArray:
+        return host.as_numpy(Array(array.owner, self.pointer(array.address), array.form))
+
+    def from_library(self, values: HostArray) -> Array:
+        if values.dtype.hasobject:
+            self.for_objects()
+        array = host.from_numpy(values)
+        return Array(values, array.address + _FAR, array.form)
+
+    def pointer(self, address: int) -> int:
+        if address < _FAR:
+            raise DeviceError("the emulator was given an address of the host")
+        return address - _FAR
+
+    def kernel(self, source: str, name: str) -> Function:
         exports = "".join(f"\nEMULATE({kernel})" for kernel in _KERNEL_NAMES.findall(source))
         library = _library(
             _text("machine.h") + _text("cuda.h") + source + exports, *_KERNEL_OPTIONS
@@ -91,7 +123,7 @@ class Emulator(CudaDevice):
         entry = library[f"entry_of_{name}"]
         cooperative = "__syncthreads" in source or "__shfl" in source
 
-        def launch(grid: Grid, arguments: Sequence[Any]) -> None:
+        def launch(grid: Grid, arguments: Sequence[Argument]) -> None:
             values = [np.asarray(argument) for argument in arguments]
             given = [value.nbytes for value in values]
             if given != expected or sum(given) > _MOST_PARAMETER_BYTES:

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gentensor.kernels.cuda.device import CudaDevice, Grid, Kernel
+from gentensor.kernels.cuda.device import Argument, CudaDevice, Function, Grid
 from gentensor.kernels.cuda.nvrtc import cubin, import_cupy
-from gentensor.kernels.device import Array
 from gentensor.kernels.errors import DeviceError
-from gentensor.kernels.graph import Slot
-from gentensor.kernels.loops import Shape
+from gentensor.kernels.runtime.arrays import Array, Form, HostArray, Role, form, reach
 
 
 class Gpu(CudaDevice):
     """The GPU with a given number. Work goes to the calling thread's current stream."""
 
     def __init__(self, number: int) -> None:
-        self.xp, self.name = import_cupy(), f"cuda:{number}"
-        count = self.xp.cuda.runtime.getDeviceCount() if self.xp.is_available() else 0
+        self.library, self.name = import_cupy(), f"cuda:{number}"
+        count = self.library.cuda.runtime.getDeviceCount() if self.library.is_available() else 0
         if number >= count:
             raise DeviceError(
                 f"{self.name} was asked for, but CUDA finds {count} GPUs here. Use device='cpu', "
@@ -35,49 +33,57 @@ class Gpu(CudaDevice):
     def current(self) -> Any:
         if os.getpid() != self._process:
             raise DeviceError("CUDA does not survive `fork`; start processes with 'spawn'")
-        return self.xp.cuda.Device(self._number)
+        return self.library.cuda.Device(self._number)
 
-    def allocator(self, shape: Shape, slot: Slot) -> Callable[[], Array]:
-        anywhere = super().allocator(shape, slot)
-
-        def allocate() -> Array:
-            with self.current():
-                return anywhere()
-
-        return allocate
-
-    def upload(self, array: np.ndarray[Any, Any]) -> Array:
+    def empty(self, form: Form) -> Array:
+        if form.dtype.hasobject:
+            self.for_objects()
         with self.current():
-            return self.xp.asarray(array, order="C")
+            memory = self.library.cuda.alloc(max(1, form.nbytes))
+        return Array(memory, memory.ptr, form)
 
-    def download(self, array: Array) -> np.ndarray[Any, Any]:
+    def upload(self, values: HostArray) -> Array:
+        if values.dtype.hasobject:
+            self.for_objects()
         with self.current():
-            return np.asarray(array.get())
+            return self.from_library(self.library.asarray(values, order="C"))
 
-    def assign(self, target: Array, source: Array | int) -> None:
+    def download(self, array: Array) -> HostArray:
         with self.current():
-            overlap = not isinstance(source, int) and self.xp.may_share_memory(target, source)
-            super().assign(target, self.xp.array(source) if overlap else source)
+            return np.asarray(self.to_library(array).get())
+
+    def to_library(self, array: Array) -> Any:
+        own, cuda = array.form, self.library.cuda
+        shape, strides = (*own.shape, own.scalars), (*own.strides, own.dtype.itemsize)
+        with self.current():
+            if not own.nbytes:
+                return self.library.empty(shape, own.dtype)
+            low, high = reach(own.shape, own.strides)
+            size = high - low + own.element_bytes
+            memory = cuda.UnownedMemory(array.address + low, size, array.whole, self._number)
+            return self.library.ndarray(shape, own.dtype, cuda.MemoryPointer(memory, -low), strides)
+
+    def from_library(self, values: Any) -> Array:
+        *shape, scalars = values.shape
+        own = form(tuple(shape), values.strides[:-1], values.dtype, scalars, Role.WRITABLE)
+        return Array(values, values.data.ptr, own)
 
     def synchronize(self) -> None:
-        with self.current():
-            self.xp.cuda.get_current_stream().synchronize()
-
-    def address(self, array: Array) -> int:
-        return int(array.data.ptr)
+        with self.current() as device:
+            device.synchronize()
 
     def _load(self, source: str, name: str) -> Any:
         with self.current() as device, tempfile.TemporaryDirectory() as directory:
             path = Path(directory, "kernels.cubin")
             path.write_bytes(cubin(source, f"sm_{device.compute_capability}"))
-            return self.xp.RawModule(path=str(path)).get_function(name)
+            return self.library.RawModule(path=str(path)).get_function(name)
 
-    def kernel(self, source: str, name: str) -> Kernel:
+    def kernel(self, source: str, name: str) -> Function:
         if (source, name) not in self._kernels:
             self._kernels[source, name] = self._load(source, name)
         function = self._kernels[source, name]
 
-        def launch(grid: Grid, arguments: Sequence[Any]) -> None:
+        def launch(grid: Grid, arguments: Sequence[Argument]) -> None:
             with self.current():
                 function(
                     (grid.blocks,), (grid.threads,), tuple(arguments), shared_mem=grid.shared_bytes

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from gentensor.kernels.cache import cached
 from gentensor.kernels.errors import DeviceError
+from gentensor.kernels.runtime.cache import cached
 
 # CuPy's own compiler call flushes subnormals, and with them a double-word's low limb. NVRTC
 # fuses products and sums unless told not to, which rewrites the error-free transformations.

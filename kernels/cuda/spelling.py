@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from gentensor.kernels.graph import Graph, Slot, Step
-from gentensor.kernels.lowering import lower, stored
-from gentensor.kernels.nodes import ELEMENTARY
-from gentensor.kernels.scalars import BOOL, ScalarType, encode
+from gentensor.kernels.lowering.rewriting import lower, stored
+from gentensor.kernels.scalar.graph import Graph, Slot, Step
+from gentensor.kernels.scalar.nodes import ELEMENTARY
+from gentensor.kernels.scalar.scalars import BOOL, ScalarType, encode
 
 _TYPES = {
     "bool": "bool",

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.graph import Slot
-from gentensor.kernels.lowering import lower
-from gentensor.kernels.programs import Contract
+from gentensor.kernels.lowering.rewriting import lower
+from gentensor.kernels.programs.primitives import Contract
+from gentensor.kernels.scalar.graph import Slot
 
 MOST_SHARED_BYTES = 48 << 10
 

@@ -6,6 +6,7 @@ import operator
 import numpy as np
 
 import gentensor as gt
+from gentensor._engine import door, memory
 from gentensor.algebras import (
     GF,
     Clifford,
@@ -58,16 +59,15 @@ class Case:
         values = rng.integers(
             0 if self.layout.validates else -2, 3, (*shape, *self.layout.component_shape)
         )
-        stored = gt.tensor(values, self.algebra)._array
+        stored = door.read(gt.tensor(values, self.algebra))
         is_plain = rng.random() < 0.4
         order = np.arange(rank) if is_plain else rng.permutation(rank)
         steps = [1 if is_plain else self.pick([1, 1, -1, 2, -3]) for _ in shape]
-        parent = self.device.empty(tuple(shape[n] * abs(steps[n]) for n in order), self.layout.slot)
-        view = parent.transpose(*np.argsort(order), rank)[
-            tuple(slice(None, None, s) for s in steps)
-        ]
-        view[...] = stored
-        self.leaves.append(gt.GenTensor(view, self.layout, self.device))
+        sizes = tuple(shape[n] * abs(steps[n]) for n in order)
+        parent = memory.empty(sizes, self.layout, self.device)
+        view = parent.transpose(np.argsort(order))[tuple(slice(None, None, s) for s in steps)]
+        self.device.to_library(view._array)[...] = stored
+        self.leaves.append(view.detach())
         self.leaves[-1].requires_grad = self.layout.scalar.is_float
         return self.leaves[-1]
 

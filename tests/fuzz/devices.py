@@ -1,6 +1,5 @@
 """Devices that put guard bytes around all the memory that a kernel gets."""
 
-import math
 import platform
 
 import numpy as np
@@ -9,7 +8,9 @@ from gentensor.kernels.cpu import methods
 from gentensor.kernels.cpu.device import Cpu
 from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.cuda.emulator import Emulator
-from gentensor.kernels.reference import Reference
+from gentensor.kernels.runtime.arrays import Array
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.runtime.reference import Reference
 
 GUARD, MARGIN = 0xFF, 256
 """As a float it is NaN, so a stray read shows in the result, as does an element left unset."""
@@ -30,9 +31,12 @@ class Guarded:
         self.buffers.append(np.full(size + 2 * MARGIN, GUARD, np.uint8))
         return self.buffers[-1][MARGIN:-MARGIN]
 
-    def allocator(self, shape, slot):
-        size, shape = math.prod(shape) * slot.nbytes, (*shape, slot.scalars)
-        return lambda: self.guarded(size).view(slot.type.dtype).reshape(shape)
+    def empty(self, form):
+        memory = self.from_library(self.guarded(form.nbytes)[:, None])
+        return Array(memory.owner, memory.address, form)
+
+    def take_scratch(self, nbytes):
+        return Device.take_scratch(self, nbytes)
 
     def check_guards(self):
         for buffer in self.buffers:

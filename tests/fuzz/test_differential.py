@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import gentensor as gt
-from gentensor.kernels.cpu import contract
 from tests.fuzz.cases import Case
 from tests.fuzz.devices import TARGETS, GuardedCpu, GuardedEmulator, GuardedReference
 
@@ -35,10 +34,9 @@ def compare(device, seed):
 
 
 @pytest.mark.seeds(18)
-def test_the_cpu_with_each_instruction_set(seed, monkeypatch, threads):
+def test_the_cpu_with_each_instruction_set(seed, threads):
     rng = np.random.default_rng(seed)
     device = GuardedCpu([*TARGETS.values()][seed % len(TARGETS)], rng)
-    monkeypatch.setattr(contract, "_take_scratch", device.guarded)
     threads(int(rng.integers(1, 5)))
     compare(device, seed)
 

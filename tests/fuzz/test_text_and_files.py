@@ -12,7 +12,7 @@ import gentensor as gt
 from gentensor._files.container import _checksum
 from tests.declared import Matrix2
 
-SAVED = (Path(__file__).parents[1] / "gentensor" / "version_1.safetensors").read_bytes()
+SAVED = (Path(__file__).parents[1] / "gentensor" / "_files" / "version_1.safetensors").read_bytes()
 ODD_VALUES = [
     None,
     True,

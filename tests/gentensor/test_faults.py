@@ -5,15 +5,13 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gentensor as gt
 from gentensor.algebras import Octonion, Quaternion
-
-ROOT = Path(__file__).parents[2]
+from tests import ROOT
 
 ALL_AT_ONCE = """
 import sys, threading

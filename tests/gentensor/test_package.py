@@ -2,13 +2,12 @@ import ast
 import importlib
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import gentensor as gt
+from tests import ROOT
 
-ROOT = Path(__file__).parents[2]
 PUBLIC = [
     "",
     ".algebras",

@@ -15,9 +15,8 @@ import gentensor as gt
 from gentensor import algebras
 from gentensor._cli import main
 from gentensor.algebras import GF, Clifford, Dual, Mod, Object, Octonion, Quaternion, cayley_dickson
-from tests import declared
+from tests import ROOT, declared
 
-ROOT = Path(__file__).parents[2]
 SPLIT = """
 import gentensor as gt
 

@@ -5,17 +5,17 @@ from unittest import mock
 
 import numpy as np
 
+from gentensor._engine import door
 from gentensor.algebras import DoubleFloat
-from gentensor.kernels import recipes
-from gentensor.kernels.device import Device
-from gentensor.kernels.graph import Slot, componentwise, trace
-from gentensor.kernels.loops import Nest, counters
-from gentensor.kernels.nodes import apply, cast, constant, select
-from gentensor.kernels.programs import Fold, Map, Monoid, Scan
-from gentensor.kernels.scalars import FLOAT32, FLOAT64, plain
-from gentensor.kernels.schemes import fast_scheme
+from gentensor.kernels.analysis.schemes import fast_scheme
+from gentensor.kernels.programs import recipes
+from gentensor.kernels.programs.loops import Nest, counters
+from gentensor.kernels.programs.primitives import Fold, Map, Monoid, Scan
+from gentensor.kernels.scalar.graph import Slot, componentwise, trace
+from gentensor.kernels.scalar.nodes import apply, cast, constant, select
+from gentensor.kernels.scalar.scalars import FLOAT32, FLOAT64, plain
 from tests.declared import doubled_table
-from tests.kernels.test_schemes import as_table
+from tests.kernels.analysis.test_schemes import as_table
 
 INT16, WIDE = plain(np.int16), DoubleFloat.scalar_type
 
@@ -62,7 +62,7 @@ def nest_and_shapes(program, sizes):
 
 
 def programs_of(work):
-    """The folds, scans and contractions that some work runs."""
-    with mock.patch.object(Device, "run", autospec=True, side_effect=Device.run) as run:
+    """The programs that some work runs."""
+    with mock.patch.object(door, "plan", side_effect=door.plan) as plan:
         work()
-    return [call.args[1] for call in run.call_args_list]
+    return [call.args[1] for call in plan.call_args_list]

@@ -31,6 +31,9 @@ BINARY(pow) BINARY(atan2) BINARY(fmod)
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf
 
+// Only one thread runs at a time.
+inline void atomicMin(long long* word, long long value) { if (value < *word) *word = value; }
+
 #define __syncthreads() machine->barrier(__COUNTER__)
 
 template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {

@@ -1,0 +1,83 @@
+"""What a tensor's methods and operators need from the layers above.
+
+This is the interface, and `gentensor._ops.interface` fills it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from gentensor.kernels.runtime.arrays import HostArray
+
+T = TypeVar("T")
+
+Binary: TypeAlias = Callable[[Any, Any], Any]
+"""An operator of two elements."""
+
+
+@dataclass(frozen=True, slots=True)
+class Operations(Generic[T]):
+    """T is the class of tensors. An entry with `...` has the arguments of the `gt` function."""
+
+    # Operators. The first two give NotImplemented for what is no operand.
+    binary: Callable[[Binary, T, object], T]
+    reflected: Callable[[Binary, T, object], T]
+    compare: Callable[[Binary, T, object], T]
+    update: Callable[[T, Binary, object], T]
+    unary: Callable[[Callable[[Any], object], T], T]
+    elementwise: Callable[[Callable[..., object], Sequence[object]], object]
+
+    # Gradients
+    backward: Callable[[T, object, bool, bool], None]
+    retain_grad: Callable[[T], None]
+    as_cotangent: Callable[[T, object], T]
+    refresh: Callable[[T], None]
+
+    # Views and copies
+    components: Callable[[T], T]
+    limbs: Callable[[T], T]
+    field: Callable[[T, str], T]
+    getitem: Callable[[T, object], T]
+    setitem: Callable[[T, object, object], None]
+    assign: Callable[[T, object], None]
+    copy: Callable[[T], T]
+    copy_objects: Callable[[T], T]
+    to: Callable[[T, str], T]
+    astype: Callable[[T, object], T]
+    reshape: Callable[..., T]
+    transpose: Callable[..., T]
+    squeeze: Callable[..., T]
+    swapaxes: Callable[..., T]
+
+    # Python and other libraries
+    to_numpy: Callable[..., HostArray]
+    as_numpy: Callable[[T, Any, bool | None], HostArray]
+    numpy_function: Callable[[Any, Any, Any], object]
+    to_dlpack: Callable[..., object]
+    dlpack_device: Callable[[T], tuple[int, int]]
+    to_list: Callable[[T], Any]
+    text: Callable[[T], str]
+    html: Callable[[T], str]
+    contents: Callable[[T], object]
+    pickled: Callable[[T], tuple[object, ...]]
+    restore: Callable[..., T]
+
+    # Reductions and products
+    sum: Callable[..., T]
+    mean: Callable[..., T]
+    prod: Callable[..., T]
+    max: Callable[..., T]
+    min: Callable[..., T]
+    argmax: Callable[..., T]
+    argmin: Callable[..., T]
+    argsort: Callable[..., T]
+    var: Callable[..., T]
+    std: Callable[..., T]
+    any: Callable[..., T]
+    all: Callable[..., T]
+    cumsum: Callable[..., T]
+    cumprod: Callable[..., T]
+    dot: Callable[..., T]
+    inv: Callable[[T], T]

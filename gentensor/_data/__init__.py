@@ -1,0 +1,1 @@
+"""Views, conversion, creation, and exchange with other libraries. Internal."""

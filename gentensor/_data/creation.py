@@ -1,0 +1,211 @@
+"""Making tensors from users' data."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gentensor._core import tape
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
+from gentensor._data import containers, conversion, copying, host_data, maps, views, writing
+from gentensor._data.concatenation import stacked
+from gentensor._data.copying import device_of
+from gentensor._data.exposure import expose, shared_version
+from gentensor._data.host_data import Order
+from gentensor.algebras import Real
+from gentensor.algebras.numpy_types import foreign_elements
+from gentensor.algebras.protocol.algebra import Algebra
+from gentensor.algebras.protocol.families import describe
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse
+from gentensor.algebras.protocol.vector_space import plain_vector
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.scalars import (
+    common_type,
+    floating,
+)
+
+_DLPACK_CUDA = 2
+
+
+def _gathered(data: Any, algebra: Any) -> Any:
+    """The data out of its containers, with a list of tensors stacked."""
+    if containers.is_plain(type(data)):
+        return data
+    wanted, kinds = layout_of(Real if algebra is None else algebra), containers.kinds_in(data)
+    # An object may itself be a container.
+    if not (wanted.scalar.objects or all(map(containers.is_plain, kinds))):
+        data = containers.opened_throughout(data, host_data.holds_more_than_floats(wanted))
+        kinds = containers.kinds_in(data)
+    if isinstance(data, list | tuple) and any(issubclass(kind, GenTensor) for kind in kinds):
+        return stacked(alike([asarray(x) if isinstance(x, list | tuple) else x for x in data]), 0)
+    return data
+
+
+def owning(array: NDArray[Any], device: str | Device | None) -> Tensor:
+    """A tensor that takes over a host array, which nothing else may refer to."""
+    return copying.to(host_data.from_host(array, None, None), find_device(device))
+
+
+def _from_gpu(data: Any) -> Tensor | None:
+    """Another library's array, if it lies on a GPU."""
+    if isinstance(data, GenTensor) or not hasattr(data, "__dlpack_device__"):
+        return None
+    kind, number = data.__dlpack_device__()
+    if kind != _DLPACK_CUDA:
+        return None
+    device = find_device(f"cuda:{number}")
+    with device.current():
+        array = device.library.from_dlpack(data)
+        return host_data.adopted(
+            array.astype(np.float32) if array.dtype == np.float16 else array, device
+        )
+
+
+def _from_reals(t: Tensor, layout: Layout, order: Order) -> Tensor:
+    """The elements of `layout` whose components are on the last axis of `t`."""
+    if t.shape == (0,) and layout.width > 1:
+        t = views.reshape(t, (0, layout.width))
+    views.element_shape(t.shape, layout)
+    if order is not None and layout.width > 1:
+        given, t = t, t.copy()
+        for component, place in enumerate(host_data.arrangement(order, layout)):
+            writing.write(views.index(t, (..., component)), views.index(given, (..., place)))
+    if layout.validates or layout.over(t._layout.scalar).scalar is not t._layout.scalar:
+        vectors = views.from_components(
+            t, layout_for((plain_vector(layout.width),), t._layout.scalar)
+        )
+        return maps.of_tensors(conversion.reader(layout), vectors)
+    t = views.from_components(t, layout.over(t._layout.scalar)) if layout.families else t
+    return conversion.convert(t, layout)
+
+
+def _as_algebra(t: Tensor, algebra: Any, order: Order) -> Tensor:
+    (families, scalar), own = parse(algebra), t._layout
+    if not own.families:
+        default = floating(own.scalar) if layout_of(algebra).is_vector_space else own.scalar
+        return _from_reals(t, layout_for(families, scalar or default), order)
+    if order is not None and not own.validates:
+        raise AlgebraError(f"order= is for an axis of components, but the data is {own} already")
+    if (
+        not families
+        or own.families[: len(families)] != families
+        or (scalar and own.families != families)
+    ):
+        raise AlgebraError(
+            f"the data is {own}, not {describe(families)}; use astype to convert it, or its "
+            ".components to read them anew"
+        )
+    return conversion.convert(t, own.over(scalar or own.scalar))
+
+
+def unchecked(data: Any, layout: Layout, device: Device) -> Tensor:
+    """A tensor whose components need not make valid elements, as a gradient's need not."""
+    if not layout.validates or (isinstance(data, GenTensor) and data._layout.families):
+        return tensor(data, layout.algebra, device=device)
+    return views.from_components(tensor(data, layout.real.algebra, device=device), layout)
+
+
+def asarray(
+    data: Any,
+    algebra: AlgebraOf[Element] = None,
+    *,
+    order: Order = None,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """`gt.tensor`, but sharing the data's memory where it can, and a tensor's gradients too."""
+    data = _gathered(data, algebra)
+    if hasattr(data, "resolve_conj"):  # PyTorch may hold a conjugate or a negative as a mere flag.
+        data = data.resolve_conj().resolve_neg()
+    if (elements := foreign_elements(data)) is not None:
+        data = asarray(*elements)
+    t = data if (on_gpu := _from_gpu(data)) is None else on_gpu
+    target = t._device if device is None and isinstance(t, GenTensor) else find_device(device)
+    if not isinstance(t, GenTensor):
+        t = host_data.from_host(data, algebra, order)
+        t._version = shared_version(t)
+    if not isinstance(data, GenTensor | list | tuple | int | float | complex | Algebra):
+        expose(t)
+    if algebra is not None and not isinstance(data, GenTensor):
+        containers.check_no_nan(t, layout_of(algebra))
+    if algebra is not None or order is not None:
+        t = _as_algebra(t, t.algebra if algebra is None else algebra, order)
+    t = copying.to(t, target)
+    if requires_grad and not t.requires_grad:
+        t = t.detach()
+        t.requires_grad = True
+    if not isinstance(data, GenTensor):
+        t._view = None
+    return t
+
+
+def from_dlpack(
+    x: Any, /, algebra: AlgebraOf[Element] = None, *, order: Order = None
+) -> GenTensor[Element]:
+    """`gt.asarray` of any array that speaks DLPack, on the CPU or a GPU where it lies."""
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"a {type(x).__name__} has no __dlpack__; use gt.asarray")
+    needs_numpy = x.__dlpack_device__()[0] != _DLPACK_CUDA and not hasattr(x, "__array__")
+    return asarray(np.from_dlpack(x) if needs_numpy else x, algebra, order=order)
+
+
+@timed
+def tensor(
+    data: Any,
+    algebra: AlgebraOf[Element] = None,
+    *,
+    order: Order = None,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """A new tensor that holds a copy of `data`, off the tape. `gt.asarray` keeps gradients.
+
+    `data` is nested elements, or real numbers whose last axis holds the components, in `order`
+    if that is given ("xyzw", or a tuple of names). An algebra of one component has no such axis.
+    A bare algebra takes its scalar from the data. Double-word algebras also take Fractions and
+    decimal strings, exactly.
+    """
+    with tape.no_grad():
+        result = asarray(data, algebra, order=order, device=device).forward()
+    result.requires_grad = requires_grad
+    return result
+
+
+def as_tensor(operand: Any) -> Tensor:
+    return operand if isinstance(operand, GenTensor) else asarray(operand)
+
+
+def as_tensors(*operands: Any) -> list[Tensor]:
+    """The operands as tensors on one device. An array of reals is never read as components."""
+    device = device_of(operands) if any(isinstance(x, GenTensor) for x in operands) else None
+    return [x if isinstance(x, GenTensor) else beside(x, operands, device) for x in operands]
+
+
+def beside(data: Any, operands: Sequence[Any], device: Device | None) -> Tensor:
+    """Data as a tensor. Fractions and the like stay exact beside a tensor that can hold them."""
+    for layout in (x._layout for x in operands if isinstance(x, GenTensor)):
+        holds_more = layout.scalar.objects or layout.scalar.wide or layout.validates
+        if holds_more and host_data.needs_exactness(data):
+            return copying.to(host_data.exactly(data, layout), device or find_device(None))
+    return asarray(data, device=device)
+
+
+def alike(values: Sequence[object]) -> list[Tensor]:
+    """The values as tensors of the one algebra and scalar that holds them all."""
+    if not values:
+        raise ShapeError("there must be at least one tensor to join")
+    tensors = as_tensors(*values)
+    weak = [type(value) in (int, float) for value in values]
+    scalars = [t._layout.scalar for t in tensors]
+    scalar = common_type(
+        itertools.compress(scalars, (not flag for flag in weak)), itertools.compress(scalars, weak)
+    )
+    layout = layout_for(max((t._layout.families for t in tensors), key=len), scalar)
+    return [conversion.convert(t, layout) for t in tensors]

@@ -1,0 +1,113 @@
+"""Tensors on their way out: as NumPy's arrays, through DLPack, and in pickles."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gentensor._core import tape
+from gentensor._core.tensor import Tensor
+from gentensor._data import conversion, copying
+from gentensor._data.exposure import expose, shared_version
+from gentensor._engine import door, memory
+from gentensor._guard.fingerprints import Unseen
+from gentensor.algebras.numpy_types import algebra_of, dtype_of
+from gentensor.algebras.protocol.nesting import Layout, layout_of
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.runtime.arrays import HostArray, Role
+from gentensor.kernels.scalar.scalars import FLOAT64
+
+
+def _without_hidden_axis(array: HostArray, layout: Layout) -> HostArray:
+    if (dtype := dtype_of(layout.families, array.dtype)) is not None:
+        array = array.view(dtype)
+    return array[..., 0] if array.shape[-1] == 1 else array
+
+
+def to_numpy(
+    t: Tensor, order: str | Sequence[str] | None = None, *, read_only: bool = False
+) -> HostArray:
+    layout, read_only = t._layout, read_only or t.requires_grad
+    if layout.scalar.wide:
+        t = conversion.convert(t.detach(), layout.over(FLOAT64))
+    array = door.read(t)
+    if order is not None:
+        array = array[..., conversion.positions(order, layout)]
+        return array[..., 0] if array.shape[-1] == 1 else array
+    if t._device.is_host:
+        shared_version(t)
+        if read_only:
+            array.flags.writeable = False
+        else:
+            expose(t)
+    return _without_hidden_axis(array, layout)
+
+
+def as_numpy(t: Tensor, dtype: Any, copy: bool | None) -> HostArray:
+    if tape.wanted([t]):
+        # Libraries answer a TypeError by reading each element as a float.
+        raise RuntimeError(
+            "a tensor that requires a gradient would lose it as a NumPy array. Use gentensor's own "
+            "function, or pass t.detach() or t.numpy() to use only its values"
+        )
+    array = to_numpy(t, read_only=bool(copy))
+    native = None if dtype is None else algebra_of(np.dtype(dtype))
+    if native and t._layout.width > 1 and array.dtype.kind != "c":
+        if t._layout.families != native[:1]:
+            raise AlgebraError(f"NumPy's {np.dtype(dtype)} cannot hold elements of {t._layout}")
+        return np.asarray(np.array(array, native[1], copy=copy).view(dtype)[..., 0])
+    if copy is False and array.size and (t._layout.scalar.wide or not t._device.is_host):
+        raise ValueError(f"NumPy cannot view a tensor of {t._layout} on {t.device} without a copy")
+    return np.array(array, dtype, copy=copy)
+
+
+def exported(t: Tensor, copy: bool | None = None) -> HostArray:
+    """What `t.numpy()` would give, but of the array library of its device, and fit for DLPack."""
+    layout, form = t._layout, t._array.form
+    if layout.scalar.wide or layout.scalar.objects:
+        way = "its .limbs" if layout.scalar.wide else "a tensor of floats"
+        raise BufferError(f"DLPack has no type for {layout}; pass {way}")
+    if t.requires_grad:
+        raise BufferError("a tensor that requires a gradient cannot be shared; detach() it first")
+    # PyTorch aborts on a negative stride, and writes to memory that is marked read-only.
+    is_odd = any(step < 0 or step % form.dtype.itemsize for step in form.strides)
+    if is_odd or form.role is not Role.WRITABLE:
+        if copy is False:
+            raise BufferError("a reversed or read-only tensor cannot be shared without a copy")
+        t = copying.copy(t)
+    elif not copy:
+        expose(t)
+        if t._device.is_host:
+            shared_version(t)
+    return _without_hidden_axis(t._device.to_library(t._array), layout)
+
+
+def to_dlpack(t: Tensor, **options: Any) -> object:
+    """The other library's reads go round the door, so a failure must be raised first."""
+    door.check(t._device)
+    with t._device.current():
+        return exported(t, options.get("copy")).__dlpack__(**options)
+
+
+def dlpack_device(t: Tensor) -> tuple[int, int]:
+    return t._device.to_library(t._array).__dlpack_device__()
+
+
+def contents(t: Tensor) -> object:
+    """What the guard of remembered functions sees of the values, which must cost it no wait."""
+    return door.on_host(t) if t._device.is_host else Unseen()
+
+
+def restore(array: HostArray, algebra: object, device: str, requires_grad: bool) -> Tensor:
+    """Release 0.1.0 pickled the layout in place of the algebra."""
+    layout = algebra if isinstance(algebra, Layout) else layout_of(algebra)
+    result = copying.to(memory.on_host(np.require(array, requirements=["C", "A"]), layout), device)
+    result.requires_grad = requires_grad
+    return result
+
+
+def pickled(t: Tensor) -> tuple[object, ...]:
+    """What pickling and copying keep: the values, but neither the tape nor the gradient."""
+    return np.array(door.read(t), order="C"), t.algebra, t.device, t._is_leaf

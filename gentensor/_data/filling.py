@@ -1,0 +1,64 @@
+"""Tensors whose elements are all the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.axes import as_shape
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor
+from gentensor._data import assignment
+from gentensor._data.creation import asarray
+from gentensor._engine import memory
+from gentensor.algebras.protocol.families import identity_element
+from gentensor.algebras.protocol.nesting import layout_of, parse
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.runtime.device import Device
+
+
+@timed
+def full(
+    shape: int | Iterable[int],
+    value: Any,
+    algebra: AlgebraOf[Element] = None,
+    *,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """A tensor in which every element is `value`, an element or a real that embeds in `algebra`."""
+    shape, target = as_shape(shape), find_device(device)
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"sizes cannot be negative, got {shape}")
+    layout = asarray(value)._layout if algebra is None else layout_of(algebra)
+    result = memory.empty(shape, layout, target)
+    assignment.assign(result, value)
+    result.requires_grad = requires_grad or result.requires_grad
+    return result
+
+
+def zeros(
+    shape: int | Iterable[int],
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    *,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """A tensor of the algebra's `zero`. A bare algebra is over float64."""
+    zero = identity_element(parse(algebra)[0], "zero")
+    return full(shape, zero, algebra, device=device, requires_grad=requires_grad)
+
+
+def ones(
+    shape: int | Iterable[int],
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    *,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """A tensor of the algebra's `one`. A bare algebra is over float64."""
+    one = identity_element(parse(algebra)[0], "one")
+    return full(shape, one, algebra, device=device, requires_grad=requires_grad)

@@ -1,0 +1,166 @@
+"""The one door to the devices. Every launch is a `submit`, and every wait is a `read`.
+
+So this is the one place that times and counts the work, counts the writes to memory, and guards
+against an output that overlaps an input.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from time import perf_counter
+from typing import TypeVar
+
+from gentensor._core import profiling
+from gentensor._core.tensor import Tensor
+from gentensor._engine import failures, memory
+from gentensor._engine.calls import AnyCall, Call, HostLoop, Routine, Upload
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.errors import DeviceError
+from gentensor.kernels.lowering.rewriting import stored
+from gentensor.kernels.programs.loops import broadcast_nest
+from gentensor.kernels.programs.primitives import Map
+from gentensor.kernels.runtime import host
+from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.runtime.device import Device, plan
+from gentensor.kernels.runtime.overlap import overwrites
+from gentensor.kernels.scalar.graph import identity
+from gentensor.kernels.scalar.scalars import plain
+
+T = TypeVar("T")
+
+
+def submit(call: AnyCall) -> Sequence[Tensor]:
+    """Launch a call, and give its outputs. On a GPU it may not have finished."""
+    if type(call) is Call:
+        if call.checks is None:
+            _run(call)
+        else:
+            if failures.is_full(device := call.outputs[0]._device):
+                check(device)
+            failures.run_checked(call, call.checks, _run)
+        return call.outputs
+    if isinstance(call, Upload):
+        array = _measured(call.device, 1, call.device.upload, call.values)
+        return [memory.holding(array, call.layout, call.device)]
+    if isinstance(call, Routine):
+        return _run_routine(call)
+    assert isinstance(call, HostLoop)
+    for t in call.outputs:
+        t._version.writes += 1
+    views = [list(map(on_host, tensors)) for tensors in (call.inputs, call.outputs)]
+    _measured(call.outputs[0]._device, 1, call.function, *views)
+    return call.outputs
+
+
+def read(t: Tensor) -> HostArray:
+    """A tensor's values, with each element's scalars on a last axis. On the CPU it is a view.
+
+    It raises what any kernel on the device has failed to since the last read.
+    """
+    _wait(t._device)
+    return t._device.download(t._array)
+
+
+def check(device: Device) -> None:
+    """Raise what a kernel on the device has failed to. It waits only if any could have failed."""
+    if failures.unread_flag(device) is not None:
+        _wait(device)
+
+
+def on_host(t: Tensor) -> HostArray:
+    """`read` for a tensor on the CPU, where it is no wait."""
+    if not t._device.is_host:
+        raise DeviceError(f"the host cannot reach a tensor on {t.device}; move it with .to('cpu')")
+    return host.as_numpy(t._array)
+
+
+@lru_cache(maxsize=256)
+def copying(layout: Layout, by_value: bool = False) -> Map:
+    """The program that copies elements. If `by_value`, it repeats one that is on the host."""
+    return Map(identity(stored(layout.slot)), uniform=(0,) if by_value else ())
+
+
+def _wait(device: Device) -> None:
+    for profile in profiling.active.profiles:
+        profile.waits += 1
+    if failures.unread_flag(device) is not None:
+        failures.raise_unread(device)
+
+
+def _measured(device: Device, launches: int, work: Callable[..., T], *arguments: object) -> T:
+    active = profiling.active
+    if not active.profiles:
+        return work(*arguments)
+    for profile in active.profiles:
+        profile.launches += launches
+    start = perf_counter()
+    result = work(*arguments)
+    device.synchronize()
+    if active.kernel_seconds is not None:
+        active.kernel_seconds += perf_counter() - start
+    return result
+
+
+def _run(call: Call) -> None:
+    program, nest, inputs, outputs, _ = call
+    for t in outputs:
+        if t._version.writes:
+            inputs = _apart(call)
+            break
+    forms, addresses = [], []
+    for t in inputs:
+        forms.append(t._array.form)
+        addresses.append(t._array.address)
+    for t in outputs:
+        forms.append(t._array.form)
+        addresses.append(t._array.address)
+        t._version.writes += 1  # First, since Ctrl-C may stop the kernel part of the way.
+    device = outputs[0]._device
+    found = plan(device, program, nest, *forms)
+    if profiling.active.profiles:
+        _measured(device, len(found.launches), device.launch, found, addresses)
+    else:
+        device.launch(found, addresses)
+
+
+def _apart(call: Call) -> list[Tensor]:
+    """The inputs, with a copy of each that an output would overwrite before it is read."""
+    inputs, forms = list(call.inputs), None
+    for m, target in enumerate(call.outputs, len(inputs)):
+        written = target._version
+        for n, source in enumerate(call.inputs):
+            version = source._version
+            if version is written or (written.is_exposed and version.is_exposed):
+                forms = forms or tuple([t._array.form for t in (*call.inputs, *call.outputs)])
+                distance = source._array.address - target._array.address
+                if overwrites(call.program, call.nest, forms, n, m, distance):
+                    inputs[n] = _copy_of(source)
+    return inputs
+
+
+def _copy_of(t: Tensor) -> Tensor:
+    copy = memory.empty(t.shape, t._layout, t._device)
+    _run(Call(copying(t._layout), broadcast_nest(t.shape, t.shape, t.shape), [t], [copy]))
+    return copy
+
+
+def _run_routine(call: Routine) -> list[Tensor]:
+    like, device = call.inputs[0], call.inputs[0]._device
+    if call.waits and not device.is_host:
+        _wait(device)
+    results = []
+    with device.current():
+        given = [_as_numbers(device.to_library(t._array)) for t in call.inputs]
+        for numbers in _measured(device, 1, call.function, device.library, *given):
+            values = device.library.asarray(numbers)[..., None]
+            scalars = values.view(values.real.dtype)
+            families = like._layout.families if values.dtype.kind == "c" else ()
+            layout = layout_for(families, plain(scalars.dtype))
+            results.append(memory.holding(device.from_library(scalars), layout, device))
+    return results
+
+
+def _as_numbers(scalars: HostArray) -> HostArray:
+    is_complex = scalars.shape[-1] == 2
+    return (scalars.view(f"c{2 * scalars.itemsize}") if is_complex else scalars)[..., 0]

@@ -1,0 +1,1 @@
+"""Sums of products, on the `contract` primitive."""

@@ -1,0 +1,187 @@
+"""Sums of products, on the `contract` primitive: the choice of a method."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from gentensor._core import tape
+from gentensor._core.precision import is_fast
+from gentensor._core.tensor import Tensor
+from gentensor._data import conversion, maps, saving
+from gentensor._engine import tracing
+from gentensor._engine.tracing import Traced
+from gentensor._guard.memory import derived
+from gentensor._ops.contracting.passes import run_passes
+from gentensor._ops.contracting.patterns import LEFT, RESULT, RIGHT, Pattern, depth_of
+from gentensor._ops.reducing.addition import Kind, addition_of
+from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for
+from gentensor.algebras.protocol.proofs import modulus_of
+from gentensor.algebras.protocol.vector_space import plain_vector
+from gentensor.kernels.analysis.linearity import Table, bilinear_table, linear_in
+from gentensor.kernels.analysis.schemes import direct_scheme, fast_scheme
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.programs import recipes, residues
+from gentensor.kernels.programs.primitives import Contract
+from gentensor.kernels.scalar.scalars import INT64
+
+
+@dataclass(frozen=True, eq=False)
+class Bilinear:
+    """A bilinear product. Its gradients are bilinear products too, by the same table."""
+
+    table: Table
+    layouts: tuple[Layout, Layout, Layout]
+    fast: bool
+    """Whether it may use a scheme, and terms that vanish unless they meet an infinity."""
+
+    @cache  # noqa: B019
+    def program(self, target: int) -> Contract:
+        order = [*(n for n in range(3) if n != target), target]
+        scalar = self.layouts[target].scalar
+        table = self.table.permuted(order)
+        found = fast_scheme(self.table, scalar.is_integer) if self.fast else ()
+        if not 0 < len(found) < len(direct_scheme(table)):
+            return recipes.by_table(table, scalar)
+        scheme = tuple(tuple(term[n] for n in order) for term in found)
+        return recipes.from_scheme(scheme, table, scalar)
+
+    def solve(self, pattern: Pattern, target: int, known: dict[int, Tensor]) -> Tensor:
+        """One of the three tensors, or its gradient, from the other two."""
+        inputs = sorted(known.items())
+        layout = self.layouts[target]
+        result = run_passes(
+            self.program(target), pattern, inputs, target, layout, exact=not self.fast
+        )
+        tensors = [tensor for _, tensor in inputs]
+        if wanted := tape.wanted(tensors):
+            # Each gradient reads the other operand alone.
+            others = {
+                n: {m: saving.kept(other)} if is_wanted else None
+                for is_wanted, (n, _), (m, other) in zip(wanted, inputs, inputs[::-1], strict=True)
+            }
+            saved = list(itertools.compress(tensors[::-1], wanted))
+            step = BilinearProduct(self, pattern, target, others)
+            tape.record(pattern.name, tensors, [result], step, saved)
+        return result
+
+
+class BilinearProduct(NamedTuple):
+    """The step that solved for `target`."""
+
+    method: Bilinear
+    pattern: Pattern
+    target: int
+    others: dict[int, dict[int, Tensor] | None]
+    """For each operand that wants a gradient, the other one. Both are by their numbers."""
+
+
+class GeneralProduct(NamedTuple):
+    """The step that summed any other product. It is `selective` if the sum is a max or a min."""
+
+    product: Traced
+    pattern: Pattern
+    selective: bool
+    wanted: tuple[bool, ...]
+    operands: tuple[Tensor, Tensor]
+    result: Tensor
+
+
+@derived
+def _linear_method(
+    product: Traced, fast: bool, pads_left: bool
+) -> tuple[Bilinear, dict[int, Traced]] | None:
+    """The product as a bilinear one, and the matrix that replaces an operand for that, if any."""
+    (result,) = product.outputs
+    layouts = [layout.over(result.scalar) for layout in product.inputs]
+    if addition_of(result).kind is not Kind.LINEAR or (
+        pads_left and not layouts[0].is_vector_space
+    ):
+        return None
+    if table := bilinear_table(product.graph):
+        return Bilinear(table, (layouts[0], layouts[1], result), fast), {}
+    # The matrix of a zero need not be zero, so a padded operand cannot be the one replaced.
+    for replaced in (RIGHT,) if pads_left else (RIGHT, LEFT):
+        linear = linear_in(product.graph, 1 - replaced)
+        if linear and linear.matrix.outputs[0].width <= MOST_COMPONENTS:
+            layouts[replaced] = layout_for(
+                (plain_vector(linear.matrix.outputs[0].width),), result.scalar
+            )
+            matrix = tracing.of_graph(
+                "matrix", linear.matrix, [product.inputs[replaced]], layouts[replaced]
+            )
+            bilinear = Bilinear(linear.table, (layouts[0], layouts[1], result), fast)
+            return bilinear, {replaced: matrix}
+    return None
+
+
+@derived
+def _over_residues(product: Traced) -> tuple[Table, residues.Ring] | None:
+    """The table and the ring, if this is an algebra's own product, and bilinear modulo some n."""
+    (layout,) = product.outputs
+    modulus = modulus_of(layout.families)
+    if not modulus or layout.scalar is not INT64 or product.inputs != (layout, layout):
+        return None
+    base, outer = (layout_for(part, INT64) for part in (layout.families[-1:], layout.families[:-1]))
+    own, of_base = (tracing.trace_product(None, x, x).graph for x in (layout, base))
+    if product.graph is not own or not outer.is_vector_space:
+        return None
+    try:
+        table = bilinear_table(tracing.trace_product(None, outer, outer).graph)
+    except (AttributeError, TypeError):  # The outer algebra needs more of a field than arithmetic.
+        return None
+    ring = residues.Ring(modulus, addition_of(base).monoid.combine, of_base)
+    return None if table is None else (table, ring)
+
+
+def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
+    """Any product under any addition."""
+    (layout,) = product.outputs
+    kind, monoid = addition_of(layout)
+    if layout.scalar.objects:
+        maps.refuse_gradients([a, b])
+    wanted = tape.wanted([a, b]) if layout.scalar.is_float else None
+    if wanted and kind is Kind.GENERAL:
+        return pattern.by_definition(product, a, b)
+    inputs = [(LEFT, a), (RIGHT, b)]
+    program = recipes.from_product(product.graph, monoid)
+    if modular := _over_residues(product):
+        program = residues.through_floats(program, *modular, depth_of(pattern))
+    result = run_passes(program, pattern, inputs, RESULT, layout, exact=True)
+    if wanted:
+        selective, operands = kind is Kind.SELECTIVE, (saving.kept(a), saving.kept(b))
+        step = GeneralProduct(product, pattern, selective, wanted, operands, result.detach())
+        tape.record(pattern.name, [a, b], [result], step, [a, b, result] if selective else [a, b])
+    return result
+
+
+def contract(
+    pattern: Pattern,
+    a: Tensor,
+    b: Tensor,
+    product: Callable[[Any, Any], Any] | None,
+    fast: bool | None,
+    accumulate: Any,
+) -> Tensor:
+    """The sums of `product` (by default `*`) of the elements that `pattern` brings together."""
+    if accumulate is not None:
+        return conversion.accumulating(
+            accumulate, lambda x, y: contract(pattern, x, y, product, False, None), a, b
+        )
+    traced = tracing.trace_product(product, a._layout, b._layout)
+    if traced.returns_tuple:
+        raise AlgebraError("product= must return one element, not a tuple")
+    method = _linear_method(traced, is_fast(fast), pattern.pads_left)
+    if method is None:
+        return _general(traced, pattern, a, b)
+    bilinear, matrices = method
+    known = {
+        n: maps.broadcast(matrices[n], [t])
+        if n in matrices
+        else conversion.convert(t, bilinear.layouts[n])
+        for n, t in ((LEFT, a), (RIGHT, b))
+    }
+    return bilinear.solve(pattern, RESULT, known)

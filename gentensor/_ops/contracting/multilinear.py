@@ -1,0 +1,114 @@
+"""NumPy's other products, as cases of `einsum`. The first operand's factors go left."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gentensor._core.axes import as_axes
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Data, Element, GenTensor
+from gentensor._data.creation import as_tensors
+from gentensor._ops.contracting import einsum
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import reductions
+from gentensor._ops.shaping import joining, shapes
+from gentensor.algebras.protocol.basics import conj
+from gentensor.kernels.errors import ShapeError
+
+
+@timed
+def tensordot(
+    a: Data[Element],
+    b: Any,
+    /,
+    axes: int | Sequence[Any] = 2,
+    *,
+    fast: bool | None = None,
+    accumulate: Any = None,
+) -> GenTensor[Element]:
+    """Sums of products over a's last `axes` axes and b's first, or over a pair of lists of axes."""
+    a, b = as_tensors(a, b)
+    pair = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
+    if len(pair) != 2 or (not isinstance(axes, Sequence) and axes < 0):
+        raise ShapeError(f"axes must be a count, or a pair of lists of axes; got {axes}")
+    first, second = as_axes(pair[0], a.shape), as_axes(pair[1], b.shape)
+    if [a.shape[n] for n in first] != [b.shape[n] for n in second]:
+        raise ShapeError(
+            f"axes {first} of {a.shape} and {second} of {b.shape} must have the same sizes"
+        )
+    left = tuple(range(a.ndim))
+    right = tuple(first[second.index(n)] if n in second else a.ndim + n for n in range(b.ndim))
+    result = tuple(label for label in left + right if label not in first)
+    return einsum.contracted([a, b], [left, right], result, fast, accumulate)
+
+
+@timed
+def dot(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+    """Sums of `a * b`, with no conjugate, over a's last axis and b's last but one, or only one."""
+    a, b = as_tensors(a, b)
+    return tensordot(a, b, (-1, -min(2, b.ndim)) if a.ndim and b.ndim else 0)
+
+
+@timed
+def vecdot(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
+    """The sum of `conj(a) * b` along an axis. The other axes broadcast."""
+    a, b = (shapes.moveaxis(t, axis, -1) for t in as_tensors(a, b))
+    if a.shape[-1] != b.shape[-1]:
+        raise ShapeError(f"vecdot needs axes of one length, got {a.shape[-1]} and {b.shape[-1]}")
+    return einsum.einsum("...i,...i->...", conj(a), b)
+
+
+@timed
+def outer(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+    """The matrix `(a.size, b.size)` of all `a[i] * b[j]`, of the flattened operands."""
+    a, b = as_tensors(a, b)
+    return tensordot(a.reshape(-1), b.reshape(-1), 0)
+
+
+@timed
+def kron(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+    """The Kronecker product: for each element of a, a block of that element times b."""
+    a, b = as_tensors(a, b)
+    rank = max(a.ndim, b.ndim)
+    a, b = (t[(None,) * (rank - t.ndim)] for t in (a, b))
+    labels = [tuple(range(start, 2 * rank, 2)) for start in (0, 1)]
+    blocks = einsum.contracted([a, b], labels, tuple(range(2 * rank)))
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
+
+
+def _own_cross(a: Any, b: Any) -> Any:
+    return a.cross(b)
+
+
+def _determinant(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return a * b - c * d
+
+
+@timed
+def cross(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
+    """The cross product along an axis of length 3, or of elements that have a `cross` method."""
+    a, b = as_tensors(a, b)
+    if a._layout.families and hasattr(a._layout.families[0], "cross"):
+        return mapping.apply(_own_cross, (a, b))
+    u, v = (shapes.unstack(t, axis) for t in (a, b))
+    if len(u) != 3 or len(v) != 3:
+        raise ShapeError(
+            f"cross needs axis {axis} to have length 3, got shapes {a.shape} and {b.shape}"
+        )
+    parts = (
+        mapping.apply(_determinant, (u[i], v[j], u[j], v[i])) for i, j in ((1, 2), (2, 0), (0, 1))
+    )
+    return joining.stack(parts, axis)
+
+
+@timed
+def trace(
+    t: Data[Element], /, offset: int = 0, axis1: int = 0, axis2: int = 1
+) -> GenTensor[Element]:
+    """The sum of the elements `t[i, i + offset]` on two axes, which the result lacks.
+
+    As in NumPy, those are by default the first two. For matrices `(..., m, n)`, give
+    `axis1=-2, axis2=-1`.
+    """
+    return reductions.sum(shapes.diagonal(t, offset, axis1, axis2), -1)

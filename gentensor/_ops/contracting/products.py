@@ -1,0 +1,90 @@
+"""Matrix and dot products."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from gentensor._core.axes import broadcast_shape
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._data import maps, views
+from gentensor._data.creation import as_tensors
+from gentensor._engine.tracing import Traced
+from gentensor._ops.contracting import contraction
+from gentensor._ops.contracting.patterns import Edges, Passes, Pattern
+from gentensor._ops.reducing import reductions
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.programs.loops import Nest, Shape, broadcast_access, counters
+
+
+class _Matmul(Pattern):
+    name = "matmul"
+
+    def __init__(self, left: Shape, right: Shape) -> None:
+        if not left or not right or left[-1] != right[-min(2, len(right))]:
+            raise ShapeError(
+                f"matmul takes shapes (..., m, k) and (..., k, n), or a vector (k,) for either; "
+                f"got {left} and {right}"
+            )
+        batch = broadcast_shape(left[:-2], right[:-2])
+        rows, columns = left[-2:-1], right[1:][-1:]
+        *outer, i, k, j = counters(len(batch) + 3)
+        row, column = (i,) * len(rows), (j,) * len(columns)
+        self.shapes = left, right, (*batch, *rows, *columns)
+        self._nest = Nest(
+            (*batch, *(rows or (1,)), left[-1], *(columns or (1,))),
+            (
+                (*broadcast_access(left[:-2], outer), *row, k),
+                (*broadcast_access(right[:-2], outer), k, *column),
+                (*outer, *row, *column),
+            ),
+        )
+
+    def passes(self, target: int, edges: Edges) -> Passes:
+        return Passes([self._nest], {})
+
+    def by_definition(self, product: Traced, a: Tensor, b: Tensor) -> Tensor:
+        a, b = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+        terms = maps.broadcast(product, [a[..., None], b[..., None, :, :]])
+        return views.reshape(reductions.sum(terms, -2), self.shapes[-1])
+
+
+_pattern = lru_cache(maxsize=1024)(_Matmul)
+
+
+def result_shape(left: Shape, right: Shape) -> Shape:
+    return _pattern(left, right).shapes[-1]
+
+
+@timed
+def matmul(
+    a: Data[Element],
+    b: Any,
+    *,
+    product: Callable[[Any, Any], Any] | None = None,
+    fast: bool | None = None,
+    accumulate: Any = None,
+) -> GenTensor[Element]:
+    """The matrix product: `(..., m, k)` with `(..., k, n)` gives `(..., m, n)`, batches broadcast.
+
+    `product` replaces `*`. `fast=True` uses the scheme with the fewest real products that can be
+    found; it is accurate in norm but not in each component, and it spreads infinities.
+    `fast=False` uses direct products, and `None` follows the mode of `gt.precision`.
+    `accumulate=DoubleFloat` computes in that scalar and rounds once, and overrides `fast`.
+    """
+    a, b = as_tensors(a, b)
+    return contraction.contract(_pattern(a.shape, b.shape), a, b, product, fast, accumulate)
+
+
+@timed
+def tensor_vector_dot_product(a: Data[Element], b: Any) -> GenTensor[Element]:
+    """The sum of `a * b` over the last axis, with no conjugate. The other axes broadcast."""
+    a, b = as_tensors(a, b)
+    if not a.ndim or a.shape[-1:] != b.shape[-1:]:
+        raise ShapeError(
+            f"a dot product needs last axes of one length, got {a.shape} and {b.shape}"
+        )
+    return reductions.sum_of(operator.mul, [a, b], (max(a.ndim, b.ndim) - 1,))

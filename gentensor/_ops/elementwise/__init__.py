@@ -1,0 +1,1 @@
+"""Functions that apply to each element, on the `map` primitive."""

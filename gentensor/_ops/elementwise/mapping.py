@@ -1,0 +1,155 @@
+"""`gt.map`, and the element-wise operations that are a function handed to it."""
+
+from __future__ import annotations
+
+import builtins
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
+
+from gentensor._core import profiling
+from gentensor._core.tensor import Data, Element, GenTensor, Other, Tensor
+from gentensor._data import maps, operands, singles, views
+from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._engine import tracing
+from gentensor._engine.tracing import Traced
+from gentensor._guard import purity
+from gentensor._ops.elementwise.on_objects import map_objects
+from gentensor.algebras.protocol.families import is_real
+from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.kernels.errors import DeviceError, ShapeError
+
+R = TypeVar("R")
+Compiler: TypeAlias = Literal["numba"] | None
+OtherCompiler: TypeAlias = Callable[[Callable[..., object], Sequence[object]], object]
+
+other_compilers: dict[str, OtherCompiler] = {}
+"""What maps a function that cannot be traced. A layer above this one fills it."""
+
+
+def _call(function: Callable[..., Any], values: Sequence[Any], trace: Callable[..., Traced]) -> Any:
+    device, kinds, present = operands.classify(values)
+    traced = trace(function, kinds)
+    outputs = maps.run(traced, singles.with_uniforms(traced, present), None, device)
+    return tuple(outputs) if traced.returns_tuple else outputs[0]
+
+
+def apply(function: Callable[..., object], values: Sequence[object]) -> Tensor:
+    """`map`, for a function that depends on nothing but its operands and so is traced once."""
+    result: Tensor = profiling.call(function.__name__, _call, function, values, tracing.trace_once)
+    return result
+
+
+def apply_for_several(
+    function: Callable[..., tuple[object, ...]], values: Sequence[object]
+) -> tuple[Tensor, ...]:
+    """`apply`, for a function that returns a tuple."""
+    return cast("tuple[Tensor, ...]", apply(function, values))
+
+
+def apply_elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Any:
+    """A function that `gt.elementwise` has decorated. Only gentensor's own stand for methods."""
+    if len(values) > 1 and operands.unroundable(values):
+        return map(function, *values)
+    if not purity.is_constant(function):
+        trace = partial(tracing.trace_guarded, promote=True)
+        return profiling.call(getattr(function, "__name__", "map"), _call, function, values, trace)
+    method = staged_method(values[0], function.__name__) if len(values) == 1 else None
+    return method(values[0]) if method else apply(function, values)
+
+
+def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
+    """The method of a tensor's algebra, if it asks to be run on the tensor a step at a time."""
+    families = t._layout.families if isinstance(t, GenTensor) else ()
+    method = getattr(families[0], name, None) if families else None
+    return method if getattr(method, "staged", False) else None
+
+
+def divide(a: Any, b: Any) -> Any:
+    layout = (a if isinstance(a, GenTensor) else b)._layout
+    if layout.scalar.is_integer and layout.is_vector_space:  # The number need not fit the scalar.
+        a, b = (float(x) if type(x) is int else x for x in (a, b))
+    inverse = staged_method(b, "inverse")
+    return a * inverse(b) if inverse else apply(operator.truediv, (a, b))
+
+
+@overload
+def map(
+    f: Callable[[Element], R], a: Data[Element], /, *, compiler: Compiler = None
+) -> GenTensor[R]: ...
+@overload
+def map(
+    f: Callable[[Element, Other], R],
+    a: Data[Element],
+    b: Data[Other],
+    /,
+    *,
+    compiler: Compiler = None,
+) -> GenTensor[R]: ...
+@overload
+def map(
+    f: Callable[..., R], a: Any, b: Any, c: Any, /, *rest: Any, compiler: Compiler = None
+) -> GenTensor[R]: ...
+@profiling.timed
+def map(f: Callable[..., Any], /, *tensors: Any, compiler: Compiler = None) -> Any:
+    """`f` applied to the elements of broadcast tensors, as one fused kernel.
+
+    The result's algebra is whatever `f` returns, and a tuple gives a tuple of tensors. An operand
+    may also be one number or element. Pass values that change that way: one that `f` merely
+    refers to becomes a constant of the kernel, and each new constant means a new compilation.
+
+    With `compiler="numba"`, `f` may loop and branch, but runs on the CPU only and has no gradient.
+    For tensors of Python objects, it is simply called on each.
+    """
+    if not tensors:
+        raise TypeError("gt.map needs at least one tensor")
+    if compiler == "numba":
+        return other_compilers[compiler](f, tensors)
+    if compiler is not None:
+        raise ValueError(f"compiler must be None or 'numba', got {compiler!r}")
+    if any(isinstance(t, GenTensor) and t._layout.scalar.objects for t in tensors):
+        return map_objects(f, tensors)
+    if constants := operands.unroundable(tensors):
+
+        def with_constants(*given: Any) -> Any:
+            rest = iter(given)
+            return f(*(x if n in constants else next(rest) for n, x in enumerate(tensors)))
+
+        return map(with_constants, *(x for n, x in enumerate(tensors) if n not in constants))
+    return _call(f, tensors, tracing.trace_guarded)
+
+
+def componentwise(f: Callable[[Any], Any], t: Any, /) -> Any:
+    """A function of a real, applied to each component of a tensor or an element."""
+
+    def each(x: Any) -> Any:
+        return f(x) if is_real(x) else type(x)(*builtins.map(each, x._values()))
+
+    if not singles.is_single(t) and (t := as_tensor(t))._layout.scalar.objects:
+        results = map(f, t.components)
+        return views.from_components(results, t._layout.over(results._layout.scalar))
+    return each(t) if singles.is_single(t) else map(each, t)
+
+
+def zip(a: Any, b: Any, f: Callable[[Any, Any], Any]) -> Any:
+    """`f` applied to the pairs of elements of two tensors of equal shape."""
+    a, b = as_tensors(a, b)
+    if a.shape != b.shape:
+        raise ShapeError(f"zip needs equal shapes, got {a.shape} and {b.shape}; gt.map broadcasts")
+    return map(f, a, b)
+
+
+def kernel_source(f: Callable[..., Any], /, *algebras: Any, target: str = "cuda") -> str:
+    """The kernel of `gt.map(f, ...)` on these algebras: CUDA C++, or LLVM IR for "llvm"."""
+    program = tracing.trace(f, tuple(layout_of(algebra) for algebra in algebras)).program
+    if target == "cuda":
+        from gentensor.kernels.cuda.source import cuda_source
+
+        return cuda_source(program)
+    if target == "llvm":
+        from gentensor.kernels.cpu.jit import host
+        from gentensor.kernels.cpu.map import map_source
+
+        return map_source(program, host())
+    raise DeviceError(f"unknown target {target!r}; use 'cuda' or 'llvm'")

@@ -1,0 +1,176 @@
+"""The ways to ask the tape for gradients, to add to it, and to look at it."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from gentensor._core import tape
+from gentensor._core.axes import as_shape
+from gentensor._core.tensor import GenTensor, Operation, Origin, Tensor
+from gentensor._data import copying, singles, views
+from gentensor._data.creation import as_tensor
+from gentensor._engine import memory, moving
+from gentensor._ops.gradients import cotangents, custom, rules
+from gentensor._ops.gradients.cotangents import as_cotangent
+from gentensor.kernels.errors import AlgebraError, ShapeError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_accumulating = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_accumulating.acquire,
+        after_in_parent=_accumulating.release,
+        after_in_child=_accumulating.release,
+    )
+
+
+def _seed(t: Tensor, gradient: Any) -> Tensor:
+    if not t._layout.scalar.is_float:
+        raise AlgebraError(f"gradients need a float scalar, and {t._layout} is exact")
+    if gradient is not None:
+        return as_cotangent(t, gradient)
+    if t.size != 1 or t._layout.width != 1:
+        raise ShapeError(
+            f"a gradient is of one real number, got shape {t.shape} of {t._layout}; reduce it to "
+            "a loss, or give backward a gradient of that shape and algebra"
+        )
+    seed = memory.empty(t.shape, t._layout, t._device)
+    moving.copy_into(views.plain_components(seed), singles.single(1, t._layout.real))
+    return seed
+
+
+def own_gradients(
+    seeds: Sequence[tuple[Tensor, Tensor]], retain: bool
+) -> list[tuple[Tensor, Tensor]]:
+    """The tensors that keep a gradient, each with one that shares its memory with nothing."""
+    taken, found = {seed._version for _, seed in seeds}, []
+    for keeper, gradient in rules.gradients(seeds, retain):
+        if isinstance(keeper, GenTensor) and keeper.requires_grad:
+            if tape.is_recording() or gradient._version in taken or not memory.is_whole(gradient):
+                gradient = copying.copy(gradient, keeper._device)
+            elif gradient._view:
+                gradient = gradient.detach()
+            taken.add(gradient._version)
+            found.append((keeper, copying.to(gradient, keeper._device)))
+    return found
+
+
+def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None:
+    with rules.recording(create_graph):
+        seed = _seed(t, gradient)
+        if not t.requires_grad:
+            raise RuntimeError(
+                "this tensor has no gradient to give: none of its inputs has requires_grad=True, "
+                "or it was computed under gt.no_grad()"
+            )
+        found = own_gradients([(t, seed)], retain or create_graph)
+        with _accumulating:
+            for keeper, addend in found:
+                earlier = keeper._grad
+                keeper._grad = addend if earlier is None else cotangents.add(earlier, addend)
+
+
+def retain_grad(t: Tensor) -> None:
+    source = t._source()
+    if source is None:
+        raise RuntimeError("this tensor has no gradient to retain: it does not require one")
+    if isinstance(source, Origin):
+        others = (pair for pair in source.operation.retained if pair[1]() is not t)
+        source.operation.retained = (*others, (source.output, weakref.ref(t)))
+
+
+def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The function that gives the gradient of `f`, whose result must be one real number.
+
+    It is by the argument numbered `argnums`, or a tuple by several. It can be differentiated again.
+    """
+    numbers = as_shape(argnums)
+
+    def gradient(*arguments: Any, **options: Any) -> Any:
+        if not (
+            0 < len(numbers) == len(set(numbers)) and all(0 <= n < len(arguments) for n in numbers)
+        ):
+            raise TypeError(
+                f"argnums={argnums} must pick, each once, among {len(arguments)} arguments"
+            )
+        chosen = [arguments[n] for n in numbers]
+        inputs = [as_tensor(float(x) if type(x) is int else x) for x in chosen]
+        if exact := [t._layout for t in inputs if not t._layout.scalar.is_float]:
+            raise AlgebraError(f"gradients need a float scalar, and {exact[0]} is exact")
+
+        def of_chosen(*values: Tensor) -> list[Tensor]:
+            given = {n: t.copy() for n, t in zip(numbers, values, strict=True)}  # f may write.
+            result = f(*(given.get(n, x) for n, x in enumerate(arguments)), **options)
+            return [as_tensor(result)]
+
+        (result,), back = rules.pullback(of_chosen, *inputs)
+        found = tuple(g.copy() for g in back(_seed(result, None)))
+        return found if isinstance(argnums, Sequence) else found[0]
+
+    return gradient
+
+
+def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
+    """A decorator that gives a function of tensors its own backward.
+
+        @gt.custom_gradient(lambda cotangent, result, x: cotangent)
+        def straight_through(x):
+            return gt.round(x)
+
+    `backward` gets the cotangent, the result and the arguments. It returns a gradient, or None,
+    for each positional argument: as a tuple, if there are several. For a tuple of results, the
+    cotangent is a tuple too. Written with tensor operations, it has a gradient of its own.
+    """
+
+    def decorate(f: F) -> F:
+        @functools.wraps(f)
+        def call(*arguments: Any, **options: Any) -> Any:
+            others = [x for x in arguments if not isinstance(x, GenTensor)]
+            if tape.wanted(custom.tensors_in([others, options])):
+                raise TypeError(
+                    f"pass {call.__name__} the tensors that need gradients by position, each as "
+                    "an argument of its own"
+                )
+            with tape.no_grad():
+                result = f(*arguments, **options)
+                several = isinstance(result, tuple)
+                outputs = [as_tensor(y).copy() for y in (result if several else [result])]
+            if tape.wanted(custom.tensors_in(arguments)):
+                custom.record(call.__name__, backward, (arguments, options), outputs, several)
+            return tuple(outputs) if several else outputs[0]
+
+        return cast(F, call)
+
+    return decorate
+
+
+def graph(t: Tensor, /) -> str:
+    """The operations and the leaves behind a tensor, as Graphviz text."""
+    names: dict[int, str] = {}
+    lines = []
+
+    def node(item: Operation | Origin | Tensor) -> str:
+        item = item.operation if isinstance(item, Origin) else item
+        if id(item) not in names:
+            names[id(item)] = f"n{len(names)}"
+            is_tensor = isinstance(item, GenTensor)
+            label = f"{item._layout} {item.shape}" if isinstance(item, GenTensor) else item.name
+            shape = "box" if is_tensor else "ellipse"
+            lines.append(
+                f"{names[id(item)]} [label={json.dumps(label, ensure_ascii=False)}, shape={shape}];"
+            )
+        return names[id(item)]
+
+    for operation in tape.operations_behind([t]):
+        for source in (source for source in operation.sources if source is not None):
+            lines.append(f"{node(source)} -> {node(operation)};")
+    last, result = t._source(), node(t)
+    lines += [f"{node(last)} -> {result};"] if isinstance(last, Origin) else []
+    return "".join(["digraph {\n", *(f"  {line}\n" for line in lines), "}\n"])

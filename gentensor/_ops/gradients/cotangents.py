@@ -1,0 +1,84 @@
+"""Adds up the cotangents that reach one tensor, in time proportional to their own sizes.
+
+A view of a row sends back a `Part`, which is no larger than the row. Parts are added in place into
+one `Total`, so that n rows cost as much as the whole tensor, and not n times that.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from gentensor._core import tape
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import conversion, creation, maps
+from gentensor._data.copying import device_of
+from gentensor._data.writing import write
+from gentensor._engine import tracing
+from gentensor._engine.moving import real_zeros
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.programs.loops import Shape
+from gentensor.kernels.scalar.graph import componentwise
+
+
+@dataclass(frozen=True, slots=True)
+class Part(tape.Deferred):
+    """A cotangent of this shape and layout that is zero outside the view that `select` takes."""
+
+    shape: Shape
+    layout: Layout
+    select: Callable[[Tensor], Tensor]
+    values: Tensor
+
+    def whole(self) -> Tensor:
+        result = real_zeros(self.shape, self.layout, self.values._device)
+        write(self.select(result), self.values)
+        return result
+
+
+@dataclass(frozen=True, slots=True)
+class Total(tape.Deferred):
+    """A cotangent whose memory nothing else refers to, so that its holder may write to it."""
+
+    tensor: Tensor
+
+    def whole(self) -> Tensor:
+        return self.tensor
+
+
+@lru_cache(maxsize=1024)
+def _real_addition(layout: Layout) -> tracing.Traced:
+    return tracing.of_graph("add", componentwise(operator.add, layout.slot), [layout] * 2, layout)
+
+
+def add(first: Tensor, second: Tensor) -> Tensor:
+    """Cotangents add as reals, even where the algebra's own addition is a maximum."""
+    return maps.broadcast(_real_addition(first._layout), [first, second])
+
+
+def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total:
+    """The sum of two cotangents of one tensor. It may take over the memory of a `Total`."""
+    if not isinstance(second, Part):
+        first, second = second, first
+    if not isinstance(second, Part):
+        return Total(add(tape.whole(second), tape.whole(first)))
+    total = first.whole() if isinstance(first, tape.Deferred) else first.copy()
+    part = second.select(total)
+    write(part, add(part, second.values))
+    return Total(total)
+
+
+def as_cotangent(t: Tensor, gradient: Any) -> Tensor:
+    """`gradient`, a tensor or the data for one, checked and converted to match `t`."""
+    if not isinstance(gradient, GenTensor):
+        gradient = creation.unchecked(gradient, t._layout, t._device)
+    device_of((t, gradient))
+    if gradient._layout.families != t._layout.families:
+        raise AlgebraError(f"the gradient of a {t._layout} must be one too, got {gradient._layout}")
+    if gradient.shape != t.shape:
+        raise ShapeError(f"a gradient must have its tensor's shape {t.shape}, got {gradient.shape}")
+    return conversion.convert(gradient, t._layout)

@@ -1,0 +1,1 @@
+"""Sums, extremes, sorts and running results, on the `fold` and `scan` primitives."""

@@ -1,0 +1,99 @@
+"""Reductions that are sums of a function of the elements, and truth tests."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from gentensor._core.axes import Axes, as_axes
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Tensor
+from gentensor._data import conversion, views
+from gentensor._data.creation import as_tensor
+from gentensor._data.options import without_gradient
+from gentensor._engine import tracing
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import means, reductions, spreads
+from gentensor.algebras.protocol.basics import abs2
+from gentensor.algebras.protocol.numeric import is_nonzero, square
+from gentensor.kernels.analysis.linearity import bilinear_table
+from gentensor.kernels.programs.primitives import Monoid
+from gentensor.kernels.scalar import graph as graphs
+from gentensor.kernels.scalar.nodes import constant
+from gentensor.kernels.scalar.scalars import BOOL
+
+
+def _squared_distance(x: Any, centre: Any) -> Any:
+    return abs2(x - centre)
+
+
+def _dispersion(t: Any, axis: Axes, ddof: float, keepdims: bool, *, root: bool) -> Tensor:
+    t, ddof = means.divisible(as_tensor(t)), without_gradient("ddof", ddof)
+    axes = as_axes(axis, t.shape)
+    count = max(0, reductions.count_of(t, axes) - ddof)
+    if spreads.can_scale(t):
+        result = (spreads.standard_deviation if root else spreads.variance)(t, axes, float(count))
+        others = [size for axis, size in enumerate(t.shape) if axis not in axes]
+        return result if keepdims else views.reshape(result, others)
+    total = reductions.sum_of(_squared_distance, [t, means.mean(t, axes, keepdims=True)], axes)
+    result = means.averaged(total, count)
+    if root:
+        result = mapping.apply(spreads.root, (result,))
+    return reductions.kept(result, t, axes, keepdims)
+
+
+@timed
+def var(t: Any, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The sum of `abs2(t - mean)` over `axis`, divided by the count less `ddof`. It is real."""
+    return _dispersion(t, axis, ddof, keepdims, root=False)
+
+
+@timed
+def std(t: Any, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+    """The square root of `gt.var`, even if that is out of range. At 0, the gradient is 0."""
+    return _dispersion(t, axis, ddof, keepdims, root=True)
+
+
+@timed
+def square_sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The sum of `t * t` over `axis`. For that of the squared sizes, sum `gt.abs2(t)`."""
+    t = as_tensor(t)
+    axes = as_axes(axis, t.shape)
+    t = conversion.convert(t, reductions.with_wide_integers(t._layout))
+    return reductions.kept(reductions.sum_of(square, [t], axes), t, axes, keepdims)
+
+
+@timed
+def square_mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """The mean of `t * t` over `axis`."""
+    t = means.divisible(as_tensor(t))
+    axes = as_axes(axis, t.shape)
+    is_bilinear = bilinear_table(tracing.trace_product(None, t._layout, t._layout).graph)
+    result = means.mean_of(square, [t], axes, degree=2 if is_bilinear else None)
+    return reductions.kept(result, t, axes, keepdims)
+
+
+@lru_cache(maxsize=2)
+def _joining(connective: Callable[[Any, Any], Any], start: bool) -> Monoid:
+    combine = graphs.componentwise(connective, graphs.Slot(BOOL, 1))
+    return Monoid(combine, graphs.trace(lambda: [[constant(start, BOOL)]]), True, True)
+
+
+def _test(t: Any, axis: Axes, keepdims: bool, monoid: Monoid) -> Tensor:
+    t = as_tensor(t)
+    axes = as_axes(axis, t.shape)
+    return reductions.kept(reductions.reduced(t, axes, monoid, is_nonzero), t, axes, keepdims)
+
+
+@timed
+def any(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether some element along `axis` is not the algebra's zero."""
+    return _test(t, axis, keepdims, _joining(operator.or_, False))
+
+
+@timed
+def all(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+    """Whether no element along `axis` is the algebra's zero."""
+    return _test(t, axis, keepdims, _joining(operator.and_, True))

@@ -1,0 +1,1 @@
+"""Operations that pick, join and rearrange elements, or make them from their indices."""

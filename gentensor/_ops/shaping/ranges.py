@@ -1,0 +1,224 @@
+"""Tensors that are made from their indices, and those made like another."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gentensor._core.axes import as_shape
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
+from gentensor._data import conversion, creation, filling, host_data, views
+from gentensor._data.copying import device_of
+from gentensor._data.creation import alike, as_tensor
+from gentensor._engine import memory, moving
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.shaping import index_functions
+from gentensor.algebras import protocol as elements
+from gentensor.algebras.protocol.families import is_real
+from gentensor.algebras.protocol.nesting import layout_for, layout_of
+from gentensor.algebras.protocol.selection import where
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.programs.loops import Shape, check_size
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.scalars import FLOAT64, exact, floating
+
+
+def counting(count: int, device: Device) -> Tensor:
+    """0 to count - 1 as a counter, which takes no memory, and which only a map can read."""
+    check_size((count,), memory.INDICES.slot.nbytes)
+    return memory.counter((count,), (1,), device)
+
+
+def from_diagonal(shape: Shape, k: int, device: Device) -> Tensor:
+    """How far each element of a matrix is above diagonal k, as a counter."""
+    rows, columns = shape
+    return memory.counter(shape, (-1, 1), device, -max(-rows, min(operator.index(k), columns)))
+
+
+def indices(count: int, device: Device) -> Tensor:
+    """0 to count - 1, as int64."""
+    return moving.copied(counting(count, device), device)
+
+
+def positions(t: Tensor, axis: int) -> Tensor:
+    """The indices along one axis, shaped to broadcast against the tensor."""
+    return indices(t.shape[axis], t._device).reshape(-1, *[1] * (t.ndim - 1 - axis % t.ndim))
+
+
+def _count(name: str, value: int) -> int:
+    if operator.index(value) < 0:
+        raise ShapeError(f"{name} cannot be negative, got {value}")
+    return operator.index(value)
+
+
+def full_like(t: Any, /, value: Any, algebra: Any = None, **options: Any) -> Tensor:
+    """`gt.full`, with the shape of a tensor and by default its algebra and device."""
+    t = as_tensor(t)
+    return filling.full(t.shape, value, algebra or t.algebra, **{"device": t._device, **options})
+
+
+def zeros_like(t: Any, /, algebra: Any = None, **options: Any) -> Tensor:
+    """`gt.zeros`, with the shape of a tensor and by default its algebra and device."""
+    t = as_tensor(t)
+    return filling.zeros(t.shape, algebra or t.algebra, **{"device": t._device, **options})
+
+
+def ones_like(t: Any, /, algebra: Any = None, **options: Any) -> Tensor:
+    """`gt.ones`, with the shape of a tensor and by default its algebra and device."""
+    t = as_tensor(t)
+    return filling.ones(t.shape, algebra or t.algebra, **{"device": t._device, **options})
+
+
+def indicator(condition: Tensor, algebra: Any) -> Tensor:
+    """The algebra's one where a condition holds, and else its zero."""
+    one, zero = (
+        make((), algebra, device=condition._device) for make in (filling.ones, filling.zeros)
+    )
+    return where(condition, one, zero)  # type: ignore[no-any-return]
+
+
+def eye(
+    n: int,
+    m: Any = None,
+    /,
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    *,
+    k: int = 0,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """The n by m matrix with the algebra's one on diagonal k. `eye(3, Quaternion)` is square."""
+    if m is not None and (isinstance(m, type) or not hasattr(m, "__index__")):
+        m, algebra = None, m
+    shape = _count("a size", n), _count("a size", n if m is None else m)
+    check_size(shape, 1)
+    result = indicator(from_diagonal(shape, k, find_device(device)) == 0, algebra)
+    result.requires_grad = requires_grad
+    return result
+
+
+def one_hot(labels: Any, /, classes: int, algebra: Any = np.float64) -> Tensor:
+    """A new last axis of length `classes`, with the algebra's one at each label."""
+    labels = as_tensor(labels)
+    if labels.size and (labels._layout.families or not labels._layout.scalar.is_integer):
+        raise AlgebraError(f"labels must be integers, got {labels._layout}")
+    labels = elements.require(
+        labels,
+        (labels >= 0) & (labels < classes),
+        f"a label must be from 0 to {classes - 1}",
+        IndexError,
+    )
+    return indicator(
+        labels[..., None] == counting(_count("classes", classes), labels._device), algebra
+    )
+
+
+def _numbers(values: Sequence[Any], algebra: Any, device: str | Device | None) -> list[Tensor]:
+    """Tensors of one algebra. Numbers do not go through a float if `algebra` can do better."""
+    layout = layout_of(algebra or np.float64)
+    is_exact = (
+        layout.scalar.wide or layout.scalar.objects or (layout.validates and layout.scalar.is_float)
+    )
+    target = device_of(values) if device is None else find_device(device)
+    read = (
+        host_data.exactly(exact(x), layout if layout.validates else layout.real)
+        if is_exact and (isinstance(x, str) or is_real(x))
+        else x
+        for x in values
+    )
+    return alike([creation.asarray(x, device=target) for x in read])
+
+
+def _finished(t: Tensor, algebra: Any, requires_grad: bool) -> Tensor:
+    t = t if algebra is None else conversion.astype(t, algebra)
+    t.requires_grad = requires_grad or t.requires_grad
+    return t
+
+
+def arange(
+    start: Any,
+    /,
+    stop: Any = None,
+    step: Any = 1,
+    algebra: Any = None,
+    *,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The reals from `start` up to `stop`, `step` apart, embedded in `algebra` if that is given."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    first, last, stride = map(exact, (start, stop, step))
+    if not (stride and all(map(math.isfinite, (first, last, stride)))):
+        raise ValueError(
+            f"arange needs finite ends and a step that is not 0, got {start}, {stop}, {step}"
+        )
+    is_float = any(isinstance(x, float | np.floating) for x in (start, stop, step))
+    # With floats, the length is rounded as NumPy rounds it.
+    length = (float(last) - float(first)) / float(stride) if is_float else (last - first) / stride
+    origin, spacing, _ = _numbers((start, step, stop), algebra, device)
+    steps = conversion.convert(counting(max(0, math.ceil(length)), origin._device), origin._layout)
+    return _finished(origin + steps * spacing, algebra, requires_grad)
+
+
+def _between(start: Any, stop: Any, position: Any, intervals: Any) -> Any:
+    inside = start + (stop - start) / intervals * position
+    return where(position == 0, start, where(position == intervals, stop, inside))
+
+
+def linspace(
+    start: Any,
+    stop: Any,
+    /,
+    num: int = 50,
+    algebra: Any = None,
+    *,
+    endpoint: bool = True,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`num` evenly spaced values along a new first axis. The ends may be elements or tensors."""
+    first, last = _numbers((start, stop), algebra, device)
+    real = layout_for((), floating(first._layout.scalar))
+    steps = conversion.convert(counting(_count("num", num), first._device), real)
+    steps = steps.reshape(num, *[1] * max(first.ndim, last.ndim))
+    first, last = (conversion.convert(t, t._layout.over(real.scalar)) for t in (first, last))
+    values = mapping.apply(_between, (first, last, steps, max(1, num - bool(endpoint))))
+    if algebra is not None and floating(scalar := layout_of(algebra).scalar) is not scalar:
+        values = elements.floor(values)
+    return _finished(values, algebra, requires_grad)
+
+
+def from_function(
+    f: Callable[..., Any],
+    /,
+    shape: int | Iterable[int],
+    algebra: Any = None,
+    *,
+    device: str | Device | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """The tensor of `f(i, j, ...)`. As in `gt.map`, `f` is traced; its indices are int64.
+
+    `/` computes in float64, or in the algebra's scalar if that is wider, and so does `**` for an
+    algebra of floats. For integers, a power that overflows raises `OverflowError`. With no algebra,
+    powers are int64 if all of them are whole and fit, and else float64.
+    For an algebra of Python objects, it is called with Python's integers for each element.
+    """
+    shape, target = as_shape(shape), find_device(device)
+    axes = [
+        counting(_count("a size", size), target).reshape(size, *[1] * (len(shape) - 1 - n))
+        for n, size in enumerate(shape)
+    ]
+    scalar = FLOAT64 if algebra is None else layout_of(algebra).scalar
+    if scalar.objects:
+        values = creation.tensor([f(*index) for index in np.ndindex(shape)], algebra, device=target)
+    elif axes:
+        values = index_functions.evaluate(f, axes, None if algebra is None else scalar)
+    else:
+        values = creation.tensor(f(), device=target)
+    return _finished(views.reshape(values, shape), algebra, requires_grad)

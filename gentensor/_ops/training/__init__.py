@@ -1,0 +1,1 @@
+"""What modules and optimisers both need to know of a model's state."""

@@ -1,0 +1,48 @@
+"""Checks a saved state against the one that it is to replace."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from gentensor._core.tensor import GenTensor
+from gentensor._data import creation
+from gentensor._data.writing import check_writable
+from gentensor.kernels.errors import AlgebraError, ShapeError
+
+
+def _checked(own: Any, given: Any) -> Any:
+    if isinstance(own, GenTensor):
+        check_writable(own)
+        if isinstance(given, GenTensor) and given._layout.families != own._layout.families:
+            raise AlgebraError(f"expected {own._layout}, got {given._layout}")
+        value = creation.unchecked(given, own._layout, own._device)
+        if value.shape != own.shape:
+            raise ShapeError(f"expected shape {own.shape}, got {value.shape}")
+        return value
+    if isinstance(own, tuple) and isinstance(given, tuple | list) and len(given) == len(own):
+        return tuple(map(_checked, own, given))
+    if not (isinstance(given, Real) if isinstance(own, Real) else given == own):
+        raise ShapeError(
+            f"expected {'a number' if isinstance(own, Real) else repr(own)}, got {given!r}"
+        )
+    return given
+
+
+def checked_state(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Copies of the given entries, each like its own. Else an error that names the entry."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f"a state is a dict, as state_dict() gives; got {type(given).__name__}")
+    if own.keys() != given.keys():
+        missing, extra = (
+            [name for name in a if name not in b] for a, b in ((own, given), (given, own))
+        )
+        raise KeyError(f"the state does not fit: missing {missing}, unexpected {extra}")
+    values = {}
+    for name in own:
+        try:
+            values[name] = _checked(own[name], given[name])
+        except (AlgebraError, ShapeError) as error:
+            raise type(error)(f"{name}: {error}") from None
+    return values

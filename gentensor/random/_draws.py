@@ -1,0 +1,210 @@
+"""Tensors of random elements. A draw is one map, whose only operands are counters and numbers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gentensor._core.axes import as_shape
+from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
+from gentensor._data import conversion, maps, views
+from gentensor._data.options import without_gradient
+from gentensor._engine import memory, tracing
+from gentensor._ops.elementwise import mapping
+from gentensor._ops.shaping import ranges
+from gentensor.algebras.protocol.basics import direction
+from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
+from gentensor.algebras.protocol.vector_space import plain_vector
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.programs.loops import Shape, check_size
+from gentensor.kernels.runtime.arrays import dense_strides
+from gentensor.kernels.scalar.nodes import Node, cast, select
+from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType
+from gentensor.random import _philox, _streams
+from gentensor.random._philox import UINT64, Bits
+
+
+class _Distribution(NamedTuple):
+    """`sample(bits, *numbers)` gives one component. The numbers are passed as `scalar`."""
+
+    sample: Callable[..., Node]
+    numbers: tuple[float, ...]
+    scalar: ScalarType = FLOAT64
+
+
+def _uniform(bits: Bits, low: Node, high: Node, most: Node) -> Node:
+    """The ends are halved, since their distance may overflow."""
+    x = 2 * (low * 0.5 + (high * 0.5 - low * 0.5) * _philox.fraction(bits.first))
+    return select(x < low, low, select(x > most, most, x))
+
+
+def _normal(bits: Bits, mean: Node, std: Node) -> Node:
+    return mean + std * _philox.standard_normal(bits)
+
+
+def _unsigned(bits: Bits, low: Node, count: Node) -> Node:
+    return low + _philox.below(bits, count)
+
+
+def _signed(bits: Bits, low: Node, count: Node) -> Node:
+    return cast(_unsigned(bits, low, count), INT64)
+
+
+def _succeeds(bits: Bits, p: Node) -> Node:
+    return _philox.fraction(bits.first) < p
+
+
+@lru_cache(maxsize=256)
+def _kernel(
+    sample: Callable[..., Node], given: ScalarType, count: int, result: ScalarType
+) -> tracing.Traced:
+    def draw(place: Node, key: Node, number: Node, *numbers: Node) -> Node:
+        return cast(sample(_philox.philox(key, place, number), *numbers), result)
+
+    draw.__name__ = sample.__name__
+    word, other = (tracing.Uniform((), scalar, weak=False) for scalar in (UINT64, given))
+    return tracing.trace(draw, (memory.INDICES, word, word, *[other] * count))
+
+
+def _reals(
+    distribution: _Distribution, shape: Shape, scalar: ScalarType, device: str | None
+) -> Tensor:
+    sample, numbers, given = distribution
+    traced, target = _kernel(sample, given, len(numbers), scalar), find_device(device)
+    places = memory.counter(shape, dense_strides(shape, 1), target)
+    values = zip((*_streams.next_draw(), *numbers), traced.inputs[1:], strict=True)
+    uniforms = [memory.on_host(np.array([x], own.scalar.dtype), own) for x, own in values]
+    return maps.run(traced, [places, *uniforms], shape, target)[0]
+
+
+def _checked_shape(shape: int | Iterable[int], width: int) -> Shape:
+    shape = as_shape(shape)
+    if min(shape, default=0) < 0:
+        raise ShapeError(f"sizes cannot be negative, got {shape}")
+    check_size(shape, 8 * width)
+    return shape
+
+
+@lru_cache(maxsize=256)
+def _example(layout: Layout) -> Callable[[Any], Any]:
+    return lambda vector: layout.build(layout.convert(layout.example(components_of(vector))))
+
+
+def _drawn(
+    distribution: _Distribution,
+    scalar: ScalarType,
+    shape: int | Iterable[int],
+    layout: Layout,
+    device: str | None,
+    requires_grad: bool,
+) -> Tensor:
+    """Elements whose components are drawn, in `scalar` if their own cannot take them directly.
+
+    An algebra with constraints makes valid elements of them.
+    """
+    shape = _checked_shape(shape, layout.width) + layout.component_shape
+    is_direct = not (layout.validates or layout.scalar.objects)
+    reals = _reals(distribution, shape, layout.scalar if is_direct else scalar, device)
+    if layout.validates:
+        vectors = layout_for((plain_vector(layout.width),), reals._layout.scalar)
+        result = mapping.apply(_example(layout), (views.from_components(reals, vectors),))
+    else:
+        result = views.from_components(conversion.convert(reals, layout.real), layout).detach()
+    result.requires_grad = requires_grad
+    return result
+
+
+def _of_floats(algebra: Any) -> Layout:
+    if not (layout := layout_of(algebra)).scalar.is_float:
+        raise AlgebraError(f"{layout} has no float scalar; draw it with gt.random.integers")
+    return layout
+
+
+def uniform(
+    shape: int | Iterable[int] = (),
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    *,
+    low: float = 0.0,
+    high: float = 1.0,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """Elements whose components are each uniform from `low` up to, but not including, `high`."""
+    layout = _of_floats(algebra)
+    if not -np.inf < without_gradient("low", low) < without_gradient("high", high) < np.inf:
+        raise ValueError(f"uniform needs finite bounds with low < high, got {low} and {high}")
+    most = np.nextafter(layout.scalar.dtype.type(high), -np.inf)  # Rounding could reach `high`.
+    distribution = _Distribution(_uniform, (float(low), float(high), float(most)))
+    return _drawn(distribution, FLOAT64, shape, layout, device, requires_grad)
+
+
+def normal(
+    shape: int | Iterable[int] = (),
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    *,
+    mean: float = 0.0,
+    std: float = 1.0,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """Elements whose components are each normal."""
+    mean, std = without_gradient("mean", mean), without_gradient("std", std)
+    if not std >= 0:
+        raise ValueError(f"std cannot be negative, got {std}")
+    distribution = _Distribution(_normal, (float(mean), float(std)))
+    return _drawn(distribution, FLOAT64, shape, _of_floats(algebra), device, requires_grad)
+
+
+def unit(
+    shape: int | Iterable[int] = (),
+    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    *,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """Elements of size 1, uniform on that sphere. For quaternions, they are uniform rotations."""
+    result = direction(normal(shape, algebra, device=device))
+    result.requires_grad = requires_grad
+    return result
+
+
+def integers(
+    shape: int | Iterable[int] = (),
+    algebra: AlgebraOf[Element] = np.int64,  # type: ignore[assignment]
+    *,
+    low: int = 0,
+    high: int,
+    device: str | None = None,
+    requires_grad: bool = False,
+) -> GenTensor[Element]:
+    """Elements whose components are each a whole number from `low` to `high - 1`."""
+    layout, low, high = layout_of(algebra), operator.index(low), operator.index(high)
+    scalar = layout.scalar if layout.scalar.is_integer else INT64
+    limits = np.iinfo(scalar.dtype)
+    if not limits.min <= low < high <= limits.max + 1:
+        raise ValueError(
+            f"integers needs low < high, within the range of {scalar}; got {low} and {high}"
+        )
+    sample = _signed if limits.min else _unsigned
+    distribution = _Distribution(sample, (low % 2**64, (high - low) % 2**64), UINT64)
+    return _drawn(distribution, scalar, shape, layout, device, requires_grad)
+
+
+def bernoulli(
+    shape: int | Iterable[int] = (),
+    algebra: AlgebraOf[Element] = np.bool_,  # type: ignore[assignment]
+    *,
+    p: float = 0.5,
+    device: str | None = None,
+) -> GenTensor[Element]:
+    """The algebra's one with probability `p`, and else its zero."""
+    if not 0 <= without_gradient("p", p) <= 1:
+        raise ValueError(f"p must be a probability, from 0 to 1; got {p}")
+    mask = _reals(_Distribution(_succeeds, (float(p),)), _checked_shape(shape, 1), BOOL, device)
+    return mask if layout_of(algebra) is mask._layout else ranges.indicator(mask, algebra)

@@ -1,0 +1,1 @@
+"""What can be learnt from a graph: its derivatives, its linearity and its schemes."""

@@ -1,0 +1,1 @@
+"""Replaces wide and elementary operations with plain ones, and evaluates graphs with NumPy."""

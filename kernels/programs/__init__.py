@@ -1,0 +1,1 @@
+"""The primitives, and the loop nests that they run over."""

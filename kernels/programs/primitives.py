@@ -1,0 +1,188 @@
+"""The primitives that every device runs: what to compute, apart from any shape.
+
+A program runs over a nest of loops (see `loops`) on arrays, inputs first and outputs last.
+In a fold or a contraction, a loop that does not move the output is reduced.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from gentensor.kernels.analysis.linearity import Table
+from gentensor.kernels.interning import cached_property
+from gentensor.kernels.scalar.graph import Graph, Slot, identity, trace
+from gentensor.kernels.scalar.scalars import INT64
+
+SETTLING_PERIOD = 8
+
+INDEX = Slot(INT64, 1)
+
+
+class Map(NamedTuple):
+    """`outputs = function(inputs)` at every point. An output may be the very array of an input.
+
+    The inputs numbered in `uniform` are single elements in host memory, passed by value. Those
+    in `counted` are counters, which have no memory. If it is `flagged`, the last output is a single
+    int64, which becomes the least of itself and that result at every point.
+    """
+
+    function: Graph
+    uniform: tuple[int, ...] = ()
+    counted: tuple[int, ...] = ()
+    flagged: bool = False
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.function.inputs
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.function.outputs
+
+
+class Monoid(NamedTuple):
+    """A way to add up: `combine(total, term)`, beginning with the constant `start`.
+
+    Only if it is `associative` may a sum be taken in pieces, and only if it is also
+    `commutative` may terms change places. Otherwise they go left to right.
+    """
+
+    combine: Graph
+    start: Graph
+    associative: bool
+    commutative: bool
+
+    @property
+    def reorderable(self) -> bool:
+        return self.associative and self.commutative
+
+
+class Fold(NamedTuple):
+    """`output` = the sum, under `monoid`, of `term(inputs)` over the reduced loops."""
+
+    term: Graph
+    monoid: Monoid
+
+    @classmethod
+    def of(cls, monoid: Monoid) -> Fold:
+        """The plain sum of one input."""
+        return cls(identity(monoid.combine.outputs[0]), monoid)
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.term.inputs
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.term.outputs
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """`output` = the sum, under `monoid`, of products of two inputs over the reduced loops.
+
+    It is staged for register tiles. `pack_left` and `pack_right` turn each element into
+    *planes*, once, however many products it takes part in. Each of `terms` names a left plane, a
+    right plane and a sum, and advances that sum by `step(sum, left, right)`. The sums belong to
+    `partial`, and `finish` turns them into the output element.
+
+    If there is a `settle`, the steps leave a sum untidy. It must be applied after the last step,
+    and after at most `SETTLING_PERIOD` in a row.
+
+    `product` is the unstaged product, and `table` its structure constants if it is bilinear.
+    """
+
+    pack_left: Graph
+    pack_right: Graph
+    terms: tuple[tuple[int, int, int], ...]
+    step: Graph
+    partial: Monoid
+    finish: Graph
+    monoid: Monoid
+    product: Graph
+    table: Table | None = None
+    settle: Graph | None = None
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.pack_left.inputs + self.pack_right.inputs
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.finish.outputs
+
+    @cached_property
+    def flipped(self) -> Contract:
+        """The same result from the inputs in the other order. Factors keep their order."""
+        total, left, right = self.step.inputs
+        return replace(
+            self,
+            pack_left=self.pack_right,
+            pack_right=self.pack_left,
+            terms=tuple((second, first, target) for first, second, target in self.terms),
+            step=trace(lambda s, b, a: self.step(s, a, b), total, right, left),
+            product=trace(lambda b, a: self.product(a, b), *self.product.inputs[::-1]),
+            table=self.table and self.table.permuted((1, 0, 2)),
+        )
+
+
+class Scan(NamedTuple):
+    """`state = step(state, *inputs)` along the last loop, in order, each state going to the output.
+
+    The first input is the state to begin with. If the last loop does not move the output, only the
+    final state remains there.
+    """
+
+    step: Graph
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.step.inputs
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.step.outputs
+
+
+class Gather(NamedTuple):
+    """`output = source[index]` at every point, for the arrays (source, index, output).
+
+    The nest holds the source's first axis at 0, and the index chooses along it. An index that is
+    out of bounds is clamped.
+    """
+
+    slot: Slot
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.slot, INDEX
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return (self.slot,)
+
+
+class SegmentedFold(NamedTuple):
+    """The transpose of a gather, for the arrays (values, index, order, output).
+
+    The nest holds the first axis of every array at 0. At each point, `order` must sort `index`
+    along that axis. The values that have one index are folded in that order, by
+    `step(total, value)` from `start`, and `output[index]` becomes `finish(total)`. The rest of the
+    output stays as it is, and an index that is out of bounds is left out.
+    """
+
+    start: Graph
+    step: Graph
+    finish: Graph
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.step.inputs[1], INDEX, INDEX
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.finish.outputs
+
+
+Program: TypeAlias = Map | Fold | Contract | Scan | Gather | SegmentedFold

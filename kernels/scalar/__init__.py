@@ -1,0 +1,1 @@
+"""Nodes, graphs and the types of single numbers."""
