@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from gentensor._core.profiling import timed
@@ -13,11 +11,12 @@ from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import joining
 from gentensor.algebras.protocol import laws, require
 from gentensor.algebras.protocol.proofs import insist, qualifies
+from gentensor.algebras.protocol.values import Value
 from gentensor.linalg._matrices import as_matrices, identity
 from gentensor.linalg._solving import inv
 
 
-def _star(x: Any) -> Any:
+def _star(x: Value) -> object:
     if hasattr(x, "star"):
         return x.star()
     one = x**0

@@ -130,4 +130,5 @@ def by_bordering(a: Tensor, bound: float | None = None) -> Bordered:
 
 
 def _first_swapped_with(other: Tensor, places: Tensor) -> Tensor:
-    return where(places == 0, other, where(places == other, 0, places))  # type: ignore[no-any-return]
+    swapped: Tensor = where(places == 0, other, where(places == other, 0, places))
+    return swapped

@@ -7,7 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,7 +63,7 @@ _BOUNDS = {
 }
 
 
-def _commutative(name: str, data: Any) -> Tensor:
+def _commutative(name: str, data: object) -> Tensor:
     a = as_matrices(name, data, square=True)
     layout = a._layout
     needs = f"{name} needs a commutative ring, and {layout} is not known to be"
@@ -181,7 +181,8 @@ def det(a: Data[Element], /) -> GenTensor[Element]:
     method, n = method_for(a._layout), a.shape[-1]
     if method is Method.FRACTION_FREE and n:
         form = echelon(a)
-        return where(form.odd, -form.matrix[..., -1, -1], form.matrix[..., -1, -1])  # type: ignore[no-any-return]
+        signed: Tensor = where(form.odd, -form.matrix[..., -1, -1], form.matrix[..., -1, -1])
+        return signed
     if _is_whole(a._layout) and a._layout.families:
         return _unwrapped("determinant", det_without_division, a)
     if not (method.divides or (n and _rounds(a))):

@@ -6,7 +6,6 @@ A few examples cannot show that: `x ** (n - 2)` inverts every small x modulo 172
 from __future__ import annotations
 
 from numbers import Rational
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.numeric import is_nonzero
 from gentensor.algebras.protocol.proofs import false_declaration
 from gentensor.algebras.protocol.trials import counterexample_among
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.scalars import FLOAT64
 
@@ -30,7 +30,7 @@ def _is_exact(layout: Layout) -> bool:
     return issubclass(objects.cls, Rational) if objects else not layout.scalar.is_float
 
 
-def _is_not_undone(x: Any) -> Any:
+def _is_not_undone(x: Value) -> object:
     one = x**0
     divisor = where(is_nonzero(x), x, one)
     return (inverse(divisor) * divisor != one) | (one / divisor * divisor != one)

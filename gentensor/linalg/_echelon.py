@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, overload
 
 import numpy as np
 
@@ -19,44 +19,54 @@ from gentensor._ops.shaping import indexing, joining, ranges
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol import inverse, magnitude, require, where
 from gentensor.algebras.protocol.numeric import round
-from gentensor.kernels.scalar.nodes import cast
+from gentensor.algebras.protocol.values import Value
+from gentensor.kernels.scalar.nodes import Node, cast
 from gentensor.kernels.scalar.scalars import INT64, ScalarType
 from gentensor.linalg._divisors import check_pivots
 from gentensor.linalg._elimination import pivot_score
 from gentensor.linalg._matrices import Method, as_matrices, method_for, require_division
 
+Tolerance: TypeAlias = SupportsFloat | Data | None
+"""A size up to which an entry counts as zero, or several that broadcast. None is the default."""
+
 _MOST_BITS = 40_000
 """A class of numbers that holds more than this is taken to be exact."""
+
+_LARGEST_ESTIMATE = 2**63 - 2**32
+"""The end of int64's range, less a margin for the error of an estimated minor."""
 
 
 def _row(name: str, a: Tensor, i: int) -> Tensor:
     """The mask of one row."""
     if not -a.shape[-2] <= operator.index(i) < a.shape[-2]:
         raise IndexError(f"{name}: there is no row {i} in shape {a.shape}")
-    return ranges.positions(a, -2) == i % a.shape[-2]  # type: ignore[no-any-return]
+    mask: Tensor = ranges.positions(a, -2) == i % a.shape[-2]
+    return mask
 
 
-def _factor(factor: Any) -> Any:
+def _factor(factor: object) -> object:
     return factor[..., None, None] if isinstance(factor, GenTensor) else factor
 
 
-def swap_rows(a: Any, i: int, j: int, /) -> Tensor:
+def swap_rows(a: object, i: int, j: int, /) -> Tensor:
     """A copy of matrices `(..., m, n)` with rows i and j in each other's places."""
     a = as_matrices("swap_rows", a)
     first, second = _row("swap_rows", a, i), _row("swap_rows", a, j)
-    return where(first, a[..., j, None, :], where(second, a[..., i, None, :], a))  # type: ignore[no-any-return]
+    swapped: Tensor = where(first, a[..., j, None, :], where(second, a[..., i, None, :], a))
+    return swapped
 
 
-def scale_row(a: Any, i: int, factor: Any, /) -> Tensor:
+def scale_row(a: object, i: int, factor: object, /) -> Tensor:
     """A copy of matrices `(..., m, n)` with `factor * row i` in place of row i.
 
     `factor` is a number, an element, or a tensor `(...)` with one for each matrix.
     """
     a = as_matrices("scale_row", a)
-    return where(_row("scale_row", a, i), _factor(factor) * a[..., i, None, :], a)  # type: ignore[no-any-return]
+    scaled: Tensor = where(_row("scale_row", a, i), _factor(factor) * a[..., i, None, :], a)
+    return scaled
 
 
-def add_row(a: Any, target: int, source: int, /, factor: Any = None) -> Tensor:
+def add_row(a: object, target: int, source: int, /, factor: object = None) -> Tensor:
     """A copy of matrices `(..., m, n)` with `factor * row source` added to row `target`.
 
     `factor` is as for `scale_row`. Without one, the row itself is added.
@@ -64,14 +74,15 @@ def add_row(a: Any, target: int, source: int, /, factor: Any = None) -> Tensor:
     a = as_matrices("add_row", a)
     changed, _ = _row("add_row", a, target), _row("add_row", a, source)
     row = a[..., source, None, :] if factor is None else _factor(factor) * a[..., source, None, :]
-    return where(changed, a[..., target, None, :] + row, a)  # type: ignore[no-any-return]
+    added: Tensor = where(changed, a[..., target, None, :] + row, a)
+    return added
 
 
-def _eliminated(x: Any, factor: Any, above: Any, pivot: Any, previous: Any) -> Any:
+def _eliminated(x: Value, factor: Value, above: Value, pivot: Value, previous: Value) -> Value:
     return x - factor / pivot * above
 
 
-def _fraction_free(x: Any, factor: Any, above: Any, pivot: Any, previous: Any) -> Any:
+def _fraction_free(x: Node, factor: Node, above: Node, pivot: Node, previous: Node) -> Node:
     """Bareiss's step, whose division is exact.
 
     Machine integers may wrap in the products although the quotient fits. A double-double estimate
@@ -82,11 +93,11 @@ def _fraction_free(x: Any, factor: Any, above: Any, pivot: Any, previous: Any) -
     a, b, c, d, e = (cast(v, DoubleDouble.scalar_type) for v in (x, pivot, factor, above, previous))
     estimate = round((a * b - c * d) / e)
     message = "a minor of this matrix does not fit in int64; convert it to Object(int)"
-    near = cast(require(estimate, abs(estimate) < 2**63 - 2**32, message, OverflowError), INT64)
+    near = cast(require(estimate, abs(estimate) < _LARGEST_ESTIMATE, message, OverflowError), INT64)
     return near + (x * pivot - factor * above - near * previous) // previous
 
 
-def _divided(x: Any, pivot: Any) -> Any:
+def _divided(x: Value, pivot: Value) -> Value:
     return inverse(pivot) * x
 
 
@@ -109,7 +120,7 @@ def default_tolerance(a: Tensor, axes: tuple[int, ...]) -> Tensor:
     return tolerance
 
 
-def comparable(size: Any, a: Tensor) -> Any:
+def comparable(size: Tolerance, a: Tensor) -> Tolerance:
     """A size to compare with those of a. Complex objects order only what `abs` gives."""
     if not a._layout.scalar.objects:
         return size
@@ -126,7 +137,7 @@ class Echelon(NamedTuple):
 
 
 def echelon(
-    a: Tensor, *, ones: bool = False, reduced: bool = False, tolerance: Any = None
+    a: Tensor, *, ones: bool = False, reduced: bool = False, tolerance: Tolerance = None
 ) -> Echelon:
     """Each matrix of a batch finds its own pivots. Integers stay whole, and grow as minors do."""
     tolerance = without_gradient("tolerance", tolerance)
@@ -175,7 +186,7 @@ def echelon(
     return Echelon(a.forward(), order[..., 0].forward(), odd.reshape(batch), rank.reshape(batch))
 
 
-def _as_int64(x: Any) -> Any:
+def _as_int64(x: Node) -> Node:
     return require(
         cast(x, INT64),
         (x >= 0) == (cast(x, INT64) >= 0),
@@ -184,10 +195,37 @@ def _as_int64(x: Any) -> Any:
     )
 
 
+@overload
+def row_echelon(
+    a: object,
+    /,
+    *,
+    leading_ones: bool = False,
+    return_order: Literal[False] = False,
+    tolerance: Tolerance = None,
+) -> Tensor: ...
+@overload
+def row_echelon(
+    a: object,
+    /,
+    *,
+    leading_ones: bool = False,
+    return_order: Literal[True],
+    tolerance: Tolerance = None,
+) -> tuple[Tensor, Tensor]: ...
+@overload
+def row_echelon(
+    a: object, /, *, leading_ones: bool = False, return_order: bool, tolerance: Tolerance = None
+) -> Any: ...
 @timed
 def row_echelon(
-    a: Any, /, *, leading_ones: bool = False, return_order: bool = False, tolerance: Any = None
-) -> Any:
+    a: object,
+    /,
+    *,
+    leading_ones: bool = False,
+    return_order: bool = False,
+    tolerance: Tolerance = None,
+) -> Tensor | tuple[Tensor, Tensor]:
     """A row echelon form of matrices `(..., m, n)`, and with `return_order` the rows' old numbers.
 
     Pivots are chosen as in `lu`. Integers are eliminated without fractions, unless `leading_ones`.
@@ -203,7 +241,7 @@ def row_echelon(
 
 
 @timed
-def rref(a: Data[Element], /, *, tolerance: Any = None) -> GenTensor[Element]:
+def rref(a: Data[Element], /, *, tolerance: Tolerance = None) -> GenTensor[Element]:
     """The reduced row echelon form of matrices `(..., m, n)` over a division ring.
 
     Each pivot is one, and alone in its column. `tolerance` is as for `row_echelon`.

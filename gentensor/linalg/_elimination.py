@@ -10,7 +10,7 @@ import math
 import operator
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gentensor._core.axes import broadcast_shape
 from gentensor._core.operations import Binary
@@ -28,6 +28,7 @@ from gentensor.algebras.protocol import inverse, magnitude, unit_scale, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.numeric import is_nonzero
+from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.programs.loops import Index, Nest, Shape, ceil_div, counters
@@ -41,34 +42,35 @@ from gentensor.linalg._matrices import Method, diagonal, identity, method_for, w
 _BLOCK = 16
 
 
-def _times_reversed(a: Any, b: Any) -> Any:
+def _times_reversed(a: Value, b: Value) -> Value:
     return b * a
 
 
-def less_product(x: Any, a: Any, b: Any) -> Any:
+def less_product(x: Value, a: Value, b: Value) -> Value:
     return x - a * b
 
 
-def _less_reversed(x: Any, a: Any, b: Any) -> Any:
+def _less_reversed(x: Value, a: Value, b: Value) -> Value:
     return x - b * a
 
 
-def _nonzero(pivot: Any) -> Any:
-    return where(is_nonzero(pivot), pivot, pivot**0)
+def _nonzero(pivot: Value) -> Value:
+    can_divide: Condition = is_nonzero(pivot)
+    return where(can_divide, pivot, pivot**0)
 
 
-def _over(x: Any, pivot: Any) -> Any:
+def _over(x: Value, pivot: Value) -> Value:
     return x / _nonzero(pivot)
 
 
-def _under(x: Any, pivot: Any) -> Any:
+def _under(x: Value, pivot: Value) -> Value:
     if is_real(pivot):
         return _over(x, pivot)
     scale = unit_scale(pivot)  # The inverse of a tiny pivot would overflow.
     return inverse(_nonzero(pivot) * scale) * (x * scale)
 
 
-def pivot_score(layout: Layout) -> Callable[[Any], Any]:
+def pivot_score(layout: Layout) -> Callable[[Value], object]:
     """How good a pivot an element is. The first of the best is taken, and 0 is of no use."""
     return magnitude if method_for(layout) is Method.LARGEST_PIVOT else is_nonzero
 

@@ -28,6 +28,7 @@ from gentensor.algebras.protocol import (
 )
 from gentensor.algebras.protocol.families import any_of, components_of, families_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.scalar.nodes import Node, bitcast, cast
 from gentensor.kernels.scalar.scalars import FLOAT64, INT64
 from gentensor.linalg._coordinates import field_of, folded
@@ -57,11 +58,11 @@ class Extended(Algebra[Scalar]):
     zero, one = (0, _EXPONENT_OF_ZERO), (1, 0)
 
     @classmethod
-    def from_real(cls, value: Any) -> Self:
+    def from_real(cls, value: Value | float) -> Self:
         return cls.unchecked(value, 0)._balanced()
 
     @classmethod
-    def example(cls, *numbers: Any) -> Self:
+    def example(cls, *numbers: Value | float) -> Self:
         return cls.from_real(numbers[0])
 
     @floating_point
@@ -96,7 +97,7 @@ def is_extended(t: Tensor) -> bool:
     return Extended in t._layout.families
 
 
-def _extended(x: Any) -> Any:
+def _extended(x: Value) -> object:
     components = components_of(x)
     layout = layout_for(families_of(x), components[0].type)
     return layout.build([Extended.from_real(component) for component in components])
@@ -104,8 +105,7 @@ def _extended(x: Any) -> Any:
 
 def extended(t: Tensor) -> Tensor:
     """The same elements, with an exponent for each component."""
-    result: Tensor = mapping.apply(_extended, (t.detach(),))
-    return result
+    return mapping.apply(_extended, (t.detach(),))
 
 
 def _rounded(x: Any) -> Any:
@@ -117,19 +117,17 @@ def _rounded(x: Any) -> Any:
 
 def rounded(t: Tensor) -> Tensor:
     """Back to plain floats, which may overflow or vanish."""
-    result: Tensor = mapping.apply(_rounded, (t,))
-    return result
+    return mapping.apply(_rounded, (t,))
 
 
-def _rank(x: Any) -> Any:
+def _rank(x: Value) -> object:
     mantissa, exponent = (cast(part, FLOAT64) for part in components_of(x))
     return where(mantissa == 0, 0, exponent - _EXPONENT_OF_ZERO + abs(mantissa) / 2)
 
 
 def ranks_by_size(t: Tensor) -> Tensor:
     """For extended reals, floats in the order of their sizes: 0 for zero, and else positive."""
-    result: Tensor = mapping.apply(_rank, (t,))
-    return result
+    return mapping.apply(_rank, (t,))
 
 
 def coordinates(t: Tensor) -> Tensor:
@@ -145,7 +143,7 @@ def multipliers(t: Tensor) -> Tensor:
     return coordinates(t[..., None] * extended(units))
 
 
-def _is_outside(x: Any, least: Any, most: Any) -> Any:
+def _is_outside(x: Value, least: Node, most: Node) -> object:
     sizes = map(abs, components_of(x))
     return any_of(((size < least) & (size != 0)) | ~(size <= most) for size in sizes)
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import operator
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
@@ -20,6 +20,8 @@ from gentensor._ops.reducing import ordering, statistics
 from gentensor._ops.reducing.spreads import vector_length
 from gentensor._ops.shaping import ranges, shapes
 from gentensor.algebras.protocol import epsilon, magnitude, maximum, where
+from gentensor.algebras.protocol.values import Value
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.linalg._matrices import only_diagonal, real_part
 
 _NOISE = 16
@@ -44,19 +46,19 @@ class _Pairs(NamedTuple):
 
 
 def _divisor(
-    turn: Any,
-    gap: Any,
-    value: Any,
-    reach: Any,
-    coupling: Any,
-    imbalance: Any,
-    blur: Any,
-    largest: Any,
-    longest: Any,
-    steepest: Any,
-    is_idle: Any,
-    is_weighed: Any,
-) -> tuple[Any, Any]:
+    turn: Value,
+    gap: Node,
+    value: Node,
+    reach: Node,
+    coupling: Node,
+    imbalance: Node,
+    blur: Node,
+    largest: Node,
+    longest: Node,
+    steepest: Node,
+    is_idle: Node,
+    is_weighed: Node,
+) -> tuple[Node, Node]:
     """The gap, or infinity or NaN in its place, and whether the turn is only rounding error."""
     unit, size = epsilon(gap), magnitude(turn)
     is_close, is_noise = abs(gap) <= blur * largest, size <= _NOISE * unit * reach
@@ -70,7 +72,7 @@ def _divisor(
     return where(is_close, if_close, gap), is_noise & (is_weighed == 0)
 
 
-def _quotient(turn: Any, fixed: Any, divisor: Any, is_noise: Any) -> Any:
+def _quotient(turn: Value, fixed: Value, divisor: Node, is_noise: Node) -> Value:
     """Rounding error is taken out of the value only, as it may have a derivative that counts."""
     return (turn - where(is_noise, fixed, 0)) / divisor
 
@@ -96,7 +98,9 @@ class _Spectrum:
             is_flat = _largest(self.values - self.values[..., :1]) == 0
             self.is_idle = (self.longest == 0) & is_used & is_flat
 
-    def _divided(self, turn: Tensor, size: Tensor, pairs: _Pairs, can_turn: Any = True) -> Tensor:
+    def _divided(
+        self, turn: Tensor, size: Tensor, pairs: _Pairs, can_turn: Tensor | bool = True
+    ) -> Tensor:
         context = self.blur, self.largest, self.longest, self.steepest
         flags = self.is_idle & can_turn, self.is_weighed
         gap, *others = pairs

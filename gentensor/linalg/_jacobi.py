@@ -6,8 +6,6 @@ meet as players in a tournament do, so each round is a few operations on whole t
 
 from __future__ import annotations
 
-from typing import Any
-
 from gentensor._core.tensor import Tensor
 from gentensor._data import views
 from gentensor._ops.elementwise import mapping
@@ -15,29 +13,31 @@ from gentensor._ops.reducing import ordering, statistics
 from gentensor._ops.shaping import indexing, joining
 from gentensor._ops.sliding import padding
 from gentensor.algebras.protocol import epsilon, sqrt, unit_scale, where
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.linalg._matrices import diagonal, hermitian, identity
 from gentensor.linalg._orthogonal import qr
 
 _MOST_SWEEPS = 60
 
 
-def _tangent(first: Any, second: Any, dot: Any, rows: Any) -> Any:
+def _tangent(first: Node, second: Node, dot: Node, rows: Node) -> Node:
     """Of the least angle that turns two columns, with these squared lengths, to right angles."""
     z = (second - first) / (2 * dot)
     w = where(abs(z) > 1, 1 / z, z)  # Its square cannot overflow.
     root = sqrt(1 + w * w)
-    tangent = where(abs(z) > 1, w / (1 + root), where(z < 0, -1, 1) / (abs(z) + root))
+    tangent: Node = where(abs(z) > 1, w / (1 + root), where(z < 0, -1, 1) / (abs(z) + root))
     unit = epsilon(dot)
     return where(abs(dot) > unit * (rows * sqrt(first) * sqrt(second) + unit), tangent, 0)
 
 
-def _rotated(x: Any, y: Any, tangent: Any) -> tuple[Any, Any]:
+def _rotated(x: Node, y: Node, tangent: Node) -> tuple[Node, Node]:
     cosine = 1 / sqrt(1 + tangent * tangent)
     return cosine * (x - tangent * y), cosine * (y + tangent * x)
 
 
 def _scale(a: Tensor) -> Tensor:
-    return unit_scale(ordering.max(abs(a), (-2, -1), keepdims=True))  # type: ignore[no-any-return]
+    scale: Tensor = unit_scale(ordering.max(abs(a), (-2, -1), keepdims=True))
+    return scale
 
 
 def _right_vectors(a: Tensor) -> Tensor:
@@ -57,9 +57,8 @@ def _right_vectors(a: Tensor) -> Tensor:
             x, y = left[..., :m, :], right[..., :m, :]
             sums = [(p * q).sum(-2, keepdims=True) for p, q in ((x, x), (y, y), (x, y))]
             turned.append(mapping.apply(_tangent, (*sums, float(m))))
-            work = joining.concat(mapping.apply(_rotated, (left, right, turned[-1])), -1)[
-                ..., seats
-            ]
+            halves = mapping.apply_for_several(_rotated, (left, right, turned[-1]))
+            work = joining.concat(halves, -1)[..., seats]
         if not statistics.any(joining.stack(turned)):
             lengths = (work[..., :m, :n] ** 2).sum(-2, keepdims=True)
             return indexing.take_along_axis(work[..., m:, :n], ordering.argsort(-lengths))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import partial, reduce
 from numbers import Number, Rational
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from gentensor.algebras.protocol.families import components_of, families_of, ide
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import lacking, qualifies
 from gentensor.algebras.protocol.recall import remembered
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 
 
@@ -69,7 +69,9 @@ def method_for(layout: Layout) -> Method:
     return Method.DIVISION_FREE if qualifies(laws.commutative_ring, layout) else Method.NONE
 
 
-def as_matrices(name: str, data: Any, *, square: bool = False, divisible: bool = False) -> Tensor:
+def as_matrices(
+    name: str, data: object, *, square: bool = False, divisible: bool = False
+) -> Tensor:
     """A tensor with two axes or more. If `divisible`, integers become floats or Fractions."""
     a = as_tensor(data)
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
@@ -109,7 +111,7 @@ def only_diagonal(a: Tensor) -> Tensor:
     return shapes.tril(shapes.triu(a))
 
 
-def real_part(x: Any) -> Any:
+def real_part(x: Tensor) -> Tensor:
     return (x + conj(x)) / 2
 
 
@@ -118,7 +120,7 @@ def as_real(t: Tensor) -> Tensor:
     return mapping.apply(_along_one, (t,))
 
 
-def _along_one(x: Any) -> Any:
+def _along_one(x: Value) -> object:
     one = components_of(identity_element(families_of(x), "one"))
     parts = [c * unit for c, unit in zip(components_of(x), one, strict=True) if unit]
     return reduce(operator.add, parts) / sum(unit * unit for unit in one)
@@ -127,7 +129,7 @@ def _along_one(x: Any) -> Any:
 def hermitian(a: Tensor) -> Tensor:
     """The Hermitian matrices that have a's lower triangles."""
     below = shapes.tril(a, -1)
-    return below + below.H + real_part(only_diagonal(a))  # type: ignore[no-any-return]
+    return below + below.H + real_part(only_diagonal(a))
 
 
 def has_lapack(a: Tensor) -> bool:

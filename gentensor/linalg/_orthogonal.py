@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from gentensor._ops.reducing.spreads import vector_length
 from gentensor._ops.shaping import joining, ranges, shapes
 from gentensor.algebras.protocol import conj, magnitude, require, sqrt, where
 from gentensor.algebras.protocol.basics import direction
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._elimination import less_product, solve_triangular
 from gentensor.linalg._matrices import (
@@ -36,7 +37,7 @@ from gentensor.linalg._matrices import (
 )
 
 
-def _phase(x: Any) -> Any:
+def _phase(x: Value) -> Value:
     return where(x == 0, x**0, direction(x))
 
 
@@ -51,7 +52,8 @@ def reflector(column: Tensor) -> Tensor:
     head = column[..., :1, :]
     direction = joining.concat([head + phase(head) * length, column[..., 1:, :]], -2)
     size = vector_length(direction, (-2,))
-    return direction / where(size == 0, 1, size)  # type: ignore[no-any-return]
+    divisor: Tensor = where(size == 0, 1, size)
+    return direction / divisor
 
 
 def reflect(v: Tensor, a: Tensor) -> None:
@@ -107,7 +109,7 @@ def _nan_from_a_zero_pivot(r: Tensor, rows: int) -> Tensor:
 
 
 @timed
-def qr(a: Any, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
+def qr(a: object, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
     """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
 
     r's diagonal is real and not negative, which makes the pair unique, whereas NumPy leaves the
@@ -198,7 +200,7 @@ def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
 
 
 @timed
-def lstsq(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+def lstsq(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The x that brings `a @ x` nearest to b, and if several reach it, the shortest.
 
     a is `(..., m, n)` and of full rank, and b is `(..., m, k)` or one vector `(m,)`. Unlike

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -22,8 +22,9 @@ from gentensor.algebras import Object
 from gentensor.algebras.protocol import isfinite, magnitude, where
 from gentensor.algebras.protocol.families import is_real
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import exact
-from gentensor.linalg._echelon import comparable, default_tolerance, echelon
+from gentensor.linalg._echelon import Tolerance, comparable, default_tolerance, echelon
 from gentensor.linalg._matrices import (
     Method,
     as_matrices,
@@ -35,9 +36,13 @@ from gentensor.linalg._spectral import svd
 _LEAST_SCALED_ORDER = 0.25
 """Below it the powers are in range as they are, and a ratio that underflowed would still count."""
 
+_CLEAR_OF_ZERO = 1e-8
+"""A singular value above this share of the largest is no rounding error of float64."""
 
-def _unit(extreme: Any) -> Any:
-    return where((extreme == 0) | ~isfinite(extreme), 1, extreme)
+
+def _unit(extreme: Node) -> Node:
+    cannot_scale: Node = (extreme == 0) | ~isfinite(extreme)
+    return where(cannot_scale, 1, extreme)
 
 
 def _power_norm(sizes: Tensor, extreme: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
@@ -89,16 +94,20 @@ def _matrix_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
 
 
 @timed
-def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def norm(
+    t: object,
+    /,
+    ord: SupportsFloat | str | None = None,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+) -> Tensor:
     """NumPy's norms, of the elements' sizes: a vector's over one axis, or a matrix's over two.
 
     By default it is the Euclidean length of the whole tensor. That has gradient 0 at 0.
     """
     t, ord = as_tensor(t), without_gradient("ord", ord)
-    t, axes = (
-        conversion.with_division(t),
-        as_axes(axis, t.shape),
-    )
+    t, axes = conversion.with_division(t), as_axes(axis, t.shape)
     if len(axes) not in (1, 2) and ord is not None:
         raise ShapeError(
             f"a norm of order {ord!r} is over one axis or two, got {axes} of {t.shape}"
@@ -107,7 +116,7 @@ def norm(t: Any, /, ord: Any = None, axis: Axes = None, *, keepdims: bool = Fals
     return result if keepdims else shapes.squeeze(result, axes)
 
 
-def _rank_by_largest_pivots(a: Tensor, tolerance: Any) -> Tensor:
+def _rank_by_largest_pivots(a: Tensor, tolerance: Tolerance) -> Tensor:
     """With each pivot the largest of all that is left, the pivots fall as singular values do."""
     rank = filling.zeros((*a.shape[:-2], 1, 1), np.int64, device=a._device)
     for _ in range(min(a.shape[-2:])):
@@ -124,13 +133,13 @@ def _rank_by_largest_pivots(a: Tensor, tolerance: Any) -> Tensor:
 def _rank_of_integers(a: Tensor) -> Tensor:
     """Floats settle it if the matrices are far from losing rank. Minors soon outgrow int64."""
     values = svd(a, compute_uv=False)
-    if statistics.all(values[..., -1] > 1e-8 * values[..., 0]):
+    if statistics.all(values[..., -1] > _CLEAR_OF_ZERO * values[..., 0]):
         return filling.full(a.shape[:-2], min(a.shape[-2:]), device=a._device)
     return echelon(a.astype(Object(int)) if a.device == "cpu" else a).rank
 
 
 @timed
-def matrix_rank(a: Any, /, tolerance: Any = None) -> Tensor:
+def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
 
     In an inexact algebra, it counts the singular values above `tolerance`, by default max(m, n)

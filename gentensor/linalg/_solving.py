@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from functools import reduce
-from typing import Any, Literal
+from typing import Literal
 
 from gentensor._core.axes import broadcast_shape
 from gentensor._core.profiling import timed
@@ -65,7 +65,7 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
 
 @timed
 def solve(
-    a: Data[Element], b: Any, /, *, side: Literal["left", "right"] = "left"
+    a: Data[Element], b: object, /, *, side: Literal["left", "right"] = "left"
 ) -> GenTensor[Element]:
     """The x with `a @ x = b`, or for `side="right"`, with `x @ a = b`.
 
@@ -111,7 +111,7 @@ def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
 
 
 @timed
-def lu(a: Any, /) -> tuple[Tensor, Tensor, Tensor]:
+def lu(a: object, /) -> tuple[Tensor, Tensor, Tensor]:
     """p, l and u with `p @ a = l @ u`, for matrices `(..., m, n)`.
 
     With k the lesser of m and n, p is a permutation `(m, m)`, l is `(m, k)` with ones on its

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
@@ -33,7 +33,7 @@ from gentensor.linalg._matrices import (
 from gentensor.linalg._orthogonal import phase, reflect, reflector
 
 
-def _prepared(name: str, data: Any, square: bool) -> Tensor:
+def _prepared(name: str, data: object, square: bool) -> Tensor:
     a = as_matrices(name, data, square=square, divisible=True)
     require_conjugates(name, a._layout)
     if not statistics.all(isfinite(a)):
@@ -41,9 +41,10 @@ def _prepared(name: str, data: Any, square: bool) -> Tensor:
     return a
 
 
-def _of_reals(name: str, a: Tensor, **options: Any) -> list[Tensor]:
+def _of_reals(name: str, a: Tensor, **options: bool) -> list[Tensor]:
     if a._layout.scalar.wide:
-        return getattr(_jacobi, name)(a, **options)  # type: ignore[no-any-return]
+        decompose: Callable[..., list[Tensor]] = getattr(_jacobi, name)
+        return decompose(a, **options)
     return lapack(name, a, **options)
 
 
@@ -111,8 +112,18 @@ def _recorded(
     return results
 
 
+@overload
+def svd(
+    a: object, /, full_matrices: bool = True, *, compute_uv: Literal[True] = True
+) -> tuple[Tensor, Tensor, Tensor]: ...
+@overload
+def svd(a: object, /, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Tensor: ...
+@overload
+def svd(a: object, /, full_matrices: bool = True, *, compute_uv: bool) -> Any: ...
 @timed
-def svd(a: Any, /, full_matrices: bool = True, *, compute_uv: bool = True) -> Any:
+def svd(
+    a: object, /, full_matrices: bool = True, *, compute_uv: bool = True
+) -> Tensor | tuple[Tensor, ...]:
     """u, s and vh with `a = (u[..., :k] * s[..., None, :]) @ vh[..., :k, :]`, for `(..., m, n)`.
 
     s is the k = min(m, n) singular values, real and falling. u and vh are unitary, or without
@@ -138,7 +149,7 @@ def _eigh(a: Tensor) -> list[Tensor]:
 
 
 @timed
-def eigh(a: Any, /) -> tuple[Tensor, Tensor]:
+def eigh(a: object, /) -> tuple[Tensor, Tensor]:
     """The real, rising w and the unitary v with `a @ v = v * w[..., None, :]`, for a Hermitian a.
 
     Only the lower triangle of a, `(..., n, n)`, is read.

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from decimal import Decimal, localcontext
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Literal
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
@@ -40,34 +40,47 @@ from gentensor.algebras.protocol.families import (
     identity_element,
     map_components,
 )
+from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.constants import pi
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.nn import _bounds
 
+_ROOT_OF_A_HALF = Decimal("0.70710678118654752440084436210484904")
 
-def _apply(function: Callable[..., Any], x: Any, *others: Any) -> Tensor:
+_END_OF_THE_TAIL = 50
+"""Beyond this many deviations, the normal distribution's tail is 0 in every scalar."""
+
+_CUBIC_WEIGHT = 0.044715
+"""From Hendrycks and Gimpel's approximation of the GELU by tanh."""
+
+
+def _apply(function: Callable[..., object], x: object, *others: object) -> Tensor:
     return mapping.apply(function, (as_tensor(x), *others))
 
 
-def _with_option(function: Callable[..., Any], x: Any, name: str, value: float | Tensor) -> Tensor:
+def _with_option(
+    function: Callable[..., object], x: object, name: str, value: float | Tensor
+) -> Tensor:
     t = as_tensor(x)
     return _apply(function, t, differentiable(name, value, t))
 
 
-def _on_components(function: Callable[..., Any]) -> Callable[..., Any]:
+def _on_components(function: Callable[..., Node]) -> Callable[..., Value]:
     """A function of a real and some numbers, as one of an element and those numbers."""
 
-    def each(x: Any, *numbers: Any) -> Any:
+    def each(x: Value, *numbers: Node) -> Value:
         if holds_bounds(families_of(x)):
             return _bounds.activation(function.__name__.lstrip("_"), x, *numbers)
-        return map_components(lambda c: function(c, *numbers), x)
+        result: Value = map_components(lambda c: function(c, *numbers), x)
+        return result
 
     each.__name__ = function.__name__
     return each
 
 
 @_on_components
-def _relu(c: Any) -> Any:
+def _relu(c: Node) -> Node:
     return where(c <= 0, 0, c)
 
 
@@ -77,7 +90,7 @@ def relu(x: Data[Element]) -> GenTensor[Element]:
 
 
 @_on_components
-def _leaky_relu(c: Any, slope: Any) -> Any:
+def _leaky_relu(c: Node, slope: Node) -> Node:
     return where(c > 0, c, slope * c)
 
 
@@ -90,7 +103,7 @@ def leaky_relu(x: Data[Element], negative_slope: float | Tensor = 0.01) -> GenTe
 
 
 @_on_components
-def _hardtanh(c: Any, low: Any, high: Any) -> Any:
+def _hardtanh(c: Node, low: Node, high: Node) -> Node:
     return where(c <= low, low, where(c >= high, high, c))
 
 
@@ -111,7 +124,7 @@ def hardtanh(
 
 
 @_on_components
-def _elu(c: Any, alpha: Any) -> Any:
+def _elu(c: Node, alpha: Node) -> Node:
     return where(c > 0, c, alpha * expm1(c))
 
 
@@ -120,7 +133,7 @@ def elu(x: Data[Element], alpha: float | Tensor = 1.0) -> GenTensor[Element]:
     return _with_option(_elu, x, "alpha", alpha)
 
 
-def _erfc(x: Any) -> Any:
+def _erfc(x: Node) -> Node:
     """For x >= 0, by the midpoint rule with a term for the poles (Chiarella and Reichel, 1968).
 
     Every term is positive, so none cancels.
@@ -138,17 +151,14 @@ def _erfc(x: Any) -> Any:
 
 
 @_on_components
-def _gelu(c: Any) -> Any:
-    tail = (
-        _erfc(clip(where(c < 0, -c, c), 0, 50) * Decimal("0.70710678118654752440084436210484904"))
-        / 2
-    )
+def _gelu(c: Node) -> Node:
+    tail = _erfc(clip(where(c < 0, -c, c), 0, _END_OF_THE_TAIL) * _ROOT_OF_A_HALF) / 2
     return c * where(c < 0, tail, 1 - tail)
 
 
 @_on_components
-def _gelu_by_tanh(c: Any) -> Any:
-    return c * logistic(math.sqrt(8 / math.pi) * (c + 0.044715 * c**3))
+def _gelu_by_tanh(c: Node) -> Node:
+    return c * logistic(math.sqrt(8 / math.pi) * (c + _CUBIC_WEIGHT * c**3))
 
 
 def gelu(x: Data[Element], *, approximate: Literal["none", "tanh"] = "none") -> GenTensor[Element]:
@@ -159,7 +169,7 @@ def gelu(x: Data[Element], *, approximate: Literal["none", "tanh"] = "none") -> 
 
 
 @_on_components
-def _softplus(c: Any, beta: Any) -> Any:
+def _softplus(c: Node, beta: Node) -> Node:
     z = beta * c
     return where(z > 0, c, 0) + log1p(exp(where(z > 0, -z, z))) / beta
 
@@ -169,7 +179,7 @@ def softplus(x: Data[Element], beta: float | Tensor = 1.0) -> GenTensor[Element]
     return _with_option(_softplus, x, "beta", beta)
 
 
-def logistic(c: Any) -> Any:
+def logistic(c: Node) -> Node:
     small = exp(where(c > 0, -c, c))
     return where(c > 0, 1, small) / (1 + small)
 
@@ -187,7 +197,7 @@ def tanh(x: Data[Element]) -> GenTensor[Element]:
     return _apply(_tanh, x)
 
 
-def floats(x: Any) -> Tensor:
+def floats(x: object) -> Tensor:
     return conversion.with_division(as_tensor(x))
 
 
@@ -214,7 +224,7 @@ def log_softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     return views.from_components(shifted - log(exp(shifted).sum(axis, keepdims=True)), x._layout)
 
 
-def _squash(x: Any) -> Any:
+def _squash(x: Value) -> Value:
     return x / (1 + magnitude(x))
 
 
@@ -223,7 +233,7 @@ def squash(x: Data[Element]) -> GenTensor[Element]:
     return _apply(_squash, floats(x))
 
 
-def _nonlinear_decay(x: Any) -> Any:
+def _nonlinear_decay(x: Value) -> Value:
     size, square = magnitude(x), abs2(x)
     return x * where(size > 1, 1 / (1 + size**-2), square / (1 + square))
 
@@ -233,7 +243,7 @@ def nonlinear_decay(x: Data[Element]) -> GenTensor[Element]:
     return _apply(_nonlinear_decay, floats(x))
 
 
-def _real_relu(x: Any) -> Any:
+def _real_relu(x: Value) -> object:
     one = identity_element(families_of(x), "one")
     if any(components_of(one)[1:]) or components_of(one)[0] != 1:
         raise AlgebraError(
@@ -247,8 +257,9 @@ def real_relu(x: Data[Element]) -> GenTensor[Element]:
     return _apply(_real_relu, x)
 
 
-def _zrelu(x: Any) -> Any:
-    return where(all_of(~(c < 0) for c in components_of(x)), x, 0)
+def _zrelu(x: Value) -> Value:
+    passes: Condition = all_of(~(c < 0) for c in components_of(x))
+    return where(passes, x, 0)
 
 
 def zrelu(x: Data[Element]) -> GenTensor[Element]:
@@ -256,26 +267,26 @@ def zrelu(x: Data[Element]) -> GenTensor[Element]:
     return _apply(_zrelu, x)
 
 
-def _modrelu(x: Any, bias: Any) -> Any:
+def _modrelu(x: Value, bias: Value) -> Value:
     if families_of(bias):
         raise AlgebraError(f"modrelu's bias must be real, got {type(bias).__name__}")
     return direction(x) * _relu(magnitude(x) + bias)
 
 
-def modrelu(x: Data[Element], bias: Any) -> GenTensor[Element]:
+def modrelu(x: Data[Element], bias: object) -> GenTensor[Element]:
     """`x max(0, r + bias) / r`, where r is `magnitude(x)`, and 0 at 0. The bias is real."""
     return _apply(_modrelu, x, bias)
 
 
-def _yamatani(x: Any, y: Any, slope: Any) -> Any:
-    def each(a: Any, b: Any) -> Any:
+def _yamatani(x: Value, y: Value, slope: Node) -> object:
+    def each(a: Node, b: Node) -> Node:
         nearer = where((a > 0) & (b > 0), minimum(a, b), where((a < 0) & (b < 0), maximum(a, b), 0))
         return slope * (a + b) + nearer
 
     return map_components(each, *align(x, y))
 
 
-def yamatani(a: Any, b: Any, slope: float | Tensor = 0.0) -> Tensor:
+def yamatani(a: object, b: object, slope: float | Tensor = 0.0) -> Tensor:
     """For each component, `slope (a + b)`, plus the one nearer 0 if both have one strict sign."""
     a, b = as_tensors(a, b)
     return _apply(_yamatani, a, b, differentiable("slope", slope, a))

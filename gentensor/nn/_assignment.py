@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import ref
 
 from gentensor._core import calls, tape
@@ -53,7 +53,7 @@ def _watched_inside(module: Holder) -> list[tuple[ref[Holder], str]]:
             values = Snapshot(value).values() if is_container(value) else [value]
             is_watched = holder is not module and name in holder._ledger.watched
             if is_watched and any(x is None or isinstance(x, GenTensor) for x in values):
-                found.append((ref(holder), name))
+                found.append((ref(holder), str(name)))
             inner = {id(x): x for x in values if isinstance(x, Holder) and id(x) not in seen}
             seen.update(inner)
             pending += inner.values()
@@ -61,7 +61,7 @@ def _watched_inside(module: Holder) -> list[tuple[ref[Holder], str]]:
 
 
 def run_as_call(
-    module: Holder, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]
+    module: Holder, function: Callable[..., R], args: tuple[object, ...], kwargs: dict[str, object]
 ) -> R:
     call = calls.Call(module, (args, kwargs), calls.running.get(), [], [])
     ledger = module._ledger
@@ -89,7 +89,7 @@ def as_call(forward: Callable[..., R]) -> Callable[..., R]:
     """`forward` or `__call__`, which then counts as a call of its module however it is reached."""
 
     @functools.wraps(forward)
-    def call(self: Holder, /, *args: Any, **kwargs: Any) -> R:
+    def call(self: Holder, /, *args: object, **kwargs: object) -> R:
         return run_as_call(self, forward, (self, *args), kwargs)
 
     vars(call)["is_call"] = True
@@ -130,7 +130,7 @@ def _as_tie(value: object) -> Tensor | None:
     return value if has_an_owner(value) else None
 
 
-def _successor(attribute: str, weight: Tensor, value: Any) -> Tensor:
+def _successor(attribute: str, weight: Tensor, value: object) -> Tensor:
     """What takes a weight's place when it is given a value that requires no gradient."""
     advice = (
         "set its values under gt.no_grad() with `weight[...] = value`, or freeze it with "

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import conversion, views
 from gentensor._data.creation import as_tensors
 from gentensor._ops.reducing import statistics
@@ -21,11 +21,17 @@ from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module, Preserving
 from gentensor.nn._normalisation import LayerNorm
 from gentensor.nn._stateless import dropout, probability
-from gentensor.nn._weighted import check_input, float_layout, linear_options, positive
+from gentensor.nn._weighted import (
+    SequenceOptions,
+    check_input,
+    float_layout,
+    linear_options,
+    positive,
+)
 
 
 def _penalty(
-    name: str, mask: Any, scores: Tensor, allowed: dict[tuple[int, ...], tuple[int, ...]]
+    name: str, mask: object, scores: Tensor, allowed: dict[tuple[int, ...], tuple[int, ...]]
 ) -> Tensor:
     """What a mask adds to the scores. `allowed` maps the shapes that it may have to four axes."""
     t = as_tensors(mask, scores)[0]
@@ -53,10 +59,10 @@ class MultiheadAttention(Module):
         num_heads: int,
         *,
         dropout: float = 0.0,
-        algebra: Any = Real,
-        **options: Any,
+        algebra: AlgebraOf = Real,
+        **options: Unpack[SequenceOptions],
     ) -> None:
-        options = linear_options(type(self).__name__, options)
+        linear = linear_options(type(self).__name__, options)
         self.algebra = float_layout("MultiheadAttention", algebra, scales=True).algebra
         self.embed_dim = positive("embed_dim", embed_dim)
         self.num_heads = positive("num_heads", num_heads)
@@ -64,7 +70,7 @@ class MultiheadAttention(Module):
             raise ShapeError(f"num_heads={num_heads} must divide embed_dim={embed_dim}")
         self.dropout = probability("dropout", dropout)
         self.query, self.key, self.value, self.output = (
-            Linear(embed_dim, embed_dim, algebra=algebra, **options) for _ in range(4)
+            Linear(embed_dim, embed_dim, algebra=algebra, **linear) for _ in range(4)
         )
 
     def _heads(self, x: Tensor) -> Tensor:
@@ -114,9 +120,8 @@ class MultiheadAttention(Module):
             .swapaxes(1, 2)
             .reshape(n, length, self.embed_dim, *query._layout.component_shape)
         )
-        return self.output(
-            views.from_components(mixed, query._layout.over(mixed._layout.scalar))
-        ), weights.mean(1)
+        joined = views.from_components(mixed, query._layout.over(mixed._layout.scalar))
+        return self.output(joined), weights.mean(1)
 
     def extra_repr(self) -> str:
         return f"{self.embed_dim}, {self.num_heads}"
@@ -135,35 +140,35 @@ class _Transformer(Preserving):
         activation: Callable[[Tensor], Tensor] = relu,
         layer_norm_eps: float = 1e-5,
         norm_first: bool = False,
-        algebra: Any = Real,
-        **options: Any,
+        algebra: AlgebraOf = Real,
+        **options: Unpack[SequenceOptions],
     ) -> None:
         if not callable(activation):
             raise TypeError(
                 f"activation must be a function, such as nn.functional.gelu; got {activation!r}"
             )
-        options = linear_options(type(self).__name__, options)
+        linear = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
         self.d_model = d_model
         self.dropout = probability("dropout", dropout)
         self.norm_first = norm_first
-        options["algebra"] = algebra
         self.attentions = [
-            MultiheadAttention(d_model, nhead, dropout=dropout, **options)
+            MultiheadAttention(d_model, nhead, dropout=dropout, algebra=algebra, **options)
             for _ in range(self._attention_count)
         ]
-        self.linear1, self.activation = Linear(d_model, dim_feedforward, **options), activation
-        self.linear2 = Linear(dim_feedforward, d_model, **options)
-        shared = {name: options[name] for name in ("algebra", "bias", "device") if name in options}
+        self.linear1 = Linear(d_model, dim_feedforward, algebra=algebra, **linear)
+        self.activation = activation
+        self.linear2 = Linear(dim_feedforward, d_model, algebra=algebra, **linear)
+        bias, device = linear.get("bias", True), linear.get("device")
         self.norms = [
-            LayerNorm(d_model, eps=layer_norm_eps, **shared)
+            LayerNorm(d_model, eps=layer_norm_eps, bias=bias, algebra=algebra, device=device)
             for _ in range(len(self.attentions) + 1)
         ]
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.linear2(dropout(self.activation(self.linear1(x)), self.dropout, self.training))
 
-    def _through(self, x: Any, *blocks: Callable[[Tensor], Tensor]) -> Tensor:
+    def _through(self, x: object, *blocks: Callable[[Tensor], Tensor]) -> Tensor:
         """Each block, and then the feed-forward one, adds to its own input."""
         y = check_input(self, x, ("N", "length", self.d_model), self.linear1.weight)
         for block, norm in zip((*blocks, self._feed_forward), self.norms, strict=True):

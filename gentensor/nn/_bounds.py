@@ -10,20 +10,24 @@ from typing import Any
 
 from gentensor.algebras.protocol import clip, exp, expm1, log1p, maximum, minimum, tanh
 from gentensor.algebras.protocol.families import Families, families_of, holds_bounds
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.nodes import Node
 
 _LINEAR_FROM = 40
 """Beyond it, the softplus rises with a slope that is 1 to the last digit."""
 
 
-def _softplus(x: Any, beta: Any) -> Any:
-    z = x * beta
+def _softplus(x: Any, beta: Node) -> Value:
+    z: Value = x * beta
     excess = maximum(z - _LINEAR_FROM, 0)
-    slack = type(x).example(0.0, 2.0**-57)  # The slope falls short of 1 by less than exp(-40).
+    slack: Value = type(x).example(
+        0.0, 2.0**-57
+    )  # The slope falls short of 1 by less than exp(-40).
     return (log1p(exp(minimum(z, _LINEAR_FROM))) + excess * (1 - slack)) / beta
 
 
-_FORMULAS: dict[str, Callable[..., Any]] = {
+_FORMULAS: dict[str, Callable[..., Value]] = {
     "relu": lambda x: maximum(x, 0),
     "leaky_relu": lambda x, slope: maximum(x, 0) + minimum(x, 0) * slope,
     "hardtanh": clip,
@@ -42,10 +46,11 @@ def refuse_bounds(name: str, families: Families) -> None:
         )
 
 
-def activation(name: str, x: Any, *numbers: Any) -> Any:
+def activation(name: str, x: Any, *numbers: Node) -> Value:
     """The activation of this name, of each of the bounds that an element is made of."""
     if name not in _FORMULAS:
         refuse_bounds(name, families_of(x))
     if not x.rounding:
-        return x._fieldwise(lambda field: activation(name, field, *numbers))
+        by_field: Value = x._fieldwise(lambda field: activation(name, field, *numbers))
+        return by_field
     return _FORMULAS[name](x, *numbers)

@@ -17,12 +17,14 @@ from collections.abc import (
 from functools import lru_cache
 from itertools import chain, islice
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor.algebras.protocol.nesting import Nested
+
+T = TypeVar("T")
 
 Path: TypeAlias = tuple[Hashable, ...]
 """An attribute's name, and then a key for each container on the way."""
@@ -83,7 +85,7 @@ def tensors_in(value: object) -> list[Tensor]:
     return [t for _, t in contents(value) if isinstance(t, GenTensor)]
 
 
-def replaced(container: Any, path: Path, value: object) -> object:
+def replaced(container: object, path: Path, value: object) -> object:
     """The container with a value at the end of a path. It is changed in place if it can be."""
     if not path:
         return value
@@ -107,7 +109,7 @@ def replaced(container: Any, path: Path, value: object) -> object:
     return container
 
 
-def _tail(items: Reversible[Any], count: int) -> list[Any]:
+def _tail(items: Reversible[T], count: int) -> list[T]:
     """The last items, backwards. No Python runs meanwhile, so no other thread can add to them."""
     return list(islice(chain.from_iterable(map(reversed, [items])), count))
 
@@ -131,7 +133,7 @@ def _size(container: object) -> int:
     return len(container) if isinstance(container, (dict, *_SEQUENCES)) else 0
 
 
-def _containers_among(values: Collection[object]) -> Collection[Any]:
+def _containers_among(values: Collection[object]) -> Collection[object]:
     kinds = set(map(type, values))
     if kinds <= _SIZED:
         return values

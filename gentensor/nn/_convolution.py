@@ -5,18 +5,30 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Unpack
 
-from gentensor._core.tensor import Tensor
+from gentensor._core.operations import Binary
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._ops.sliding.convolution import Sizes, conv, conv_transpose, per_axis
 from gentensor._ops.sliding.padding import pad
 from gentensor.algebras import Real
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._initialisation import Init, mean_gain
-from gentensor.nn._weighted import Side, Weighted, positive
+from gentensor.nn._weighted import ExpectedShape, Side, Weighted, WeightOptions, positive
 
 _MODES = {"zeros": "constant", "edge": "edge", "reflect": "reflect", "circular": "wrap"}
 _MODES |= {"zero": "constant", "replicate": "edge"}
+
+
+class ConvolutionOptions(WeightOptions, total=False):
+    """The keywords of a convolution."""
+
+    stride: Sizes
+    padding: Sizes | Literal["same", "valid"]
+    padding_mode: str
+    dilation: Sizes
+    groups: int
+    algebra: AlgebraOf
 
 
 class _Convolution(Weighted):
@@ -33,10 +45,10 @@ class _Convolution(Weighted):
         padding_mode: str = "zeros",
         dilation: Sizes = 1,
         groups: int = 1,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         bias: bool = True,
         fast: bool | None = None,
-        accumulate: Any = None,
+        accumulate: AlgebraOf = None,
         side: Side = None,
         init: Init = "glorot",
         polar: bool = False,
@@ -87,7 +99,7 @@ class _Convolution(Weighted):
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("stride", "padding", "dilation", "groups")}
 
-    def _input_shape(self) -> tuple[Any, ...]:
+    def _input_shape(self) -> ExpectedShape:
         return "N", *self._space, self.in_channels
 
     def _borders(self, totals: Iterable[int]) -> list[tuple[int, int]]:
@@ -99,8 +111,10 @@ class _Convolution(Weighted):
     def _padded(self, x: Tensor, borders: Iterable[tuple[int, int]]) -> Tensor:
         return pad(x, [(0, 0), *borders, (0, 0)], _MODES[self.padding_mode])
 
-    def _sum_of_products(self, x: Tensor, weight: Tensor, **options: Any) -> Tensor:
-        options |= self._options()
+    def _sum_of_products(
+        self, x: Tensor, weight: Tensor, product: Binary, fast: bool | None
+    ) -> Tensor:
+        options = {**self._options(), "product": product, "fast": fast}
         space, spans = x.shape[1:-1], self._spans()
         axes = zip(space, spans, self.stride, strict=True)
         borders = self._borders(max(0, span - 1 - (n - 1) % step) for n, span, step in axes)
@@ -142,7 +156,7 @@ class _TransposedConvolution(_Convolution):
         kernel_size: Sizes,
         *,
         output_padding: Sizes = 0,
-        **options: Any,
+        **options: Unpack[ConvolutionOptions],
     ) -> None:
         self.output_padding = per_axis("output_padding", output_padding, len(self._space), 0)
         super().__init__(in_channels, out_channels, kernel_size, **options)
@@ -157,8 +171,10 @@ class _TransposedConvolution(_Convolution):
     def _sparsity(self) -> int:
         return math.prod(self.stride)
 
-    def _sum_of_products(self, x: Tensor, weight: Tensor, **options: Any) -> Tensor:
-        options |= self._options()
+    def _sum_of_products(
+        self, x: Tensor, weight: Tensor, product: Binary, fast: bool | None
+    ) -> Tensor:
+        options = {**self._options(), "product": product, "fast": fast}
         if not isinstance(self.padding, str) and _MODES[self.padding_mode] == "constant":
             return conv_transpose(x, weight, **options)
         # The mode extends the input far enough to reach every output, and the rest is cut off.
@@ -174,9 +190,8 @@ class _TransposedConvolution(_Convolution):
                 )
             key.append(slice(reach[axis] * step + before, stop))
         options |= {"padding": 0, "output_padding": 0}
-        return conv_transpose(self._padded(x, zip(reach, reach, strict=True)), weight, **options)[
-            tuple(key)
-        ]
+        extended = self._padded(x, zip(reach, reach, strict=True))
+        return conv_transpose(extended, weight, **options)[tuple(key)]
 
 
 class Conv1d(_Convolution):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor import random
+from gentensor._core.operations import Binary
 from gentensor._core.tensor import Tensor
 from gentensor._engine import tracing
 from gentensor._ops.elementwise import mapping
@@ -18,6 +19,7 @@ from gentensor.algebras.protocol.basics import direction
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import qualifies
 from gentensor.algebras.protocol.recall import remembered
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering import evaluation
 from gentensor.kernels.scalar.scalars import FLOAT64
@@ -29,9 +31,7 @@ _DEPTH = 32
 
 
 @remembered
-def _gain(
-    values: Layout, weights: Layout, product: Callable[[Any, Any], Any]
-) -> tuple[float, float]:
+def _gain(values: Layout, weights: Layout, product: Binary) -> tuple[float, float]:
     """(gain, degree): weights with components of deviation s scale abs2 by gain * s ** degree.
 
     The sampled weights are whitened, which makes this exact for a bilinear product.
@@ -49,7 +49,7 @@ def _gain(
     return _gain_in_depth(images.swapaxes(0, 1)), math.log2(doubled / unit)
 
 
-def _gain_in_depth(matrices: Any) -> float:
+def _gain_in_depth(matrices: NDArray[np.float64]) -> float:
     """The mean factor on abs2 in each layer of a stack, for samples of the matrix of a weight.
 
     The first layer's would do only if it left the components alike, as the dual numbers' does not.
@@ -83,7 +83,7 @@ def mean_gain(init: Init, shape: tuple[int, ...], groups: int = 1, sparsity: int
     return gains[init]
 
 
-def _polar(weight: Any, angle: Any) -> Any:
+def _polar(weight: Value, angle: Value) -> Value:
     """The weight's own size and axis, at another angle from the real line."""
     return magnitude(weight) * (
         elements.cos(angle) + elements.sin(angle) * direction(weight - elements.conj(weight))
@@ -92,7 +92,7 @@ def _polar(weight: Any, angle: Any) -> Any:
 
 def initial_weights(
     shape: tuple[int, ...],
-    product: Callable[[Any, Any], Any],
+    product: Binary,
     values: Layout,
     weights: Layout,
     target: float,

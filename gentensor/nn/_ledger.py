@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 from weakref import WeakSet, WeakValueDictionary, ref
 
 from gentensor._core.tensor import GenTensor, Tensor
@@ -221,5 +221,5 @@ class Holder:
     def _ledger(self) -> Ledger:
         return Ledger()
 
-    def _attributes(self) -> Iterable[tuple[Any, object]]:
+    def _attributes(self) -> Iterable[tuple[Hashable, object]]:
         return [item for item in list(vars(self).items()) if item[0] != "_ledger"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from gentensor import random
-from gentensor._core.tensor import Tensor
+from gentensor._core.operations import Binary
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import copying, filling
 from gentensor._ops.contracting.products import matmul
 from gentensor._ops.shaping import bounds, gathering, indexing
@@ -14,7 +15,7 @@ from gentensor.algebras.protocol import where
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.nn._initialisation import Init, mean_gain
 from gentensor.nn._module import Module
-from gentensor.nn._weighted import Side, Weighted, float_layout, positive
+from gentensor.nn._weighted import ExpectedShape, Side, Weighted, float_layout, positive
 
 
 class Linear(Weighted):
@@ -32,10 +33,10 @@ class Linear(Weighted):
         in_features: int,
         out_features: int,
         *,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         bias: bool = True,
         fast: bool | None = None,
-        accumulate: Any = None,
+        accumulate: AlgebraOf = None,
         side: Side = None,
         init: Init = "glorot",
         polar: bool = False,
@@ -55,11 +56,13 @@ class Linear(Weighted):
             device=device,
         )
 
-    def _input_shape(self) -> tuple[Any, ...]:
+    def _input_shape(self) -> ExpectedShape:
         return "...", self.in_features
 
-    def _sum_of_products(self, x: Tensor, weight: Tensor, **options: Any) -> Tensor:
-        return matmul(x, weight, **options)
+    def _sum_of_products(
+        self, x: Tensor, weight: Tensor, product: Binary, fast: bool | None
+    ) -> Tensor:
+        return matmul(x, weight, product=product, fast=fast)
 
     def extra_repr(self) -> str:
         return f"{self.in_features}, {self.out_features}, {super().extra_repr()}"
@@ -78,7 +81,7 @@ class Embedding(Module):
         embedding_dim: int,
         *,
         padding_idx: int | None = None,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
         layout = float_layout("Embedding", algebra)
@@ -99,9 +102,9 @@ class Embedding(Module):
         )
         numbers = copying.to(numbers, self.weight._device)[..., None]
         rows = gathering.gather(self.weight, [numbers])
-        if self.padding_idx is None:
-            return rows
-        return where(numbers == self.padding_idx % count, rows.detach(), rows)  # type: ignore[no-any-return]
+        if self.padding_idx is not None:
+            rows = where(numbers == self.padding_idx % count, rows.detach(), rows)
+        return rows
 
     def extra_repr(self) -> str:
         return f"{', '.join(map(str, self.weight.shape))}, algebra={layout_of(self.algebra)}"

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 from weakref import ref
 
 from gentensor._core import calls
@@ -16,7 +15,7 @@ from gentensor.nn._state import Place, parameters_in
 def _follow(value: object, path: Path) -> tuple[Path, object]:
     """As much of the path as still leads somewhere, and what is at its end."""
     for depth, key in enumerate(path):
-        entries: dict[Any, object] = {}
+        entries: dict[Hashable, object] = {}
         if isinstance(value, Holder):
             entries = dict(value._attributes())
         elif is_container(value):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
@@ -18,8 +18,10 @@ from gentensor._ops.shaping import bounds, ranges
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import abs2, magnitude, maximum, where
 from gentensor.algebras.protocol.nesting import layout_for
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import ScalarType, floating, promote
 from gentensor.nn._activations import log_softmax
 
@@ -39,10 +41,10 @@ def _reals(name: str, what: str, t: Tensor) -> None:
 
 
 def _loss(
-    term: Callable[..., Any],
+    term: Callable[..., object],
     degree: int | None,
-    x: Any,
-    target: Any,
+    x: object,
+    target: object,
     reduction: str,
     *options: Tensor,
 ) -> Tensor:
@@ -63,26 +65,26 @@ def _loss(
     return means.mean_of(term, inputs, axes, degree)
 
 
-def _difference(x: Any, target: Any) -> Any:
+def _difference(x: Value, target: Value) -> Value:
     return 1.0 * x - target  # Integers, such as 8-bit pixels, would wrap around.
 
 
-def _squared_error(x: Any, target: Any) -> Any:
+def _squared_error(x: Value, target: Value) -> Value:
     return abs2(_difference(x, target))
 
 
 @timed
-def mse_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+def mse_loss(input: object, target: object, *, reduction: Reduction = "mean") -> Tensor:
     """`abs2(input - target)`, for tensors of one shape and algebra."""
     return _loss(_squared_error, 2, input, target, reduction)
 
 
-def _absolute_error(x: Any, target: Any) -> Any:
+def _absolute_error(x: Value, target: Value) -> Value:
     return magnitude(_difference(x, target))
 
 
 @timed
-def l1_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+def l1_loss(input: object, target: object, *, reduction: Reduction = "mean") -> Tensor:
     """`magnitude(input - target)`, for tensors of one shape and algebra."""
     return _loss(_absolute_error, 1, input, target, reduction)
 
@@ -93,14 +95,14 @@ def _constant(number: float, scalar: ScalarType, device: Device) -> Tensor:
     return filling.full((), number, layout_for((), scalar).algebra, device=device)
 
 
-def _huber(x: Any, target: Any, delta: Any) -> Any:
+def _huber(x: Value, target: Value, delta: Value) -> Value:
     size = _absolute_error(x, target)
     return where(size < delta, _squared_error(x, target) / 2, delta * (size - delta / 2))
 
 
 @timed
 def huber_loss(
-    input: Any, target: Any, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
+    input: object, target: object, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
     """`r² / 2` below `delta`, and `delta (r - delta / 2)` above, where r is the error's size."""
     input, target = as_tensors(input, target)
@@ -115,13 +117,13 @@ def huber_loss(
     return _loss(_huber, 2, input, target, reduction, delta)
 
 
-def _hinge(x: Any, target: Any) -> Any:
+def _hinge(x: Node, target: Node) -> Node:
     gap = 1 - 1.0 * x * target
     return where(gap <= 0, 0, gap)
 
 
 @timed
-def hinge_loss(input: Any, target: Any, *, reduction: Reduction = "mean") -> Tensor:
+def hinge_loss(input: object, target: object, *, reduction: Reduction = "mean") -> Tensor:
     """`max(0, 1 - input * target)`, for real scores and targets of -1 or 1."""
     _reals("hinge_loss", "scores", as_tensor(input))
     return _loss(_hinge, None, input, target, reduction)
@@ -159,17 +161,18 @@ def _chances(target: Tensor, logits: Tensor) -> Tensor:
     return checked
 
 
-def _weighed(chance: Any, logarithm: Any) -> Any:
+def _weighed(chance: Node, logarithm: Node) -> Node:
     """A class that cannot occur adds nothing, although its logarithm is infinite."""
-    return -elements.absorbing_product(chance, logarithm)
+    product: Node = elements.absorbing_product(chance, logarithm)
+    return -product
 
 
 @timed
 def cross_entropy(
-    input: Any,
-    target: Any,
+    input: object,
+    target: object,
     *,
-    weight: Any = None,
+    weight: object = None,
     ignore_index: int = -100,
     label_smoothing: float | Tensor = 0.0,
     reduction: Reduction = "mean",
@@ -212,10 +215,10 @@ def cross_entropy(
 
 @timed
 def multibox_loss(
-    loc: Any,
-    gt: Any,
-    conf: Any,
-    label: Any,
+    loc: object,
+    gt: object,
+    conf: object,
+    label: object,
     negative_rate: float = 3,
     *,
     reduction: Reduction = "none",

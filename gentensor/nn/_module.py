@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
 
@@ -29,8 +29,10 @@ R = TypeVar("R", covariant=True)
 Pickled: TypeAlias = tuple[
     dict[str, Any], Mapping[Any, tuple[views.Description | views.Select, Tensor]]
 ]
-"""The attributes and the ties. Release 0.1.0 pickled how a view is taken as a function."""
-"""A module's attributes and its ties. The place of a whole attribute may be just its name."""
+"""A module's attributes and its ties. The place of a whole attribute may be just its name.
+
+Release 0.1.0 pickled how a view is taken as a function.
+"""
 
 
 class _HasForward(Protocol[R]):
@@ -53,6 +55,17 @@ def tie_again(module: Module) -> None:
     """Take the views of parameters anew, once those have other memory."""
     for _, each in modules_in(module):
         tie(each, ties_of(each))
+
+
+def _size_note(module: Module) -> str:
+    """The comment that follows a printed module, if it has parameters."""
+    weights = [t for t in state_in(module) if t._is_leaf]
+    count = sum(t.size for t in weights)
+    reals = sum(t.size * t._layout.width for t in weights)
+    if not count:
+        return ""
+    note = f"  # {count:,} parameters"
+    return note if reals == count else f"{note}, {reals:,} reals"
 
 
 class Module(Holder):
@@ -81,7 +94,7 @@ class Module(Holder):
 
     training = True
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         if (args or kwargs) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__}() takes no arguments")
         self = super().__new__(cls)
@@ -90,7 +103,7 @@ class Module(Holder):
             call.built.append(self)
         return self
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         for name in ("forward", "__call__"):
             if isinstance(method := vars(cls).get(name), FunctionType):
@@ -229,10 +242,9 @@ class Module(Holder):
             if not str(name).startswith("_")
         ]
         body = textwrap.indent("".join(f"\n{member}" for member in members), "  ")
-        sizes = [(t.size, t.size * t._layout.width) for t in state_in(self) if t._is_leaf]
-        count, reals = (sum(size[n] for size in sizes) for n in (0, 1))
-        note = f"  # {count:,} parameters{f', {reals:,} reals' * (reals != count)}" * bool(count)
-        return f"{type(self).__name__}({self.extra_repr()}{body}{chr(10) if body else ''}){note}"
+        if body:
+            body += "\n"
+        return f"{type(self).__name__}({self.extra_repr()}{body}){_size_note(self)}"
 
 
 class Preserving(Module):
@@ -256,7 +268,7 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def _attributes(self) -> Iterable[tuple[Any, object]]:
+    def _attributes(self) -> Iterable[tuple[Hashable, object]]:
         return [
             *enumerate(self._layers),
             *(item for item in super()._attributes() if item[0] != "_layers"),

@@ -8,7 +8,7 @@ from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.axes import as_shape
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, GenTensor, Tensor
 from gentensor._data import creation, filling, views
 from gentensor._data.options import without_gradient
 from gentensor._ops.contracting.einsum import einsum
@@ -20,7 +20,9 @@ from gentensor._ops.training import running
 from gentensor.algebras import Real
 from gentensor.algebras.protocol import epsilon, maximum, sqrt, unit_scale, where
 from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT32
 from gentensor.linalg._orthogonal import whitening
 from gentensor.nn._module import Preserving
@@ -30,16 +32,17 @@ _LEAST_RIDGE = 1e-30
 """Keeps a covariance of zero invertible, where `eps` is 0."""
 
 
-def _divisor(total: Any, scale: Any, count: Any, eps: Any) -> Any:
+def _divisor(total: Node, scale: Node, count: Node, eps: Node) -> Node:
     """The root of the variance plus eps, in the units of the scaled deviations."""
     return sqrt(total / count + eps * scale * scale)
 
 
-def _standardised(x: Any, centre: Any, scale: Any, divisor: Any) -> Any:
-    return spreads.deviation(x, centre, scale) / divisor
+def _standardised(x: Value, centre: Value, scale: Node, divisor: Node) -> Value:
+    deviation: Value = spreads.deviation(x, centre, scale)
+    return deviation / divisor
 
 
-def _rescaled(x: Any, scale: Any, divisor: Any) -> Any:
+def _rescaled(x: Value, scale: Node, divisor: Node) -> Value:
     return x * scale / divisor
 
 
@@ -57,41 +60,55 @@ def _normalised(x: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
     return _by_moments(x, axes, eps)[0] if x.size else x.copy()
 
 
-def _stored_scale_and_divisor(variance: Any, eps: Any) -> tuple[Any, Any]:
+def _stored_scale_and_divisor(variance: Node, eps: Node) -> tuple[Node, Node]:
     """A running variance that has overflowed gives NaN, where it would make every result 0."""
     root = where(variance == math.inf, math.nan, sqrt(variance + eps))
     scale = unit_scale(root)
     return scale, root * scale
 
 
-def _blended(old: Any, value: Any, momentum: Any) -> Any:
-    return where(momentum == 1, 0, old * (1 - momentum)) + value * momentum
+def _blended(old: Value, value: Value | float, momentum: Node) -> Value:
+    kept: Value = where(momentum == 1, 0, old * (1 - momentum))
+    return kept + value * momentum
 
 
-def _blended_variance(old: Any, total: Any, scale: Any, count: Any, momentum: Any) -> Any:
+def _blended_variance(old: Node, total: Node, scale: Node, count: Node, momentum: Node) -> Value:
     """The batch's share may be in range although its variance is not."""
     return _blended(old, 0, momentum) + total / count * momentum / scale / scale
 
 
-def _ridge(trace: Any, scale: Any, eps: Any) -> Any:
+def _ridge(trace: Node, scale: Node, eps: Node) -> Node:
     """Rounding can leave a singular covariance slightly indefinite, by more than eps."""
     return maximum(maximum(4 * epsilon(trace) * trace, eps * scale * scale), _LEAST_RIDGE)
 
 
 class _Norm(Preserving):
     def __init__(
-        self, shape: Sizes, eps: float, affine: bool, bias: bool, algebra: Any, device: str | None
+        self,
+        shape: Sizes,
+        eps: float,
+        affine: bool,
+        bias: bool,
+        algebra: AlgebraOf,
+        device: str | None,
     ) -> None:
         layout = float_layout(type(self).__name__, algebra, scales=True)
         if not without_gradient("eps", eps) >= 0:
             raise ValueError(f"eps must not be negative, got {eps}")
         self.shape = tuple(positive("a size", size) for size in as_shape(shape))
         self.algebra, self.eps = layout.algebra, float(eps)
-        options: Any = {"device": device, "requires_grad": True}
-        self.weight = filling.ones(self.shape, layout.real.algebra, **options) if affine else None
-        self.bias = filling.zeros(self.shape, self.algebra, **options) if affine and bias else None
+        self.weight = (
+            filling.ones(self.shape, layout.real.algebra, device=device, requires_grad=True)
+            if affine
+            else None
+        )
+        self.bias = (
+            filling.zeros(self.shape, self.algebra, device=device, requires_grad=True)
+            if affine and bias
+            else None
+        )
 
-    def _input(self, x: Any, *leading: str) -> Tensor:
+    def _input(self, x: object, *leading: str) -> Tensor:
         like = next((t for t in vars(self).values() if isinstance(t, GenTensor)), None)
         return means.divisible(check_input(self, x, (*leading, "...", *self.shape), like))
 
@@ -119,7 +136,7 @@ class BatchNorm(_Norm):
         momentum: float = 0.1,
         affine: bool = True,
         whiten: bool = False,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
         super().__init__(operator.index(channels), eps, affine, True, algebra, device)
@@ -195,7 +212,7 @@ class BatchNorm(_Norm):
         return y if self.bias is None else y + self.bias
 
     def extra_repr(self) -> str:
-        return super().extra_repr() + ", whiten=True" * self.whiten
+        return super().extra_repr() + (", whiten=True" if self.whiten else "")
 
 
 class LayerNorm(_Norm):
@@ -208,7 +225,7 @@ class LayerNorm(_Norm):
         eps: float = 1e-5,
         affine: bool = True,
         bias: bool = True,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
         super().__init__(shape, eps, affine, bias, algebra, device)
@@ -229,7 +246,7 @@ class GroupNorm(_Norm):
         *,
         eps: float = 1e-5,
         affine: bool = True,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
         super().__init__(operator.index(channels), eps, affine, True, algebra, device)
@@ -257,7 +274,7 @@ class RMSNorm(_Norm):
         *,
         eps: float | None = None,
         affine: bool = True,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
         eps = layout_of(algebra, FLOAT32).scalar.epsilon if eps is None else eps

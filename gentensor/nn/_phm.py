@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from gentensor import random
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import filling, views
 from gentensor._ops.contracting.einsum import einsum
 from gentensor._ops.sliding.convolution import Sizes
@@ -31,7 +31,7 @@ class _Phm(Preserving):
         out_features: int,
         *sizes: Sizes,
         n: int | None = None,
-        algebra: Any = Real,
+        algebra: AlgebraOf = Real,
         bias: bool = True,
         init: Init = "glorot",
         device: str | None = None,

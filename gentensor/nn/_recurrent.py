@@ -3,27 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Unpack
 
 from gentensor import _moved
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import filling, views
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras import Real
 from gentensor.algebras import protocol as elements
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.nn._activations import logistic, relu, tanh
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
 from gentensor.nn._stateless import dropout, probability
-from gentensor.nn._weighted import check_input, float_layout, linear_options, positive
+from gentensor.nn._weighted import (
+    SequenceOptions,
+    WeightOptions,
+    check_input,
+    float_layout,
+    linear_options,
+    positive,
+)
 
 
 class _Cell(Module):
-    def __init__(self, inputs: int, hidden: int, gates: int, **options: Any) -> None:
-        self.input = Linear(inputs, gates * hidden, **options)
-        self.hidden = Linear(hidden, gates * hidden, **options)
+    def __init__(
+        self,
+        inputs: int,
+        hidden: int,
+        gates: int,
+        algebra: AlgebraOf,
+        **options: Unpack[WeightOptions],
+    ) -> None:
+        self.input = Linear(inputs, gates * hidden, algebra=algebra, **options)
+        self.hidden = Linear(hidden, gates * hidden, algebra=algebra, **options)
 
 
 class _Recurrent(Module):
@@ -39,10 +54,10 @@ class _Recurrent(Module):
         *,
         bidirectional: bool = False,
         dropout: float = 0.0,
-        algebra: Any = Real,
-        **options: Any,
+        algebra: AlgebraOf = Real,
+        **options: Unpack[SequenceOptions],
     ) -> None:
-        options = linear_options(type(self).__name__, options)
+        linear = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
         self.input_size = positive("input_size", input_size)
         self.hidden_size = positive("hidden_size", hidden_size)
@@ -55,7 +70,7 @@ class _Recurrent(Module):
                 hidden_size,
                 self._gates,
                 algebra=algebra,
-                **options,
+                **linear,
             )
             for layer in range(num_layers)
             for _ in range(directions)
@@ -65,17 +80,15 @@ class _Recurrent(Module):
         """The next state, from the two linear maps' results."""
         raise NotImplementedError
 
-    def _initial(self, x: Tensor, state: Any) -> list[Tensor]:
+    def _initial(self, x: Tensor, state: object) -> list[Tensor]:
         shape = len(self.cells), len(x), self.hidden_size
         if state is None:
             return [filling.zeros(shape, x.algebra, device=x._device)] * self._states
-        if self._states > 1 and not (
-            isinstance(state, tuple | list) and len(state) == self._states
-        ):
+        if self._states == 1:
+            return [check_input(self, state, shape, x)]
+        if not (isinstance(state, tuple | list) and len(state) == self._states):
             raise TypeError(f"the state of an {type(self).__name__} is a pair (h, c)")
-        return [
-            check_input(self, part, shape, x) for part in (state if self._states > 1 else [state])
-        ]
+        return [check_input(self, part, shape, x) for part in state]
 
     def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Any]:
         x = check_input(self, x, ("N", "time", self.input_size), self.cells[0].input.weight)
@@ -123,14 +136,14 @@ class RNN(_Recurrent):
         return ((tanh if self.nonlinearity == "tanh" else relu)(given + hidden),)
 
 
-def _lstm(entry: Any, forget: Any, new: Any, exit: Any, cell: Any) -> tuple[Any, Any]:
+def _lstm(entry: Node, forget: Node, new: Node, exit: Node, cell: Node) -> tuple[Node, Node]:
     cell = logistic(forget) * cell + logistic(entry) * elements.tanh(new)
     return logistic(exit) * elements.tanh(cell), cell
 
 
-def _gated(function: Callable[..., Any], *tensors: Tensor) -> tuple[Tensor, ...]:
+def _gated(function: Callable[..., tuple[Node, ...]], *tensors: Tensor) -> tuple[Tensor, ...]:
     """One kernel on the components."""
-    results = mapping.apply(function, [t.components for t in tensors])
+    results = mapping.apply_for_several(function, [t.components for t in tensors])
     return tuple(
         views.from_components(y, tensors[0]._layout.over(y._layout.scalar)) for y in results
     )
@@ -150,7 +163,7 @@ class LSTM(_Recurrent):
         return _gated(_lstm, *shapes.split(given + hidden, 4, -1), state[1])
 
 
-def _gru(*parts: Any) -> tuple[Any]:
+def _gru(*parts: Node) -> tuple[Node]:
     (reset, update, new), (own_reset, own_update, own_new), old = parts[:3], parts[3:6], parts[6]
     candidate = elements.tanh(new + logistic(reset + own_reset) * own_new)
     return (candidate + logistic(update + own_update) * (old - candidate),)

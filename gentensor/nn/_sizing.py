@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from functools import reduce
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -22,11 +22,12 @@ from gentensor._ops.sliding.convolution import Sizes, per_axis
 from gentensor._ops.sliding.padding import pad
 from gentensor.algebras.protocol import magnitude, maximum, where
 from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalar.nodes import Node
 
 
-def _image(name: str, x: Any) -> tuple[Tensor, int]:
+def _image(name: str, x: object) -> tuple[Tensor, int]:
     image = as_tensor(x)
     if not 3 <= image.ndim <= 5:
         raise ShapeError(
@@ -71,7 +72,7 @@ def _taps(rank: int) -> tuple[int, ...]:
     return tuple(range(2, 2 * rank + 1, 2))
 
 
-def _value_or_size(x: Any) -> Any:
+def _value_or_size(x: Value) -> Value:
     return x if len(components_of(x)) == 1 else magnitude(x)
 
 

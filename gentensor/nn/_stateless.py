@@ -13,7 +13,9 @@ from gentensor._data.options import without_gradient
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.sliding.convolution import Sizes
 from gentensor.algebras.protocol import where
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.nn import _sizing
 from gentensor.nn._module import Preserving
 
@@ -24,7 +26,7 @@ def probability(name: str, p: float) -> float:
     return float(p)
 
 
-def _kept(x: Any, keep: Any, scale: Any) -> Any:
+def _kept(x: Value, keep: Node, scale: Node) -> Value:
     return where(keep, x * scale, 0)
 
 

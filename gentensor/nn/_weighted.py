@@ -3,33 +3,60 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
+from gentensor._core.operations import Binary
 from gentensor._core.precision import is_fast
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import conversion, filling
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._engine import tracing
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalar.scalars import FLOAT32
-from gentensor.nn._initialisation import initial_weights
+from gentensor.nn._initialisation import Init, initial_weights
 from gentensor.nn._module import Pickled, Preserving
 
 Side: TypeAlias = Literal["left", "right"] | None
 
+ExpectedShape: TypeAlias = tuple[int | str, ...]
+"""A size, a name or "..." for each axis."""
 
-def _on_the_left(x: Any, weight: Any) -> Any:
+
+class WeightOptions(TypedDict, total=False):
+    """The options of `Linear` and of the convolutions, other than the algebra."""
+
+    bias: bool
+    fast: bool | None
+    accumulate: AlgebraOf
+    side: Side
+    init: Init
+    polar: bool
+    device: str | None
+
+
+class SequenceOptions(WeightOptions, total=False):
+    """What a layer on sequences takes for its linear maps. `batch_first` can only be true."""
+
+    batch_first: bool
+
+
+class _Layer(Protocol):
+    @property
+    def algebra(self) -> AlgebraOf: ...
+
+
+def _on_the_left(x: Value, weight: Value) -> Value:
     return weight * x
 
 
-def _weighted(x: Any, weight: Any) -> Any:
+def _weighted(x: Algebra, weight: Value) -> object:
     return x.weighted(weight)
 
 
-def _product_for(layout: Layout, side: Side) -> Callable[[Any, Any], Any]:
+def _product_for(layout: Layout, side: Side) -> Binary:
     if layout.families and layout.families[0].weighted is not Algebra.weighted:
         if side is not None:
             raise AlgebraError(
@@ -47,7 +74,7 @@ def positive(name: str, value: int) -> int:
     return operator.index(value)
 
 
-def float_layout(name: str, algebra: Any, *, scales: bool = False) -> Layout:
+def float_layout(name: str, algebra: AlgebraOf, *, scales: bool = False) -> Layout:
     """That of a layer's values. If the layer `scales` them, they must form a vector space."""
     layout = layout_of(algebra, FLOAT32)
     if not layout.scalar.is_float:
@@ -57,20 +84,22 @@ def float_layout(name: str, algebra: Any, *, scales: bool = False) -> Layout:
     return layout
 
 
-def linear_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+def linear_options(name: str, options: SequenceOptions) -> WeightOptions:
     """Those that a layer hands on to its linear maps."""
     if options.get("batch_first") is not None and not options.pop("batch_first"):
         raise ValueError(
             f"{name} takes sequences with the batch first only; use gt.swapaxes(x, 0, 1)"
         )
-    known = ("bias", "fast", "accumulate", "side", "init", "polar", "device")
+    known = WeightOptions.__optional_keys__
     if unknown := [option for option in options if option not in known]:
         raise TypeError(f"{name} has no option {unknown[0]!r}")
     return options
 
 
-def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None) -> Tensor:
-    """A layer's input as a tensor. `expected` has a size, a name or "..." for each axis."""
+def check_input(
+    layer: _Layer, x: object, expected: ExpectedShape, like: Tensor | None = None
+) -> Tensor:
+    """A layer's input as a tensor."""
     name, layout = type(layer).__name__, layout_of(layer.algebra)
     t = as_tensor(x) if like is None else as_tensors(x, like)[0]
     if t._layout.families != layout.families:
@@ -83,11 +112,10 @@ def check_input(layer: Any, x: Any, expected: tuple[Any, ...], like: Any = None)
     fits = t.ndim >= len(axes) if "..." in expected else t.ndim == len(axes)
     if not fits or any(isinstance(axis, int) and axis != size for axis, size in sizes):
         is_first = t.ndim > 2 and t.shape[1] == axes[-1]
+        advice = ". If its channels come first, use gt.moveaxis(x, 1, -1)" if is_first else ""
         raise ShapeError(
             f"{name} takes shape ({', '.join(map(str, expected))}), with the channels last and "
-            f"counted in elements; got {t.shape}"
-            + ". If its channels come first, use gt.moveaxis(x, 1, -1)"
-            * is_first
+            f"counted in elements; got {t.shape}{advice}"
         )
     return t
 
@@ -100,10 +128,10 @@ class Weighted(Preserving):
         shape: tuple[int, ...],
         target: float,
         *,
-        algebra: Any,
+        algebra: AlgebraOf,
         bias: bool,
         fast: bool | None,
-        accumulate: Any,
+        accumulate: AlgebraOf,
         side: Side,
         polar: bool,
         device: str | None,
@@ -130,10 +158,12 @@ class Weighted(Preserving):
         if not vars(self).pop("_fast_is_chosen", False) and self.fast:
             self.fast = None
 
-    def _input_shape(self) -> tuple[Any, ...]:
+    def _input_shape(self) -> ExpectedShape:
         raise NotImplementedError
 
-    def _sum_of_products(self, x: Tensor, weight: Tensor, **options: Any) -> Tensor:
+    def _sum_of_products(
+        self, x: Tensor, weight: Tensor, product: Binary, fast: bool | None
+    ) -> Tensor:
         raise NotImplementedError
 
     def forward(self, x: Any) -> Tensor:
@@ -145,9 +175,7 @@ class Weighted(Preserving):
         product = tracing.Pure(_product_for(layout_of(self.algebra), self.side))
 
         def affine(x: Tensor, weight: Tensor, *bias: Tensor) -> Tensor:
-            y = self._sum_of_products(
-                x, weight, product=product, fast=False if self.accumulate else self.fast
-            )
+            y = self._sum_of_products(x, weight, product, False if self.accumulate else self.fast)
             return y + bias[0] if bias else y
 
         tensors = [t for t in (x, weight, bias) if t is not None]
@@ -162,4 +190,6 @@ class Weighted(Preserving):
         shown = "".join(f", {name}={value!r}" for name, value in options.items() if value)
         if self.fast is not None:
             shown += f", fast={self.fast}"
-        return f"algebra={layout_of(self.algebra)}{shown}" + ", bias=False" * (self.bias is None)
+        if self.bias is None:
+            shown += ", bias=False"
+        return f"algebra={layout_of(self.algebra)}{shown}"

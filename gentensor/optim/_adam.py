@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TypedDict, Unpack
 
 from gentensor._core.tensor import Tensor
 from gentensor.algebras.protocol import maximum, sqrt
@@ -66,6 +66,13 @@ class Adam(Optimizer):
         return Method(_adam, (self.lr, *self.betas, self.eps), _adam_rates)
 
 
+class _AdamOptions(TypedDict, total=False):
+    betas: tuple[float, float]
+    eps: float
+    amsgrad: bool
+    compensated: bool
+
+
 class AdamW(Adam):
     """`Adam` whose weight decay shrinks the values themselves, with PyTorch's defaults."""
 
@@ -77,7 +84,7 @@ class AdamW(Adam):
         lr: float = 1e-3,
         *,
         weight_decay: float = 1e-2,
-        **options: Any,
+        **options: Unpack[_AdamOptions],
     ) -> None:
         super().__init__(params, lr, weight_decay=weight_decay, **options)
 

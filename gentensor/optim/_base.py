@@ -134,9 +134,8 @@ def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
         elif not without_gradient(name, value) >= 0 or (
             name in ("rho", "alpha", "dampening") and value > 1
         ):
-            raise ValueError(
-                f"{name} must not be negative{' or above 1' * (value > 1)}, got {value}"
-            )
+            wrong = "negative or above 1" if value > 1 else "negative"
+            raise ValueError(f"{name} must not be {wrong}, got {value}")
     return options
 
 
@@ -153,12 +152,12 @@ class Optimizer(ABC):
     _decouples: ClassVar[bool] = False
     """Whether weight decay shrinks the value itself, and is no part of the gradient."""
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
         self = super().__new__(cls)  # Copies and unpickled ones come this way too.
         optimised.register(self)
         return self
 
-    def __init__(self, params: Iterable[Tensor], **options: Any) -> None:
+    def __init__(self, params: Iterable[Tensor], **options: object) -> None:
         if isinstance(params, set | frozenset):
             raise TypeError(
                 "a set has no order for a saved state to follow; pass a list of tensors"

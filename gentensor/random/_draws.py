@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol.basics import direction
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
+from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -28,6 +29,11 @@ from gentensor.kernels.scalar.nodes import Node, cast, select
 from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType
 from gentensor.random import _philox, _streams
 from gentensor.random._philox import UINT64, Bits
+
+# A type checker takes a default for `type[Element]` only if it is declared as a plain `type`.
+_FLOATS: type = np.float64
+_INTEGERS: type = np.int64
+_BOOLEANS: type = np.bool_
 
 
 class _Distribution(NamedTuple):
@@ -92,7 +98,7 @@ def _checked_shape(shape: int | Iterable[int], width: int) -> Shape:
 
 
 @lru_cache(maxsize=256)
-def _example(layout: Layout) -> Callable[[Any], Any]:
+def _example(layout: Layout) -> Callable[[Value], object]:
     return lambda vector: layout.build(layout.convert(layout.example(components_of(vector))))
 
 
@@ -120,7 +126,7 @@ def _drawn(
     return result
 
 
-def _of_floats(algebra: Any) -> Layout:
+def _of_floats(algebra: AlgebraOf) -> Layout:
     if not (layout := layout_of(algebra)).scalar.is_float:
         raise AlgebraError(f"{layout} has no float scalar; draw it with gt.random.integers")
     return layout
@@ -128,7 +134,7 @@ def _of_floats(algebra: Any) -> Layout:
 
 def uniform(
     shape: int | Iterable[int] = (),
-    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    algebra: AlgebraOf[Element] = _FLOATS,
     *,
     low: float = 0.0,
     high: float = 1.0,
@@ -146,7 +152,7 @@ def uniform(
 
 def normal(
     shape: int | Iterable[int] = (),
-    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    algebra: AlgebraOf[Element] = _FLOATS,
     *,
     mean: float = 0.0,
     std: float = 1.0,
@@ -163,7 +169,7 @@ def normal(
 
 def unit(
     shape: int | Iterable[int] = (),
-    algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
+    algebra: AlgebraOf[Element] = _FLOATS,
     *,
     device: str | None = None,
     requires_grad: bool = False,
@@ -176,7 +182,7 @@ def unit(
 
 def integers(
     shape: int | Iterable[int] = (),
-    algebra: AlgebraOf[Element] = np.int64,  # type: ignore[assignment]
+    algebra: AlgebraOf[Element] = _INTEGERS,
     *,
     low: int = 0,
     high: int,
@@ -198,7 +204,7 @@ def integers(
 
 def bernoulli(
     shape: int | Iterable[int] = (),
-    algebra: AlgebraOf[Element] = np.bool_,  # type: ignore[assignment]
+    algebra: AlgebraOf[Element] = _BOOLEANS,
     *,
     p: float = 0.5,
     device: str | None = None,
