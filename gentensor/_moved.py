@@ -13,6 +13,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.abc import Loader as _Loader
+else:
+    _Loader = object
 
 _PRIVATE = ("._", ".protocol.", ".kernels.")
 """What the name of a private module contains."""
@@ -60,13 +66,13 @@ def _find(module: str, name: str) -> object:
     return pkgutil.resolve_name(HOMES[module].get(name, f"gentensor:{name}"))
 
 
-class _Finder:
+class _Finder(_Loader):
     """It is the loader too. The base classes for those would slow the import."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in HOMES else None  # type: ignore[arg-type]
+        return ModuleSpec(name, self) if name in HOMES else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,8 +16,9 @@ from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes, broadcast_shape
 from gentensor._core.extras import needing
 from gentensor._core.precision import is_fast
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, GenTensor, Tensor
 from gentensor._data import conversion, creation, singles, views
+from gentensor._data.host_data import Order
 from gentensor._engine import door, memory
 from gentensor._ops.contracting import products
 from gentensor._ops.elementwise import mapping
@@ -29,6 +30,7 @@ from gentensor.algebras.protocol.families import check_start
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.runtime.arrays import HostArray
 
 with needing("dask"):
     import dask.array as da
@@ -36,17 +38,17 @@ with needing("dask"):
 __all__ = ["DaskTensor", "asarray", "map", "matmul"]
 
 
-def _dtype(layout: Layout) -> np.dtype[Any]:
+def _dtype(layout: Layout) -> np.dtype[np.void]:
     """A record for each element, so that Dask's axes are the tensor's."""
     return np.dtype([("element", layout.scalar.dtype, (layout.slot.scalars,))])
 
 
-def _tensor(block: Any, layout: Layout) -> Tensor:
+def _tensor(block: HostArray, layout: Layout) -> Tensor:
     array = np.require(np.asarray(block)["element"], requirements="A")
     return memory.on_host(array, layout)
 
 
-def _block(t: Tensor) -> np.ndarray[Any, Any]:
+def _block(t: Tensor) -> HostArray:
     block = np.empty(t.shape, _dtype(t._layout))
     block["element"] = door.read(t)
     return block
@@ -59,22 +61,27 @@ class _Work:
     own classes with copies that no longer see the script's variables.
     """
 
-    def __init__(self, function: Callable[..., Any], *first: Any) -> None:
+    def __init__(self, function: Callable[..., object], *first: object) -> None:
         self._call, self._token = partial(function, *first), uuid.uuid4().hex
         self.__name__ = function.__name__
 
-    def __call__(self, *blocks: Any, **options: Any) -> Any:
+    def __call__(self, *blocks: object, **options: object) -> object:
         return self._call(*blocks, **options)
 
     def __dask_tokenize__(self) -> str:
         return self._token
 
 
-def _on_array(read: Callable[[Any], Tensor], block: Any) -> Any:
+def _on_array(read: Callable[[HostArray], Tensor], block: HostArray) -> HostArray:
     return _block(read(block))
 
 
-def _on_blocks(function: Callable[..., Tensor], layouts: Any, *blocks: Any, **options: Any) -> Any:
+def _on_blocks(
+    function: Callable[..., Tensor],
+    layouts: Sequence[Layout],
+    *blocks: HostArray,
+    **options: object,
+) -> HostArray:
     pairs = zip(blocks, layouts, strict=True)
     return _block(function(*(_tensor(block, layout) for block, layout in pairs), **options))
 
@@ -84,12 +91,12 @@ def _like(layout: Layout, *shape: int) -> Tensor:
     return _tensor(np.empty(shape, _dtype(layout)), layout)
 
 
-def _meta(layout: Layout, rank: int) -> dict[str, Any]:
+def _meta(layout: Layout, rank: int) -> dict[str, object]:
     return {"dtype": _dtype(layout), "meta": np.empty((0,) * rank, _dtype(layout))}
 
 
-def _operator(function: Callable[..., Any], swap: bool = False) -> Callable[..., DaskTensor]:
-    def method(self: DaskTensor, *others: Any) -> DaskTensor:
+def _operator(function: Callable[..., object], swap: bool = False) -> Callable[..., DaskTensor]:
+    def method(self: DaskTensor, *others: object) -> DaskTensor:
         if not swap:
             return map(function, self, *others)
         check_start(others[0], function.__name__, self._layout.families)
@@ -114,12 +121,14 @@ class DaskTensor:
     @property
     def shape(self) -> tuple[int, ...]:
         """The sizes of the axes, in elements."""
-        return self.array.shape  # type: ignore[no-any-return]
+        shape: tuple[int, ...] = self.array.shape
+        return shape
 
     @property
     def chunks(self) -> tuple[tuple[int, ...], ...]:
         """The sizes of the chunks along each axis."""
-        return self.array.chunks  # type: ignore[no-any-return]
+        chunks: tuple[tuple[int, ...], ...] = self.array.chunks
+        return chunks
 
     @property
     def T(self) -> DaskTensor:  # noqa: N802
@@ -139,11 +148,11 @@ class DaskTensor:
             array.compute_chunk_sizes() if math.isnan(array.size) else array, self._layout
         )
 
-    def compute(self, **options: Any) -> Tensor:
+    def compute(self, **options: object) -> Tensor:
         """The whole tensor, on the CPU. The options are Dask's."""
         return _tensor(self.array.compute(**options), self._layout).copy()
 
-    def persist(self, **options: Any) -> DaskTensor:
+    def persist(self, **options: object) -> DaskTensor:
         """The same tensor, with its chunks computed and kept where they are."""
         return DaskTensor(self.array.persist(**options), self._layout)
 
@@ -158,7 +167,9 @@ class DaskTensor:
             meta=np.empty((0,) * (like.ndim - 1), like.dtype),
         )
 
-    def _reduce(self, reduce: Any, associative: bool, axis: Axes, keepdims: bool) -> DaskTensor:
+    def _reduce(
+        self, reduce: Callable[..., Tensor], associative: bool, axis: Axes, keepdims: bool
+    ) -> DaskTensor:
         """From the last axis to the first, which keeps the order. Else, all terms in one chunk."""
         axes, array, layout = sorted(as_axes(axis, self.shape)), self.array, self._layout
         array = array.rechunk({n: tuple(filter(None, self.chunks[n])) or (0,) for n in axes})
@@ -205,17 +216,17 @@ class DaskTensor:
     __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, swap=True)
     __neg__ = _operator(operator.neg)
 
-    def __matmul__(self, other: Any) -> DaskTensor:
+    def __matmul__(self, other: object) -> DaskTensor:
         return matmul(self, other)
 
-    def __rmatmul__(self, other: Any) -> DaskTensor:
+    def __rmatmul__(self, other: object) -> DaskTensor:
         return matmul(other, self)
 
     def __repr__(self) -> str:
         return f"DaskTensor({self._layout}, shape={self.shape}, chunksize={self.array.chunksize})"
 
 
-def _as_numpy(layout: Layout, block: Any) -> Any:
+def _as_numpy(layout: Layout, block: HostArray) -> HostArray:
     return _tensor(block, layout).numpy()
 
 
@@ -223,11 +234,13 @@ def _adds_in_pieces(layout: Layout) -> bool:
     return addition_of(layout).monoid.associative
 
 
-def _read(own: Layout | None, algebra: Any, order: Any, block: Any) -> Tensor:
+def _read(own: Layout | None, algebra: AlgebraOf, order: Order, block: HostArray) -> Tensor:
     return creation.asarray(_tensor(block, own) if own else block, algebra, order=order)
 
 
-def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = None) -> DaskTensor:
+def asarray(
+    data: object, algebra: AlgebraOf = None, *, chunks: object = None, order: Order = None
+) -> DaskTensor:
     """A chunked tensor, from a Dask array or from whatever `gt.asarray` takes.
 
     `chunks` is as in Dask, for the tensor's own axes. Components are never split.
@@ -240,7 +253,7 @@ def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = 
             raise ShapeError("the sizes of the chunks are unknown; call compute_chunk_sizes()")
         is_real = not own.families if own else source.dtype.kind in "biuf"
         has_axis = is_real and algebra is not None and layout_of(algebra).width > 1
-        like = np.empty((0, *source.shape[-1:][:has_axis]), source.dtype)
+        like = np.empty((0, *source.shape[-1:]) if has_axis else (0,), source.dtype)
         read = partial(_read, own, algebra, order)
         layout = read(like)._layout
         array = (source.rechunk({-1: -1}) if has_axis else source).map_blocks(
@@ -261,10 +274,8 @@ def asarray(data: Any, algebra: Any = None, *, chunks: Any = None, order: Any = 
 
 def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTensor:
     """An element-wise function of tensors, on chunks that broadcast."""
-    rank, layouts = (
-        len(broadcast_shape(*(t.shape for t in tensors))),
-        [t._layout for t in tensors],
-    )
+    rank = len(broadcast_shape(*(t.shape for t in tensors)))
+    layouts = [t._layout for t in tensors]
     like = function(*(_like(layout, 0) for layout in layouts))
     if not isinstance(like, GenTensor):
         raise TypeError("a function of chunked tensors must return one element, not a tuple")
@@ -274,14 +285,16 @@ def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTen
     return DaskTensor(array, like._layout)
 
 
-def _with_singles(frozen: Recorded | Pinned, singles: dict[int, Any], *tensors: Tensor) -> Any:
+def _with_singles(
+    frozen: Recorded | Pinned, singles: dict[int, object], *tensors: Tensor
+) -> Tensor:
     f = frozen.function() if isinstance(frozen, Pinned) else frozen
     rest = iter(tensors)
     count = len(singles) + len(tensors)
     return mapping.map(f, *(singles[n] if n in singles else next(rest) for n in range(count)))
 
 
-def map(f: Callable[..., Any], /, *tensors: Any) -> DaskTensor:
+def map(f: Callable[..., object], /, *tensors: object) -> DaskTensor:
     """`gt.map`, a chunk at a time. The other operands may be tensors, numbers or elements.
 
     The variables that `f` refers to count with the values that they have now.
@@ -299,7 +312,7 @@ def _partial_product(a: Tensor, b: Tensor, **options: Any) -> Tensor:
     return views.index(products.matmul(a, b, **options), (..., None, slice(None)))
 
 
-def matmul(a: Any, b: Any, **options: Any) -> DaskTensor:
+def matmul(a: object, b: object, **options: Any) -> DaskTensor:
     """`gt.matmul`, with its options. Partial products add by the algebra's own `+`, in order."""
     a, b = asarray(a), asarray(b)
     options["fast"] = is_fast(options.get("fast"))  # The mode now, not that of a worker later.

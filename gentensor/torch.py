@@ -34,7 +34,7 @@ with needing("torch"):
 
 __all__ = ["Wrapped", "wrap"]
 
-_PARAMETERS: WeakValueDictionary[Any, torch.nn.Parameter] = WeakValueDictionary()
+_PARAMETERS: WeakValueDictionary[sharing.Place, torch.nn.Parameter] = WeakValueDictionary()
 
 _NO_MODULE = Holder()
 """Whose call it is when a function is wrapped."""
@@ -91,7 +91,7 @@ class _Part(torch.nn.Module):
 class Wrapped(_Part):
     """What `wrap` gives. Its parameters and buffers have the names of the module's own state."""
 
-    def __init__(self, function: Callable[..., Any], algebras: Any) -> None:
+    def __init__(self, function: Callable[..., object], algebras: Any) -> None:
         super().__init__(function)
         self._algebras = algebras
         self._bound: dict[str, sharing.Binding] = {}
@@ -179,9 +179,10 @@ class Wrapped(_Part):
             for step in path:
                 part = part._modules[step]
             known = {**part._buffers, **part._parameters}
-            return known[last] if last in known else getattr(part, last)  # type: ignore[no-any-return]
+            twin: torch.Tensor = known[last] if last in known else getattr(part, last)
         except (KeyError, AttributeError):
             raise RuntimeError(f"the module has gained {name}; wrap it again") from None
+        return twin
 
     def _bind(self, pairs: Mapping[str, tuple[Tensor, torch.Tensor]]) -> None:
         """Carry over what has changed on either side, such as by `to` or by an assignment."""
@@ -237,7 +238,7 @@ class Wrapped(_Part):
         self._bind(self._pairs())
         super()._load_from_state_dict(*args, **kwargs)
 
-    def _read(self, leaf: Tensor, path: Any) -> Tensor:
+    def _read(self, leaf: Tensor, path: pytree.KeyPath) -> Tensor:
         argument, algebras = getattr(path[1], "idx", getattr(path[1], "key", None)), self._algebras
         is_float = leaf._layout.scalar.is_float
         if not isinstance(algebras, Mapping):
@@ -265,12 +266,12 @@ class Wrapped(_Part):
                         "that layer by itself, or use torch.nn.utils.parametrize"
                     )
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         if isinstance(self._function, Module):
             return self._function(*args, **kwargs)
         return run_as_call(_NO_MODULE, self._function, args, kwargs)
 
-    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         flat, structure = pytree.tree_flatten_with_path((args, kwargs))
         given = {n: x for n, (_, x) in enumerate(flat) if isinstance(x, torch.Tensor)}
         state = self._pairs()
@@ -315,11 +316,11 @@ class Wrapped(_Part):
         values = [next(results) if isinstance(y, GenTensor) else y for y in outputs[0]]
         return pytree.tree_unflatten(values, outputs[1])
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         self._bind(self._pairs())
         return {**vars(self), "_bound": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         super().__setstate__({**state, "_calls": []})  # type: ignore[no-untyped-call]
         self._attach()
 
@@ -327,7 +328,7 @@ class Wrapped(_Part):
         return f"Wrapped({self._function!r})"
 
 
-def wrap(module: Callable[..., Any], *, algebras: Any = None) -> Wrapped:
+def wrap(module: Callable[..., object], *, algebras: Any = None) -> Wrapped:
     """A gentensor module, or a function of tensors, as a `torch.nn.Module`.
 
     It takes and returns real torch tensors with the components on the last axis, and its

@@ -63,8 +63,11 @@ class Entry(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, compute: Callable[..., Any], state: list[Tensor], *tensors: torch.Tensor
-    ) -> Any:
+        ctx: Any,
+        compute: Callable[[], tuple[list[Tensor], list[Tensor]]],
+        state: list[Tensor],
+        *tensors: torch.Tensor,
+    ) -> tuple[torch.Tensor, ...]:
         leaves, own = compute()
         ctx.tape = leaves, [(t, t.detach(), t._is_leaf) for t in state], own
         results = tuple(map(sharing.theirs, _unshared(own, leaves)))
@@ -75,11 +78,13 @@ class Entry(torch.autograd.Function):
         return results
 
     @staticmethod
-    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> Any:
+    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
         return outside_the_graph(Entry._gradients, ctx, cotangents)
 
     @staticmethod
-    def _gradients(ctx: Any, cotangents: Sequence[torch.Tensor | None]) -> Any:
+    def _gradients(
+        ctx: Any, cotangents: Sequence[torch.Tensor | None]
+    ) -> tuple[torch.Tensor | None, ...]:
         refuse_tracing(cotangents)
         if torch.is_grad_enabled():
             raise RuntimeError("a wrapped module has no second derivatives in PyTorch; use gt.grad")

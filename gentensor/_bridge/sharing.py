@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from gentensor._core.tensor import Tensor
 from gentensor._data import creation, exchange, views
@@ -28,7 +29,7 @@ def ours(x: torch.Tensor) -> Tensor:
 
 
 def theirs(t: Tensor) -> torch.Tensor:
-    return torch.from_dlpack(exchange.exported(t.detach().components))  # type: ignore[attr-defined]
+    return from_dlpack(exchange.exported(t.detach().components))
 
 
 def can_share(x: torch.Tensor) -> bool:

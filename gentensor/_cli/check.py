@@ -7,9 +7,9 @@ import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import gentensor as gt
+from gentensor._core.tensor import AlgebraOf
 from gentensor._ops.contracting.tables import combination, multiplication_table
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import declared_laws
@@ -18,7 +18,7 @@ from gentensor.kernels.analysis.schemes import fast_scheme
 from gentensor.kernels.devices import find_device
 
 
-def _load(target: str) -> Any:
+def _load(target: str) -> AlgebraOf:
     """What follows the colon is a Python expression, so `Dual[Quaternion]` and `GF(7)` work."""
     place, _, expression = target.rpartition(":")
     is_file = place.endswith(".py")
@@ -26,7 +26,8 @@ def _load(target: str) -> Any:
     names = {"gt": gt, **vars(gt.algebras), **gt.algebras._installed()}
     if place:
         names |= runpy.run_path(place) if is_file else vars(importlib.import_module(place))
-    return eval(expression, names)
+    algebra: AlgebraOf = eval(expression, names)
+    return algebra
 
 
 def _scheme(table: Table, names: Sequence[str], integral: bool) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import gentensor as gt
 from gentensor.algebras.protocol.nesting import Nested
@@ -30,7 +30,7 @@ def _devices() -> dict[str, str]:
     return {**found, "emulator": _problem("emulator") or "available"}
 
 
-def _summaries(algebras: dict[str, Any]) -> dict[str, str]:
+def _summaries(algebras: Mapping[str, object]) -> dict[str, str]:
     texts = {name: repr(x) if isinstance(x, Nested) else x.__doc__ for name, x in algebras.items()}
     return {name: (text or "").strip().partition("\n")[0] for name, text in texts.items()}
 
@@ -54,6 +54,7 @@ def info() -> str:
     lines = [f"gentensor {gt.__version__}"]
     for title, rows in sections.items():
         width = max(map(len, rows), default=0)
-        lines += ["", title] * bool(rows)
+        if rows:
+            lines += ["", title]
         lines += [f"  {name:{width}}  {text}".rstrip() for name, text in rows.items()]
     return "\n".join(lines)

@@ -16,12 +16,12 @@ from io import BufferedReader
 from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gentensor._core.tensor import Tensor
 from gentensor._engine import door, memory
 from gentensor._files import narrow
 from gentensor.kernels.programs.loops import Shape
+from gentensor.kernels.runtime.arrays import HostArray
 
 METADATA = "__metadata__"
 PIECE_BYTES = 1 << 20
@@ -31,7 +31,7 @@ MOST_HEADER_BYTES = 100_000_000
 _LENGTH_BYTES = 8
 _ALIGNMENT = 8
 _LARGEST_CHECKSUM = 2**32 - 1
-_DTYPES: dict[str, np.dtype[Any]] = {
+_DTYPES: dict[str, np.dtype[np.generic]] = {
     "BOOL": np.dtype("?"),
     "C64": np.dtype("<c8"),
     **{f"F{bits}": np.dtype(f"<f{bits // 8}") for bits in (32, 64)},
@@ -49,13 +49,13 @@ class Source:
     shape: Shape
 
 
-def checksum(array: NDArray[Any], before: int | None = None) -> int:
+def checksum(array: HostArray, before: int | None = None) -> int:
     """The CRC-32 of the dtype's name and the bytes, or of these bytes after those `before`."""
     start = zlib.crc32(array.dtype.name.encode()) if before is None else before
     return zlib.crc32(array.reshape(-1).view(np.uint8).data, start)
 
 
-def _dtype_of(t: Tensor) -> np.dtype[Any]:
+def _dtype_of(t: Tensor) -> np.dtype[np.generic]:
     return t._layout.scalar.dtype
 
 
@@ -131,7 +131,7 @@ class _Entry:
     end: int
 
 
-def _stored_dtype(name: str) -> np.dtype[Any]:
+def _stored_dtype(name: str) -> np.dtype[np.generic]:
     """For a float that gentensor lacks, it is the unsigned integer that holds the bits."""
     return _DTYPES.get(name) or np.dtype(f"<u{narrow.FORMATS[name].bits // 8}")
 
@@ -181,7 +181,7 @@ class Reader:
         """The names of the arrays that have not been taken, in the header's order."""
         return list(self._entries)
 
-    def take(self, name: str) -> NDArray[Any]:
+    def take(self, name: str) -> HostArray:
         """An array in memory of its own. Floats of fewer than 32 bits become float32."""
         entry = self._entries.pop(name)
         self._file.seek(self._origin + entry.start)
@@ -189,12 +189,13 @@ class Reader:
         if entry.dtype in _DTYPES:
             return self._read(size, stored).reshape(entry.shape)
         values, wide = narrow.values(entry.dtype), np.empty(size, np.float32)
-        for start in range(0, size, step := PIECE_BYTES // wide.itemsize):
+        step = PIECE_BYTES // wide.itemsize
+        for start in range(0, size, step):
             piece = wide[start : start + step]
             piece[:] = values[self._read(len(piece), stored)]
         return wide.reshape(entry.shape)
 
-    def _read(self, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    def _read(self, size: int, dtype: np.dtype[np.generic]) -> HostArray:
         array = np.empty(size, dtype)
         if self._file.readinto(array.view(np.uint8).data) != array.nbytes:
             raise _not_safetensors("it ends within an array")

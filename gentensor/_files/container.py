@@ -28,7 +28,7 @@ def _checksum(metadata: dict[str, str]) -> str:
     )
 
 
-def save(path: str | os.PathLike[str], data: Any, /) -> None:
+def save(path: str | os.PathLike[str], data: object, /) -> None:
     """Write a tensor, or dicts and lists of tensors, numbers and strings, as a safetensors file.
 
     A file at `path` is replaced only once the new one is whole and on the disk. One that is
@@ -60,7 +60,7 @@ def save(path: str | os.PathLike[str], data: Any, /) -> None:
         arrays.write(file, encoder.sources, metadata)
 
 
-def _own_data(reader: arrays.Reader, given: list[Any], device: Device) -> object:
+def _own_data(reader: arrays.Reader, given: list[object], device: Device) -> object:
     metadata = reader.metadata
     if (version := int(metadata["gentensor.version"])) != VERSION:
         raise ValueError(
@@ -90,7 +90,7 @@ def _foreign_data(reader: arrays.Reader, device: Device) -> dict[str, Tensor]:
 
 
 def load(
-    path: str | os.PathLike[str], /, *, algebras: Iterable[Any] = (), device: str | None = None
+    path: str | os.PathLike[str], /, *, algebras: Iterable[object] = (), device: str | None = None
 ) -> Any:
     """What `gt.save` wrote, with the tensors on `device`. No code of the file's choosing is run.
 

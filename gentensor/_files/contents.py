@@ -64,7 +64,7 @@ class Encoder:
     def __init__(self) -> None:
         self.sources: dict[str, arrays.Source] = {}
         self.tensor_nodes: list[Node] = []
-        self.algebras: list[dict[str, Any]] = []
+        self.algebras: list[identities.Description] = []
         self._numbers: dict[tuple[type, ScalarType], int] = {}
 
     def node(self, value: object, path: Path = ()) -> Node:
@@ -132,7 +132,7 @@ class Decoder:
     """Makes the data again. `classes` are the file's algebras, and `given` the user's."""
 
     def __init__(
-        self, reader: arrays.Reader, classes: list[Any], given: list[Any], device: Device
+        self, reader: arrays.Reader, classes: list[type], given: list[object], device: Device
     ) -> None:
         self._reader, self._classes, self._given, self._device = reader, classes, given, device
 

@@ -9,33 +9,55 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from gentensor import algebras
+from gentensor._core.operations import Binary
 from gentensor.algebras.names import built_in
-from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.families import AlgebraType, components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse, weight_families
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, plain
 
+
+class _Sample(TypedDict):
+    """An operation on two elements, each given by its components."""
+
+    operation: str
+    operands: list[list[float | str]]
+    result: list[float]
+
+
+class Description(TypedDict):
+    """An algebra's entry in a file."""
+
+    name: str
+    fields: list[str]
+    scalar: str
+    samples: list[_Sample]
+
+
+_RELATIVE_TOLERANCE = 1e-9
+"""How far a sample's floats may move, as when a method rounds in another order."""
+
 _SIZES = (1, 1, 16, 256, 4096)
-_OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
+_OPERATIONS: dict[str, Binary] = {
     "sum": operator.add,
     "product": operator.mul,
     "weighted": lambda x, weight: x.weighted(weight),
 }
 
 
-def _operands(family: Any, operation: str, scalar: ScalarType) -> list[Layout]:
+def _operands(family: type, operation: str, scalar: ScalarType) -> list[Layout]:
     second = weight_families((family,)) if operation == "weighted" else (family,)
     return [layout_for(own, scalar) for own in ((family,), second)]
 
 
-def _numbers(element: Any) -> list[Any]:
+def _numbers(element: object) -> list[float]:
     plain_numbers = (c.item() if isinstance(c, np.generic) else c for c in components_of(element))
     return [c if isinstance(c, int) else float(c) for c in plain_numbers]
 
@@ -48,7 +70,7 @@ def spelled(number: float) -> float | str:
     return sign + ("nan" if math.isnan(number) else "inf")
 
 
-def _element(layout: Layout, numbers: list[Any]) -> Any:
+def _element(layout: Layout, numbers: list[float | str]) -> object:
     """Machine integers wrap as in a kernel, unless the algebra reduces them itself."""
     numbers = [float(c) if isinstance(c, str) else c for c in numbers]
     is_machine = layout.scalar.is_integer and not layout.validates
@@ -56,8 +78,8 @@ def _element(layout: Layout, numbers: list[Any]) -> Any:
 
 
 def _result(
-    family: Any, operation: str, scalar: ScalarType, operands: list[Any]
-) -> list[Any] | None:
+    family: type, operation: str, scalar: ScalarType, operands: list[list[float | str]]
+) -> list[float] | None:
     """None if the algebra lacks the operation, or it has no value there."""
     elements = map(_element, _operands(family, operation, scalar), operands)
     with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="ignore"):
@@ -66,7 +88,7 @@ def _result(
     return None
 
 
-def _sample(layout: Layout, size: int, random: np.random.Generator) -> list[Any]:
+def _sample(layout: Layout, size: int, random: np.random.Generator) -> list[float | str]:
     """Floats get few digits, so that a polynomial of them does not round in any order."""
     if layout.scalar.is_float:
         numbers = (
@@ -79,13 +101,14 @@ def _sample(layout: Layout, size: int, random: np.random.Generator) -> list[Any]
     return [*map(spelled, _numbers(layout.example(numbers.tolist())))]
 
 
-def describe(family: Any, scalar: ScalarType) -> dict[str, Any]:
+def describe(family: Any, scalar: ScalarType) -> Description:
     """What the algebra computes now. Its methods may change, so no process remembers the answer.
 
     The samples are over `scalar` if that is an integer or boolean, and else over float64.
     """
     scalar = scalar if scalar.dtype.kind in "biu" else FLOAT64
-    random, samples = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    samples: list[_Sample] = []
     operations = [*_OPERATIONS][: 3 if family.weight_algebra else 2]
     for operation, size in itertools.product(
         operations, () if hasattr(family, "scalar_type") else _SIZES
@@ -103,28 +126,29 @@ def describe(family: Any, scalar: ScalarType) -> dict[str, Any]:
     }
 
 
-def _change(family: Any, description: dict[str, Any]) -> str | None:
+def _change(family: AlgebraType, description: Description) -> str | None:
     """How an algebra differs from the one described, if it does."""
     if list(family._names) != description["fields"]:
         return f"its fields were {description['fields']}, and are now {list(family._names)}"
     for sample in description["samples"]:
         operation, then = sample["operation"], sample["result"]
         now = _result(family, operation, plain(description["scalar"]), sample["operands"])
-        allowed = 1e-9 * max(1, *map(abs, then)) * any(isinstance(c, float) for c in then)
+        rounds = any(isinstance(c, float) for c in then)
+        allowed = _RELATIVE_TOLERANCE * max(1, *map(abs, then)) if rounds else 0
         if now is None or any(abs(a - b) > allowed for a, b in zip(now, then, strict=True)):
             first, second = sample["operands"]
             return f"its {operation} of {first} and {second} was {then}, and is now {now}"
     return None
 
 
-def _classes(given: Iterable[Any]) -> list[Any]:
+def _classes(given: Iterable[object]) -> list[AlgebraType]:
     found = []
     for families, scalar in map(parse, given):
         found += [*families, *([scalar.wide] if scalar and scalar.wide else [])]
     return found
 
 
-def identify(description: dict[str, Any], given: list[Any]) -> Any:
+def identify(description: Description, given: list[object]) -> type:
     """The class for a description: among those given, or else the built-in ones and plugins."""
     name = description["name"]
     candidates = [cls for cls in _classes(given) if cls.__name__ == name]

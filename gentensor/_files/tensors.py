@@ -17,13 +17,14 @@ from gentensor._files.arrays import Source, checksum
 from gentensor.algebras import Object
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.objects import Objects, object_array
 from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, plain
 
 _OBJECTS: dict[str, type] = {"int": int, "Fraction": Fraction, "Decimal": Decimal, "str": str}
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     """Decimal has no limit on the digits that it converts, where `str` of an int has."""
     if isinstance(value, int | Fraction):
         digits = [str(Decimal(n)) for n in value.as_integer_ratio()]
@@ -33,7 +34,7 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def _value(text: str, cls: type) -> Any:
+def _value(text: str, cls: type) -> object:
     if cls in (Decimal, str):
         return cls(text)
     if not re.fullmatch(r"-?[0-9]+(/[0-9]+)?", text):
@@ -47,16 +48,19 @@ def _identities(objects: Objects) -> str:
 
 
 def _stored_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
-    return (*shape, *layout.component_shape, *[layout.scalar.limbs] * bool(layout.scalar.wide))
+    limb_axis = (layout.scalar.limbs,) if layout.scalar.wide else ()
+    return (*shape, *layout.component_shape, *limb_axis)
 
 
-def encode(t: Tensor, number_of: Callable[[Any, ScalarType], int]) -> tuple[Source, dict[str, Any]]:
+def encode(
+    t: Tensor, number_of: Callable[[type, ScalarType], int]
+) -> tuple[Source, dict[str, object]]:
     """`number_of` gives an algebra's place in the file's list of them."""
     layout = t._layout
     # Integers that belong to an inner algebra, such as GF(7), mean nothing to the outer ones.
     scalar = FLOAT64 if layout.validates else layout.scalar
     numbers = [number_of(family, scalar) for family in layout.families]
-    entry: dict[str, Any] = {"shape": list(t.shape), "algebras": numbers}
+    entry: dict[str, object] = {"shape": list(t.shape), "algebras": numbers}
     if objects := layout.scalar.objects:
         if objects.cls not in _OBJECTS.values():
             raise AlgebraError(
@@ -64,15 +68,14 @@ def encode(t: Tensor, number_of: Callable[[Any, ScalarType], int]) -> tuple[Sour
             )
         text = np.frombuffer(json.dumps([*map(_text, door.read(t).flat)]).encode(), np.uint8)
         entry |= {"objects": objects.cls.__name__, "identities": _identities(objects)}
-        return Source(
-            memory.on_host(text[:, None], layout_for((), plain(text.dtype))), text.shape
-        ), entry
+        as_bytes = memory.on_host(text[:, None], layout_for((), plain(text.dtype)))
+        return Source(as_bytes, text.shape), entry
     if layout.scalar.wide:
         entry["wide"] = number_of(layout.scalar.wide, layout.scalar)
     return Source(t, _stored_shape(t.shape, layout)), entry
 
 
-def _object_type(cls: type, identities: str | None, given: list[Any]) -> ScalarType:
+def _object_type(cls: type, identities: str | None, given: list[object]) -> ScalarType:
     """Among those given, or else the usual one. A file need not record the identities."""
     usual = Object(str, zero="", one="") if cls is str else Object(cls)
     for _, scalar in map(parse, [*given, usual]):
@@ -87,7 +90,7 @@ def _object_type(cls: type, identities: str | None, given: list[Any]) -> ScalarT
 
 
 def decode(
-    array: np.ndarray[Any, Any], entry: dict[str, Any], classes: list[Any], given: list[Any]
+    array: HostArray, entry: dict[str, Any], classes: list[Any], given: list[object]
 ) -> Tensor:
     if checksum(array) != entry["crc32"]:
         raise ValueError("a tensor's bytes do not match their checksum")

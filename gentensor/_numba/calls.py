@@ -11,6 +11,9 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
+from numba.core.base import BaseContext
+from numba.core.codegen import Codegen, CodeLibrary
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from gentensor._engine import tracing
@@ -25,13 +28,13 @@ _PYTHON_NUMBERS = (types.int64, types.float64)
 
 
 @derived
-def traced_for(function: Callable[..., Any], operands: tuple[Any, ...]) -> Traced:
+def traced_for(function: Callable[..., object], operands: tuple[types.Type, ...]) -> Traced:
     """The trace on Numba's types. Its int64 and float64 are weak, as Python's numbers are."""
     layouts = tuple(map(layout_of_type, operands))
     if None in layouts:
         raise errors.TypingError(f"expected numbers and elements, got {operands}")
 
-    def call(*values: Any) -> Any:
+    def call(*values: Any) -> object:
         given = list(values)
         for n, type_ in enumerate(operands):
             if isinstance(type_, types.IntegerLiteral):
@@ -46,13 +49,13 @@ def traced_for(function: Callable[..., Any], operands: tuple[Any, ...]) -> Trace
         raise errors.TypingError(str(error)) from error
 
 
-def result_type(traced: Traced) -> Any:
+def result_type(traced: Traced) -> types.Type:
     results = [numba_type(layout) for layout in traced.outputs]
     return types.Tuple(results) if traced.returns_tuple else results[0]
 
 
 @cache
-def _library(codegen: Any, program: Map) -> tuple[Any, str]:
+def _library(codegen: Codegen, program: Map) -> tuple[CodeLibrary, str]:
     name = f"gentensor_{hashlib.sha256(element_source(program, 'f').encode()).hexdigest()}"
     library = codegen.create_library(name)
     module = llvm.parse_assembly(element_source(program, name))
@@ -61,13 +64,19 @@ def _library(codegen: Any, program: Map) -> tuple[Any, str]:
     return library, name
 
 
-def _keep_out_of_disk_cache(context: Any, builder: Any) -> None:
+def _keep_out_of_disk_cache(context: BaseContext, builder: ir.IRBuilder) -> None:
     """Numba's cache would miss a change to an algebra, but it skips code that holds an address."""
     load = context.add_dynamic_addr(builder, id(emit), info="gentensor")
     load.operands[0].linkage = "weak_odr"  # The optimiser would otherwise drop it as unused.
 
 
-def emit(context: Any, builder: Any, traced: Traced, operands: Sequence[Any], values: Any) -> Any:
+def emit(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    traced: Traced,
+    operands: Sequence[types.Type],
+    values: Sequence[ir.Value],
+) -> ir.Value:
     """Generate the call, and the raising of whatever the function requires."""
     library, name = _library(context.codegen(), traced.program)
     context.add_linking_libs([library])
@@ -97,13 +106,20 @@ def emit(context: Any, builder: Any, traced: Traced, operands: Sequence[Any], va
 
 
 @cache
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., object]) -> Any:
     """`function` for Numba's code to call, with its operands in one tuple."""
 
-    def call(typing_context: Any, operands: Any) -> Any:
+    def call(
+        typing_context: Context, operands: types.BaseTuple
+    ) -> tuple[Signature, Callable[..., ir.Value]]:
         traced = traced_for(function, tuple(operands))
 
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def generate(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            arguments: Sequence[ir.Value],
+        ) -> ir.Value:
             return emit(
                 context, builder, traced, operands, cgutils.unpack_tuple(builder, arguments[0])
             )

@@ -10,7 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, imputils
+from numba.core.base import BaseContext
+from numba.core.datamodel import DataModelManager
 from numba.core.typeconv import Conversion
+from numba.core.typing import Context
 from numba.core.typing.typeof import typeof_impl
 from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
@@ -37,7 +40,7 @@ class ElementType(types.Type):  # type: ignore[misc]
     def key(self) -> tuple[Layout, tuple[int, ...]]:
         return self.layout, self.editions
 
-    def unify(self, context: Any, other: Any) -> Any:
+    def unify(self, context: Context, other: types.Type) -> types.Type | None:
         """A variable that starts as a number, or over a narrower scalar, may grow into this."""
         if isinstance(other, types.Integer | types.Float):
             return self
@@ -45,20 +48,20 @@ class ElementType(types.Type):  # type: ignore[misc]
             return numba_type(self.layout.over(promote(self.layout.scalar, other.layout.scalar)))
         return None
 
-    def can_convert_from(self, context: Any, other: Any) -> Any:
+    def can_convert_from(self, context: Context, other: types.Type) -> Conversion | None:
         return Conversion.unsafe if self.unify(context, other) is self else None
 
-    def to_bytes(self, element: Any) -> bytes:
+    def to_bytes(self, element: object) -> bytes:
         return np.array(self.layout.encode(element), self.layout.scalar.dtype).tobytes()
 
-    def from_bytes(self, data: bytes) -> Any:
+    def from_bytes(self, data: bytes) -> object:
         scalars = list(np.frombuffer(data, self.layout.scalar.dtype))
         # A Python float would come back as a float64.
         is_single = self.layout.scalar is plain(np.float32)
         return self.layout.build(scalars) if is_single else self.layout.decode(scalars)
 
 
-def numba_type(layout: Layout) -> Any:
+def numba_type(layout: Layout) -> types.Type:
     if layout.scalar.objects:
         raise AlgebraError(f"Numba cannot compile for {layout}, whose elements are Python objects")
     if layout.families or layout.scalar.wide:
@@ -66,7 +69,7 @@ def numba_type(layout: Layout) -> Any:
     return numba.from_dtype(layout.scalar.dtype)
 
 
-def layout_of_type(type_: Any) -> Layout | None:
+def layout_of_type(type_: types.Type) -> Layout | None:
     """The layout that a value of a Numba type has in memory, if it is a number or an element."""
     if isinstance(type_, ElementType):
         return type_.layout
@@ -78,7 +81,7 @@ def layout_of_type(type_: Any) -> Layout | None:
 
 
 @typeof_impl.register(Algebra)
-def _typeof_element(value: Any, context: Any) -> Any:
+def _typeof_element(value: Algebra, context: object) -> types.Type:
     """As in a tensor, an element of Python's integers is over float64."""
     families, scalar, weak = singles.uniform_kind([value])
     return numba_type(layout_for(families, floating(scalar) if weak else scalar))
@@ -86,24 +89,24 @@ def _typeof_element(value: Any, context: Any) -> Any:
 
 @register_model(ElementType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, type_: ElementType) -> None:
+    def __init__(self, manager: DataModelManager, type_: ElementType) -> None:
         scalar, count = stored(type_.layout.slot)
         item = manager.lookup(numba.from_dtype(scalar.dtype)).get_data_type()
         super().__init__(manager, type_, ir.ArrayType(item, count))
 
 
-_CALLED: list[Callable[[Any], Any]] = []
+_CALLED: list[Callable[..., object]] = []
 """Compiled code holds the addresses of these functions, so they must stay alive."""
 
 
-def _call_python(c: Any, function: Callable[[Any], Any], argument: Any) -> Any:
+def _call_python(c: Any, function: Callable[..., object], argument: ir.Value) -> ir.Value:
     _CALLED.append(function)
     address = c.context.add_dynamic_addr(c.builder, id(function), info="gentensor")
     return c.pyapi.call_function_objargs(address, [argument])
 
 
 @unbox(ElementType)
-def _unbox(type_: ElementType, element: Any, c: Any) -> Any:
+def _unbox(type_: ElementType, element: ir.Value, c: Any) -> NativeValue:
     memory = cgutils.alloca_once(c.builder, c.context.get_value_type(type_), zfill=True)
     data = _call_python(c, type_.to_bytes, element)
     with c.builder.if_then(cgutils.is_not_null(c.builder, data)):
@@ -115,7 +118,7 @@ def _unbox(type_: ElementType, element: Any, c: Any) -> Any:
 
 
 @box(ElementType)
-def _box(type_: ElementType, value: Any, c: Any) -> Any:
+def _box(type_: ElementType, value: ir.Value, c: Any) -> ir.Value:
     start = c.builder.bitcast(cgutils.alloca_once_value(c.builder, value), cgutils.voidptr_t)
     size = c.context.get_constant(types.intp, type_.layout.slot.nbytes)
     data = c.pyapi.bytes_from_string_and_size(start, size)
@@ -125,7 +128,9 @@ def _box(type_: ElementType, value: Any, c: Any) -> Any:
 
 
 @imputils.lower_constant(ElementType)
-def _constant(context: Any, builder: Any, type_: ElementType, element: Any) -> Any:
+def _constant(
+    context: BaseContext, builder: ir.IRBuilder, type_: ElementType, element: object
+) -> ir.Constant:
     return ir.Constant(
         context.get_value_type(type_), [x.item() for x in type_.layout.encode(element)]
     )

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import analysis, cgutils, compiler, compiler_machinery, lowering, typed_passes
+from numba.core.base import BaseContext
+from numba.core.ir import Block, Expr
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from gentensor.kernels.cpu.interrupts import receive
@@ -35,7 +37,7 @@ ctypes.PYFUNCTYPE(ctypes.c_int, _WORD)(("PyThread_tss_create", ctypes.pythonapi)
 _store = ctypes.PYFUNCTYPE(ctypes.c_int, _WORD, _WORD)(("PyThread_tss_set", ctypes.pythonapi))
 
 
-def _flag_address(builder: Any) -> Any:
+def _flag_address(builder: ir.IRBuilder) -> ir.Value:
     """This thread's flag. One that Numba started for a `prange` gets a flag that is never set."""
     signature = ir.FunctionType(cgutils.voidptr_t, [cgutils.voidptr_t])
     lookup = cgutils.get_or_insert_function(builder.module, signature, "PyThread_tss_get")
@@ -46,17 +48,22 @@ def _flag_address(builder: Any) -> Any:
     return builder.select(cgutils.is_null(builder, address), unset, address)
 
 
-def _raise_if_set(context: Any, builder: Any, flag: Any) -> None:
+def _raise_if_set(context: BaseContext, builder: ir.IRBuilder, flag: ir.Value) -> None:
     is_set = cgutils.is_true(builder, builder.load_atomic(flag, "monotonic", 1))
     with builder.if_then(is_set, likely=False):
         context.call_conv.return_user_exc(builder, KeyboardInterrupt)
 
 
 @intrinsic
-def raise_if_stopped(typing_context: Any) -> Any:
+def raise_if_stopped(typing_context: Context) -> tuple[Signature, Callable[..., ir.Value]]:
     """For compiled code to call where it should read the flag."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         _raise_if_set(context, builder, _flag_address(builder))
         return context.get_dummy_value()
 
@@ -69,16 +76,16 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
     def init(self) -> None:
         super().init()
         self._loops = analysis.compute_cfg_from_blocks(self.blocks).loops()
-        self._is_long: dict[int, Any] = {}
+        self._is_long: dict[int, ir.Value] = {}
 
     @cached_property
-    def _labels(self) -> dict[Any, int]:
+    def _labels(self) -> dict[Block, int]:
         return {block: label for label, block in self.blocks.items()}
 
     def _check(self) -> None:
         _raise_if_set(self.context, self.builder, _flag_address(self.builder))
 
-    def pre_block(self, block: Any) -> None:
+    def pre_block(self, block: Block) -> None:
         if (label := self._labels[block]) in self._loops:
             is_for = label in self._is_long
             is_long = self.builder.load(self._is_long[label]) if is_for else cgutils.true_bit
@@ -87,7 +94,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
                 _raise_if_set(self.context, self.builder, flag)
         super().pre_block(block)
 
-    def lower_expr(self, result_type: Any, expr: Any) -> Any:
+    def lower_expr(self, result_type: types.Type, expr: Expr) -> ir.Value:
         if expr.op == "call" and isinstance(self.typeof(expr.func.name), types.RecursiveCall):
             self._check()
         value = super().lower_expr(result_type, expr)
@@ -97,7 +104,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
             self._is_long |= dict.fromkeys(self._cur_ir_block.terminator.get_targets(), is_long)
         return value
 
-    def _may_be_long(self, iterator_type: Any, iterator: Any) -> Any:
+    def _may_be_long(self, iterator_type: types.Type, iterator: ir.Value) -> ir.Value:
         if not isinstance(iterator_type, types.RangeIteratorType):
             return cgutils.bool_t(not isinstance(iterator_type, types.ArrayIterator))
         fields = self.context.make_helper(self.builder, iterator_type, iterator)
@@ -114,7 +121,7 @@ class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
 class StoppableCompiler(compiler.Compiler):  # type: ignore[misc]
     """Numba's compiler, with loops that raise once their thread's flag is set."""
 
-    def define_pipelines(self) -> list[Any]:
+    def define_pipelines(self) -> list[compiler_machinery.PassManager]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, description)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
@@ -12,9 +12,12 @@ from typing import Any, NoReturn
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils, errors
+from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic, is_jitted, register_jitable
 
 from gentensor._core import tape
@@ -37,7 +40,13 @@ from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.scalars import FLOAT32, FLOAT64, INT64
 
 
-def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) -> list[Any]:
+def _places(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    arrays: types.BaseTuple,
+    values: Sequence[ir.Value],
+    kinds: Iterable[types.Type],
+) -> list[ir.Value]:
     """A pointer to the given row of each array, as one value of its kind."""
     places, (rows, row, *_) = [], values
     for type_, value, kind in zip(arrays, cgutils.unpack_tuple(builder, rows), kinds, strict=True):
@@ -48,12 +57,21 @@ def _places(context: Any, builder: Any, arrays: Any, values: Any, kinds: Any) ->
     return places
 
 
-def _loop(function: Any, given: Any, result: Any) -> Any:
+def _loop(
+    function: Callable[..., object], given: types.BaseTuple, result: types.Type
+) -> Callable[..., None]:
     """`loop(inputs, outputs, begin, end)`, on tuples of arrays, an element to a row."""
 
     @intrinsic
-    def load(typing_context: Any, arrays: Any, row: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def load(
+        typing_context: Context, arrays: types.BaseTuple, row: types.Type
+    ) -> tuple[Signature, Callable[..., ir.Value]]:
+        def generate(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            values: Sequence[ir.Value],
+        ) -> ir.Value:
             pairs = zip(given, _places(context, builder, arrays, values, given), strict=True)
             return context.make_tuple(
                 builder, given, [context.unpack_value(builder, *p) for p in pairs]
@@ -62,8 +80,15 @@ def _loop(function: Any, given: Any, result: Any) -> Any:
         return given(arrays, types.intp), generate
 
     @intrinsic
-    def store(typing_context: Any, arrays: Any, row: Any, found: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def store(
+        typing_context: Context, arrays: types.BaseTuple, row: types.Type, found: types.Type
+    ) -> tuple[Signature, Callable[..., ir.Value]]:
+        def generate(
+            context: BaseContext,
+            builder: ir.IRBuilder,
+            signature: Signature,
+            values: Sequence[ir.Value],
+        ) -> ir.Value:
             several = isinstance(result, types.BaseTuple)
             parts = cgutils.unpack_tuple(builder, values[2]) if several else values[2:]
             kinds = result if several else [result]
@@ -74,15 +99,18 @@ def _loop(function: Any, given: Any, result: Any) -> Any:
 
         return types.none(arrays, types.intp, result), generate
 
-    def loop(inputs: Any, outputs: Any, begin: int, end: int) -> None:
+    def loop(
+        inputs: tuple[HostArray, ...], outputs: tuple[HostArray, ...], begin: int, end: int
+    ) -> None:
         for row in range(begin, end):
             raise_if_stopped()
             store(outputs, row, function(*load(inputs, row)))
 
-    return numba.njit(nogil=True)(loop)
+    compiled: Callable[..., None] = numba.njit(nogil=True)(loop)
+    return compiled
 
 
-def _jitable_options(value: object) -> dict[str, Any] | None:
+def _jitable_options(value: object) -> dict[str, object] | None:
     """The options of a function that Numba's `register_jitable` has decorated."""
     if not inspect.isfunction(value) or purity.is_foreign(value):
         return None
@@ -95,7 +123,7 @@ def _jitable_options(value: object) -> dict[str, Any] | None:
     return None
 
 
-def _jitted_afresh(f: Any) -> Any:
+def _jitted_afresh(f: Callable[..., object]) -> Any:
     """`f`, and the compiled functions that it calls, yet to be compiled.
 
     Numba freezes the variables that a function refers to, so those that it has compiled before
@@ -128,7 +156,9 @@ def _jitted_afresh(f: Any) -> Any:
     return result
 
 
-def _compile(function: Any, inputs: tuple[Layout, ...]) -> tuple[Any, list[Any], bool]:
+def _compile(
+    function: Callable[..., object], inputs: tuple[Layout, ...]
+) -> tuple[Callable[..., None], list[Any], bool]:
     """The loop, the layouts of the results, and whether those come as a tuple."""
     if not (is_jitted(function) or inspect.isfunction(function)):
         raise TypeError(f"compiler='numba' takes a Python function, got {type(function).__name__}")
@@ -172,11 +202,13 @@ def _widened(t: Tensor, others: Sequence[Tensor]) -> Tensor:
     return t if is_fixed else conversion.convert(t, layout.over(wider))
 
 
-def _no_gradient(*cotangents: Any) -> NoReturn:
+def _no_gradient(*cotangents: object) -> NoReturn:
     raise RuntimeError("gt.map has no gradient with compiler='numba'; detach() its operands")
 
 
-def map_with_numba(f: Callable[..., Any], values: Sequence[Any]) -> Any:
+def map_with_numba(
+    f: Callable[..., object], values: Sequence[object]
+) -> Tensor | tuple[Tensor, ...]:
     layouts = [x._layout for x in values if isinstance(x, GenTensor)]
     wide = next((layout.scalar.wide for layout in layouts if layout.scalar.wide), float)
     inputs = as_tensors(*(wide(x) if isinstance(x, Fraction | Decimal) else x for x in values))

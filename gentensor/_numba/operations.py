@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba import types
 from numba.core import errors, imputils
-from numba.core.typing import templates
+from numba.core.base import BaseContext
+from numba.core.typing import Signature, templates
 from numba.core.typing.typeof import typeof_impl
 from numba.extending import lower_cast, overload
 
@@ -30,18 +32,20 @@ _ARITHMETIC = ("add", "sub", "mul", "truediv")
 _OTHER_OPERATORS = ("neg", "pos", "eq", "ne", "lt", "le", "gt", "ge")
 
 
-def _define(name: Any, function: Callable[..., Any], on_numbers: bool = False) -> None:
+def _define(
+    name: Callable[..., object], function: Callable[..., object], on_numbers: bool = False
+) -> None:
     """Make `name` mean `function`, where an operand is an element."""
     call = compiled(function)
 
     # Numba's operators cannot call an implementation that takes `*operands`.
-    by_count = {
+    by_count: dict[int, Callable[..., object]] = {
         1: lambda a: call((a,)),
         2: lambda a, b: call((a, b)),
         3: lambda a, b, c: call((a, b, c)),
     }
 
-    def choose(*operands: Any) -> Any:
+    def choose(*operands: types.Type) -> Callable[..., object] | None:
         is_ours = on_numbers or any(isinstance(type_, ElementType) for type_ in operands)
         return by_count.get(len(operands)) if is_ours else None
 
@@ -66,7 +70,7 @@ _inverse = compiled(protocol.inverse)
 
 @overload(operator.pow, strict=False)
 @overload(operator.ipow, strict=False)
-def _power(x: Any, exponent: Any) -> Any:
+def _power(x: types.Type, exponent: types.Type) -> Callable[..., object] | None:
     if not isinstance(x, ElementType):
         return None
     if not isinstance(exponent, types.Integer):
@@ -95,7 +99,13 @@ def _power(x: Any, exponent: Any) -> Any:
 
 @lower_cast(types.Number, ElementType)
 @lower_cast(ElementType, ElementType)
-def _convert(context: Any, builder: Any, source: Any, target: ElementType, value: Any) -> Any:
+def _convert(
+    context: BaseContext,
+    builder: ir.IRBuilder,
+    source: types.Type,
+    target: ElementType,
+    value: ir.Value,
+) -> ir.Value:
     traced = traced_for(conversion.converter(target.layout), (source,))
     return emit(context, builder, traced, [source], [value])
 
@@ -104,19 +114,26 @@ _attribute = cache(operator.attrgetter)
 
 
 @cache
-def _method(name: str) -> Any:
+def _method(name: str) -> type[templates.AbstractTemplate]:
     """The template of a method, for any algebra that has one of this name."""
 
-    def method(self: Any, *operands: Any) -> Any:
+    def method(self: object, *operands: object) -> object:
         return getattr(self, name)(*operands)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def generate(
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        values: Sequence[ir.Value],
+    ) -> ir.Value:
         return emit(context, builder, traced_for(method, signature.args), signature.args, values)
 
     class Method(templates.AbstractTemplate):  # type: ignore[misc]
         key = method
 
-        def generic(self, operands: Any, named: Any) -> Any:
+        def generic(
+            self, operands: tuple[types.Type, ...], named: Mapping[str, types.Type]
+        ) -> Signature | None:
             traced = traced_for(method, (self.this, *operands))
             return (
                 None
@@ -134,7 +151,7 @@ def _method(name: str) -> Any:
 class _Attributes(templates.AttributeTemplate):  # type: ignore[misc]
     key = ElementType
 
-    def generic_resolve(self, type_: ElementType, name: str) -> Any:
+    def generic_resolve(self, type_: ElementType, name: str) -> types.Type | None:
         families = type_.layout.families
         member = getattr(families[0], name, None) if families else None
         if name in type_.layout.fields or isinstance(member, property):
@@ -143,21 +160,23 @@ class _Attributes(templates.AttributeTemplate):  # type: ignore[misc]
 
 
 @imputils.lower_getattr_generic(ElementType)
-def _get(context: Any, builder: Any, type_: ElementType, value: Any, name: str) -> Any:
+def _get(
+    context: BaseContext, builder: ir.IRBuilder, type_: ElementType, value: ir.Value, name: str
+) -> ir.Value:
     return emit(context, builder, traced_for(_attribute(name), (type_,)), [type_], [value])
 
 
 @typeof_impl.register(AlgebraType)
 @typeof_impl.register(Nested)
-def _typeof_algebra(algebra: Any, context: Any) -> Any:
+def _typeof_algebra(algebra: AlgebraType | Nested, context: object) -> types.Dispatcher:
     return types.Dispatcher(_constructor(algebra))
 
 
 @derived
-def _constructor(algebra: Any) -> Any:
+def _constructor(algebra: AlgebraType | Nested) -> Callable[..., object]:
     families, scalar = parse(algebra)
 
-    def construct(*fields: Any) -> Any:
+    def construct(*fields: object) -> object:
         element = families[0](*fields) if families else fields[0]
         nodes = [as_node(component) for component in components_of(element)]
         own = joint_type(nodes)
@@ -166,4 +185,5 @@ def _constructor(algebra: Any) -> Any:
         return conversion.converter(layout_for(nesting, scalar or own))(element)
 
     call = compiled(construct)
-    return numba.njit(lambda *fields: call(fields))
+    constructor: Callable[..., object] = numba.njit(lambda *fields: call(fields))
+    return constructor

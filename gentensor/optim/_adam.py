@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypedDict, Unpack
 
 from gentensor._core.tensor import Tensor
@@ -43,7 +43,7 @@ class Adam(Optimizer):
         params: Iterable[Tensor],
         lr: float = 1e-3,
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
+        betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-8,
         amsgrad: bool = False,
         weight_decay: float = 0.0,
@@ -67,7 +67,7 @@ class Adam(Optimizer):
 
 
 class _AdamOptions(TypedDict, total=False):
-    betas: tuple[float, float]
+    betas: Sequence[float]
     eps: float
     amsgrad: bool
     compensated: bool
@@ -111,7 +111,7 @@ class Adamax(Optimizer):
         params: Iterable[Tensor],
         lr: float = 2e-3,
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
+        betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0.0,
         compensated: bool = False,
@@ -149,7 +149,7 @@ class NAdam(Optimizer):
         params: Iterable[Tensor],
         lr: float = 2e-3,
         *,
-        betas: tuple[float, float] = (0.9, 0.999),
+        betas: Sequence[float] = (0.9, 0.999),
         eps: float = 1e-8,
         momentum_decay: float = 4e-3,
         weight_decay: float = 0.0,

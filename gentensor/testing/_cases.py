@@ -66,7 +66,7 @@ class Case(NamedTuple):
 
     operation: Operation
     operands: dict[str, Tensor]
-    results: list[Any]
+    results: list[object]
 
 
 def methods_of(layout: Layout) -> list[str]:
@@ -90,7 +90,7 @@ def operations_of(layout: Layout) -> dict[str, Operation]:
     return usual | {name: x for name, x in _METHODS.items() if x.method in methods}
 
 
-def ordinary_elements(layout: Layout, random: np.random.Generator) -> list[Any]:
+def ordinary_elements(layout: Layout, random: np.random.Generator) -> list[object]:
     """Elements in general position, so that no maximum is tied, and too small to overflow."""
     shape, scalar = (_POINTS, layout.width), layout.scalar
     if scalar.is_float:
@@ -109,7 +109,7 @@ def fits(value: object, layout: Layout) -> bool:
     return all(low <= c <= limits.max - margin for c in components_of(value))
 
 
-def large_elements(layout: Layout, random: np.random.Generator) -> list[Any]:
+def large_elements(layout: Layout, random: np.random.Generator) -> list[object]:
     """Elements of Python's integers, which never overflow, from all over the scalar's range."""
     limits = np.iinfo(layout.scalar.dtype)
     root = 2 ** (limits.bits // 2)
@@ -129,7 +129,7 @@ def large_elements(layout: Layout, random: np.random.Generator) -> list[Any]:
 
 
 def cases_of(
-    layout: Layout, draw: Callable[[Layout, np.random.Generator], list[Any]]
+    layout: Layout, draw: Callable[[Layout, np.random.Generator], list[object]]
 ) -> dict[str, Case | str]:
     """Each operation at those points where it has a value, or the reason why there are none."""
     random, weights = np.random.default_rng(0), weight_families(layout.families)
@@ -139,7 +139,7 @@ def cases_of(
 
 
 def _case(
-    operation: Operation, layouts: Mapping[str, Layout], drawn: Mapping[str, list[Any]]
+    operation: Operation, layouts: Mapping[str, Layout], drawn: Mapping[str, list[object]]
 ) -> Case | str:
     points, results, reason = [], [], "it has no value on any of the examples"
     for point in zip(*(drawn[name] for name in operation.variables), strict=False):

@@ -12,13 +12,14 @@ from gentensor._data import conversion, creation
 from gentensor._engine import door
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.scalars import FLOAT64, encode, promote
 
 _LOW_BITS = 0xFFF
 """Without these bits, a 64-bit integer is exactly a float64."""
 
 
-def _stored(t: Tensor) -> NDArray[Any]:
+def _stored(t: Tensor) -> HostArray:
     """The stored scalars on the host, as (element, component, limb)."""
     layout = t._layout
     return door.read(t).reshape(t.size, layout.width, layout.scalar.limbs)
@@ -59,7 +60,7 @@ def _errors(
     return np.where(same, 0, errors).max(-1), sizes.max(-1)
 
 
-def _in_fixed_scalar(data: Any, layout: Layout) -> Tensor:
+def _in_fixed_scalar(data: object, layout: Layout) -> Tensor:
     """Data for an algebra that takes no other scalar, which must not be cut to fit."""
     t = creation.asarray(data, layout.algebra)
     numbers = np.asarray(data)
@@ -71,7 +72,7 @@ def _in_fixed_scalar(data: Any, layout: Layout) -> Tensor:
     return t
 
 
-def _as_tensor(data: Any, other: Any, is_expected: bool) -> Tensor:
+def _as_tensor(data: object, other: object, is_expected: bool) -> Tensor:
     """Data read in the other side's algebra, and no less precisely than it is written."""
     if isinstance(data, GenTensor) or not isinstance(other, GenTensor):
         return creation.asarray(data)

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Checked(NamedTuple):
 
 
 def _compare(
-    layout: Layout, name: str, found: Tensor, wanted: Any, example: dict[str, Any], hint: str
+    layout: Layout, name: str, found: Tensor, wanted: object, example: dict[str, object], hint: str
 ) -> None:
     __tracebackhide__ = True
     try:

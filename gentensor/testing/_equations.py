@@ -49,11 +49,11 @@ def _agree(left: list[Any], right: list[Any], operands: list[Any]) -> bool:
     return all(abs(float(exact(a) - exact(b))) <= allowed for a, b in unequal)
 
 
-def _both(left: Any, right: Any) -> str:
+def _both(left: object, right: object) -> str:
     return f"the two sides are {show(left)} and {show(right)}"
 
 
-def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
+def _failure(law: Law, layout: Layout, example: dict[str, object]) -> str | None:
     """What goes wrong in one example, if anything."""
     try:
         with np.errstate(all="ignore"):
@@ -67,14 +67,14 @@ def _failure(law: Law, layout: Layout, example: dict[str, Any]) -> str | None:
     return None if agree else _both(left, right)
 
 
-def _values(layout: Layout) -> st.SearchStrategy[Any]:
+def _values(layout: Layout) -> st.SearchStrategy[object]:
     """Fractions stand in for plain floats, as they never round."""
     if not layout.scalar.is_float or layout.scalar.wide:
         return elements(layout.algebra)
     return vectors(layout, _RATIONAL).map(layout.example)
 
 
-def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, Any]]:
+def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
     """Zero divisors are rare among elements, but not among sums of two units, such as 1 + e1."""
     names = variables(law, layout.families).keys()
     if "u" in names and names <= {*"abcu"} and layout.is_vector_space and layout.scalar.is_float:
@@ -84,11 +84,11 @@ def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, Any]]:
 
 
 def _violation(
-    law: Law, layout: Layout, example: dict[str, Any], reason: str | None = None
+    law: Law, layout: Layout, example: dict[str, object], reason: str | None = None
 ) -> LawViolation:
     subject = describe(layout.families) if layout.families else layout
     reason = reason or _failure(law, layout, example) or "its two sides are different polynomials"
-    given = ", for\n  " * bool(example) + show_example(example, "\n  ")
+    given = ", for\n  " + show_example(example, "\n  ") if example else ""
     return LawViolation(f"{subject} breaks {law.name}: {reason}{given}", law.name, example)
 
 
@@ -104,7 +104,7 @@ def _test(law: Law, layout: Layout, examples: int) -> int:
     __tracebackhide__ = True
     tried = 0
 
-    def fails(example: dict[str, Any]) -> bool:
+    def fails(example: dict[str, object]) -> bool:
         nonlocal tried
         tried += 1
         return _failure(law, layout, example) is not None
@@ -144,7 +144,7 @@ def holds_where_invertible(law: Law, layout: Layout) -> bool:
     __tracebackhide__ = True
     layout, random, had_value = layout.over(FLOAT64), Random(0), False
 
-    def element() -> Any:
+    def element() -> object:
         numbers = [random.randint(-9, 9) for _ in range(layout.width)]
         return layout.example([*map(Fraction if layout.scalar.is_float else int, numbers)])
 

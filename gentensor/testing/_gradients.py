@@ -19,16 +19,16 @@ _SEED = -0.5
 """A cotangent of 1 would hide a rule that ignores its size or its sign."""
 
 
-def _flat(t: Tensor) -> np.ndarray[Any, Any]:
+def _flat(t: Tensor) -> Floats:
     return np.array(t.detach().components.numpy(), np.float64).reshape(-1)
 
 
-def _like(t: Tensor, components: np.ndarray[Any, Any]) -> Tensor:
+def _like(t: Tensor, components: Floats) -> Tensor:
     shape = (*t.shape, *t._layout.component_shape)
     return creation.unchecked(components.reshape(shape), t._layout, t._device)
 
 
-def _outputs(f: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
+def _outputs(f: Callable[..., object], inputs: Sequence[object]) -> list[Tensor]:
     result = f(*inputs)
     results = result if isinstance(result, tuple) else (result,)
     if not all(isinstance(part, GenTensor) for part in results):
@@ -36,7 +36,7 @@ def _outputs(f: Callable[..., Any], inputs: Sequence[Any]) -> list[Tensor]:
     return [part for part in results if part._layout.scalar.is_float]
 
 
-def _by_backward(outputs: Sequence[Tensor], back: Callable[..., list[Tensor]]) -> list[Any]:
+def _by_backward(outputs: Sequence[Tensor], back: Callable[..., list[Tensor]]) -> list[Floats]:
     """For each input, the Jacobian with a row for each component of the outputs."""
     rows = []
     for output in outputs:
@@ -48,7 +48,7 @@ def _by_backward(outputs: Sequence[Tensor], back: Callable[..., list[Tensor]]) -
 
 
 def _of_components(
-    f: Callable[..., Any], inputs: Sequence[Any], number: int, rows: Flags
+    f: Callable[..., object], inputs: Sequence[Any], number: int, rows: Flags
 ) -> Callable[[Floats], Floats]:
     """Some components of the outputs, from those of one input."""
 
@@ -79,7 +79,9 @@ def _message(t: Tensor, number: int, row: int, column: int, given: float, found:
     )
 
 
-def gradcheck(f: Callable[..., Any], *tensors: Any, eps: float = 1e-6, rtol: float = 1e-5) -> bool:
+def gradcheck(
+    f: Callable[..., object], *tensors: Any, eps: float = 1e-6, rtol: float = 1e-5
+) -> bool:
     """Compare the whole Jacobian of `f(*tensors)` from `backward` with central differences.
 
     Every tensor with a float scalar is checked, as a copy in float64 or better. `eps` is the step,

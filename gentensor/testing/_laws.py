@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
+from gentensor._core.tensor import AlgebraOf
 from gentensor.algebras.protocol import laws as law_sets
 from gentensor.algebras.protocol.families import WrongResultError
 from gentensor.algebras.protocol.laws import Law, Laws
@@ -22,7 +22,7 @@ from gentensor.testing._equations import check_law, holds_where_invertible
 from gentensor.testing._reports import LawReport, LawViolation, name_of
 
 
-def _claims(algebra: Any, laws: Laws | None) -> Claims:
+def _claims(algebra: AlgebraOf, laws: Laws | None) -> Claims:
     if not isinstance(laws, Laws | None):
         raise TypeError(f"laws= takes sets from gt.laws, joined with |; got {laws!r}")
     claims = claims_of(layout_of(algebra), laws)
@@ -35,7 +35,9 @@ def _claims(algebra: Any, laws: Laws | None) -> Claims:
     return claims
 
 
-def _report(algebra: Any, counts: dict[Law, int | None], unchecked: dict[str, str]) -> LawReport:
+def _report(
+    algebra: AlgebraOf, counts: dict[Law, int | None], unchecked: dict[str, str]
+) -> LawReport:
     proved = tuple(law.name for law, count in counts.items() if count is None)
     tested = {law.name: count for law, count in counts.items() if count is not None}
     return LawReport(algebra, Laws(tuple(counts)), proved, tested, unchecked=unchecked)
@@ -105,7 +107,7 @@ def with_methods(report: LawReport, device: str | None) -> LawReport:
 
 
 def check_laws(
-    algebra: Any, laws: Laws | None = None, *, examples: int = 100, device: str | None = None
+    algebra: AlgebraOf, laws: Laws | None = None, *, examples: int = 100, device: str | None = None
 ) -> LawReport:
     """Check the laws that an algebra declares, or `laws`. Returns a report that can be printed.
 
@@ -131,7 +133,7 @@ def check_laws(
     return replace(report, inverses=inverses, unchecked=left_out | report.unchecked)
 
 
-def survey(algebra: Any, laws: Iterable[Law], examples: int) -> LawReport:
+def survey(algebra: AlgebraOf, laws: Iterable[Law], examples: int) -> LawReport:
     """Try every law. Those that need an operation which the algebra lacks are not checked."""
     layout, counts, violated, unchecked = layout_of(algebra), {}, {}, {}
     for law in laws:
@@ -147,7 +149,7 @@ def survey(algebra: Any, laws: Iterable[Law], examples: int) -> LawReport:
     return replace(_report(algebra, counts, unchecked), violated=violated)
 
 
-def discover_laws(algebra: Any, *, examples: int = 100) -> LawReport:
+def discover_laws(algebra: AlgebraOf, *, examples: int = 100) -> LawReport:
     """Try all of `gt.laws.known`, whatever the algebra declares, and report what holds or fails.
 
     A law that needs an operation which the algebra lacks is in the report's `unchecked`.
@@ -161,7 +163,7 @@ def discover_laws(algebra: Any, *, examples: int = 100) -> LawReport:
 
 
 def law_tests(
-    algebra: Any, laws: Laws | None = None, *, examples: int = 100, device: str | None = None
+    algebra: AlgebraOf, laws: Laws | None = None, *, examples: int = 100, device: str | None = None
 ) -> type:
     """`check_laws` as a class for pytest to collect: `TestDual = law_tests(Dual)`.
 
@@ -169,7 +171,7 @@ def law_tests(
     kernels also checks that `/` undoes `*`.
     """
     layout, claims = layout_of(algebra), _claims(algebra, laws)
-    checks: dict[str, Callable[[], Any]] = {}
+    checks: dict[str, Callable[[], object]] = {}
     for law in (*claims.laws, *claims.over_reals):
         name = re.sub(r"\W", "_", law.name)
         while name in (*checks, "kernels", "gradients"):
@@ -184,8 +186,8 @@ def law_tests(
     checks["kernels"] = kernels
     checks["gradients"] = partial(check_gradients, layout, device)
 
-    def as_test(check: Callable[[], Any]) -> Callable[[Any], None]:
-        def test(self: Any) -> None:
+    def as_test(check: Callable[[], object]) -> Callable[[object], None]:
+        def test(self: object) -> None:
             __tracebackhide__ = True
             check()
 

@@ -61,9 +61,11 @@ class LawReport:
         held |= {name: f"tested on {count} examples" for name, count in self.tested.items()}
         broken = {name: show_example(v.example, ", ") for name, v in self.violated.items()}
         width = max(map(len, held | broken | self.unchecked), default=0)
-        lines = [f"{name_of(self.algebra)} obeys {len(held)} law{'s' * (len(held) != 1)}:"]
+        noun = "law" if len(held) == 1 else "laws"
+        lines = [f"{name_of(self.algebra)} obeys {len(held)} {noun}:"]
         lines += [f"  {name:{width}}  {verdict}" for name, verdict in held.items()]
-        lines += [f"It breaks {len(broken)}:"] * bool(broken)
+        if broken:
+            lines.append(f"It breaks {len(broken)}:")
         lines += [f"  {name:{width}}  {example}".rstrip() for name, example in broken.items()]
         if self.kernels:
             lines.append(f"Kernels agree with the Python methods: {', '.join(self.kernels)}")
@@ -79,5 +81,5 @@ class LawReport:
         return "\n".join(lines)
 
 
-def name_of(algebra: Any) -> str:
+def name_of(algebra: object) -> str:
     return getattr(algebra, "__name__", None) or repr(algebra)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from numpy.typing import NDArray
 
 from gentensor._core.axes import as_shape
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data.elements import of_elements
 from gentensor.algebras.protocol.families import components_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_of, parse
@@ -23,7 +24,7 @@ from gentensor.kernels.scalar.scalars import BOOL
 _LARGEST = 100
 
 
-def numbers(layout: Layout) -> st.SearchStrategy[Any]:
+def numbers(layout: Layout) -> st.SearchStrategy[float | Fraction]:
     """What one component is drawn from."""
     scalar = layout.scalar
     if scalar is BOOL:
@@ -42,7 +43,7 @@ def numbers(layout: Layout) -> st.SearchStrategy[Any]:
     return st.one_of(st.integers(-4, 4).map(float), sizes, sizes.map(lambda size: -size))
 
 
-def _identities(layout: Layout) -> list[list[Any]]:
+def _identities(layout: Layout) -> list[list[object]]:
     found = []
     for name in ("zero", "one"):
         with suppress(AlgebraError):
@@ -50,7 +51,9 @@ def _identities(layout: Layout) -> list[list[Any]]:
     return found
 
 
-def vectors(layout: Layout, components: st.SearchStrategy[Any]) -> st.SearchStrategy[list[Any]]:
+def vectors(
+    layout: Layout, components: st.SearchStrategy[object]
+) -> st.SearchStrategy[list[object]]:
     """The components of an element: mostly drawn, now and then those of `zero` or `one`."""
     drawn = st.lists(components, min_size=layout.width, max_size=layout.width)
     special = dict(zip((6, 7), _identities(layout), strict=False))
@@ -58,7 +61,7 @@ def vectors(layout: Layout, components: st.SearchStrategy[Any]) -> st.SearchStra
 
 
 def elements(
-    algebra: Any, *, components: st.SearchStrategy[Any] | None = None
+    algebra: AlgebraOf, *, components: st.SearchStrategy[object] | None = None
 ) -> st.SearchStrategy[Any]:
     """Elements of an algebra, its `zero` and `one` among them.
 
@@ -74,16 +77,16 @@ def elements(
 
 
 def tensors(
-    algebra: Any,
+    algebra: AlgebraOf,
     shape: int | Iterable[int] | st.SearchStrategy[tuple[int, ...]],
     *,
-    components: st.SearchStrategy[Any] | None = None,
+    components: st.SearchStrategy[object] | None = None,
     device: str | None = None,
 ) -> st.SearchStrategy[Tensor]:
     """Tensors of `elements(algebra)`, of one shape or of shapes drawn from a strategy."""
     layout, target = layout_of(algebra), find_device(device)
 
-    def build(drawn: np.ndarray[Any, Any]) -> Tensor:
+    def build(drawn: NDArray[np.object_]) -> Tensor:
         t = of_elements(list(drawn.flat), drawn.shape, layout)
         return t if target is t._device else t.to(target.name)
 
