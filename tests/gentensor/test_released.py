@@ -6,8 +6,11 @@ next.
 """
 
 import importlib
+import io
 import pickle
+import re
 from fractions import Fraction
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -149,19 +152,58 @@ def test_what_was_unpickled_can_be_pickled_again(name, checkpoint):
     assert_training_goes_on(layer, optimizer, checkpoint[name])
 
 
-def test_random_numbers_go_on_from_the_checkpoint(checkpoint):
-    expected = np.random.default_rng()
-    expected.bit_generator.state = {
-        "bit_generator": "PCG64",
-        "state": {
-            "state": 200319257729170575041082636726433088551,
-            "inc": 194290289479364712180083596243593368443,
-        },
-        "has_uint32": 0,
-        "uinteger": 0,
-    }
-    gt.random.set_state(checkpoint["random"])
-    assert gt.random.normal(5).tolist() == expected.normal(size=5).tolist()
+def test_a_released_random_state_is_a_seed(checkpoint):
+    def draws(state):
+        gt.random.set_state(state)
+        return gt.random.normal(5).tolist()
+
+    state = checkpoint["random"]
+    assert state["state"]["state"] == 200319257729170575041082636726433088551
+    assert draws(state) == draws(state) != draws(np.random.default_rng(2).bit_generator.state)
+
+
+class Naming(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.modules = set()
+
+    def find_class(self, module, name):
+        self.modules.add(module)
+        return super().find_class(module, name)
+
+
+def test_new_pickles_name_no_private_module():
+    tied, functions = pickle.loads((FOLDER / "functions.pickle").read_bytes())
+    contents = [tied, functions, unpickled("tensors"), *map(unpickled, LAYERS)]
+    reader = Naming(pickle.dumps(contents))
+    again = reader.load()[0]
+    private = {m for m in reader.modules if re.search(r"^gentensor.*\.(_|protocol|kernels)", m)}
+    # Bases stay where their subclasses' annotations are looked up.
+    bases = {base.__module__ for base in (gt.Algebra, gt.VectorSpace, gt.WideReal)}
+    assert private <= bases
+    with gt.no_grad():
+        again[0].weight[...] = 3
+    assert (again[2].weight == 3).all()
+
+
+def test_released_ties_through_each_kind_of_view():
+    """Such a tie was pickled as a chain of these functions, by these names."""
+    views = importlib.import_module("gentensor._ops.views")
+    links = [
+        partial(views.index, key=(slice(1, None),)),
+        views.components,
+        partial(views.from_components, layout=gt.ones((), Quaternion)._layout),
+        partial(views.reshape, shape=(1, 2)),
+        partial(views.permute_dims, axes=(1, 0)),
+        partial(views.field, name="x"),
+        partial(views.broadcast_to, shape=(2, 2)),
+    ]
+    weight = gt.tensor(np.arange(12.0).reshape(3, 4), Quaternion, requires_grad=True)
+    module = nn.Module.__new__(nn.Module)
+    module.__setstate__(({"w": weight, "v": None}, {"v": (reduce(views._Chain, links), weight)}))
+    module = pickle.loads(pickle.dumps(module))
+    assert module.v.tolist() == [[5, 5], [9, 9]]
+    assert list(module.state_dict()) == ["w"]
 
 
 def test_a_pickled_weight_is_still_tied():

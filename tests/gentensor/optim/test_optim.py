@@ -1,3 +1,4 @@
+import copy
 import subprocess
 import sys
 
@@ -187,3 +188,23 @@ def test_a_rule_of_a_subclass_follows_what_it_reads(kind, device, monkeypatch):
         monkeypatch.setitem(SETTINGS, "gain", gain)
         optimizer.step()
     assert w.item() == -112
+
+
+@pytest.mark.parametrize("name", ["Adam", "NAdam"])
+def test_each_parameter_counts_its_own_steps(name, device, rng):
+    scalars = [np.float64, np.float64, np.float64, np.float32]
+    ours = [gt.ones(2, scalar, device=device, requires_grad=True) for scalar in scalars]
+    theirs = [torch.tensor(t.numpy(), requires_grad=True) for t in ours]
+    mine, other = getattr(optim, name)(ours, lr=0.1), getattr(torch.optim, name)(theirs, lr=0.1)
+    moving = np.array([[1, 1, 1, 1], [1, 1, 0, 1], [0, 1, 1, 1], [1, 0, 0, 0], [1, 1, 1, 1]])
+    for number, row in enumerate(moving):
+        for moves, t, x in zip(row, ours, theirs, strict=True):
+            gradient = rng.normal(size=2)
+            t.grad, x.grad = (gradient, torch.tensor(gradient).to(x)) if moves else (None, None)
+        mine.step()
+        other.step()
+        if number == 2:
+            ours, mine = copy.deepcopy((ours, mine))
+    assert [mine.state_dict()[f"{n}.steps"] for n in range(4)] == moving.sum(0).tolist()
+    for t, x in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(t.numpy(), x.detach(), rtol=1e-6)

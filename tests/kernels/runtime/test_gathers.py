@@ -1,0 +1,82 @@
+"""The gather and the segmented fold on each back end, against loops."""
+
+import re
+
+import numpy as np
+import pytest
+
+from gentensor import require
+from gentensor.kernels.cuda.nvrtc import compile_cuda
+from gentensor.kernels.cuda.source import cuda_source
+from gentensor.kernels.devices import find_device
+from gentensor.kernels.programs.loops import Index, Nest, counters
+from gentensor.kernels.programs.primitives import Gather, Map, SegmentedFold
+from gentensor.kernels.programs.recipes import real_addition
+from gentensor.kernels.runtime.reference import Reference
+from gentensor.kernels.scalar.checks import with_flag
+from gentensor.kernels.scalar.graph import Slot, componentwise, trace
+from gentensor.kernels.scalar.scalars import FLOAT64, INT64
+
+SLOT = Slot(FLOAT64, 3)
+IN_ORDER = SegmentedFold(
+    real_addition(SLOT).start,
+    componentwise(lambda total, value: total / 2 + value, SLOT),
+    trace(lambda total: [total[::-1]], SLOT),
+)
+SIZES = [(1, 1, 1), (5, 19, 3), (3, 700, 1), (300, 41, 37)]
+
+
+def run(device, program, nest, *values):
+    target = Reference() if device == "reference" else find_device(device)
+    arrays = [target.upload(x.copy()) for x in values]
+    target.run(program, nest, arrays)
+    return target.download(arrays[-1])
+
+
+def some_indices(size, shape, rng):
+    """A few are far outside."""
+    outside = rng.choice([-(2**62), -1, size, 2**62], shape)
+    return np.where(rng.random(shape) < 0.1, outside, rng.integers(0, size, shape))
+
+
+@pytest.mark.parametrize(("size", "count", "columns"), SIZES)
+def test_a_gather_clamps(size, count, columns, device, rng):
+    source, index = rng.normal(size=(size, columns, 3)), some_indices(size, (count, columns), rng)
+    i, j = counters(2)
+    nest = Nest((count, columns), ((Index(), j), (i, j), (i, j)))
+    expected = source[index.clip(0, size - 1), np.arange(columns)]
+    for where in (device, "reference"):
+        found = run(where, Gather(SLOT), nest, source, index[..., None], np.zeros_like(expected))
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(("size", "count", "columns"), SIZES)
+def test_segments_fold_in_order(size, count, columns, device, rng):
+    values, index = rng.normal(size=(count, columns, 3)), some_indices(size, (count, columns), rng)
+    before, totals = rng.normal(size=(size, columns, 3)), {}
+    for (n, column), place in np.ndenumerate(index):
+        if 0 <= place < size:
+            totals[place, column] = totals.get((place, column), 0) / 2 + values[n, column]
+    expected = before.copy()
+    for place, total in totals.items():
+        expected[place] = total[::-1]
+    order = np.argsort(index, 0, kind="stable")
+    nest = Nest((columns,), ((Index(), *counters(1)),) * 4)
+    for where in (device, "reference"):
+        found = run(where, IN_ORDER, nest, values, index[..., None], order[..., None], before)
+        np.testing.assert_array_equal(found, expected)
+
+
+def flagged_map():
+    graph = trace(lambda n: [[require(n[0], n[0] < 7, "too large")]], Slot(INT64, 1))
+    return Map(with_flag(graph)[0], counted=(0, 1), flagged=True)
+
+
+@pytest.mark.parametrize(
+    "program", [Gather(SLOT), IN_ORDER, flagged_map()], ids=lambda p: type(p).__name__
+)
+def test_nvrtc_compiles_them(program, nvrtc):
+    cubin, log = compile_cuda(cuda_source(program), "sm_90")
+    assert cubin.startswith(b"\x7fELF")
+    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
+    assert "warning" not in log
