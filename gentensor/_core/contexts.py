@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Generic, Never, TypeAlias, TypeVar, cast
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 Stack: TypeAlias = ContextVar[tuple[T, ...]]
 """The values of a setting in the scopes that are open, innermost first."""
+
+_Steps: TypeAlias = Generator[object, object, object]
 
 
 class Scope(Generic[T]):
@@ -33,7 +35,17 @@ class Scope(Generic[T]):
         self._stack.set(self._stack.get()[1:])
 
     def __call__(self, function: F) -> F:
-        def plain(*arguments: Any, **options: Any) -> Any:
+        wrapper: Callable[..., object]
+        if inspect.isgeneratorfunction(function):
+            wrapper = self._around_generator(function)
+        elif inspect.iscoroutinefunction(function):
+            wrapper = self._around_coroutine(function)
+        else:
+            wrapper = self._around(function)
+        return cast(F, functools.wraps(function)(wrapper))
+
+    def _around(self, function: Callable[..., object]) -> Callable[..., object]:
+        def plain(*arguments: object, **options: object) -> object:
             with self:
                 result = function(*arguments, **options)
             if inspect.isgenerator(result):
@@ -42,24 +54,27 @@ class Scope(Generic[T]):
                 return self._generate_asynchronously(result)
             return result
 
-        def generator(*arguments: Any, **options: Any) -> Generator[Any, Any, Any]:
-            return (yield from plain(*arguments, **options))
+        return plain
 
-        async def coroutine(*arguments: Any, **options: Any) -> Any:
+    def _around_generator(self, function: Callable[..., _Steps]) -> Callable[..., _Steps]:
+        def generator(*arguments: object, **options: object) -> _Steps:
+            return (yield from self._generate(function(*arguments, **options)))
+
+        return generator
+
+    def _around_coroutine(
+        self, function: Callable[..., Awaitable[object]]
+    ) -> Callable[..., Awaitable[object]]:
+        async def coroutine(*arguments: object, **options: object) -> object:
             with self:
                 return await function(*arguments, **options)
 
-        wrapper: Callable[..., Any] = plain
-        if inspect.isgeneratorfunction(function):
-            wrapper = generator
-        elif inspect.iscoroutinefunction(function):
-            wrapper = coroutine
-        return cast(F, functools.wraps(function)(wrapper))
+        return coroutine
 
-    def _generate(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    def _generate(self, steps: Generator[object, Never, object]) -> _Steps:
         own = _Suspended(self._stack, self._value)
-        resume: Callable[[Any], Any] = steps.send
-        received = None
+        resume: Callable[..., object] = steps.send
+        received: object = None
         while True:
             try:
                 with own.resumed():
@@ -72,11 +87,11 @@ class Scope(Generic[T]):
                 resume, received = steps.throw, error
 
     async def _generate_asynchronously(
-        self, steps: AsyncGenerator[Any, Any]
-    ) -> AsyncGenerator[Any, Any]:
+        self, steps: AsyncGenerator[object, Never]
+    ) -> AsyncGenerator[object, object]:
         own = _Suspended(self._stack, self._value)
-        resume: Callable[[Any], Any] = steps.asend
-        received = None
+        resume: Callable[..., Awaitable[object]] = steps.asend
+        received: object = None
         while True:
             try:
                 with own.resumed():

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import sys
 from functools import cache
-from typing import Any
+from typing import Protocol
 
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError
@@ -21,6 +21,15 @@ _CALLER = 2
 """The frame that wrote `t.name`, counted from `_refuse`."""
 
 
+class _Fielded(Protocol):
+    """What this module needs of a tensor, whose class is defined after it."""
+
+    _layout: Layout
+
+    def field(self, name: str) -> _Fielded: ...
+    def __setitem__(self, key: object, value: object) -> None: ...
+
+
 class _Field:
     """The field of one name, for the tensors whose algebra has it.
 
@@ -30,12 +39,12 @@ class _Field:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, t: Any, owner: type | None = None) -> Any:
+    def __get__(self, t: _Fielded | None, owner: type | None = None) -> _Fielded:
         if t is None or self._name not in t._layout.fields:
             raise AttributeError(f"'GenTensor' object has no attribute {self._name!r}")
         return t.field(self._name)
 
-    def __set__(self, t: Any, value: object) -> None:
+    def __set__(self, t: _Fielded, value: object) -> None:
         self.__get__(t)[...] = value
 
 
@@ -53,12 +62,12 @@ def _refuse(base: type, layout: Layout, name: str) -> None:
 
 @cache
 def _subclass(base: type, names: frozenset[str]) -> type:
-    def get(self: Any, name: str) -> Any:
+    def get(self: _Fielded, name: str) -> object:
         if name in names:
             _refuse(base, self._layout, name)
         return object.__getattribute__(self, name)
 
-    def put(self: Any, name: str, value: object) -> None:
+    def put(self: _Fielded, name: str, value: object) -> None:
         if name in names:
             _refuse(base, self._layout, name)
         object.__setattr__(self, name, value)

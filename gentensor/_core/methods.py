@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, Self, TypeVar
+from collections.abc import Iterable
+from typing import Generic, Self, SupportsIndex, TypeVar
 
 from gentensor._core.axes import Axes
 from gentensor._core.operations import Operations
@@ -43,7 +44,7 @@ class Methods(Generic[T]):
         """A copy of the elements, along one axis."""
         return self._operations.copy(self.ravel())
 
-    def transpose(self, *axes: Any) -> T:
+    def transpose(self, *axes: SupportsIndex | Iterable[SupportsIndex] | None) -> T:
         """`gt.transpose`, with the axes as one tuple or as several arguments."""
         order = axes[0] if len(axes) == 1 and not hasattr(axes[0], "__index__") else axes or None
         return self._operations.transpose(self, order)

@@ -9,12 +9,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from numpy.typing import DTypeLike
+
 from gentensor.kernels.runtime.arrays import HostArray
 
 T = TypeVar("T")
 
 Binary: TypeAlias = Callable[[Any, Any], Any]
-"""An operator of two elements."""
+"""An operator of two elements. Their classes are known only when it is called."""
+
+Function: TypeAlias = Callable[..., object]
+"""A function of any number of arguments, whose result its caller checks or only hands on."""
+
+Unary: TypeAlias = Callable[[Any], object]
+"""A function of one element."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +34,8 @@ class Operations(Generic[T]):
     reflected: Callable[[Binary, T, object], T]
     compare: Callable[[Binary, T, object], T]
     update: Callable[[T, Binary, object], T]
-    unary: Callable[[Callable[[Any], object], T], T]
-    elementwise: Callable[[Callable[..., object], Sequence[object]], object]
+    unary: Callable[[Unary, T], T]
+    elementwise: Callable[[Function, Sequence[object]], object]
 
     # Gradients
     backward: Callable[[T, object, bool, bool], None]
@@ -53,11 +61,11 @@ class Operations(Generic[T]):
 
     # Python and other libraries
     to_numpy: Callable[..., HostArray]
-    as_numpy: Callable[[T, Any, bool | None], HostArray]
-    numpy_function: Callable[[Any, Any, Any], object]
+    as_numpy: Callable[[T, DTypeLike | None, bool | None], HostArray]
+    numpy_function: Callable[[Function, Sequence[object], dict[str, object]], object]
     to_dlpack: Callable[..., object]
     dlpack_device: Callable[[T], tuple[int, int]]
-    to_list: Callable[[T], Any]
+    to_list: Callable[[T], object]
     text: Callable[[T], str]
     html: Callable[[T], str]
     contents: Callable[[T], object]

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from gentensor._core.operations import Binary
+from gentensor._core.operations import Binary, Unary
 from gentensor.algebras.protocol.families import equal, unequal
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ def _in_place(function: Binary) -> Callable[[T, object], T]:
     return method
 
 
-def _unary(function: Callable[[Any], object]) -> Callable[[T], T]:
+def _unary(function: Unary) -> Callable[[T], T]:
     def method(self: Any) -> Any:
         return self._operations.unary(function, self)
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 T = TypeVar("T")
 
 
@@ -77,7 +77,7 @@ def profile() -> Iterator[Profile]:
         active.profiles = outer
 
 
-def call(name: str, function: Callable[..., T], /, *arguments: Any, **options: Any) -> T:
+def call(name: str, function: Callable[..., T], /, *arguments: object, **options: object) -> T:
     """Call an operation, and time it unless it is part of another."""
     if not active.profiles or active.kernel_seconds is not None:
         return function(*arguments, **options)
@@ -97,7 +97,7 @@ def timed(function: F) -> F:
     """Make a function an operation that a profile lists under its name."""
 
     @functools.wraps(function)
-    def operation(*arguments: Any, **options: Any) -> Any:
+    def operation(*arguments: object, **options: object) -> object:
         if not active.profiles:
             return function(*arguments, **options)
         return call(function.__name__, function, *arguments, **options)

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 from weakref import ref
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gentensor._core import calls
 from gentensor._core.fields import UNAMBIGUOUS, class_for
 from gentensor._core.methods import Methods, Summaries
+from gentensor._core.operations import Function
 from gentensor._core.operators import Operators
 from gentensor._core.precision import Mode
 from gentensor._core.versions import Version
@@ -23,7 +25,7 @@ from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.objects import Object
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.runtime.arrays import Array, HostArray
+from gentensor.kernels.runtime.arrays import Array, DType, HostArray
 from gentensor.kernels.runtime.device import Device
 
 if TYPE_CHECKING:
@@ -175,7 +177,7 @@ class GenTensor(
         self._grad = None if value is None else self._operations.as_cotangent(self, value)
 
     def backward(
-        self, gradient: Any = None, *, retain_graph: bool = False, create_graph: bool = False
+        self, gradient: object = None, *, retain_graph: bool = False, create_graph: bool = False
     ) -> None:
         """Add to the `grad` of each leaf behind this tensor. A real number needs no argument.
 
@@ -202,7 +204,7 @@ class GenTensor(
         return self._operations.components(self)
 
     @components.setter
-    def components(self, value: Any) -> None:
+    def components(self, value: object) -> None:
         self._operations.assign(self.components, value)
 
     @property
@@ -240,10 +242,10 @@ class GenTensor(
         """`gt.reshape`, with the sizes as one tuple or as several arguments."""
         return self._operations.reshape(self, shape[0] if len(shape) == 1 else shape)
 
-    def __getitem__(self, key: Any) -> GenTensor[Element]:
+    def __getitem__(self, key: object) -> GenTensor[Element]:
         return self._operations.getitem(self, key)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._operations.setitem(self, key, value)
 
     def __len__(self) -> int:
@@ -284,13 +286,15 @@ class GenTensor(
         """
         return self._operations.to_numpy(self, order)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         return self._operations.as_numpy(self, dtype, copy)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: Function, types: object, args: Sequence[object], options: dict[str, object]
+    ) -> object:
         return self._operations.numpy_function(function, args, options)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> Any:
         return self._operations.to_dlpack(self, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -313,7 +317,7 @@ class GenTensor(
         size: Tensor = basics.abs(self)
         return size
 
-    def _apply_elementwise(self, function: Callable[..., object], values: Sequence[object]) -> Any:
+    def _apply_elementwise(self, function: Function, values: Sequence[object]) -> object:
         return self._operations.elementwise(function, values)
 
     def _inverse_by_solving(self) -> GenTensor[Element]:
@@ -338,7 +342,7 @@ class GenTensor(
             )
         return operator.index(self.item())
 
-    def __contains__(self, value: Any) -> bool:
+    def __contains__(self, value: object) -> bool:
         return bool((self == value).any())
 
     def _number(self) -> Any:
@@ -365,7 +369,7 @@ class GenTensor(
             return self.forward()
         return self._unpickled(*self._operations.pickled(self))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return GenTensor._unpickled, self._operations.pickled(self)
 
     @classmethod
@@ -378,8 +382,8 @@ Tensor: TypeAlias = GenTensor[Any]
 
 Data: TypeAlias = (
     GenTensor[Element]
-    | np.ndarray[Any, Any]
-    | Sequence[Any]
+    | HostArray
+    | Sequence[object]
     | Algebra[Any]
     | np.generic
     | complex
@@ -387,5 +391,5 @@ Data: TypeAlias = (
 )
 """A tensor, whose algebra a type checker then follows, or plain data."""
 
-AlgebraOf: TypeAlias = type[Element] | Object | np.dtype[Any] | None
+AlgebraOf: TypeAlias = type[Element] | Object | DType | None
 """An algebra, which a type checker follows if it is a class."""

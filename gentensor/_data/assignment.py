@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.axes import broadcast_shape
+from gentensor._core.operations import Binary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import containers, conversion, creation, objects, singles
@@ -22,7 +20,7 @@ from gentensor.kernels.scalar.scalars import is_mpf
 
 
 @timed
-def assign(target: Tensor, value: Any) -> None:
+def assign(target: Tensor, value: object) -> None:
     """Write `value`, converted and broadcast, as if all of it were read first."""
     check_writable(target)
     layout, device = target._layout, device_of((target, value))
@@ -53,13 +51,15 @@ def assign(target: Tensor, value: Any) -> None:
     write(target, value)
 
 
-def update(t: Tensor, function: Callable[[Any, Any], Any], other: Any) -> Tensor:
+def update(t: Tensor, function: Binary, other: object) -> Tensor:
     """`t = function(t, other)`, in place."""
     check_writable(t)
     inputs = [t, other]
     if tape.wanted([x for x in inputs if isinstance(x, GenTensor)]):
         # The tape may keep the operands, so those that are about to be overwritten are copied.
-        inputs = [x.copy() if getattr(x, "_version", None) is t._version else x for x in inputs]
+        inputs = [
+            x.copy() if isinstance(x, GenTensor) and x._version is t._version else x for x in inputs
+        ]
     before = failures.checked_calls(t._device)
     result = function(*inputs)
     kinds = (result._layout.scalar.dtype, t._layout.scalar.dtype)

@@ -13,13 +13,13 @@ from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._engine import door
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.objects import object_array
 from gentensor.kernels.scalar.scalars import BOOL
 
@@ -42,14 +42,14 @@ def is_plain(kind: type) -> bool:
     return kind is np.ndarray or issubclass(kind, _PLAIN)
 
 
-def _column(column: Any) -> NDArray[Any]:
+def _column(column: Any) -> HostArray:
     """A series, an index or an extension array of pandas. In NumPy's own floats, NaN is a value."""
     if not isinstance(column.dtype, np.dtype) and column.isna().any():
         raise ValueError(_MISSING)
     return np.asarray(column)
 
 
-def _table(frame: Any, exactly: bool) -> NDArray[Any]:
+def _table(frame: Any, exactly: bool) -> HostArray:
     """A data frame of pandas."""
     dtypes = set(frame.dtypes)
     if len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes):
@@ -61,7 +61,7 @@ def _table(frame: Any, exactly: bool) -> NDArray[Any]:
     return np.stack(columns, axis=1, dtype=object if exactly and differ else None)
 
 
-def opened(data: Any, exactly: bool) -> Any:
+def opened(data: Any, exactly: bool) -> object:
     """One container as a list or an array, and anything else as it is.
 
     With `exactly`, columns of different dtypes become Python's numbers instead of floats.
@@ -81,7 +81,8 @@ def opened(data: Any, exactly: bool) -> Any:
         return np.asarray(data) if isinstance(data, _BUFFERS) else list(data)
     if hasattr(data, "isna") and hasattr(data, "to_numpy"):
         return _table(data, exactly) if data.ndim == 2 else _column(data)
-    if isinstance(nulls := getattr(data, "null_count", None), int) and nulls:  # Arrow
+    nulls = getattr(data, "null_count", None)  # Arrow
+    if isinstance(nulls, int) and nulls:
         raise ValueError(_MISSING)
     if hasattr(data, "rows") and hasattr(data, "cols"):  # A matrix of mpmath or SymPy
         return object_array(list(data)).reshape(data.rows, data.cols)
@@ -96,7 +97,7 @@ def opened(data: Any, exactly: bool) -> Any:
     return data
 
 
-def opened_throughout(data: Any, exactly: bool) -> Any:
+def opened_throughout(data: object, exactly: bool) -> object:
     """Data with the containers at every depth opened. Those that are no array are refused."""
     data = opened(data, exactly)
     if isinstance(data, list | tuple):
@@ -122,7 +123,7 @@ def is_missing(value: object) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def check_numeric(data: NDArray[Any]) -> None:
+def check_numeric(data: HostArray) -> None:
     """Refuse the dtypes that a conversion would turn into numbers of no meaning."""
     if data.dtype.kind in "mM":
         raise AlgebraError(

@@ -4,32 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
 
+from gentensor._core.operations import Unary
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import maps, objects
+from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT64, floating
 
 
 @lru_cache(maxsize=1024)
-def converter(layout: Layout) -> Callable[[Any], Any]:
+def converter(layout: Layout) -> Unary:
     """The element function that converts to `layout`."""
 
-    def astype(x: Any) -> Any:
+    def astype(x: Value) -> object:
         return layout.build(layout.convert(x))
 
     return astype
 
 
 @lru_cache(maxsize=1024)
-def reader(layout: Layout) -> Callable[[Any], Any]:
+def reader(layout: Layout) -> Unary:
     """The element function that gives a plain vector's numbers to the layout's constructors."""
 
-    def read(vector: Any) -> Any:
+    def read(vector: Value) -> object:
         return layout.build(layout.convert(layout.build(components_of(vector), lambda cls: cls)))
 
     return read
@@ -50,8 +53,8 @@ def with_division(t: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=256)
-def _caster(family: type) -> Callable[[Any], Any]:
-    def astype(x: Any) -> Any:
+def _caster(family: type) -> Unary:
+    def astype(x: Algebra[Node]) -> object:
         if (result := x.cast_to(family)) is NotImplemented:
             raise AlgebraError(
                 f"{type(x).__name__} has no natural place in {family.__name__}; build the elements "
@@ -63,7 +66,7 @@ def _caster(family: type) -> Callable[[Any], Any]:
 
 
 @timed
-def astype(t: Tensor, algebra: Any) -> Tensor:
+def astype(t: Tensor, algebra: object) -> Tensor:
     (families, scalar), own = parse(algebra), t._layout
     if scalar is None and families and families == own.families[: len(families)]:
         families, scalar = own.families, own.scalar
@@ -84,7 +87,9 @@ def astype(t: Tensor, algebra: Any) -> Tensor:
     return t.copy() if layout is t._layout else convert(t, layout)
 
 
-def accumulating(accumulate: Any, operation: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+def accumulating(
+    accumulate: AlgebraOf, operation: Callable[..., Tensor], *tensors: Tensor
+) -> Tensor:
     """`operation` carried out in the scalar `accumulate`, and rounded once, as is its gradient."""
     families, wide = parse(accumulate)
     narrow = max((floating(t._layout.scalar) for t in tensors), key=lambda type_: -type_.epsilon)

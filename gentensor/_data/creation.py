@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gentensor._core import tape
 from gentensor._core.profiling import timed
@@ -25,6 +24,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, p
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.scalars import (
     common_type,
@@ -34,7 +34,7 @@ from gentensor.kernels.scalar.scalars import (
 _DLPACK_CUDA = 2
 
 
-def _gathered(data: Any, algebra: Any) -> Any:
+def _gathered(data: object, algebra: AlgebraOf) -> object:
     """The data out of its containers, with a list of tensors stacked."""
     if containers.is_plain(type(data)):
         return data
@@ -48,12 +48,12 @@ def _gathered(data: Any, algebra: Any) -> Any:
     return data
 
 
-def owning(array: NDArray[Any], device: str | Device | None) -> Tensor:
+def owning(array: HostArray, device: str | Device | None) -> Tensor:
     """A tensor that takes over a host array, which nothing else may refer to."""
     return copying.to(host_data.from_host(array, None, None), find_device(device))
 
 
-def _from_gpu(data: Any) -> Tensor | None:
+def _from_gpu(data: object) -> Tensor | None:
     """Another library's array, if it lies on a GPU."""
     if isinstance(data, GenTensor) or not hasattr(data, "__dlpack_device__"):
         return None
@@ -86,7 +86,7 @@ def _from_reals(t: Tensor, layout: Layout, order: Order) -> Tensor:
     return conversion.convert(t, layout)
 
 
-def _as_algebra(t: Tensor, algebra: Any, order: Order) -> Tensor:
+def _as_algebra(t: Tensor, algebra: AlgebraOf, order: Order) -> Tensor:
     (families, scalar), own = parse(algebra), t._layout
     if not own.families:
         default = floating(own.scalar) if layout_of(algebra).is_vector_space else own.scalar
@@ -105,7 +105,7 @@ def _as_algebra(t: Tensor, algebra: Any, order: Order) -> Tensor:
     return conversion.convert(t, own.over(scalar or own.scalar))
 
 
-def unchecked(data: Any, layout: Layout, device: Device) -> Tensor:
+def unchecked(data: object, layout: Layout, device: Device) -> Tensor:
     """A tensor whose components need not make valid elements, as a gradient's need not."""
     if not layout.validates or (isinstance(data, GenTensor) and data._layout.families):
         return tensor(data, layout.algebra, device=device)
@@ -113,7 +113,7 @@ def unchecked(data: Any, layout: Layout, device: Device) -> Tensor:
 
 
 def asarray(
-    data: Any,
+    data: object,
     algebra: AlgebraOf[Element] = None,
     *,
     order: Order = None,
@@ -158,7 +158,7 @@ def from_dlpack(
 
 @timed
 def tensor(
-    data: Any,
+    data: object,
     algebra: AlgebraOf[Element] = None,
     *,
     order: Order = None,
@@ -178,17 +178,17 @@ def tensor(
     return result
 
 
-def as_tensor(operand: Any) -> Tensor:
+def as_tensor(operand: object) -> Tensor:
     return operand if isinstance(operand, GenTensor) else asarray(operand)
 
 
-def as_tensors(*operands: Any) -> list[Tensor]:
+def as_tensors(*operands: object) -> list[Tensor]:
     """The operands as tensors on one device. An array of reals is never read as components."""
     device = device_of(operands) if any(isinstance(x, GenTensor) for x in operands) else None
     return [x if isinstance(x, GenTensor) else beside(x, operands, device) for x in operands]
 
 
-def beside(data: Any, operands: Sequence[Any], device: Device | None) -> Tensor:
+def beside(data: object, operands: Sequence[object], device: Device | None) -> Tensor:
     """Data as a tensor. Fractions and the like stay exact beside a tensor that can hold them."""
     for layout in (x._layout for x in operands if isinstance(x, GenTensor)):
         holds_more = layout.scalar.objects or layout.scalar.wide or layout.validates

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
@@ -45,7 +46,7 @@ def to_numpy(
     return _without_hidden_axis(array, layout)
 
 
-def as_numpy(t: Tensor, dtype: Any, copy: bool | None) -> HostArray:
+def as_numpy(t: Tensor, dtype: DTypeLike | None, copy: bool | None) -> HostArray:
     if tape.wanted([t]):
         # Libraries answer a TypeError by reading each element as a float.
         raise RuntimeError(
@@ -57,7 +58,7 @@ def as_numpy(t: Tensor, dtype: Any, copy: bool | None) -> HostArray:
     if native and t._layout.width > 1 and array.dtype.kind != "c":
         if t._layout.families != native[:1]:
             raise AlgebraError(f"NumPy's {np.dtype(dtype)} cannot hold elements of {t._layout}")
-        return np.asarray(np.array(array, native[1], copy=copy).view(dtype)[..., 0])
+        return np.asarray(np.array(array, native[1], copy=copy).view(np.dtype(dtype))[..., 0])
     if copy is False and array.size and (t._layout.scalar.wide or not t._device.is_host):
         raise ValueError(f"NumPy cannot view a tensor of {t._layout} on {t.device} without a copy")
     return np.array(array, dtype, copy=copy)

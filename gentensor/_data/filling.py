@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from gentensor.kernels.runtime.device import Device
 @timed
 def full(
     shape: int | Iterable[int],
-    value: Any,
+    value: object,
     algebra: AlgebraOf[Element] = None,
     *,
     device: str | Device | None = None,

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence, Sized
 from fractions import Fraction
 from numbers import Rational
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, GenTensor, Tensor
 from gentensor._data import containers, conversion, objects, singles, views
 from gentensor._data.elements import of_elements
 from gentensor._engine import memory
@@ -28,7 +28,7 @@ from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, exact, floating, is_
 Order: TypeAlias = str | Sequence[str] | None
 
 
-def needs_exactness(data: Any) -> bool:
+def needs_exactness(data: object) -> bool:
     """Whether data holds numbers that are none of NumPy's, such as Fractions."""
     data = containers.opened_throughout(data, exactly=False)
     data = data.tolist() if isinstance(data, np.ndarray) and data.dtype == object else data
@@ -39,7 +39,7 @@ def needs_exactness(data: Any) -> bool:
     )
 
 
-def exactly(data: Any, like: Layout) -> Tensor:
+def exactly(data: object, like: Layout) -> Tensor:
     """Reals as the scalars of a layout, or as its elements if it decides how they round."""
     values = np.array(containers.opened_throughout(data, exactly=True), object)
     own = like.scalar.objects
@@ -50,14 +50,14 @@ def exactly(data: Any, like: Layout) -> Tensor:
     return of_elements(numbers, values.shape, layout)
 
 
-def _boxed(data: Any) -> Any:
+def _boxed(data: object) -> object:
     """Nested lists with each element in an array, so that NumPy takes none for a sequence."""
     if isinstance(data, list | tuple):
         return [_boxed(item) for item in data]
     return object_array([data]).reshape(()) if isinstance(data, Algebra) else data
 
 
-def _as_array(data: Any, exactly: bool) -> HostArray:
+def _as_array(data: object, exactly: bool) -> HostArray:
     """With `exactly`, Python's numbers stay objects, which NumPy would take through a float."""
     if any(
         issubclass(kind, Algebra) and issubclass(kind, Sized) for kind in containers.kinds_in(data)
@@ -73,7 +73,7 @@ def _as_array(data: Any, exactly: bool) -> HostArray:
     return array
 
 
-def _as_value(item: Any) -> Any:
+def _as_value(item: object) -> object:
     """An item of an array of objects as a number or an element that gentensor knows."""
     if type(item) in (int, float):
         return item
@@ -116,7 +116,7 @@ def holds_more_than_floats(layout: Layout) -> bool:
     return scalar is not BOOL and bool(layout.validates or scalar.wide or scalar.is_integer)
 
 
-def from_host(data: Any, algebra: Any, order: Order) -> Tensor:
+def from_host(data: object, algebra: AlgebraOf, order: Order) -> Tensor:
     """The data in whatever algebra it has by itself, sharing its memory if possible."""
     wanted = layout_of(Real if algebra is None else algebra)
     bare = algebra is None or parse(algebra)[1] is None

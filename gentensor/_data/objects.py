@@ -22,18 +22,18 @@ from gentensor.kernels.scalar.objects import Objects, object_array
 from gentensor.kernels.scalar.scalars import exact, is_mpf
 
 
-def readable(value: Any, objects: Objects) -> Any:
+def readable(value: object, objects: Objects) -> object:
     """A value that the objects' class can convert. A Fraction cannot read mpmath's reals."""
     return exact(value) if is_mpf(value) and issubclass(objects.cls, Rational) else value
 
 
-def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], list[Any]]:
+def _leaves(data: object, objects: Objects, width: int) -> tuple[tuple[int, ...], list[object]]:
     """The shape and the objects of nested data. An element's components make a last axis."""
     if isinstance(data, objects.cls) and not (isinstance(data, list) and objects.cls is object):
         return (), [data]
     if isinstance(data, Algebra):
         leaves = [leaf for field in data._values() for leaf in _leaves(field, objects, 1)[1]]
-        return (len(leaves),) * (width > 1), leaves
+        return (len(leaves),) if width > 1 else (), leaves
     data = containers.opened(data, exactly=True)
     if isinstance(data, np.ndarray):
         containers.check_numeric(data)
@@ -52,7 +52,7 @@ def _leaves(data: Any, objects: Objects, width: int) -> tuple[tuple[int, ...], l
     return (len(parts), *next(iter(shapes), ())), [leaf for _, own in parts for leaf in own]
 
 
-def from_data(data: Any, layout: Layout, embed: bool = False) -> Tensor:
+def from_data(data: object, layout: Layout, embed: bool = False) -> Tensor:
     """The components in `data`, as a tensor of the layout's scalar.
 
     With `embed`, one element is read as such, and anything else as scalars.
@@ -73,7 +73,7 @@ def copied(t: Tensor) -> Tensor:
 def converted(t: Tensor, layout: Layout) -> Tensor:
     """The same elements over the layout's scalar, where that or their own is one of objects."""
 
-    def number(value: Any) -> Any:
+    def number(value: Any) -> object:
         if isinstance(value, Algebra):  # A wide real.
             return exact(value)
         if layout.scalar.objects or is_real(value):

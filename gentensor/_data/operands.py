@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -27,13 +26,16 @@ from gentensor.kernels.scalar.scalars import (
     nearest,
 )
 
+_INT64_END = 2**63
+"""The first integer that is too large for an int64."""
 
-def is_operand(value: Any) -> bool:
+
+def is_operand(value: object) -> bool:
     is_array = hasattr(value, "__dlpack__") or hasattr(value, "__pandas_priority__")
     return is_array or isinstance(value, list | tuple) or is_single(value)
 
 
-def adapted(value: Any, layout: Layout) -> Any:
+def adapted(value: object, layout: Layout) -> object:
     """An operator's other operand, read by an algebra for which a float would not do."""
     if layout.validates and is_real(value):
         return embed(value, layout.families[-1:])
@@ -44,7 +46,7 @@ def adapted(value: Any, layout: Layout) -> Any:
     return value
 
 
-def unroundable(values: Sequence[Any]) -> set[int]:
+def unroundable(values: Sequence[object]) -> set[int]:
     """The places of numbers that an algebra among the operands must see before any rounding."""
     layouts = [x._layout for x in values if isinstance(x, GenTensor) and x._layout.validates]
     if not layouts:
@@ -53,10 +55,10 @@ def unroundable(values: Sequence[Any]) -> set[int]:
     numbers = {n: exact(x) for n, x in enumerate(values) if isinstance(x, PYTHON_NUMBERS)}
     if scalar.is_float:
         return {n for n, x in numbers.items() if x == x and exact(nearest(x, scalar.dtype)) != x}
-    return {n for n, x in numbers.items() if x % 1 or not -(2**63) <= x < 2**63}
+    return {n for n, x in numbers.items() if x % 1 or not -_INT64_END <= x < _INT64_END}
 
 
-def comparable(value: Any, layout: Layout) -> Any:
+def comparable(value: object, layout: Layout) -> object:
     """A Python integer beyond an integer scalar's range compares as an infinity does."""
     if type(value) is int and layout.scalar.is_integer and not layout.families:
         limits = np.iinfo(layout.scalar.dtype)
@@ -65,11 +67,11 @@ def comparable(value: Any, layout: Layout) -> Any:
     return value
 
 
-def classify(operands: Sequence[Any]) -> tuple[Device, tuple[Kind, ...], list[Any]]:
+def classify(operands: Sequence[object]) -> tuple[Device, tuple[Kind, ...], list[object]]:
     """The device, the kind of each operand, and the operands apart from literal zeros."""
     device = device_of(operands)
     kinds: list[Kind] = []
-    values = []
+    values: list[object] = []
     for operand in operands:
         if isinstance(operand, GenTensor):
             kinds.append(operand._layout)
@@ -88,7 +90,7 @@ def classify(operands: Sequence[Any]) -> tuple[Device, tuple[Kind, ...], list[An
     return device, tuple(kinds), values
 
 
-def along(operand: Any, axis: int | None) -> tuple[Tensor, int]:
+def along(operand: object, axis: int | None) -> tuple[Tensor, int]:
     """A tensor and one of its axes. For None, it is flattened."""
     t = as_tensor(operand)
     return (t.reshape(-1), 0) if axis is None else (t, as_axis(axis, t.shape))

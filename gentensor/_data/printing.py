@@ -14,6 +14,7 @@ from gentensor.kernels.scalar.objects import object_array
 
 _PREFIX = "GenTensor("
 _ENDS = 5
+"""How many rows and columns a notebook shows at each end of a long axis."""
 
 
 def _elements(t: Tensor) -> str:
@@ -39,12 +40,14 @@ def _elements(t: Tensor) -> str:
 
 
 def _details(t: Tensor, with_shape: bool) -> list[str]:
-    return [
-        repr(t._layout),
-        *[f"shape={t.shape}"] * with_shape,
-        *[f"device={t.device!r}"] * (t.device != "cpu"),
-        *["requires_grad=True"] * t.requires_grad,
-    ]
+    details = [repr(t._layout)]
+    if with_shape:
+        details.append(f"shape={t.shape}")
+    if t.device != "cpu":
+        details.append(f"device={t.device!r}")
+    if t.requires_grad:
+        details.append("requires_grad=True")
+    return details
 
 
 def tensor_repr(t: Tensor) -> str:
@@ -78,9 +81,12 @@ def tensor_html(t: Tensor) -> str:
         return f"<pre>{html.escape(repr(t))}</pre>"
     matrix = t.detach() if t.ndim == 2 else t.detach()[:, None]
     down, across = map(_shown, matrix.shape)
-    rows = [["", *("…" if j is None else str(j) * (t.ndim == 2) for j in across)]]
+    headings = ["…" if j is None else str(j) for j in across] if t.ndim == 2 else [""]
+    rows = [["", *headings]]
     for i in down:
         cells = ("…" if i is None or j is None else _elements(matrix[i, j]) for j in across)
         rows.append(["…" if i is None else str(i), *cells])
-    names = [f"each ({', '.join(t._layout.names)})"] * (t._layout.width > 1)
-    return html_table(", ".join([*_details(t, True), *names]), rows)
+    details = _details(t, with_shape=True)
+    if t._layout.width > 1:
+        details.append(f"each ({', '.join(t._layout.names)})")
+    return html_table(", ".join(details), rows)

@@ -37,12 +37,12 @@ _ROUNDS_ONCE = 2**53
 """Up to this size, a Python number is exact as a float64 and finite as a float32."""
 
 
-def is_single(value: Any) -> bool:
+def is_single(value: object) -> bool:
     """Whether `value` is one number or element."""
     return is_real(value) or isinstance(as_element(value), Algebra)
 
 
-def uniform_kind(values: Iterable[Any]) -> Uniform:
+def uniform_kind(values: Iterable[object]) -> Uniform:
     """The one algebra and scalar that hold all of some numbers and elements."""
     values = list(values)
     families = max(map(families_of, values), key=len, default=())
@@ -83,7 +83,7 @@ def _plain_float(layout: Layout, digits: str) -> Tensor:
     return on_host(array, layout)
 
 
-def _single(value: Any, layout: Layout) -> Tensor:
+def _single(value: object, layout: Layout) -> Tensor:
     return on_host(np.fromiter(layout.encode(value), layout.scalar.dtype), layout)
 
 

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gentensor._core import tape
 from gentensor._core.axes import as_axes, as_shape, broadcast_shape
@@ -123,7 +123,7 @@ def refresh(view: Tensor) -> None:
         tape.move_retention(view, before)
 
 
-def _basic_key(key: Any, shape: Shape) -> Key:
+def _basic_key(key: object, shape: Shape) -> Key:
     """The key in Python's integers: a 0-d array as a bound could change later."""
     items, axes, dropped = [], 0, 0
     for item in key if isinstance(key, tuple) else (key,):

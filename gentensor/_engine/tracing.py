@@ -6,8 +6,9 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from gentensor._core.operations import Binary
 from gentensor._engine.calls import Checks
 from gentensor._guard import memory
 from gentensor._guard.fingerprints import Counted, Doubt
@@ -64,7 +65,7 @@ class Traced:
         failures = with_flag(self.graph)[1]
         return Checks(self.name, failures) if failures else None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """What it has cached stays behind."""
         return Traced, tuple(getattr(self, field.name) for field in fields(self))
 
@@ -82,7 +83,7 @@ def _input_layouts(kinds: Sequence[Layout | Uniform]) -> list[Layout]:
     ]
 
 
-def _flatten(name: str, result: Any, context: ScalarType) -> tuple[Layout, list[Node]]:
+def _flatten(name: str, result: object, context: ScalarType) -> tuple[Layout, list[Node]]:
     if not (is_real(result) or isinstance(result, Algebra)):
         raise TraceError(
             f"`{name}` must return a number, an element or a tuple of them, got "
@@ -99,12 +100,14 @@ def _flatten(name: str, result: Any, context: ScalarType) -> tuple[Layout, list[
             f"the fields of {layout} hold {layout.scalar}, and a result is not whole; round it"
         )
         nodes = [require(node, floor(node) == node, message) for node in nodes]
-    return layout, layout.convert(result) if layout.validates else [
-        cast(node, layout.scalar) for node in nodes
-    ]
+    if layout.validates:
+        return layout, layout.convert(result)
+    return layout, [cast(node, layout.scalar) for node in nodes]
 
 
-def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool = False) -> Traced:
+def trace(
+    function: Callable[..., object], kinds: tuple[Kind, ...], promote: bool = False
+) -> Traced:
     """Run `function` on traced elements.
 
     Scalars promote as they meet. Integer elements are converted beforehand, by their algebra, if
@@ -131,8 +134,10 @@ def trace(function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool =
             elements.append(element)
         with graphs.within_reason():
             result = function(*(0 if kind is None else elements.pop(0) for kind in kinds))
-        returns_tuple = isinstance(result, tuple) and len(result) > 0
-        flat = [_flatten(name, part, common) for part in (result if returns_tuple else [result])]
+        parts = [result]
+        if isinstance(result, tuple) and len(result) > 0:
+            parts, returns_tuple = list(result), True
+        flat = [_flatten(name, part, common) for part in parts]
         outputs.extend(layout for layout, _ in flat)
         return [nodes for _, nodes in flat]
 
@@ -151,7 +156,7 @@ _by_fingerprint = memory.Memo(trace)
 
 
 def trace_guarded(
-    function: Callable[..., Any], kinds: tuple[Kind, ...], promote: bool = False
+    function: Callable[..., object], kinds: tuple[Kind, ...], promote: bool = False
 ) -> Traced:
     """The trace of a user's function, made again whenever something that it reaches has changed."""
     return _by_fingerprint(function, _algebras_of(kinds), kinds, promote)
@@ -159,13 +164,13 @@ def trace_guarded(
 
 @memory.derived
 def _by_identity(
-    function: Callable[..., Any], kinds: tuple[Kind, ...]
+    function: Callable[..., object], kinds: tuple[Kind, ...]
 ) -> tuple[Traced, list[Counted]]:
     changeable = memory.changeable(_algebras_of(kinds))
     return trace(function, kinds, promote=True), changeable
 
 
-def trace_once(function: Callable[..., Any], kinds: tuple[Kind, ...]) -> Traced:
+def trace_once(function: Callable[..., object], kinds: tuple[Kind, ...]) -> Traced:
     """The trace of a function that depends on nothing but its operands and their algebras."""
     traced, changeable = _by_identity(function, kinds)
     if not changeable:
@@ -184,13 +189,13 @@ def trace_once(function: Callable[..., Any], kinds: tuple[Kind, ...]) -> Traced:
 class Pure:
     """Marks a product that depends on nothing but its operands, and so is traced only once."""
 
-    function: Callable[[Any, Any], Any]
+    function: Binary
 
-    def __call__(self, a: Any, b: Any, /) -> Any:
+    def __call__(self, a: object, b: object, /) -> object:
         return self.function(a, b)
 
 
-def trace_product(product: Callable[[Any, Any], Any] | None, left: Layout, right: Layout) -> Traced:
+def trace_product(product: Binary | None, left: Layout, right: Layout) -> Traced:
     if product is None or isinstance(product, Pure):
         return trace_once(operator.mul if product is None else product.function, (left, right))
     return trace_guarded(product, (left, right), promote=True)

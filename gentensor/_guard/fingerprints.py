@@ -12,13 +12,16 @@ from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from fractions import Fraction
 from functools import cached_property, lru_cache, partial
-from typing import Any, Generic, Protocol, runtime_checkable
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor._guard import purity
 from gentensor._guard.bytecode import Path, uses_of
 from gentensor._guard.evidence import Evidence
+
+K = TypeVar("K")
 
 MOST_VALUES = 20_000
 """A walk gives up after so many values, which take about as long as a large trace."""
@@ -111,7 +114,7 @@ def _in_cell(cell: types.CellType) -> object:
         return _MISSING
 
 
-def _digest(array: np.ndarray[Any, Any] | np.generic) -> Hashable:
+def _digest(array: NDArray[np.generic] | np.generic) -> Hashable:
     return array.dtype, array.shape, hashlib.blake2b(array.tobytes()).digest()
 
 
@@ -177,7 +180,7 @@ class Fingerprint:
                 break
         self.key = tuple(self._tokens)
 
-    def _visit(self, value: Any) -> None:
+    def _visit(self, value: object) -> None:
         cls = type(value)
         if cls in _EXACT:
             self._tokens += (cls, value)
@@ -226,7 +229,7 @@ class Fingerprint:
         self._pending += parts
         self._tokens += (label, len(self._pending) - before)
 
-    def _add_mapping(self, mapping: Mapping[Any, object]) -> None:
+    def _add_mapping(self, mapping: Mapping[K, object]) -> None:
         keys, values = self.evidence.items(mapping.keys()), self.evidence.items(mapping.values())
         self._add(dict, keys + values)
 
@@ -300,7 +303,7 @@ class Fingerprint:
         else:
             self._members(cls, self.evidence.items)
 
-    def _members(self, cls: type, read: Callable[[Iterable[Any]], list[Any]]) -> None:
+    def _members(self, cls: type, read: Callable[[Iterable[object]], list[object]]) -> None:
         is_own = purity.is_own(purity.home_of(cls))
         self._add("bases", (type(cls), *cls.__bases__))
         for name, member in zip(list(vars(cls)), read(vars(cls).values()), strict=True):
@@ -320,7 +323,7 @@ class Fingerprint:
         else:
             self._add(function.__qualname__, [owner])
 
-    def _of_numpy(self, value: Any) -> None:
+    def _of_numpy(self, value: object) -> None:
         if isinstance(value, np.ufunc):
             self._opaque(value, vouched=vars(np).get(value.__name__) is value)
         elif isinstance(value, np.dtype):
@@ -333,17 +336,17 @@ class Fingerprint:
         else:
             self._tokens += (type(value), self.evidence.summary(partial(_digest, value)))
 
-    def _own(self, value: object, cls: type) -> None:
+    def _own(self, value: Any, cls: type) -> None:
         if isinstance(cls, Counted):
             self._add("element", [cls, *vars(value).values()])
         elif cls is Unseen:
             self.doubt |= Doubt.DATA
         elif issubclass(cls, Contained):
-            self._add(cls, cls._contents(value))  # type: ignore[arg-type]
+            self._add(cls, cls._contents(value))
         else:
             self._tokens.append(_Same(value))
 
-    def _instance(self, value: Any, cls: type) -> None:
+    def _instance(self, value: object, cls: type) -> None:
         self._add("instance", [cls])
         if isinstance(value, dict):
             self._add_mapping(value)

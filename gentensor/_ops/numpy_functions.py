@@ -6,16 +6,15 @@ other, only the functions in these tables are known to keep its algebra, digits 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.operations import Function
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor.algebras.numpy_types import dtype_of
-
-Function: TypeAlias = Callable[..., Any]
 
 _ASK_THE_TENSOR: set[Function] = {
     *(np.ndim, np.shape, np.size, np.squeeze),
@@ -81,16 +80,17 @@ _MOVE: dict[Function, _Axis] = {
 
 
 def _moves_whole_elements(
-    function: Function, args: Sequence[Any], options: dict[str, Any], t: Tensor
+    function: Function, args: Sequence[object], options: dict[str, object], t: Tensor
 ) -> bool:
     if function not in _MOVE:
         return function in _COPY
     position, default, is_new = _MOVE[function]
     axis = args[position] if len(args) > position else options.get("axis", default)
-    return t._layout.width == 1 or axis in range(t.ndim + is_new)
+    rank = t.ndim + 1 if is_new else t.ndim
+    return t._layout.width == 1 or axis in range(rank)
 
 
-def _tensors_in(value: Any) -> Iterator[Tensor]:
+def _tensors_in(value: object) -> Iterator[Tensor]:
     if isinstance(value, GenTensor):
         yield value
     elif isinstance(value, list | tuple):
@@ -104,7 +104,9 @@ def _is_plain_array(t: Tensor) -> bool:
     return has_dtype and not layout.scalar.wide and not tape.wanted([t])
 
 
-def _call_method(name: str, t: Tensor, args: Sequence[Any], options: dict[str, Any]) -> Any:
+def _call_method(
+    name: str, t: Tensor, args: Sequence[object], options: dict[str, object]
+) -> object:
     moved = [options.pop(key) for key in _POSITIONAL_IN_METHODS if key in options]
     for key, default in _DEFAULTS_THAT_METHODS_LACK.items():
         if key in options and options[key] == default:
@@ -113,7 +115,7 @@ def _call_method(name: str, t: Tensor, args: Sequence[Any], options: dict[str, A
 
 
 def _objection(
-    function: Function, args: Sequence[Any], options: dict[str, Any], t: Tensor
+    function: Function, args: Sequence[object], options: dict[str, object], t: Tensor
 ) -> str | None:
     """What the function would do wrong with the array of a tensor that is not a plain one."""
     if t._layout.scalar.wide:
@@ -127,7 +129,7 @@ def _objection(
     return f"take the components of {t._layout} for plain numbers"
 
 
-def call(function: Function, args: Sequence[Any], options: dict[str, Any]) -> Any:
+def call(function: Function, args: Sequence[object], options: dict[str, object]) -> object:
     """A NumPy function on tensors, or a `TypeError` if it would mistake what they hold."""
     if (on_arrays := getattr(function, "_implementation", None)) is None:
         return NotImplemented  # It is one that makes arrays, and was given `like=t`.

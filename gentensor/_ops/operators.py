@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
-from gentensor._core.operations import Binary
+from gentensor._core.operations import Binary, Unary
 from gentensor._core.profiling import active
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import maps, operands
@@ -58,6 +57,5 @@ def compare(function: Binary, t: Tensor, other: object) -> Any:
     return binary(function, t, operands.comparable(other, t._layout))
 
 
-def unary(function: Callable[[Any], object], t: Tensor) -> Tensor:
-    result: Tensor = mapping.apply(function, (t,))
-    return result
+def unary(function: Unary, t: Tensor) -> Tensor:
+    return mapping.apply(function, (t,))

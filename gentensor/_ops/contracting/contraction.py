@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gentensor._core import tape
+from gentensor._core.operations import Binary
 from gentensor._core.precision import is_fast
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import conversion, maps, saving
 from gentensor._engine import tracing
 from gentensor._engine.tracing import Traced
@@ -162,9 +162,9 @@ def contract(
     pattern: Pattern,
     a: Tensor,
     b: Tensor,
-    product: Callable[[Any, Any], Any] | None,
+    product: Binary | None,
     fast: bool | None,
-    accumulate: Any,
+    accumulate: AlgebraOf,
 ) -> Tensor:
     """The sums of `product` (by default `*`) of the elements that `pattern` brings together."""
     if accumulate is not None:

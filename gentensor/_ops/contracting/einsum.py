@@ -8,11 +8,11 @@ import string
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gentensor._core.precision import is_fast
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import conversion, maps, views
 from gentensor._data.creation import as_tensors
 from gentensor._engine.tracing import Traced
@@ -25,7 +25,8 @@ from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.programs.loops import Index, Nest, Shape, counters
 from gentensor.kernels.scalar.scalars import common_type
 
-Labels: TypeAlias = tuple[Any, ...]
+Label: TypeAlias = str | int
+Labels: TypeAlias = tuple[Label, ...]
 
 
 class _Labelled(Pattern):
@@ -55,8 +56,8 @@ class _Labelled(Pattern):
 _pattern = lru_cache(maxsize=1024)(_Labelled)
 
 
-def _sizes(labelled: Iterable[tuple[Labels, Shape]]) -> dict[Any, int]:
-    sizes: dict[Any, int] = {}
+def _sizes(labelled: Iterable[tuple[Labels, Shape]]) -> dict[Label, int]:
+    sizes: dict[Label, int] = {}
     for labels, shape in labelled:
         for label, size in zip(labels, shape, strict=True):
             if size != 1 and sizes.get(label, 1) not in (1, size):
@@ -87,7 +88,8 @@ def _side_by_side(
 def _pair(labels: tuple[Labels, Labels, Labels], a: Tensor, b: Tensor, fast: bool) -> Tensor:
     pattern, (left, right, result) = _pattern(labels, a.shape, b.shape), map(set, labels)
     if left | right == result:
-        return operator.mul(*_side_by_side(labels, a, b)[0])  # type: ignore[no-any-return]
+        (first, second), _ = _side_by_side(labels, a, b)
+        return first * second
     if result <= left & right and a._layout.scalar.is_float:  # A register tile would reuse nothing.
         return reductions.sum_of(operator.mul, *_side_by_side(labels, a, b))
     return contraction.contract(pattern, a, b, None, fast, None)
@@ -109,7 +111,7 @@ def contracted(
     labels: Sequence[Labels],
     result: Labels,
     fast: bool | None = None,
-    accumulate: Any = None,
+    accumulate: AlgebraOf = None,
 ) -> Tensor:
     """The factors multiplied from left to right, and summed over the labels not in `result`."""
     fast = is_fast(fast)
@@ -177,7 +179,7 @@ def _parse(subscripts: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]
 
 @timed
 def einsum(
-    subscripts: str, /, *tensors: Any, fast: bool | None = None, accumulate: Any = None
+    subscripts: str, /, *tensors: object, fast: bool | None = None, accumulate: AlgebraOf = None
 ) -> Tensor:
     """A sum of products in NumPy's notation, such as "bij,bjk->bik".
 

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from gentensor._core.axes import as_axes
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Data, Element, GenTensor
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor
 from gentensor._data.creation import as_tensors
 from gentensor._ops.contracting import einsum
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import reductions
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras.protocol.basics import conj
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 
 
 @timed
 def tensordot(
     a: Data[Element],
-    b: Any,
+    b: object,
     /,
     axes: int | Sequence[Any] = 2,
     *,
     fast: bool | None = None,
-    accumulate: Any = None,
+    accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
     """Sums of products over a's last `axes` axes and b's first, or over a pair of lists of axes."""
     a, b = as_tensors(a, b)
@@ -44,14 +45,14 @@ def tensordot(
 
 
 @timed
-def dot(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+def dot(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """Sums of `a * b`, with no conjugate, over a's last axis and b's last but one, or only one."""
     a, b = as_tensors(a, b)
     return tensordot(a, b, (-1, -min(2, b.ndim)) if a.ndim and b.ndim else 0)
 
 
 @timed
-def vecdot(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
+def vecdot(a: Data[Element], b: object, /, *, axis: int = -1) -> GenTensor[Element]:
     """The sum of `conj(a) * b` along an axis. The other axes broadcast."""
     a, b = (shapes.moveaxis(t, axis, -1) for t in as_tensors(a, b))
     if a.shape[-1] != b.shape[-1]:
@@ -60,14 +61,14 @@ def vecdot(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]
 
 
 @timed
-def outer(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+def outer(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The matrix `(a.size, b.size)` of all `a[i] * b[j]`, of the flattened operands."""
     a, b = as_tensors(a, b)
     return tensordot(a.reshape(-1), b.reshape(-1), 0)
 
 
 @timed
-def kron(a: Data[Element], b: Any, /) -> GenTensor[Element]:
+def kron(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The Kronecker product: for each element of a, a block of that element times b."""
     a, b = as_tensors(a, b)
     rank = max(a.ndim, b.ndim)
@@ -77,16 +78,22 @@ def kron(a: Data[Element], b: Any, /) -> GenTensor[Element]:
     return blocks.reshape([m * n for m, n in zip(a.shape, b.shape, strict=True)])
 
 
-def _own_cross(a: Any, b: Any) -> Any:
+class _Crossing(Protocol):
+    """An element with a cross product of its own."""
+
+    def cross(self, other: Value, /) -> Value: ...
+
+
+def _own_cross(a: _Crossing, b: Value) -> Value:
     return a.cross(b)
 
 
-def _determinant(a: Any, b: Any, c: Any, d: Any) -> Any:
+def _determinant(a: Value, b: Value, c: Value, d: Value) -> Value:
     return a * b - c * d
 
 
 @timed
-def cross(a: Data[Element], b: Any, /, *, axis: int = -1) -> GenTensor[Element]:
+def cross(a: Data[Element], b: object, /, *, axis: int = -1) -> GenTensor[Element]:
     """The cross product along an axis of length 3, or of elements that have a `cross` method."""
     a, b = as_tensors(a, b)
     if a._layout.families and hasattr(a._layout.families[0], "cross"):

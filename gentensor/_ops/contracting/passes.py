@@ -82,7 +82,9 @@ def _fast_passes(pattern: Pattern, order: tuple[int, ...], device: Device, size:
     """Padded or trimmed, whichever moves fewer bytes, for elements of about `size`."""
 
     def cost(passes: Passes) -> int:
-        copied = [*passes.paddings, *[order[-1]] * len(passes.nests) * passes.overlap]
+        copied = list(passes.paddings)
+        if passes.overlap:  # Each nest writes a result of its own.
+            copied += [order[-1]] * len(passes.nests)
         elements = sum(passes.padded_size(n, pattern.shapes[n]) for n in copied)
         return elements * size + len(passes.nests) * device.launch_bytes
 
@@ -101,11 +103,8 @@ def run_passes(
     exact: bool = False,
 ) -> Tensor:
     """Run a program over a pattern. Each input comes with the tensor that it is indexed like."""
-    order, device, shape = (
-        (*[n for n, _ in inputs], target),
-        inputs[0][1]._device,
-        pattern.shapes[target],
-    )
+    order = (*[n for n, _ in inputs], target)
+    device, shape = inputs[0][1]._device, pattern.shapes[target]
     nests, paddings, overlap = (
         arranged(pattern, order, Edges.EXACT)
         if exact

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 from gentensor._core.axes import broadcast_shape
+from gentensor._core.operations import Binary
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
 from gentensor._data import maps, views
 from gentensor._data.creation import as_tensors
 from gentensor._engine.tracing import Traced
@@ -32,7 +31,8 @@ class _Matmul(Pattern):
         batch = broadcast_shape(left[:-2], right[:-2])
         rows, columns = left[-2:-1], right[1:][-1:]
         *outer, i, k, j = counters(len(batch) + 3)
-        row, column = (i,) * len(rows), (j,) * len(columns)
+        row = (i,) if rows else ()
+        column = (j,) if columns else ()
         self.shapes = left, right, (*batch, *rows, *columns)
         self._nest = Nest(
             (*batch, *(rows or (1,)), left[-1], *(columns or (1,))),
@@ -62,11 +62,11 @@ def result_shape(left: Shape, right: Shape) -> Shape:
 @timed
 def matmul(
     a: Data[Element],
-    b: Any,
+    b: object,
     *,
-    product: Callable[[Any, Any], Any] | None = None,
+    product: Binary | None = None,
     fast: bool | None = None,
-    accumulate: Any = None,
+    accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
     """The matrix product: `(..., m, k)` with `(..., k, n)` gives `(..., m, n)`, batches broadcast.
 
@@ -80,7 +80,7 @@ def matmul(
 
 
 @timed
-def tensor_vector_dot_product(a: Data[Element], b: Any) -> GenTensor[Element]:
+def tensor_vector_dot_product(a: Data[Element], b: object) -> GenTensor[Element]:
     """The sum of `a * b` over the last axis, with no conjugate. The other axes broadcast."""
     a, b = as_tensors(a, b)
     if not a.ndim or a.shape[-1:] != b.shape[-1:]:

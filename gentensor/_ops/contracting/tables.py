@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
+from gentensor._core.tensor import AlgebraOf
 from gentensor._data import printing
 from gentensor._engine import tracing
 from gentensor.algebras.protocol.nesting import Layout, layout_of
@@ -17,11 +17,11 @@ from gentensor.kernels.errors import AlgebraError
 
 def combination(terms: Iterable[tuple[Fraction, str]]) -> str:
     """Such as `w - 2 x`."""
-    parts = [
-        f"{'-' if c < 0 else '+'} {'' if abs(c) == 1 else f'{abs(c)} '}{name}"
-        for c, name in terms
-        if c
-    ]
+    parts = []
+    for coefficient, name in terms:
+        if coefficient:
+            sign, size = "-" if coefficient < 0 else "+", abs(coefficient)
+            parts.append(f"{sign} {name}" if size == 1 else f"{sign} {size} {name}")
     text = " ".join(parts) or "+ 0"
     return text[2:] if text[0] == "+" else f"-{text[2:]}"
 
@@ -51,7 +51,7 @@ class MultiplicationTable:
         return printing.html_table(f"{self._layout}, row times column", self._rows())
 
 
-def multiplication_table(algebra: Any, /) -> MultiplicationTable:
+def multiplication_table(algebra: AlgebraOf, /) -> MultiplicationTable:
     """The products of an algebra's components, to print or to show in a notebook."""
     layout = layout_of(algebra)
     product = tracing.trace_product(None, layout, layout)

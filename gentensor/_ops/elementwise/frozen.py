@@ -15,11 +15,11 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.scalar.nodes import Node, as_node, joint_type
 
 
-def _is_traced(value: Any) -> bool:
+def _is_traced(value: object) -> bool:
     return any(isinstance(component, Node) for component in components_of(value))
 
 
-def _layout_of(value: Any) -> Layout:
+def _layout_of(value: object) -> Layout:
     nodes = [as_node(component) for component in components_of(value)]
     return layout_for(families_of(value), joint_type(nodes))
 
@@ -27,12 +27,12 @@ def _layout_of(value: Any) -> Layout:
 class Recorded:
     """A function that is traced at its first call, and whose graph stands for it from then on."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.__name__ = getattr(function, "__name__", "map")
-        self._function: Callable[..., Any] | None = function
+        self._function: Callable[..., object] | None = function
         self._traced: tracing.Traced | None = None
 
-    def __call__(self, *values: Any) -> Any:
+    def __call__(self, *values: object) -> object:
         places = [n for n, value in enumerate(values) if _is_traced(value)]
         traced = self._traced or self._trace(values, places)
         pairs = zip(traced.inputs, places, strict=True)
@@ -40,8 +40,8 @@ class Recorded:
         results = tuple(map(Layout.build, traced.outputs, vectors))
         return results if traced.returns_tuple else results[0]
 
-    def _trace(self, values: tuple[Any, ...], places: list[int]) -> tracing.Traced:
-        def with_constants(*elements: Any) -> Any:
+    def _trace(self, values: tuple[object, ...], places: list[int]) -> tracing.Traced:
+        def with_constants(*elements: object) -> object:
             assert self._function is not None
             given = dict(zip(places, elements, strict=True))
             return self._function(*(given.get(n, value) for n, value in enumerate(values)))
@@ -58,7 +58,7 @@ class Pinned:
     Containers that it names are copied. `function` refuses if any other value has changed.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._watched: list[tuple[object, Hashable]] = []
         if isinstance(function, FunctionType):
             function = detached(function)
@@ -81,7 +81,7 @@ class Pinned:
             return value
         return copy.copy(value)
 
-    def function(self) -> Callable[..., Any]:
+    def function(self) -> Callable[..., object]:
         if any(Fingerprint(value).key != key for value, key in self._watched):
             raise RuntimeError(
                 "a variable that a mapped function of Python objects refers to has changed since "
@@ -89,5 +89,5 @@ class Pinned:
             )
         return self._function
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Pinned, (self.function(),)

@@ -9,7 +9,8 @@ from functools import partial
 from typing import Any, Literal, TypeAlias, TypeVar, cast, overload
 
 from gentensor._core import profiling
-from gentensor._core.tensor import Data, Element, GenTensor, Other, Tensor
+from gentensor._core.operations import Binary, Unary
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Other, Tensor
 from gentensor._data import maps, operands, singles, views
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._engine import tracing
@@ -18,6 +19,7 @@ from gentensor._guard import purity
 from gentensor._ops.elementwise.on_objects import map_objects
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import DeviceError, ShapeError
 
 R = TypeVar("R")
@@ -28,7 +30,9 @@ other_compilers: dict[str, OtherCompiler] = {}
 """What maps a function that cannot be traced. A layer above this one fills it."""
 
 
-def _call(function: Callable[..., Any], values: Sequence[Any], trace: Callable[..., Traced]) -> Any:
+def _call(
+    function: Callable[..., object], values: Sequence[object], trace: Callable[..., Traced]
+) -> Any:
     device, kinds, present = operands.classify(values)
     traced = trace(function, kinds)
     outputs = maps.run(traced, singles.with_uniforms(traced, present), None, device)
@@ -48,7 +52,7 @@ def apply_for_several(
     return cast("tuple[Tensor, ...]", apply(function, values))
 
 
-def apply_elementwise(function: Callable[..., Any], values: Sequence[Any]) -> Any:
+def apply_elementwise(function: Callable[..., object], values: Sequence[object]) -> object:
     """A function that `gt.elementwise` has decorated. Only gentensor's own stand for methods."""
     if len(values) > 1 and operands.unroundable(values):
         return map(function, *values)
@@ -59,14 +63,14 @@ def apply_elementwise(function: Callable[..., Any], values: Sequence[Any]) -> An
     return method(values[0]) if method else apply(function, values)
 
 
-def staged_method(t: Any, name: str) -> Callable[..., Any] | None:
+def staged_method(t: object, name: str) -> Callable[..., Tensor] | None:
     """The method of a tensor's algebra, if it asks to be run on the tensor a step at a time."""
     families = t._layout.families if isinstance(t, GenTensor) else ()
     method = getattr(families[0], name, None) if families else None
     return method if getattr(method, "staged", False) else None
 
 
-def divide(a: Any, b: Any) -> Any:
+def divide(a: Any, b: Any) -> Tensor:
     layout = (a if isinstance(a, GenTensor) else b)._layout
     if layout.scalar.is_integer and layout.is_vector_space:  # The number need not fit the scalar.
         a, b = (float(x) if type(x) is int else x for x in (a, b))
@@ -89,10 +93,16 @@ def map(
 ) -> GenTensor[R]: ...
 @overload
 def map(
-    f: Callable[..., R], a: Any, b: Any, c: Any, /, *rest: Any, compiler: Compiler = None
+    f: Callable[..., R],
+    a: object,
+    b: object,
+    c: object,
+    /,
+    *rest: object,
+    compiler: Compiler = None,
 ) -> GenTensor[R]: ...
 @profiling.timed
-def map(f: Callable[..., Any], /, *tensors: Any, compiler: Compiler = None) -> Any:
+def map(f: Callable[..., object], /, *tensors: object, compiler: Compiler = None) -> object:
     """`f` applied to the elements of broadcast tensors, as one fused kernel.
 
     The result's algebra is whatever `f` returns, and a tuple gives a tuple of tensors. An operand
@@ -112,7 +122,7 @@ def map(f: Callable[..., Any], /, *tensors: Any, compiler: Compiler = None) -> A
         return map_objects(f, tensors)
     if constants := operands.unroundable(tensors):
 
-        def with_constants(*given: Any) -> Any:
+        def with_constants(*given: Value) -> object:
             rest = iter(given)
             return f(*(x if n in constants else next(rest) for n, x in enumerate(tensors)))
 
@@ -120,19 +130,22 @@ def map(f: Callable[..., Any], /, *tensors: Any, compiler: Compiler = None) -> A
     return _call(f, tensors, tracing.trace_guarded)
 
 
-def componentwise(f: Callable[[Any], Any], t: Any, /) -> Any:
+def componentwise(f: Unary, t: object, /) -> Any:
     """A function of a real, applied to each component of a tensor or an element."""
 
-    def each(x: Any) -> Any:
+    def each(x: Any) -> object:
         return f(x) if is_real(x) else type(x)(*builtins.map(each, x._values()))
 
-    if not singles.is_single(t) and (t := as_tensor(t))._layout.scalar.objects:
+    if singles.is_single(t):
+        return each(t)
+    t = as_tensor(t)
+    if t._layout.scalar.objects:
         results = map(f, t.components)
         return views.from_components(results, t._layout.over(results._layout.scalar))
-    return each(t) if singles.is_single(t) else map(each, t)
+    return map(each, t)
 
 
-def zip(a: Any, b: Any, f: Callable[[Any, Any], Any]) -> Any:
+def zip(a: object, b: object, f: Binary) -> Any:
     """`f` applied to the pairs of elements of two tensors of equal shape."""
     a, b = as_tensors(a, b)
     if a.shape != b.shape:
@@ -140,7 +153,7 @@ def zip(a: Any, b: Any, f: Callable[[Any, Any], Any]) -> Any:
     return map(f, a, b)
 
 
-def kernel_source(f: Callable[..., Any], /, *algebras: Any, target: str = "cuda") -> str:
+def kernel_source(f: Callable[..., object], /, *algebras: AlgebraOf, target: str = "cuda") -> str:
     """The kernel of `gt.map(f, ...)` on these algebras: CUDA C++, or LLVM IR for "llvm"."""
     program = tracing.trace(f, tuple(layout_of(algebra) for algebra in algebras)).program
     if target == "cuda":

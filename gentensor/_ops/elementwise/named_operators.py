@@ -9,15 +9,15 @@ from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.lifting import Data
 
 
-def _operand(value: Any, *others: Any) -> Any:
+def _operand(value: object, *others: object) -> Any:
     """A list would otherwise be joined by `+`, and repeated by `*`."""
     is_data = operands.is_operand(value) and not singles.is_single(value)
-    return (
-        as_tensors(value, *(x for x in others if not singles.is_single(x)))[0] if is_data else value
-    )
+    if not is_data:
+        return value
+    return as_tensors(value, *(x for x in others if not singles.is_single(x)))[0]
 
 
-def _read_data(name: str, values: Sequence[Any]) -> list[Any]:
+def _read_data(name: str, values: Sequence[object]) -> list[object]:
     """The operands of an element-wise function, as tensors, elements and numbers."""
     for value in values:
         if not operands.is_operand(value):
@@ -31,91 +31,91 @@ def _read_data(name: str, values: Sequence[Any]) -> list[Any]:
 Data.read = _read_data
 
 
-def add(a: Any, b: Any, /) -> Any:
+def add(a: object, b: object, /) -> Any:
     """`a + b`."""
     return _operand(a, b) + _operand(b, a)
 
 
-def subtract(a: Any, b: Any, /) -> Any:
+def subtract(a: object, b: object, /) -> Any:
     """`a - b`."""
     return _operand(a, b) - _operand(b, a)
 
 
-def multiply(a: Any, b: Any, /) -> Any:
+def multiply(a: object, b: object, /) -> Any:
     """`a * b`."""
     return _operand(a, b) * _operand(b, a)
 
 
-def divide(a: Any, b: Any, /) -> Any:
+def divide(a: object, b: object, /) -> Any:
     """`a / b`."""
     return _operand(a, b) / _operand(b, a)
 
 
-def floor_divide(a: Any, b: Any, /) -> Any:
+def floor_divide(a: object, b: object, /) -> Any:
     """`a // b`."""
     return _operand(a, b) // _operand(b, a)
 
 
-def remainder(a: Any, b: Any, /) -> Any:
+def remainder(a: object, b: object, /) -> Any:
     """`a % b`."""
     return _operand(a, b) % _operand(b, a)
 
 
-def pow(a: Any, b: Any, /) -> Any:
+def pow(a: object, b: object, /) -> Any:
     """`a ** b`."""
     return _operand(a, b) ** _operand(b, a)
 
 
-def equal(a: Any, b: Any, /) -> Any:
+def equal(a: object, b: object, /) -> Any:
     """`a == b`."""
     return _operand(a, b) == _operand(b, a)
 
 
-def not_equal(a: Any, b: Any, /) -> Any:
+def not_equal(a: object, b: object, /) -> Any:
     """`a != b`."""
     return _operand(a, b) != _operand(b, a)
 
 
-def less(a: Any, b: Any, /) -> Any:
+def less(a: object, b: object, /) -> Any:
     """`a < b`."""
     return _operand(a, b) < _operand(b, a)
 
 
-def less_equal(a: Any, b: Any, /) -> Any:
+def less_equal(a: object, b: object, /) -> Any:
     """`a <= b`."""
     return _operand(a, b) <= _operand(b, a)
 
 
-def greater(a: Any, b: Any, /) -> Any:
+def greater(a: object, b: object, /) -> Any:
     """`a > b`."""
     return _operand(a, b) > _operand(b, a)
 
 
-def greater_equal(a: Any, b: Any, /) -> Any:
+def greater_equal(a: object, b: object, /) -> Any:
     """`a >= b`."""
     return _operand(a, b) >= _operand(b, a)
 
 
-def bitwise_and(a: Any, b: Any, /) -> Any:
+def bitwise_and(a: object, b: object, /) -> Any:
     """`a & b`."""
     return _operand(a, b) & _operand(b, a)
 
 
-def bitwise_or(a: Any, b: Any, /) -> Any:
+def bitwise_or(a: object, b: object, /) -> Any:
     """`a | b`."""
     return _operand(a, b) | _operand(b, a)
 
 
-def bitwise_xor(a: Any, b: Any, /) -> Any:
+def bitwise_xor(a: object, b: object, /) -> Any:
     """`a ^ b`."""
     return _operand(a, b) ^ _operand(b, a)
 
 
-def negative(a: Any, /) -> Any:
+def negative(a: object, /) -> Any:
     """`-a`."""
     return -_operand(a)
 
 
-def bitwise_invert(a: Any, /) -> Any:
+def bitwise_invert(a: object, /) -> Any:
     """`~a`."""
     return ~_operand(a)

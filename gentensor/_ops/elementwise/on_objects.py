@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from gentensor.algebras.protocol.families import families_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 
 
-def _gathered(results: list[Any], shape: tuple[int, ...], like: Layout) -> Tensor:
+def _gathered(results: list[object], shape: tuple[int, ...], like: Layout) -> Tensor:
     """Results as a tensor: of the operand's kind of object if they are that, else of their own."""
     assert like.scalar.objects is not None
     first = results[0] if results else like.scalar.objects.zero
@@ -35,7 +34,7 @@ def _gathered(results: list[Any], shape: tuple[int, ...], like: Layout) -> Tenso
     return views.reshape(creation.asarray(results, layout.algebra), shape)
 
 
-def map_objects(f: Callable[..., Any], values: Sequence[Any]) -> Any:
+def map_objects(f: Callable[..., object], values: Sequence[object]) -> Tensor | tuple[Tensor, ...]:
     refuse_gradients(values)
     like = next(t._layout for t in values if isinstance(t, GenTensor) and t._layout.scalar.objects)
     arrays = {n: x for n, x in enumerate(values) if isinstance(x, GenTensor | np.ndarray | list)}

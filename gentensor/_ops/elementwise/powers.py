@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,9 @@ from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import powers_by_squaring
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import V, Value
 from gentensor.kernels.scalar import powers
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT32, FLOAT64, PYTHON_NUMBERS
 
 _MOST_UNWIDENED = 16
@@ -34,8 +35,8 @@ _WIDEST_IN_DOUBLE_WORDS = 16
 
 
 @lru_cache(maxsize=64)
-def _to_the(exponent: int) -> Callable[[Any], Any]:
-    def power(x: Any) -> Any:
+def _to_the(exponent: int) -> Callable[[Value], Value]:
+    def power(x: Value) -> Value:
         return x**exponent
 
     return power
@@ -45,7 +46,7 @@ def _with_constant(t: Tensor, exponent: int) -> Tensor:
     return mapping.apply(_to_the(exponent), (t,))
 
 
-def _real_power(x: Any, exponent: Any) -> Any:
+def _real_power(x: Node, exponent: Node) -> Node:
     """A kernel skips the arm that no element takes, so a small exponent costs only its products."""
     result = x**exponent
     for small in powers.BY_PRODUCTS:
@@ -85,7 +86,7 @@ def _by_squaring(t: Tensor, exponent: int) -> Tensor:
 def _integer_power(t: Tensor, exponent: int) -> Tensor:
     layout = t._layout
     if method := mapping.staged_method(t, "__pow__"):
-        return method(t, exponent)  # type: ignore[no-any-return]
+        return method(t, exponent)
     if exponent == 2 or _is_traced_whole(layout):
         return _with_constant(t, exponent)
     if layout.families or not powers.has_pow(layout.scalar, exponent):
@@ -96,11 +97,12 @@ def _integer_power(t: Tensor, exponent: int) -> Tensor:
 
 
 @elementwise
-def _multiplied(applies: Any, result: Any, factor: Any) -> Any:
-    return where(applies, result * factor, result)
+def _multiplied(applies: object, result: V, factor: V) -> V:
+    product: V = where(applies, result * factor, result)
+    return product
 
 
-def _at_bit(size: Any, bit: Any) -> tuple[Any, Any, Any]:
+def _at_bit(size: Node, bit: Node) -> tuple[Node, Node, Node]:
     """Whether this bit is the exponent's first, and else whether to square and to multiply."""
     leading = size >> bit
     return leading == 1, leading > 1, (leading > 1) & (leading & 1 == 1)
@@ -117,7 +119,7 @@ def _by_exponents(t: Tensor, exponents: Tensor, least: int, most: int) -> Tensor
         result = where(sizes > 0, factor, result)
         for count in range(1, largest):
             result = _multiplied(sizes > count, result, factor)
-        return result  # type: ignore[no-any-return]
+        return result
     for bit in reversed(range(largest.bit_length())):
         begins, squares, multiplies = mapping.apply_for_several(_at_bit, (sizes, np.uint8(bit)))
         result = _multiplied(squares, result, result)
@@ -141,7 +143,7 @@ def _to_exponents(t: Tensor, exponents: Tensor) -> Tensor:
     return _widened(t, wide, lambda base: _by_exponents(base, exponents, least, most))
 
 
-def _bounds_to_the(t: Tensor, exponent: Any) -> Tensor:
+def _bounds_to_the(t: Tensor, exponent: object) -> Tensor:
     """A Python number must not be rounded to the nearest float32, or even float64."""
     if isinstance(exponent, int) and (
         exponent in powers.BY_PRODUCTS or abs(exponent) > powers.exact_integers(FLOAT64)
@@ -151,7 +153,7 @@ def _bounds_to_the(t: Tensor, exponent: Any) -> Tensor:
     return _widened(t, t._layout.over(FLOAT64), lambda base: _mapped(base, bounds))
 
 
-def _mapped(base: Any, exponent: Any) -> Tensor:
+def _mapped(base: object, exponent: object) -> Tensor:
     return mapping.apply(operator.pow, (base, exponent))
 
 
@@ -166,7 +168,7 @@ def _counts_factors(base: Tensor, exponent: Tensor) -> bool:
     )
 
 
-def power(t: Tensor, exponent: Any) -> Any:
+def power(t: Tensor, exponent: object) -> Tensor:
     """`t ** exponent`."""
     if isinstance(exponent, np.integer):
         exponent = int(exponent)
@@ -183,10 +185,10 @@ def power(t: Tensor, exponent: Any) -> Any:
     return method(t, exponent) if method else _mapped(t, exponent)
 
 
-def reflected_power(base: Any, t: Tensor) -> Any:
+def reflected_power(base: object, t: Tensor) -> Tensor:
     """`base ** t`, where the base is no tensor."""
     if not (is_real(base) or t._layout.families):
-        as_tensor = as_tensors(base, t)[0]
-        if _counts_factors(as_tensor, t):
-            return _to_exponents(as_tensor, t)
+        bases = as_tensors(base, t)[0]
+        if _counts_factors(bases, t):
+            return _to_exponents(bases, t)
     return _mapped(base, t)

@@ -20,7 +20,7 @@ from gentensor._ops.gradients import cotangents, custom, rules
 from gentensor._ops.gradients.cotangents import as_cotangent
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 _accumulating = threading.Lock()
 if hasattr(os, "register_at_fork"):
@@ -31,7 +31,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def _seed(t: Tensor, gradient: Any) -> Tensor:
+def _seed(t: Tensor, gradient: object) -> Tensor:
     if not t._layout.scalar.is_float:
         raise AlgebraError(f"gradients need a float scalar, and {t._layout} is exact")
     if gradient is not None:
@@ -62,7 +62,7 @@ def own_gradients(
     return found
 
 
-def backward(t: Tensor, gradient: Any, retain: bool, create_graph: bool) -> None:
+def backward(t: Tensor, gradient: object, retain: bool, create_graph: bool) -> None:
     with rules.recording(create_graph):
         seed = _seed(t, gradient)
         if not t.requires_grad:
@@ -86,14 +86,14 @@ def retain_grad(t: Tensor) -> None:
         source.operation.retained = (*others, (source.output, weakref.ref(t)))
 
 
-def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+def grad(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """The function that gives the gradient of `f`, whose result must be one real number.
 
     It is by the argument numbered `argnums`, or a tuple by several. It can be differentiated again.
     """
     numbers = as_shape(argnums)
 
-    def gradient(*arguments: Any, **options: Any) -> Any:
+    def gradient(*arguments: object, **options: object) -> Tensor | tuple[Tensor, ...]:
         if not (
             0 < len(numbers) == len(set(numbers)) and all(0 <= n < len(arguments) for n in numbers)
         ):
@@ -117,7 +117,7 @@ def grad(f: Callable[..., Any], /, argnums: int | Sequence[int] = 0) -> Callable
     return gradient
 
 
-def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
+def custom_gradient(backward: Callable[..., object]) -> Callable[[F], F]:
     """A decorator that gives a function of tensors its own backward.
 
         @gt.custom_gradient(lambda cotangent, result, x: cotangent)
@@ -131,7 +131,7 @@ def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
 
     def decorate(f: F) -> F:
         @functools.wraps(f)
-        def call(*arguments: Any, **options: Any) -> Any:
+        def call(*arguments: object, **options: object) -> Tensor | tuple[Tensor, ...]:
             others = [x for x in arguments if not isinstance(x, GenTensor)]
             if tape.wanted(custom.tensors_in([others, options])):
                 raise TypeError(
@@ -141,7 +141,8 @@ def custom_gradient(backward: Callable[..., Any]) -> Callable[[F], F]:
             with tape.no_grad():
                 result = f(*arguments, **options)
                 several = isinstance(result, tuple)
-                outputs = [as_tensor(y).copy() for y in (result if several else [result])]
+                parts = result if isinstance(result, tuple) else (result,)
+                outputs = [as_tensor(part).copy() for part in parts]
             if tape.wanted(custom.tensors_in(arguments)):
                 custom.record(call.__name__, backward, (arguments, options), outputs, several)
             return tuple(outputs) if several else outputs[0]
@@ -172,5 +173,6 @@ def graph(t: Tensor, /) -> str:
         for source in (source for source in operation.sources if source is not None):
             lines.append(f"{node(source)} -> {node(operation)};")
     last, result = t._source(), node(t)
-    lines += [f"{node(last)} -> {result};"] if isinstance(last, Origin) else []
+    if isinstance(last, Origin):
+        lines.append(f"{node(last)} -> {result};")
     return "".join(["digraph {\n", *(f"  {line}\n" for line in lines), "}\n"])

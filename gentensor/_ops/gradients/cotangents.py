@@ -10,7 +10,6 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
@@ -72,7 +71,7 @@ def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total:
     return Total(total)
 
 
-def as_cotangent(t: Tensor, gradient: Any) -> Tensor:
+def as_cotangent(t: Tensor, gradient: object) -> Tensor:
     """`gradient`, a tensor or the data for one, checked and converted to match `t`."""
     if not isinstance(gradient, GenTensor):
         gradient = creation.unchecked(gradient, t._layout, t._device)

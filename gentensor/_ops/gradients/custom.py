@@ -49,8 +49,8 @@ def _as_it_is_now(argument: Any) -> Any:
 
 def record(
     name: str,
-    backward: Callable[..., Any],
-    given: tuple[tuple[Any, ...], dict[str, Any]],
+    backward: Callable[..., object],
+    given: tuple[tuple[object, ...], dict[str, object]],
     outputs: list[Tensor],
     several: bool,
 ) -> None:

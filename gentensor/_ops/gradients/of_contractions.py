@@ -54,7 +54,7 @@ def _folds(product: Traced, selective: bool) -> tuple[Fold, Fold, Fold]:
 
 
 def _shared(cotangent: Node, winners: Node) -> object:
-    return cotangent / (winners + (winners == 0))
+    return cotangent / select(winners == 0, 1, winners)
 
 
 def general(

@@ -46,6 +46,11 @@ def _selection(combine: Graph) -> str | None:
     return None
 
 
+def _have_equal_polynomials(first: Graph, second: Graph) -> bool:
+    polynomials = expand(first)
+    return bool(polynomials) and polynomials == expand(second)
+
+
 @remembered
 def addition_of(layout: Layout) -> Addition:
     traced = tracing.trace_once(operator.add, (layout, layout))
@@ -53,7 +58,7 @@ def addition_of(layout: Layout) -> Addition:
         raise AlgebraError(f"a sum of {layout} must be a {layout}, got {traced.outputs[0]}")
     combine, real = traced.graph, real_addition(layout.slot)
     start = graphs.trace(lambda: [layout.identity("zero")])
-    linear = combine is real.combine or (expand(combine) or False) == expand(real.combine)
+    linear = combine is real.combine or _have_equal_polynomials(combine, real.combine)
     if linear and start is real.start and not layout.scalar.objects:
         return Addition(Kind.LINEAR, real)
     check_zero(layout)

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
 
 from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, views
 from gentensor._data.creation import as_tensor
 from gentensor._engine import tracing
@@ -25,9 +24,11 @@ from gentensor.algebras.protocol.families import map_components
 from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout
 from gentensor.algebras.protocol.numeric import isfinite
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.programs.recipes import real_addition
+from gentensor.kernels.scalar.nodes import Node
 
 SHRINK = 2.0**-40
 """No tensor has enough terms for their sum to overflow, once they are multiplied by this."""
@@ -38,8 +39,6 @@ WIDEST_WHOLE = 8
 _MOST_REPEATED_STEPS = 16
 """A longer term is computed again from smaller operands only where it has overflowed."""
 
-Term = Callable[..., Any]
-
 
 def adds_as_floats(layout: Layout) -> bool:
     """Whether sums can overflow, and scaling by a power of two prevents that."""
@@ -47,29 +46,31 @@ def adds_as_floats(layout: Layout) -> bool:
     return is_scalable and addition_of(layout).kind is Kind.LINEAR
 
 
-def quotient(total: Any, shrunk: Any, count: Any) -> Any:
+def quotient(total: Value, shrunk: Value, count: Node) -> Value:
     """A mean, from the sum of its terms and that of the terms times `SHRINK`."""
-    return map_components(
+    mean: Value = map_components(
         lambda plain, small: where(isfinite(plain), plain / count, small / (count * SHRINK)),
         total,
         shrunk,
     )
+    return mean
 
 
 def from_sums(total: Tensor, shrunk: Tensor, count: int) -> Tensor:
     """`quotient`, for sums that were taken apart."""
-    result: Tensor = mapping.apply(quotient, (total, shrunk, float(count)))
-    return result
+    return mapping.apply(quotient, (total, shrunk, float(count)))
 
 
-def _mean(sums: Any, count: Any) -> Any:
+def _mean(sums: Value, count: Node) -> Value:
     total, shrunk = fields_of(sums)
     return quotient(total, shrunk, count)
 
 
 @cache
-def _with_shrunk(term: Term, degree: int | None, is_long: bool) -> Term:
-    def both(*elements: Any) -> Any:
+def _with_shrunk(
+    term: Callable[..., Value], degree: int | None, is_long: bool
+) -> Callable[..., object]:
+    def both(*elements: Value) -> object:
         plain = term(*elements)
         shrunk = plain * SHRINK
         if degree is not None:
@@ -81,7 +82,10 @@ def _with_shrunk(term: Term, degree: int | None, is_long: bool) -> Term:
 
 
 def mean_of(
-    term: Term, inputs: Sequence[Tensor], axes: tuple[int, ...], degree: int | None = None
+    term: Callable[..., object],
+    inputs: Sequence[Tensor],
+    axes: tuple[int, ...],
+    degree: int | None = None,
 ) -> Tensor:
     """The mean over `axes` of `term` of tensors, of which the first has the whole shape.
 
@@ -95,7 +99,7 @@ def mean_of(
     is_long = len(plain.graph.steps) > _MOST_REPEATED_STEPS
     both = tracing.trace_once(_with_shrunk(term, degree, is_long), layouts)
     sums = reductions.fold_terms(both, inputs, axes, real_addition(both.outputs[0].slot))
-    result: Tensor = mapping.apply(_mean, (sums, float(count)))
+    result = mapping.apply(_mean, (sums, float(count)))
     if tape.wanted(inputs):
         total = result.detach()  # It stands for the sum, whose value no gradient reads.
         reductions.record_sum(plain, inputs, axes, total)
@@ -103,7 +107,7 @@ def mean_of(
     return result
 
 
-def _element(x: Any) -> Any:
+def _element(x: Value) -> Value:
     return x
 
 
@@ -116,7 +120,7 @@ def _of_elements(t: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 @timed
 def mean(
-    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
+    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: AlgebraOf = None
 ) -> GenTensor[Element]:
     """The sum over `axis` divided by the number of terms. Integers give float64."""
     t = as_tensor(t)

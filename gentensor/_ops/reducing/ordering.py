@@ -6,12 +6,13 @@ import builtins
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes
+from gentensor._core.operations import Unary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import operands, saving, views
@@ -25,12 +26,13 @@ from gentensor.algebras.protocol.basics import maximum, minimum
 from gentensor.algebras.protocol.families import carrier_depth, primal
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.primitives import Monoid
 from gentensor.kernels.scalar import graph as graphs
-from gentensor.kernels.scalar.nodes import constant
+from gentensor.kernels.scalar.nodes import Node, constant
 
-Key: TypeAlias = Callable[[Any], Any] | None
+Key: TypeAlias = Unary | None
 Choice: TypeAlias = Callable[..., Tensor]
 """`maximum` or `minimum`."""
 
@@ -90,7 +92,7 @@ def _best(choose: Choice, keys: Tensor, axes: tuple[int, ...]) -> Tensor:
     return reductions.reduced(keys, axes, _choosing(choose, keys._layout))
 
 
-def _place_if_best(x: Any, best: Any, place: Any) -> Any:
+def _place_if_best(x: Value, best: Value, place: Node) -> object:
     beaten = (x < best) | (best < x) | ((best != best) & (x == x))
     return where(beaten, np.iinfo(np.int64).max, place)
 
@@ -126,7 +128,7 @@ def by_keys(choose: Choice, t: Tensor, keys: Tensor, axes: tuple[int, ...]) -> T
     return result
 
 
-def _extreme(choose: Choice, t: Any, axis: Axes, keepdims: bool, key: Key) -> Tensor:
+def _extreme(choose: Choice, t: object, axis: Axes, keepdims: bool, key: Key) -> Tensor:
     t = as_tensor(t)
     axes, keys = as_axes(axis, t.shape), keys_of(t, key)
     if key is not None or carrier_depth(t._layout.families) == 0:
@@ -159,7 +161,7 @@ def min(
     return _extreme(minimum, t, axis, keepdims, key)
 
 
-def _where_extreme(choose: Choice, t: Any, axis: Axes, keepdims: bool, key: Key) -> Tensor:
+def _where_extreme(choose: Choice, t: object, axis: Axes, keepdims: bool, key: Key) -> Tensor:
     t = as_tensor(t)
     axes = as_axes(axis, t.shape)
     first = _first_best(choose, keys_of(t, key), _places(t, axes), axes)
@@ -167,13 +169,13 @@ def _where_extreme(choose: Choice, t: Any, axis: Axes, keepdims: bool, key: Key)
 
 
 @timed
-def argmax(t: Any, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
+def argmax(t: object, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
     """The index of the first greatest element. Several axes count as one flattened axis."""
     return _where_extreme(maximum, t, axis, keepdims, key)
 
 
 @timed
-def argmin(t: Any, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
+def argmin(t: object, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
     """The index of the first least element. Several axes count as one flattened axis."""
     return _where_extreme(minimum, t, axis, keepdims, key)
 
@@ -190,9 +192,10 @@ def _order_of_reals(keys: Tensor) -> Tensor:
     return order
 
 
-def _exchanged(a: Any, b: Any, own: Any, other: Any, is_lower: Any) -> Any:
-    def before(x: Any, y: Any) -> Any:
-        return (x < y) | ((x == x) & (y != y))
+def _exchanged(a: Value, b: Value, own: Node, other: Node, is_lower: Node) -> object:
+    def before(x: Value, y: Value) -> Condition:
+        only_y_is_nan: Condition = (x == x) & (y != y)
+        return (x < y) | only_y_is_nan
 
     comes_first = before(a, b) | (~before(b, a) & (own < other))
     return where(comes_first == is_lower, own, other)
@@ -213,7 +216,7 @@ def _order_by_network(keys: Tensor) -> Tensor:
 
 @timed
 def argsort(
-    t: Any, /, axis: int | None = -1, *, descending: bool = False, key: Key = None
+    t: object, /, axis: int | None = -1, *, descending: bool = False, key: Key = None
 ) -> Tensor:
     """The indices that sort an axis. Equal elements keep their order, in either direction."""
     t, axis = operands.along(t, axis)

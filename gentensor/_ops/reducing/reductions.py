@@ -6,14 +6,15 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes, broadcast_shape
+from gentensor._core.operations import Unary
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, maps, saving, views
 from gentensor._data.creation import as_tensor
 from gentensor._engine import memory, tracing
@@ -24,6 +25,7 @@ from gentensor._guard.memory import derived
 from gentensor._ops.reducing.addition import Kind, addition_of, monoid_of_terms
 from gentensor._ops.shaping import shapes
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.programs.loops import Index, Nest, Shape, broadcast_access, counters
 from gentensor.kernels.programs.primitives import Fold, Monoid
 from gentensor.kernels.programs.recipes import real_addition
@@ -38,7 +40,7 @@ class SelectiveSum(NamedTuple):
     axes: tuple[int, ...]
 
 
-def _itself(x: Any) -> Any:
+def _itself(x: Value) -> Value:
     return x
 
 
@@ -70,9 +72,7 @@ def fold_terms(
     return total
 
 
-def reduced(
-    t: Tensor, axes: tuple[int, ...], monoid: Monoid, term: Callable[[Any], Any] = _itself
-) -> Tensor:
+def reduced(t: Tensor, axes: tuple[int, ...], monoid: Monoid, term: Unary = _itself) -> Tensor:
     """A function of the elements, combined over some axes. It is not recorded."""
     return fold_terms(tracing.trace_once(term, (t._layout,)), [t], axes, monoid)
 
@@ -116,7 +116,7 @@ def _selective_sum(terms: Tensor, axes: tuple[int, ...], monoid: Monoid) -> Tens
 
 
 def in_pairs(
-    function: Callable[[Any, Any], Tensor], terms: Tensor, associative: bool = True
+    function: Callable[[Tensor, Tensor], Tensor], terms: Tensor, associative: bool = True
 ) -> Tensor:
     """A fold along the first axis as element-wise steps: in pairs, if the laws allow."""
     rest: list[Tensor] = []
@@ -142,7 +142,9 @@ def _widened(term: Traced) -> Traced:
     return tracing.then(term, tracing.trace_once(conversion.converter(wide), (layout,)))
 
 
-def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
+def sum_of(
+    function: Callable[..., object], inputs: Sequence[Tensor], axes: tuple[int, ...]
+) -> Tensor:
     """The sum over `axes` of `function` of broadcast tensors, in one kernel."""
     term = _widened(tracing.trace_once(function, tuple([t._layout for t in inputs])))
     kind, monoid = addition_of(term.outputs[0])
@@ -160,7 +162,7 @@ def sum_of(function: Callable[..., Any], inputs: Sequence[Tensor], axes: tuple[i
 
 @timed
 def sum(
-    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: Any = None
+    t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: AlgebraOf = None
 ) -> GenTensor[Element]:
     """The sum over `axis` by the algebra's own `+`. The sum of nothing is its zero.
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes
+from gentensor._core.operations import Binary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import assignment, conversion, maps, operands, saving
@@ -31,6 +32,12 @@ from gentensor.kernels.scalar import graph as graphs
 
 _BLOCK = 256
 """An associative scan goes in blocks of this length, side by side, and errors grow as in a tree."""
+
+_FEWEST_BLOCKS = 4
+"""A scan of fewer blocks than this goes in order."""
+
+_MOST_TRACES = 3
+"""How often a step is traced, each time on the algebra that it last gave, before it is refused."""
 
 
 class Scanned(NamedTuple):
@@ -81,10 +88,10 @@ def states(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
     return result
 
 
-def _step_of(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> Traced:
+def _step_of(f: Binary, initial: object, t: Tensor) -> Traced:
     """`f`, on a state of the algebra that it settles in."""
     kinds = operands.classify([initial, t])[1]
-    for _ in range(3):
+    for _ in range(_MOST_TRACES):
         step = tracing.trace_guarded(f, kinds)
         if step.outputs == kinds[:1] and not step.returns_tuple:
             return step
@@ -94,18 +101,18 @@ def _step_of(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> Traced:
     )
 
 
-def _on_objects(f: Callable[[Any, Any], Any], initial: Any, t: Tensor) -> list[Any]:
+def _on_objects(f: Binary, initial: object, t: Tensor) -> list[object]:
     return list(itertools.accumulate(t, partial(mapping.map, f), initial=initial))
 
 
-def _start(initial: Any, layout: Layout, t: Tensor) -> Tensor:
+def _start(initial: object, layout: Layout, t: Tensor) -> Tensor:
     start = memory.empty(t.shape[1:], layout, t._device)
     assignment.assign(start, initial)
     return start
 
 
 @timed
-def fold(f: Callable[[Any, Any], Any], t: Any, /, axis: Axes = None, initial: Any = None) -> Tensor:
+def fold(f: Binary, t: object, /, axis: Axes = None, initial: object = None) -> Tensor:
     """`f(f(initial, t[0]), t[1])` and so on, from left to right along some axes, by default all.
 
     Without `initial`, it begins with the first element. `f` is traced, as in `gt.map`.
@@ -134,7 +141,7 @@ def _in_order(step: Traced, t: Tensor) -> Tensor:
 def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
     """The running results along the first axis, of a step that stays in the tensor's algebra."""
     blocks = len(t) // _BLOCK
-    if not associative or blocks < 4:
+    if not associative or blocks < _FEWEST_BLOCKS:
         return _in_order(step, t)
     body = t[: blocks * _BLOCK].reshape(blocks, _BLOCK, *t.shape[1:])
     local = shapes.swapaxes(_in_order(step, shapes.swapaxes(body, 0, 1)), 0, 1)
@@ -145,9 +152,9 @@ def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
 
 
 @timed
-def scan(f: Callable[[Any, Any], Any], t: Any, /, axis: int = 0) -> Tensor:
+def scan(f: Binary, t: object, /, axis: int = 0) -> Tensor:
     """`t[0]`, `f(t[0], t[1])` and so on: each result of a fold from left to right along an axis."""
-    t = shapes.moveaxis(t, operator.index(axis), 0)
+    t = shapes.moveaxis(as_tensor(t), operator.index(axis), 0)
     if t._layout.scalar.objects:
         result = joining.stack(_on_objects(f, t[0], t[1:])) if len(t) else t.forward()
     else:
@@ -155,7 +162,7 @@ def scan(f: Callable[[Any, Any], Any], t: Any, /, axis: int = 0) -> Tensor:
     return shapes.moveaxis(result, 0, axis)
 
 
-def _operation(function: Callable[[Any, Any], Any], t: Tensor) -> tuple[Traced, Tensor]:
+def _operation(function: Binary, t: Tensor) -> tuple[Traced, Tensor]:
     """`+` or `*` within one algebra, with small integers widened as for a sum."""
     t = conversion.convert(t, reductions.with_wide_integers(t._layout))
     step = tracing.trace_once(function, (t._layout, t._layout))
@@ -168,9 +175,7 @@ def _obeys(law: laws.Laws, layout: Layout) -> bool:
     return not layout.scalar.objects and holds(law, layout)
 
 
-def _cumulative(
-    function: Callable[[Any, Any], Any], law: laws.Laws, t: Any, axis: int | None
-) -> Tensor:
+def _cumulative(function: Binary, law: laws.Laws, t: object, axis: int | None) -> Tensor:
     t, axis = operands.along(t, axis)
     step, t = _operation(function, shapes.moveaxis(t, axis, 0))
     result = shapes.moveaxis(running(step, t, _obeys(law, t._layout)), 0, axis)

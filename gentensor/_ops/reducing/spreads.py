@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gentensor._core import tape
 from gentensor._core.axes import as_axes
@@ -21,6 +21,7 @@ from gentensor.algebras.protocol.basics import abs2, fields_of, sqrt, unit_scale
 from gentensor.algebras.protocol.families import components_of, families_of, map_components
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.analysis.derivatives import pull_back
 from gentensor.kernels.programs.primitives import Monoid
@@ -42,7 +43,7 @@ def can_scale(t: Tensor) -> bool:
     return bool(t.size) and means.adds_as_floats(t._layout)
 
 
-def _larger(first: Any, second: Any) -> Any:
+def _larger(first: Node, second: Node) -> Node:
     """Cheaper than `maximum`, as it passes over a NaN, which the sums will show."""
     return where(second > first, second, first)
 
@@ -58,17 +59,17 @@ def _sums_and_maxima(slot: graphs.Slot, sums: int) -> Monoid:
     return Monoid(graphs.trace(combine, slot, slot), real_addition(slot).start, True, True)
 
 
-def _survey(x: Any, first: Any) -> Any:
+def _survey(x: Value, first: Value) -> object:
     return plain_vector(3).unchecked(x, x * means.SHRINK, map_components(abs, x - first))
 
 
-def _within(mean: Any, first: Any, reach: Any) -> Any:
+def _within(mean: Node, first: Node, reach: Node) -> Node:
     """Rounding must not take a mean outside its terms, or equal ones would seem to deviate."""
     low, high = first - reach, first + reach
     return where(mean < low, low, where(mean > high, high, mean))
 
 
-def _centre_and_scale(survey: Any, first: Any, count: Any, floor: Any) -> tuple[Any, Any]:
+def _centre_and_scale(survey: Value, first: Value, count: Node, floor: Node) -> tuple[Value, Node]:
     total, shrunk, reach = fields_of(survey)
     centre = map_components(_within, means.quotient(total, shrunk, count), first, reach)
     return centre, unit_scale(reduce(_larger, components_of(reach), floor))
@@ -91,11 +92,12 @@ def spread_of(t: Tensor, axes: Axes, floor: float = 0.0) -> Spread:
     return Spread(centre, scale)
 
 
-def _largest_component(x: Any) -> Any:
-    return reduce(_larger, map(abs, components_of(x)))
+def _largest_component(x: Value) -> Node:
+    components: list[Node] = components_of(x)
+    return reduce(_larger, map(abs, components))
 
 
-def _scale(largest: Any, floor: Any) -> Any:
+def _scale(largest: Node, floor: Node) -> Node:
     return unit_scale(_larger(largest, floor))
 
 
@@ -104,25 +106,24 @@ def scale_of(t: Tensor, axes: Axes, floor: float = 0.0) -> Tensor:
     monoid = _sums_and_maxima(t._layout.real.slot, 0)
     term = tracing.trace_once(_largest_component, (t._layout,))
     largest = reductions.fold_terms(term, [t], axes, monoid, keepdims=True)
-    scale: Tensor = mapping.apply(_scale, (largest, floor))
-    return scale
+    return mapping.apply(_scale, (largest, floor))
 
 
-def deviation(x: Any, centre: Any, scale: Any) -> Any:
+def deviation(x: Value, centre: Value, scale: Node) -> Value:
     """`(x - centre) * scale`, where the difference by itself may overflow."""
     before, after = where(scale < 1, scale, 1), where(scale < 1, 1, scale)
     return (x * before - centre * before) * after
 
 
-def _squared_deviation(x: Any, centre: Any, scale: Any) -> Any:
+def _squared_deviation(x: Value, centre: Value, scale: Node) -> Value:
     return abs2(deviation(x, centre, scale))
 
 
-def _scaled_square(x: Any, scale: Any) -> Any:
+def _scaled_square(x: Value, scale: Node) -> Value:
     return abs2(x * scale)
 
 
-def _total(function: Callable[..., Any], inputs: list[Tensor], axes: Axes) -> Tensor:
+def _total(function: Callable[..., object], inputs: list[Tensor], axes: Axes) -> Tensor:
     term = tracing.trace_once(function, tuple([t._layout for t in inputs]))
     addition = real_addition(term.outputs[0].slot)
     total = reductions.fold_terms(term, inputs, axes, addition, keepdims=True)
@@ -154,19 +155,20 @@ def with_gradient(
     return result
 
 
-def _slope(x: Any, weight: Any) -> Any:
+def _slope(x: Value, weight: Node) -> Value:
     """The gradient of `weight * abs2(x)`."""
     layout = layout_for(families_of(x), weight.type)
     graph = tracing.trace_once(abs2, (layout,)).graph
     (slope,) = pull_back(graph, [components_of(x)], [[constant(1, weight.type)]])
-    return layout.build(slope) * weight
+    gradient: Value = layout.build(slope)
+    return gradient * weight
 
 
-def _variance(total: Any, scale: Any, count: Any) -> Any:
+def _variance(total: Node, scale: Node, count: Node) -> Node:
     return total / count / scale / scale
 
 
-def _variance_slope(x: Any, centre: Any, weight: Any) -> Any:
+def _variance_slope(x: Value, centre: Value, weight: Node) -> Value:
     """Twice the difference may overflow where its product with the weight does not."""
     return _slope(x * 0.25 - centre * 0.25, 4 * weight)
 
@@ -178,26 +180,27 @@ def variance(t: Tensor, axes: Axes, count: float) -> Tensor:
         total = squared_deviations(t, spread, axes)
 
     def gradient(cotangent: Tensor, t: Tensor) -> Tensor:
-        slopes: Tensor = mapping.apply(_variance_slope, (t, spread.centre, cotangent / count))
-        return slopes
+        return mapping.apply(_variance_slope, (t, spread.centre, cotangent / count))
 
     return with_gradient("var", mapping.apply(_variance, (total, spread.scale, count)), t, gradient)
 
 
-def root(total: Any) -> Any:
+def root(total: Value) -> Value:
     """A square root whose gradient at 0 is 0."""
-    return where(total == 0, 0, sqrt(total))
+    is_zero: Condition = total == 0
+    return where(is_zero, 0, sqrt(total))
 
 
-def _unscaled_root(total: Any, scale: Any, count: Any) -> Any:
+def _unscaled_root(total: Node, scale: Node, count: Node) -> Node:
     return sqrt(total / count) / scale
 
 
-def _through_root(cotangent: Any, total: Any, count: Any) -> Any:
-    return where(total / count == 0, 0, cotangent / (2 * sqrt(total * count)))
+def _through_root(cotangent: Node, total: Node, count: Node) -> Node:
+    is_zero: Condition = total / count == 0
+    return where(is_zero, 0, cotangent / (2 * sqrt(total * count)))
 
 
-def _deviation_slope(x: Any, centre: Any, scale: Any, weight: Any) -> Any:
+def _deviation_slope(x: Value, centre: Value, scale: Node, weight: Node) -> Value:
     return _slope(deviation(x, centre, scale), weight)
 
 
@@ -208,14 +211,13 @@ def standard_deviation(t: Tensor, axes: Axes, count: float) -> Tensor:
 
     def gradient(cotangent: Tensor, t: Tensor) -> Tensor:
         weight = mapping.apply(_through_root, (cotangent, total, count))
-        slopes: Tensor = mapping.apply(_deviation_slope, (t, *spread, weight))
-        return slopes
+        return mapping.apply(_deviation_slope, (t, *spread, weight))
 
     result = mapping.apply(_unscaled_root, (total.detach(), spread.scale, count))
     return with_gradient("std", result, t, gradient)
 
 
-def _scaled_slope(x: Any, scale: Any, weight: Any) -> Any:
+def _scaled_slope(x: Value, scale: Node, weight: Node) -> Value:
     return _slope(x * scale, weight)
 
 
@@ -223,15 +225,14 @@ def vector_length(t: Tensor, axes: Sequence[int]) -> Tensor:
     """The Euclidean length over some axes, which are kept. It overflows only if the result does."""
     axes = as_axes(axes, t.shape)
     if not can_scale(t):
-        lengths: Tensor = mapping.apply(root, (reductions.sum_of(abs2, [t], axes),))
+        lengths = mapping.apply(root, (reductions.sum_of(abs2, [t], axes),))
         return reductions.kept(lengths, t, axes)
     scale = scale_of(t, axes)
     total = squares(t, scale, axes)
 
     def gradient(cotangent: Tensor, t: Tensor) -> Tensor:
         weight = mapping.apply(_through_root, (cotangent, total, 1.0))
-        slopes: Tensor = mapping.apply(_scaled_slope, (t, scale, weight))
-        return slopes
+        return mapping.apply(_scaled_slope, (t, scale, weight))
 
     result = mapping.apply(_unscaled_root, (total.detach(), scale, 1.0))
     return with_gradient("norm", result, t, gradient)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 from gentensor._core.axes import Axes, as_axes
+from gentensor._core.operations import Binary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, views
@@ -18,6 +17,7 @@ from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import means, reductions, spreads
 from gentensor.algebras.protocol.basics import abs2
 from gentensor.algebras.protocol.numeric import is_nonzero, square
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.analysis.linearity import bilinear_table
 from gentensor.kernels.programs.primitives import Monoid
 from gentensor.kernels.scalar import graph as graphs
@@ -25,11 +25,11 @@ from gentensor.kernels.scalar.nodes import constant
 from gentensor.kernels.scalar.scalars import BOOL
 
 
-def _squared_distance(x: Any, centre: Any) -> Any:
+def _squared_distance(x: Value, centre: Value) -> Value:
     return abs2(x - centre)
 
 
-def _dispersion(t: Any, axis: Axes, ddof: float, keepdims: bool, *, root: bool) -> Tensor:
+def _dispersion(t: object, axis: Axes, ddof: float, keepdims: bool, *, root: bool) -> Tensor:
     t, ddof = means.divisible(as_tensor(t)), without_gradient("ddof", ddof)
     axes = as_axes(axis, t.shape)
     count = max(0, reductions.count_of(t, axes) - ddof)
@@ -45,19 +45,19 @@ def _dispersion(t: Any, axis: Axes, ddof: float, keepdims: bool, *, root: bool) 
 
 
 @timed
-def var(t: Any, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+def var(t: object, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The sum of `abs2(t - mean)` over `axis`, divided by the count less `ddof`. It is real."""
     return _dispersion(t, axis, ddof, keepdims, root=False)
 
 
 @timed
-def std(t: Any, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+def std(t: object, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The square root of `gt.var`, even if that is out of range. At 0, the gradient is 0."""
     return _dispersion(t, axis, ddof, keepdims, root=True)
 
 
 @timed
-def square_sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def square_sum(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The sum of `t * t` over `axis`. For that of the squared sizes, sum `gt.abs2(t)`."""
     t = as_tensor(t)
     axes = as_axes(axis, t.shape)
@@ -66,7 +66,7 @@ def square_sum(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tenso
 
 
 @timed
-def square_mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def square_mean(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The mean of `t * t` over `axis`."""
     t = means.divisible(as_tensor(t))
     axes = as_axes(axis, t.shape)
@@ -76,24 +76,24 @@ def square_mean(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tens
 
 
 @lru_cache(maxsize=2)
-def _joining(connective: Callable[[Any, Any], Any], start: bool) -> Monoid:
+def _joining(connective: Binary, start: bool) -> Monoid:
     combine = graphs.componentwise(connective, graphs.Slot(BOOL, 1))
     return Monoid(combine, graphs.trace(lambda: [[constant(start, BOOL)]]), True, True)
 
 
-def _test(t: Any, axis: Axes, keepdims: bool, monoid: Monoid) -> Tensor:
+def _test(t: object, axis: Axes, keepdims: bool, monoid: Monoid) -> Tensor:
     t = as_tensor(t)
     axes = as_axes(axis, t.shape)
     return reductions.kept(reductions.reduced(t, axes, monoid, is_nonzero), t, axes, keepdims)
 
 
 @timed
-def any(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def any(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """Whether some element along `axis` is not the algebra's zero."""
     return _test(t, axis, keepdims, _joining(operator.or_, False))
 
 
 @timed
-def all(t: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def all(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """Whether no element along `axis` is the algebra's zero."""
     return _test(t, axis, keepdims, _joining(operator.and_, True))

@@ -151,8 +151,8 @@ def scatter_sum(values: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tens
     layout = values._layout
     result = real_zeros(shape, layout, values._device)
     spread = [views.reshape(t, t.shape + (1,) * len(layout.component_shape)) for t in indices]
-    reals = map(views.plain_components, (result, values))
-    _fold_into(_adding(layout.real), next(reals), spread, next(reals))
+    sums, terms = views.plain_components(result), views.plain_components(values)
+    _fold_into(_adding(layout.real), sums, spread, terms)
     if tape.wanted([values]):
         tape.record("scatter", [values], [result], Scattered(indices))
     return result

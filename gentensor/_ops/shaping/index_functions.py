@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, apply, cast, integer_powers, wrapping_power
 from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType
 
-Power = Callable[[Node, Any], Node]
+Power: TypeAlias = Callable[[Node, Node | int], Node]
 
 _JUST_BELOW_ONE = 1 - 2.0**-48
 """Room for the error of the float power by which an integer one is checked."""
@@ -30,12 +30,12 @@ class NegativePowerError(ValueError):
     """A power of indices that is not whole."""
 
 
-def _float_power(base: Node, exponent: Any) -> Node:
+def _float_power(base: Node, exponent: Node | int) -> Node:
     power: Node = cast(base, FLOAT64) ** exponent
     return power
 
 
-def _checked_power(bits: int, base: Node, exponent: Any) -> Node:
+def _checked_power(bits: int, base: Node, exponent: Node | int) -> Node:
     if isinstance(exponent, Node):
         message = "an integer has no negative powers; ask from_function for a float algebra"
         exponent = require(abs(exponent), exponent >= 0, message, NegativePowerError)
@@ -50,8 +50,10 @@ def _checked_power(bits: int, base: Node, exponent: Any) -> Node:
     return power
 
 
-def _run(f: Callable[..., Any], axes: Sequence[Tensor], scalar: ScalarType, power: Power) -> Tensor:
-    def from_function(*indices: Node) -> Any:
+def _run(
+    f: Callable[..., object], axes: Sequence[Tensor], scalar: ScalarType, power: Power
+) -> Tensor:
+    def from_function(*indices: Node) -> object:
         before = integer_powers.set(power)
         try:
             return f(*indices)
@@ -66,7 +68,7 @@ def _run(f: Callable[..., Any], axes: Sequence[Tensor], scalar: ScalarType, powe
     return maps.broadcast(traced, axes)
 
 
-def evaluate(f: Callable[..., Any], axes: Sequence[Tensor], scalar: ScalarType | None) -> Tensor:
+def evaluate(f: Callable[..., object], axes: Sequence[Tensor], scalar: ScalarType | None) -> Tensor:
     """`f` of the broadcast indices, for a result over `scalar`, or over whichever holds it."""
     if scalar is not None and scalar.is_float:
         return _run(f, axes, scalar, _float_power)

@@ -64,9 +64,15 @@ class _Selection(NamedTuple):
     order: tuple[int, ...]
 
 
-def _spans(t: Tensor, items: Sequence[Any]) -> list[int]:
+def _span(item: object) -> int:
+    if isinstance(item, GenTensor) and _is_mask(item):
+        return item.ndim
+    return 0 if item is None or item is ... else 1
+
+
+def _spans(t: Tensor, items: Sequence[object]) -> list[int]:
     """How many of the tensor's axes each item of a key takes."""
-    spans = [x.ndim if _is_mask(x) else int(x is not None and x is not ...) for x in items]
+    spans = [_span(item) for item in items]
     rest = t.ndim - sum(spans)
     if rest < 0 or sum(item is ... for item in items) > 1:
         raise IndexError(f"too many indices for shape {t.shape}; use .components to reach inside")

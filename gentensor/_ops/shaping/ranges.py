@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import SupportsIndex, TypedDict, Unpack
 
 import numpy as np
 
@@ -21,10 +21,12 @@ from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import layout_for, layout_of
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import Shape, check_size
 from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT64, exact, floating
 
 
@@ -50,41 +52,55 @@ def positions(t: Tensor, axis: int) -> Tensor:
     return indices(t.shape[axis], t._device).reshape(-1, *[1] * (t.ndim - 1 - axis % t.ndim))
 
 
-def _count(name: str, value: int) -> int:
+def _count(name: str, value: SupportsIndex) -> int:
     if operator.index(value) < 0:
         raise ShapeError(f"{name} cannot be negative, got {value}")
     return operator.index(value)
 
 
-def full_like(t: Any, /, value: Any, algebra: Any = None, **options: Any) -> Tensor:
+class _Placement(TypedDict, total=False):
+    """The options of `gt.full`, `gt.zeros` and `gt.ones`."""
+
+    device: str | Device | None
+    requires_grad: bool
+
+
+def _beside(t: Tensor, options: _Placement) -> _Placement:
+    return {"device": t._device, **options}
+
+
+def full_like(
+    t: object, /, value: object, algebra: AlgebraOf = None, **options: Unpack[_Placement]
+) -> Tensor:
     """`gt.full`, with the shape of a tensor and by default its algebra and device."""
     t = as_tensor(t)
-    return filling.full(t.shape, value, algebra or t.algebra, **{"device": t._device, **options})
+    return filling.full(t.shape, value, algebra or t.algebra, **_beside(t, options))
 
 
-def zeros_like(t: Any, /, algebra: Any = None, **options: Any) -> Tensor:
+def zeros_like(t: object, /, algebra: AlgebraOf = None, **options: Unpack[_Placement]) -> Tensor:
     """`gt.zeros`, with the shape of a tensor and by default its algebra and device."""
     t = as_tensor(t)
-    return filling.zeros(t.shape, algebra or t.algebra, **{"device": t._device, **options})
+    return filling.zeros(t.shape, algebra or t.algebra, **_beside(t, options))
 
 
-def ones_like(t: Any, /, algebra: Any = None, **options: Any) -> Tensor:
+def ones_like(t: object, /, algebra: AlgebraOf = None, **options: Unpack[_Placement]) -> Tensor:
     """`gt.ones`, with the shape of a tensor and by default its algebra and device."""
     t = as_tensor(t)
-    return filling.ones(t.shape, algebra or t.algebra, **{"device": t._device, **options})
+    return filling.ones(t.shape, algebra or t.algebra, **_beside(t, options))
 
 
-def indicator(condition: Tensor, algebra: Any) -> Tensor:
+def indicator(condition: Tensor, algebra: AlgebraOf) -> Tensor:
     """The algebra's one where a condition holds, and else its zero."""
     one, zero = (
         make((), algebra, device=condition._device) for make in (filling.ones, filling.zeros)
     )
-    return where(condition, one, zero)  # type: ignore[no-any-return]
+    chosen: Tensor = where(condition, one, zero)
+    return chosen
 
 
 def eye(
     n: int,
-    m: Any = None,
+    m: SupportsIndex | AlgebraOf = None,
     /,
     algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
     *,
@@ -102,7 +118,7 @@ def eye(
     return result
 
 
-def one_hot(labels: Any, /, classes: int, algebra: Any = np.float64) -> Tensor:
+def one_hot(labels: object, /, classes: int, algebra: AlgebraOf = np.float64) -> Tensor:
     """A new last axis of length `classes`, with the algebra's one at each label."""
     labels = as_tensor(labels)
     if labels.size and (labels._layout.families or not labels._layout.scalar.is_integer):
@@ -118,7 +134,9 @@ def one_hot(labels: Any, /, classes: int, algebra: Any = np.float64) -> Tensor:
     )
 
 
-def _numbers(values: Sequence[Any], algebra: Any, device: str | Device | None) -> list[Tensor]:
+def _numbers(
+    values: Sequence[object], algebra: AlgebraOf, device: str | Device | None
+) -> list[Tensor]:
     """Tensors of one algebra. Numbers do not go through a float if `algebra` can do better."""
     layout = layout_of(algebra or np.float64)
     is_exact = (
@@ -134,18 +152,18 @@ def _numbers(values: Sequence[Any], algebra: Any, device: str | Device | None) -
     return alike([creation.asarray(x, device=target) for x in read])
 
 
-def _finished(t: Tensor, algebra: Any, requires_grad: bool) -> Tensor:
+def _finished(t: Tensor, algebra: AlgebraOf, requires_grad: bool) -> Tensor:
     t = t if algebra is None else conversion.astype(t, algebra)
     t.requires_grad = requires_grad or t.requires_grad
     return t
 
 
 def arange(
-    start: Any,
+    start: object,
     /,
-    stop: Any = None,
-    step: Any = 1,
-    algebra: Any = None,
+    stop: object = None,
+    step: object = 1,
+    algebra: AlgebraOf = None,
     *,
     device: str | Device | None = None,
     requires_grad: bool = False,
@@ -165,17 +183,17 @@ def arange(
     return _finished(origin + steps * spacing, algebra, requires_grad)
 
 
-def _between(start: Any, stop: Any, position: Any, intervals: Any) -> Any:
+def _between(start: Value, stop: Value, position: Node, intervals: Node) -> object:
     inside = start + (stop - start) / intervals * position
     return where(position == 0, start, where(position == intervals, stop, inside))
 
 
 def linspace(
-    start: Any,
-    stop: Any,
+    start: object,
+    stop: object,
     /,
     num: int = 50,
-    algebra: Any = None,
+    algebra: AlgebraOf = None,
     *,
     endpoint: bool = True,
     device: str | Device | None = None,
@@ -187,17 +205,18 @@ def linspace(
     steps = conversion.convert(counting(_count("num", num), first._device), real)
     steps = steps.reshape(num, *[1] * max(first.ndim, last.ndim))
     first, last = (conversion.convert(t, t._layout.over(real.scalar)) for t in (first, last))
-    values = mapping.apply(_between, (first, last, steps, max(1, num - bool(endpoint))))
+    intervals = max(1, num - 1 if endpoint else num)
+    values = mapping.apply(_between, (first, last, steps, intervals))
     if algebra is not None and floating(scalar := layout_of(algebra).scalar) is not scalar:
         values = elements.floor(values)
     return _finished(values, algebra, requires_grad)
 
 
 def from_function(
-    f: Callable[..., Any],
+    f: Callable[..., object],
     /,
     shape: int | Iterable[int],
-    algebra: Any = None,
+    algebra: AlgebraOf = None,
     *,
     device: str | Device | None = None,
     requires_grad: bool = False,

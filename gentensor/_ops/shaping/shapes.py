@@ -6,7 +6,6 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import filling, maps, operands, views
 from gentensor._data.creation import as_tensor
+from gentensor._engine import memory
 from gentensor._ops.shaping import indexing, joining, ranges
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import ShapeError
@@ -89,7 +89,7 @@ def squeeze(t: Data[Element], /, axis: Axes = None) -> GenTensor[Element]:
     return t[*(0 if n in axes else slice(None) for n in range(t.ndim))]
 
 
-def split(t: Any, /, sections: int | Iterable[int], axis: int = 0) -> list[Tensor]:
+def split(t: object, /, sections: int | Iterable[int], axis: int = 0) -> list[Tensor]:
     """Views of so many equal parts along an axis, or of the parts between the given indices."""
     t, axis = operands.along(t, operator.index(axis))
     size = t.shape[axis]
@@ -102,13 +102,13 @@ def split(t: Any, /, sections: int | Iterable[int], axis: int = 0) -> list[Tenso
     return [t[at_axis(axis, slice(*span))] for span in itertools.pairwise(ends)]
 
 
-def unstack(t: Any, /, axis: int = 0) -> tuple[Tensor, ...]:
+def unstack(t: object, /, axis: int = 0) -> tuple[Tensor, ...]:
     """Views of the subtensors along an axis."""
-    return tuple(moveaxis(t, axis, 0))
+    return tuple(moveaxis(as_tensor(t), axis, 0))
 
 
 @timed
-def repeat(t: Data[Element], /, repeats: Any, axis: int | None = None) -> GenTensor[Element]:
+def repeat(t: Data[Element], /, repeats: object, axis: int | None = None) -> GenTensor[Element]:
     """Each subtensor along an axis, so many times over: one count for all, or one for each."""
     t, axis = operands.along(t, axis)
     counts = indexing.as_indices(repeats).numpy()
@@ -116,7 +116,8 @@ def repeat(t: Data[Element], /, repeats: Any, axis: int | None = None) -> GenTen
         raise ShapeError(
             f"repeats must be one count, or {t.shape[axis]} of them, none negative; got {repeats}"
         )
-    check_size((int(np.broadcast_to(counts, t.shape[axis]).sum(dtype=float)),), 8)
+    total = int(np.broadcast_to(counts, t.shape[axis]).sum(dtype=float))
+    check_size((total,), memory.INDICES.slot.nbytes)
     if counts.size == 1:
         before, size, after = t.shape[:axis], t.shape[axis], t.shape[axis + 1 :]
         spaced, count = t[at_axis(axis + 1, None)], int(counts.item())
@@ -154,9 +155,9 @@ def roll(t: Data[Element], /, shift: int | Sequence[int], axis: Axes = None) -> 
     (count,) = broadcast_shape((len(shifts),), (len(axes),))
     for n in range(count):
         own = as_axis(axes[n % len(axes)], t.shape)
-        t = joining.concat(
-            split(t, [-shifts[n % len(shifts)] % max(1, t.shape[own])], own)[::-1], own
-        )
+        cut = -shifts[n % len(shifts)] % max(1, t.shape[own])
+        front, back = split(t, [cut], own)
+        t = joining.concat([back, front], own)
     return t
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
+from gentensor._core.operations import Binary
 from gentensor._core.profiling import timed
-from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
 from gentensor._data import conversion
 from gentensor._data.creation import as_tensors
 from gentensor._ops.contracting import contraction
@@ -26,7 +27,7 @@ def per_axis(name: str, value: Sizes, rank: int, least: int) -> Shape:
         return (value,) * rank
     if type(value) is tuple and [*map(type, value)] == [int] * rank and min(value) >= least:
         return value
-    values: tuple[Any, ...] = (
+    values = (
         tuple(value)
         if isinstance(value, Iterable) and not isinstance(value, str)
         else (value,) * rank
@@ -83,9 +84,9 @@ def _slide(
     pattern: Window,
     x: Tensor,
     w: Tensor,
-    product: Callable[[Any, Any], Any] | None,
+    product: Binary | None,
     fast: bool | None,
-    accumulate: Any,
+    accumulate: AlgebraOf,
 ) -> Tensor:
     if pattern.is_sparse:
         if accumulate is not None:  # The gradients of the windows add up in that scalar too.
@@ -99,15 +100,15 @@ def _slide(
 @timed
 def conv(
     x: Data[Element],
-    w: Any,
+    w: object,
     *,
     stride: Sizes = 1,
     padding: Sizes = 0,
     dilation: Sizes = 1,
     groups: int = 1,
-    product: Callable[[Any, Any], Any] | None = None,
+    product: Binary | None = None,
     fast: bool | None = None,
-    accumulate: Any = None,
+    accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
     """Slides `w`, of shape `(*kernel, in / groups, out)`, over `x`, of shape `(N, *space, in)`.
 
@@ -124,16 +125,16 @@ def conv(
 @timed
 def conv_transpose(
     x: Data[Element],
-    w: Any,
+    w: object,
     *,
     stride: Sizes = 1,
     padding: Sizes = 0,
     output_padding: Sizes = 0,
     dilation: Sizes = 1,
     groups: int = 1,
-    product: Callable[[Any, Any], Any] | None = None,
+    product: Binary | None = None,
     fast: bool | None = None,
-    accumulate: Any = None,
+    accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
     """Spreads `x`, of shape `(N, *space, in)`, by `w`, of shape `(*kernel, in / groups, out)`.
 

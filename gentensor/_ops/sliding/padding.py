@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
@@ -41,7 +40,7 @@ _BY_INDEX = {"edge": _edge, "reflect": _reflect, "symmetric": _symmetric, "wrap"
 _BY_STATISTIC = ("maximum", "minimum", "mean")
 
 
-def _widths(widths: Any, rank: int) -> list[list[int]]:
+def _widths(widths: ArrayLike, rank: int) -> list[list[int]]:
     given = np.asarray(widths)
     fits = given.shape in ((), (1,), (2,), (1, 1), (1, 2), (rank, 1), (rank, 2))
     if not fits or given.dtype.kind not in "iu" or (given < 0).any():
@@ -49,7 +48,8 @@ def _widths(widths: Any, rank: int) -> list[list[int]]:
             f"widths must be a count, a pair (before, after), or a pair for each of {rank} axes, "
             f"with none negative; got {widths!r}"
         )
-    return np.broadcast_to(given, (max(1, rank), 2))[:rank].tolist()  # type: ignore[no-any-return]
+    pairs: list[list[int]] = np.broadcast_to(given, (max(1, rank), 2))[:rank].tolist()
+    return pairs
 
 
 def _inside(widths: list[list[int]], shape: Shape) -> tuple[slice, ...]:
@@ -64,11 +64,10 @@ def _by_index(t: Tensor, mode: str, axis: int, before: int, after: int) -> Tenso
     return gathering.along(t, sources, axis)
 
 
-def _statistic(t: Tensor, mode: str, axis: int, key: Any) -> Tensor:
+def _statistic(t: Tensor, mode: str, axis: int, key: ordering.Key) -> Tensor:
     if mode != "mean":
-        return (ordering.max if mode == "maximum" else ordering.min)(
-            t, axis, keepdims=True, key=key
-        )
+        extreme = ordering.max if mode == "maximum" else ordering.min
+        return extreme(t, axis, keepdims=True, key=key)
     mean = means.mean(t, axis, keepdims=True)
     is_whole = mean._layout is not t._layout
     return conversion.convert(round(mean) if is_whole else mean, t._layout)
@@ -78,11 +77,11 @@ def _statistic(t: Tensor, mode: str, axis: int, key: Any) -> Tensor:
 def pad(
     t: Data[Element],
     /,
-    widths: Any,
+    widths: ArrayLike,
     mode: str = "constant",
     *,
-    constant_values: Any = None,
-    key: Callable[[Any], Any] | None = None,
+    constant_values: object = None,
+    key: ordering.Key = None,
 ) -> GenTensor[Element]:
     """The tensor with borders. `widths` is one count, (before, after), or that for each axis.
 
@@ -121,7 +120,7 @@ def pad(
     return result
 
 
-def trim(t: Data[Element], /, widths: Any) -> GenTensor[Element]:
+def trim(t: Data[Element], /, widths: ArrayLike) -> GenTensor[Element]:
     """A view without borders, which undoes `gt.pad` with the same `widths`."""
     t = as_tensor(t)
     pairs = _widths(widths, t.ndim)

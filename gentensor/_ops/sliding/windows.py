@@ -52,7 +52,7 @@ class Window(Pattern):
         axes = list(self._axes)
         for number, axis in enumerate(self._axes):
             if axis.is_sparse:
-                widths = [(0, int(n == 1 + number)) for n in range(x.ndim)]
+                widths = [(0, 1) if n == 1 + number else (0, 0) for n in range(x.ndim)]
                 x = indexing.take(pad(x, widths), axis.places(), 1 + number)
                 axes[number] = Axis(
                     x.shape[1 + number], axis.narrow, axis.kernel, axis.kernel, 1, 0

@@ -12,7 +12,7 @@ from gentensor._data.writing import check_writable
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
 
-def _checked(own: Any, given: Any) -> Any:
+def _checked(own: object, given: object) -> object:
     if isinstance(own, GenTensor):
         check_writable(own)
         if isinstance(given, GenTensor) and given._layout.families != own._layout.families:
@@ -30,14 +30,13 @@ def _checked(own: Any, given: Any) -> Any:
     return given
 
 
-def checked_state(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def checked_state(own: Mapping[str, object], given: Mapping[str, object]) -> dict[str, Any]:
     """Copies of the given entries, each like its own. Else an error that names the entry."""
     if not isinstance(given, Mapping):
         raise TypeError(f"a state is a dict, as state_dict() gives; got {type(given).__name__}")
     if own.keys() != given.keys():
-        missing, extra = (
-            [name for name in a if name not in b] for a, b in ((own, given), (given, own))
-        )
+        missing = [name for name in own if name not in given]
+        extra = [name for name in given if name not in own]
         raise KeyError(f"the state does not fit: missing {missing}, unexpected {extra}")
     values = {}
     for name in own:
