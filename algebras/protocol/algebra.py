@@ -6,7 +6,18 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Self,
+    TypeAlias,
+    TypeVar,
+    dataclass_transform,
+)
+
+from numpy.typing import DTypeLike
 
 from gentensor.algebras.protocol.declarations import (
     check_declaration,
@@ -36,6 +47,7 @@ from gentensor.algebras.protocol.families import (
 )
 from gentensor.algebras.protocol.laws import Laws
 from gentensor.algebras.protocol.nesting import over, rounded_alike
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node
 
@@ -47,31 +59,33 @@ else:
     Scalar = TypeVar("Scalar", bound=Any)
 """The annotation of a field: it holds a float, a Fraction, another element or a traced value."""
 
-Element = TypeVar("Element", bound="Algebra[Any]")
+Element = TypeVar("Element", bound="Algebra")
+
+_Operator: TypeAlias = Callable[["Algebra", object], object]
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}
 
 
-def _mixing(method: Callable[[Any, Any], Any], name: str, reflected: bool) -> Any:
+def _mixing(method: Callable[..., object], name: str, reflected: bool) -> _Operator:
     """Wrap a binary operator, so that it can assume that `other` is of its own algebra."""
 
     @functools.wraps(method)
-    def wrapped(self: Algebra[Any], other: Any) -> Any:
+    def wrapped(self: Algebra, other: object) -> object:
         if is_unrelated(other):
             return NotImplemented
         return self._meet(other, method, name, reflected)
 
-    wrapped.mixes = True  # type: ignore[attr-defined]
+    vars(wrapped)["mixes"] = True
     return wrapped
 
 
-def _for_numbers(method: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+def _for_numbers(method: _Operator) -> _Operator:
     """`__rmul__ = __mul__` asks for scaling, and must not swap the elements of two algebras."""
     return lambda self, other: method(self, other) if is_real(other) else NotImplemented
 
 
-def _default(name: str) -> Any:
-    def method(self: Algebra[Any], other: Any) -> Any:
+def _default(name: str) -> _Operator:
+    def method(self: Algebra, other: object) -> object:
         if type(other) is not type(self):
             return NotImplemented
         raise missing(type(self), f"`{_SYMBOLS[name]}`", f"__{name}__(self, other)")
@@ -79,7 +93,7 @@ def _default(name: str) -> Any:
     return _mixing(method, name, reflected=False)
 
 
-def _reflected(name: str) -> Any:
+def _reflected(name: str) -> _Operator:
     return _mixing(lambda self, other: NotImplemented, name, reflected=True)
 
 
@@ -105,7 +119,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
 
     zero: ClassVar[tuple[Any, ...] | None] = None
     one: ClassVar[tuple[Any, ...] | None] = None
-    weight_algebra: ClassVar[type[Algebra[Any]] | None] = None
+    weight_algebra: ClassVar[type[Algebra] | None] = None
     """The algebra of a layer's weights, if it is not this one."""
 
     scalar: ClassVar[Any] = None
@@ -116,12 +130,12 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     """n, if the one field is an int64 from 0 to n - 1 that adds and multiplies modulo n."""
 
     _scales: ClassVar[bool] = False
-    _limb: ClassVar[Any] = None
+    _limb: ClassVar[DTypeLike | None] = None
     _laws: ClassVar[Laws | None] = None
     _names: ClassVar[tuple[str, ...]] = ()
     __array_ufunc__ = None
 
-    def __init_subclass__(cls, *, laws: Laws | None = None, **options: Any) -> None:
+    def __init_subclass__(cls, *, laws: Laws | None = None, **options: object) -> None:
         super().__init_subclass__(**options)
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
@@ -146,7 +160,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
                 method = _for_numbers(backward) if backward is forward else backward
                 setattr(cls, f"__r{name}__", _mixing(method, name, reflected=True))
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise dataclasses.FrozenInstanceError(f"elements cannot change, so `{name}` cannot be set")
 
     if not TYPE_CHECKING:
@@ -159,17 +173,17 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     def _values(self) -> tuple[Any, ...]:
         return tuple([getattr(self, name) for name in self._names])
 
-    def _fieldwise(self, function: Callable[..., Any], *others: Self) -> Self:
+    def _fieldwise(self, function: Callable[..., object], *others: Self) -> Self:
         return self.unchecked(
             *map(function, self._values(), *(other._values() for other in others))
         )
 
-    def set_fields(self, *values: Any) -> None:
+    def set_fields(self, *values: object) -> None:
         """For `__post_init__`, which may check or reduce the values that come from outside."""
         vars(self).update(zip(self._names, values, strict=True))
 
     @classmethod
-    def unchecked(cls, *values: Any) -> Self:
+    def unchecked(cls, *values: object) -> Self:
         """The element with these fields, which are known to be valid: no `__post_init__` runs."""
         element = object.__new__(cls)
         element.set_fields(*values)
@@ -193,10 +207,12 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return cls(*[value])
 
     @classmethod
-    def _embed(cls, value: Any, inner: Families) -> Self:
+    def _embed(cls, value: Value, inner: Families) -> Self:
         return cls.from_real(embed(value, inner))
 
-    def _meet(self, other: Any, method: Callable[..., Any], name: str, reflected: bool) -> Any:
+    def _meet(
+        self, other: object, method: Callable[..., object], name: str, reflected: bool
+    ) -> object:
         """Apply one operator of this element's class to any other element or real."""
         mine, theirs = families_of(self), families_of(other)
         if is_inner(mine, theirs):
@@ -221,15 +237,16 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
                     raise
         if result is NotImplemented and (reflected or not theirs or name == "lt"):
             left, right = map(describe, (theirs, mine) if reflected else (mine, theirs))
-            raise AlgebraError(
+            message = (
                 f"`{_SYMBOLS[name]}` is not defined between {left} and {right}; convert one to "
                 f"the other's algebra, or handle the pair in `__{name}__` or `__r{name}__`"
-                + isinstance(other, Node)
-                * ". In a kernel, a real is neither an int nor a float"
             )
+            if isinstance(other, Node):
+                message += ". In a kernel, a real is neither an int nor a float"
+            raise AlgebraError(message)
         return result
 
-    def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
+    def _meet_scalar(self, scalar: object, name: str, reflected: bool) -> object:
         if len(self._names) > 1 and self.from_real.__func__ is vars(Algebra)["from_real"].__func__:  # type: ignore[attr-defined]
             return NotImplemented
         if reflected:
@@ -237,10 +254,10 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return self._operate(name, reflected, *align(self, scalar))
 
     @staticmethod
-    def _operate(name: str, reflected: bool, own: Any, other: Any) -> Any:
+    def _operate(name: str, reflected: bool, own: object, other: object) -> object:
         return getattr(operator, name)(*((other, own) if reflected else (own, other)))
 
-    def _checked(self, result: Any, name: str) -> Any:
+    def _checked(self, result: object, name: str) -> object:
         if name != "lt":
             return of_same_algebra(self, f"__{name}__", result)
         if not is_real(result):
@@ -257,14 +274,14 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     __rmul__: Any = _reflected("mul")
     __rtruediv__: Any = _reflected("truediv")
 
-    def _subtract(self, other: Any) -> Any:
+    def _subtract(self, other: Self) -> object:
         if type(other) is not type(self):
             return NotImplemented
         if type(self).__neg__ is Algebra.__neg__:
             raise missing(type(self), "`-`", "__sub__(self, other)` or `__neg__(self)")
         return self + -other
 
-    def _divide(self, other: Any) -> Any:
+    def _divide(self, other: Self) -> object:
         if type(other) is not type(self):
             return NotImplemented
         if type(self).inverse is Algebra.inverse:
@@ -277,7 +294,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     def __neg__(self) -> Self:
         if type(self).__sub__ is Algebra.__sub__:
             raise missing(type(self), "negation", "__neg__(self)")
-        return identity_element(families_of(self), "zero") - self  # type: ignore[no-any-return]
+        negated: Self = identity_element(families_of(self), "zero") - self
+        return negated
 
     def _bitwise(self, other: Any = None) -> Any:
         raise AlgebraError(f"&, |, ^, ~ and shifts take integers, not {type(self).__name__}")
@@ -310,7 +328,8 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         """The x with `x * self = one`."""
         if type(self).__truediv__ is Algebra.__truediv__:
             raise missing(type(self), "inverse", "inverse(self)")
-        return identity_element(families_of(self), "one") / self  # type: ignore[no-any-return]
+        inverse: Self = identity_element(families_of(self), "one") / self
+        return inverse
 
     def conj(self) -> Self:
         """The conjugate."""
@@ -328,8 +347,9 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     def __abs__(self) -> Any:
         raise missing(type(self), "size", "__abs__(self)")
 
-    def _magnitude(self) -> Any:
-        return abs(self)
+    def _magnitude(self) -> Value:
+        size: Value = abs(self)
+        return size
 
     def weighted(self, weight: Any) -> Any:
         """How a layer's weight acts on this value."""

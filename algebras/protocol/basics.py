@@ -5,9 +5,10 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Hashable
 from fractions import Fraction
-from typing import Any, TypeVar, cast, overload
+from typing import Any, Protocol, SupportsFloat, TypeVar, cast, overload
 
 import numpy as np
 
@@ -22,13 +23,13 @@ from gentensor.algebras.protocol.families import (
     is_unordered,
     map_components,
     needs_chain_rule,
-    of_same_algebra,
+    own_method,
     trails,
 )
 from gentensor.algebras.protocol.forward import function_of, with_derivatives
-from gentensor.algebras.protocol.lifting import elementwise
+from gentensor.algebras.protocol.lifting import elementwise, overloaded_elementwise
 from gentensor.algebras.protocol.selection import in_one_algebra, where
-from gentensor.algebras.protocol.values import Given, V
+from gentensor.algebras.protocol.values import Condition, Constant, Given, V, Value
 from gentensor.kernels.errors import Failure
 from gentensor.kernels.lowering import evaluation
 from gentensor.kernels.scalar import nodes
@@ -38,32 +39,40 @@ from gentensor.kernels.scalar.scalars import BOOL, floating
 T = TypeVar("T")
 
 
-def _extreme(op: str, first: Any, second: Any) -> Any:
+class _Measurable(Protocol):
+    def abs2(self) -> Value: ...
+    def _magnitude(self) -> Value: ...
+
+
+def _extreme(op: str, first: Value, second: Value) -> Value:
     if is_traced(first, second) and is_real(first) and is_real(second):
         return nodes.apply(op, first, second)
     first, second = in_one_algebra(first, second)
     function = maximum if op == "max" else minimum
     if callable(method := getattr(first, function.__name__, None)):
-        return method(second)
+        own: Value = method(second)
+        return own
     if is_carrier(first) and holds_bounds(families_of(first)):
-        return with_derivatives(function, first, second)
+        bounded: Value = with_derivatives(function, first, second)
+        return bounded
     beaten = trails(first, second) if op == "max" else trails(second, first)
     chosen = where(beaten | is_unordered(second), second, first)
     if not families_of(first):
         return chosen
     # Choosing between equal elements one component at a time shares the gradient between them.
     tied = map_components(functools.partial(_extreme, op), first, second)
-    return where(first == second, tied, chosen)
+    are_equal: Condition = first == second
+    return where(are_equal, tied, chosen)
 
 
 @overload
 def maximum(first: Given, second: Given, /) -> Any: ...
 @overload
-def maximum(first: V | float, second: V | float, /) -> V: ...
+def maximum(first: V | Constant, second: V | Constant, /) -> V: ...
 @overload
 def maximum(first: object, second: object, /) -> Any: ...
-@elementwise
-def maximum(first: Any, second: Any, /) -> Any:
+@overloaded_elementwise
+def maximum(first: Value, second: Value, /) -> Value:
     """The greater by the algebra's `<`, or NaN if either is. Ties share the gradient equally."""
     return _extreme("max", first, second)
 
@@ -71,11 +80,11 @@ def maximum(first: Any, second: Any, /) -> Any:
 @overload
 def minimum(first: Given, second: Given, /) -> Any: ...
 @overload
-def minimum(first: V | float, second: V | float, /) -> V: ...
+def minimum(first: V | Constant, second: V | Constant, /) -> V: ...
 @overload
 def minimum(first: object, second: object, /) -> Any: ...
-@elementwise
-def minimum(first: Any, second: Any, /) -> Any:
+@overloaded_elementwise
+def minimum(first: Value, second: Value, /) -> Value:
     """The lesser by the algebra's `<`, or NaN if either is. Ties share the gradient equally."""
     return _extreme("min", first, second)
 
@@ -89,17 +98,23 @@ def sqrt(x: T, /) -> T:
         if needs_chain_rule(x):
             return cast(T, function_of(sqrt, x))
         if is_element(x):
-            return cast(T, of_same_algebra(x, "sqrt", x.sqrt()))  # type: ignore[attr-defined]
+            return cast(T, own_method(x, "sqrt"))
         if isinstance(x, Fraction) and x >= 0:
             root = Fraction(math.isqrt(x.numerator), math.isqrt(x.denominator))
             return cast(T, root if root * root == x else math.sqrt(x))
-        return cast(
-            T, np.sqrt(x) if isinstance(x, np.floating) else float(np.sqrt(float(cast(Any, x))))
-        )
+        if isinstance(x, np.floating):
+            return cast(T, np.sqrt(x))
+        return cast(T, float(np.sqrt(float(cast(SupportsFloat, x)))))
 
 
-@elementwise
-def fma(a: Any, b: Any, c: Any, /) -> Any:
+@overload
+def fma(a: Given, b: Given, c: Given, /) -> Any: ...
+@overload
+def fma(a: V | Constant, b: V | Constant, c: V | Constant, /) -> V: ...
+@overload
+def fma(a: object, b: object, c: object, /) -> Any: ...
+@overloaded_elementwise
+def fma(a: Value, b: Value, c: Value, /) -> Value:
     """`a * b + c`. For floats it is rounded only once; nothing else ever fuses the two."""
     if any(map(is_element, (a, b, c))):
         return a * b + c
@@ -116,14 +131,13 @@ def conj(x: T, /) -> T:
     """The algebra's conjugate. A real is its own."""
     if isinstance(x, Node) and x.type.objects:
         return cast(T, nodes.apply("conj", x))
-    return x if is_real(x) else cast(T, of_same_algebra(x, "conj", cast(Any, x).conj()))
+    return x if is_real(x) else own_method(x, "conj")
 
 
 @elementwise
 def inverse(x: T, /) -> T:
     """The multiplicative inverse."""
-    value: Any = x
-    return cast(T, 1 / value if is_real(x) else of_same_algebra(x, "inverse", value.inverse()))
+    return cast(T, operator.truediv(1, x)) if is_real(x) else own_method(x, "inverse")
 
 
 @overload
@@ -132,8 +146,8 @@ def abs(x: Given, /) -> Any: ...
 def abs(x: V, /) -> V: ...
 @overload
 def abs(x: object, /) -> Any: ...
-@elementwise
-def abs(x: Any, /) -> Any:
+@overloaded_elementwise
+def abs(x: Value, /) -> Value:
     """The algebra's absolute value: in a `VectorSpace`, the root of `abs2`, with gradient 0 at 0.
 
     With dual numbers at any depth, it is the length of the value, as a dual number that carries its
@@ -148,8 +162,8 @@ def magnitude(x: Given, /) -> Any: ...
 def magnitude(x: V, /) -> V: ...
 @overload
 def magnitude(x: object, /) -> Any: ...
-@elementwise
-def magnitude(x: Any, /) -> Any:
+@overloaded_elementwise
+def magnitude(x: Value, /) -> Value:
     """The size of x as a plain real, which losses, norms, pivots and tolerances go by.
 
     It is `abs(x)`, except in a vector space whose `abs` gives an element, as that of a dual number
@@ -160,7 +174,7 @@ def magnitude(x: Any, /) -> Any:
     >>> gt.magnitude(gt.algebras.Dual(-3.0, 4.0))
     5.0
     """
-    return builtins.abs(x) if is_real(x) else x._magnitude()
+    return builtins.abs(x) if is_real(x) else cast(_Measurable, x)._magnitude()
 
 
 @overload
@@ -169,10 +183,10 @@ def abs2(x: Given, /) -> Any: ...
 def abs2(x: V, /) -> V: ...
 @overload
 def abs2(x: object, /) -> Any: ...
-@elementwise
-def abs2(x: Any, /) -> Any:
+@overloaded_elementwise
+def abs2(x: Value, /) -> Value:
     """The squared size, a real: in a `VectorSpace`, the sum of the squared components."""
-    return x * conj(x) if is_real(x) else x.abs2()
+    return x * conj(x) if is_real(x) else cast(_Measurable, x).abs2()
 
 
 @overload
@@ -181,8 +195,8 @@ def unit_scale(x: Given, /) -> Any: ...
 def unit_scale(x: V, /) -> V: ...
 @overload
 def unit_scale(x: object, /) -> Any: ...
-@elementwise
-def unit_scale(x: Any, /) -> Any:
+@overloaded_elementwise
+def unit_scale(x: Value, /) -> Value:
     """A power of two that brings the largest component of x near 1. Exact numbers give 1.
 
     Scaling by it is exact, and keeps squares from overflowing or vanishing. Its gradient is 0.
@@ -207,7 +221,7 @@ def unit_scale(x: Any, /) -> Any:
 @elementwise
 def direction(x: T, /) -> T:
     """`x / magnitude(x)`, and 0 at 0. It does not overflow."""
-    scaled = cast(Any, x) * unit_scale(x)
+    scaled = cast(Value, x) * unit_scale(x)
     size = magnitude(scaled)
     return cast(T, where(size == 0, 0, scaled / where(size == 0, 1, size)))
 
@@ -223,14 +237,14 @@ def next_up(x: T, /) -> T:
 
 
 @functools.lru_cache(maxsize=256)
-def _requirement(failure: Failure) -> Callable[[Any, Any], Any]:
-    def require(value: Any, condition: Any) -> Any:
+def _requirement(failure: Failure) -> Callable[[object, object], object]:
+    def require(value: object, condition: object) -> object:
         if not isinstance(condition, Node):
             if not condition:
                 raise failure.error(failure.message)
             return value
 
-        def checked(component: Any) -> Node:
+        def checked(component: Value) -> Node:
             node = nodes.as_node(component)
             arguments = (node, nodes.cast(condition, BOOL))
             return Node("checked", node.type, arguments, failure, node.weak)
@@ -253,10 +267,10 @@ def require(
     value: object, condition: object, message: str, error: type[Exception] = ValueError
 ) -> Any: ...
 def require(
-    value: Any, condition: object, message: str, error: type[Exception] = ValueError
-) -> Any:
+    value: object, condition: object, message: str, error: type[Exception] = ValueError
+) -> object:
     """`value`, if the condition holds. Else it raises, for a tensor once the kernel has run."""
-    failure: Any = Failure(error, message)
+    failure = cast(Hashable, Failure(error, message))  # mypy misreads the hash of a class.
     return _requirement(failure)(value, condition)
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, SupportsFloat, TypeGuard, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor._guard.memory import Memo
 from gentensor.algebras.protocol.families import components_of, families_of, holds_bounds
-from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
+from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
 from gentensor.kernels.analysis.derivatives import push_forward
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering.evaluation import evaluate
@@ -20,19 +21,19 @@ from gentensor.kernels.scalar.nodes import Node, as_node, joint_type
 from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, floating
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
-def _nodes(values: Sequence[Any]) -> list[Node]:
+def _nodes(values: Sequence[object]) -> list[Node]:
     return [as_node(component) for value in values for component in components_of(value)]
 
 
-def _float_layouts(values: Sequence[Any]) -> tuple[Layout, ...]:
+def _float_layouts(values: Sequence[object]) -> tuple[Layout, ...]:
     scalar = floating(joint_type(_nodes(values)))
     return tuple(layout_for(families_of(value), scalar) for value in values)
 
 
-def _graph(function: Callable[..., Any], layouts: tuple[Layout, ...]) -> tuple[Graph, Layout]:
+def _graph(function: Callable[..., object], layouts: tuple[Layout, ...]) -> tuple[Graph, Layout]:
     results = []
 
     def on_components(*vectors: list[Node]) -> list[list[Node]]:
@@ -54,7 +55,7 @@ def floating_point(function: F) -> F:
     """
 
     @functools.wraps(function)
-    def call(*values: Any) -> Any:
+    def call(*values: object) -> object:
         layouts, given = _float_layouts(values), _nodes(values)
         pairs = list(zip(layouts, values, strict=True))
         if any(isinstance(c, Node) for value in values for c in components_of(value)):
@@ -68,7 +69,7 @@ def floating_point(function: F) -> F:
     return cast(F, call)
 
 
-def _over(value: Any, scalar: ScalarType) -> Any:
+def _over(value: object, scalar: ScalarType) -> object:
     layout = layout_for(families_of(value), scalar)
     if any(isinstance(c, Node) for c in components_of(value)):
         return layout.build(layout.convert(value))
@@ -88,14 +89,16 @@ def in_float64(function: F) -> F:
     compute = floating_point(function)
 
     @functools.wraps(function)
-    def call(*values: Any) -> Any:
+    def call(*values: object) -> object:
         result = compute(*(_over(value, FLOAT64) for value in values))
         return _over(result, max(_float_layouts(values), key=lambda own: own.width).scalar)
 
     return cast(F, call)
 
 
-def derivative(function: Callable[..., Any], x: Any, direction: Any, /, *others: Any) -> Any:
+def derivative(
+    function: Callable[..., object], x: object, direction: object, /, *others: object
+) -> Any:
     """How `function(x, *others)` changes as the traced x moves in `direction`."""
     if holds_bounds(families := families_of(x)):
         raise AlgebraError(
@@ -108,7 +111,7 @@ def derivative(function: Callable[..., Any], x: Any, direction: Any, /, *others:
     return result.build(push_forward(graph, inputs, [layouts[0].convert(direction)])[0])
 
 
-def absorbing_product(x: Any, factor: Any, /) -> Any:
+def absorbing_product(x: object, factor: object, /) -> Any:
     """`x * factor` for traced reals, except that it is 0 where x is, even for an infinite factor.
 
     Its gradients are as careful, so it can state a function's derivative at a singular point.
@@ -116,20 +119,33 @@ def absorbing_product(x: Any, factor: Any, /) -> Any:
     return nodes.apply("times_zero", x, factor)
 
 
-def _scalar_of(x: Any) -> ScalarType:
-    return parse(x.algebra)[1] if hasattr(x, "_apply_elementwise") else joint_type(_nodes([x]))  # type: ignore[return-value]
+class _Tensor(Protocol):
+    @property
+    def algebra(self) -> object: ...
+    def numpy(self) -> NDArray[np.number]: ...
+    def _inverse_by_solving(self) -> object: ...
 
 
-def epsilon(x: Any, /) -> float:
+def _is_tensor(x: object) -> TypeGuard[_Tensor]:
+    return hasattr(x, "_apply_elementwise")
+
+
+def _scalar_of(x: object) -> ScalarType:
+    return layout_of(x.algebra).scalar if _is_tensor(x) else joint_type(_nodes([x]))
+
+
+def epsilon(x: object, /) -> float:
     """The relative spacing of the floats in which a number, an element or a tensor computes."""
     return floating(_scalar_of(x)).epsilon
 
 
-def upper_bound(x: Any, /, *, if_traced: float) -> float:
+def upper_bound(x: object, /, *, if_traced: float) -> float:
     """The largest value of a real number or tensor, to size a loop in a `gt.staged` method."""
     if isinstance(x, Node):
         return if_traced
-    return float(np.max(x.numpy(), initial=-np.inf) if hasattr(x, "_apply_elementwise") else x)
+    if _is_tensor(x):
+        return float(np.max(x.numpy(), initial=-np.inf))
+    return float(cast(SupportsFloat, x))
 
 
 def staged(method: F) -> F:
@@ -144,4 +160,4 @@ def staged(method: F) -> F:
 
 def inverse_by_solving(t: T, /) -> T:
     """For a `gt.staged` method: each element's inverse, as the solution of a linear system."""
-    return t._inverse_by_solving()  # type: ignore[attr-defined, no-any-return]
+    return cast(T, cast(_Tensor, t)._inverse_by_solving())

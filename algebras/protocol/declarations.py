@@ -10,8 +10,8 @@ import numbers
 import sys
 import types
 import typing
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _is_honoured(annotation: object, owner: type, scalar: ScalarType | None) -> 
     return annotation is python_type or is_numpy
 
 
-def _refusal(cls: Any, name: str, annotation: object, owner: type) -> AlgebraError:
+def _refusal(cls: AlgebraType, name: str, annotation: object, owner: type) -> AlgebraError:
     found = _resolved(annotation, owner)
     written = found.__name__ if isinstance(found, type) else found
     if isinstance(found, AlgebraType) or hasattr(found, "families"):
@@ -92,7 +92,7 @@ def _check_fields(cls: Any, base: type, scalar: ScalarType | None) -> None:
             raise AlgebraError(f"a field of {cls.__name__} is written `{name}: gt.Scalar`, not `=`")
 
 
-def _fixed_scalar(cls: Any) -> ScalarType | None:
+def _fixed_scalar(cls: AlgebraType) -> ScalarType | None:
     held_in = cls._limb if cls.scalar is None else cls.scalar
     try:
         return None if held_in is None else plain(held_in)
@@ -102,12 +102,15 @@ def _fixed_scalar(cls: Any) -> ScalarType | None:
         ) from None
 
 
-def _check_identities(cls: Any, scalar: ScalarType | None) -> None:
+def _has_one_for_each_field(value: object, cls: AlgebraType) -> TypeGuard[Sequence[float]]:
+    return isinstance(value, tuple | list) and len(value) == len(cls._names)
+
+
+def _check_identities(cls: AlgebraType, scalar: ScalarType | None) -> None:
     for name, value in (("zero", cls.zero), ("one", cls.one)):
         if value is None:
             continue
-        fits = isinstance(value, tuple | list) and len(value) == len(cls._names)
-        if not (fits and all(map(is_real, value))):
+        if not (_has_one_for_each_field(value, cls) and all(map(is_real, value))):
             raise AlgebraError(
                 f"{cls.__name__}.{name} must be a tuple with a number for each of the fields "
                 f"{', '.join(cls._names)}; got {value!r}"
@@ -116,15 +119,15 @@ def _check_identities(cls: Any, scalar: ScalarType | None) -> None:
             raise AlgebraError(f"{cls.__name__}.{name} is {value!r}, which {scalar} cannot hold")
 
 
-def _check_options(cls: Any, scalar: ScalarType | None) -> None:
+def _check_options(cls: AlgebraType, scalar: ScalarType | None) -> None:
     name, count = cls.__name__, len(cls._names)
     rounding, modulus, weights = cls.rounding, cls.residues_modulo, cls.weight_algebra
-    if rounding is not None:
-        fits = isinstance(rounding, tuple | list) and len(rounding) == count
-        if not (fits and all(direction in (-1, 0, 1) for direction in rounding)):
-            raise AlgebraError(
-                f"{name}.rounding must be a tuple with -1, 0 or +1 for each field; got {rounding!r}"
-            )
+    if rounding is not None and not (
+        _has_one_for_each_field(rounding, cls) and all(way in (-1, 0, 1) for way in rounding)
+    ):
+        raise AlgebraError(
+            f"{name}.rounding must be a tuple with -1, 0 or +1 for each field; got {rounding!r}"
+        )
     if modulus is not None:
         is_modulus = isinstance(modulus, int) and 1 < modulus < 2**63
         if not (is_modulus and count == 1 and scalar in (None, INT64)):
@@ -139,7 +142,7 @@ def _check_options(cls: Any, scalar: ScalarType | None) -> None:
         )
 
 
-def _check_laws(cls: Any) -> None:
+def _check_laws(cls: AlgebraType) -> None:
     if not isinstance(cls._laws, Laws | None):
         raise AlgebraError(f"laws= takes sets from gt.laws, joined with |; got {cls._laws!r}")
     if isinstance(laws := vars(cls).get("laws"), Laws) and laws is not cls._laws:
@@ -148,7 +151,7 @@ def _check_laws(cls: Any) -> None:
         )
 
 
-def holds_only_integers(cls: Any) -> bool:
+def holds_only_integers(cls: AlgebraType) -> bool:
     return cls.scalar is not None and plain(cls.scalar).is_integer
 
 
@@ -168,7 +171,7 @@ def refusing_fractions(initialise: Callable[..., None]) -> Callable[..., None]:
     return checked
 
 
-def check_declaration(cls: Any, base: type) -> None:
+def check_declaration(cls: AlgebraType, base: type) -> None:
     """Raise `AlgebraError` for the first mistake in a new subclass of `base`, which is Algebra."""
     _check_laws(cls)
     if cls._names:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.families import (
@@ -19,7 +19,8 @@ from gentensor.algebras.protocol.families import (
     of_same_algebra,
 )
 from gentensor.algebras.protocol.forward import function_of, with_derivatives
-from gentensor.algebras.protocol.lifting import elementwise
+from gentensor.algebras.protocol.lifting import elementwise, overloaded_elementwise
+from gentensor.algebras.protocol.values import Constant, Given, V, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, apply
 
@@ -27,11 +28,11 @@ T = TypeVar("T")
 
 
 @cache
-def _on_numbers(op: str) -> Callable[..., Any]:
+def _on_numbers(op: str) -> Callable[..., Value]:
     return floating_point(partial(apply, op))
 
 
-def real_function(op: str, *operands: Any) -> Any:
+def real_function(op: str, *operands: object) -> Value:
     if not all(map(is_real, operands)):
         raise AlgebraError(f"`{op}` takes real numbers only")
     traced = any(isinstance(operand, Node) for operand in operands)
@@ -40,16 +41,14 @@ def real_function(op: str, *operands: Any) -> Any:
 
 def _function(op: str, x: T) -> T:
     if is_real(x):
-        result = real_function("atan2", x, 1) if op == "atan" else real_function(op, x)
-    elif needs_chain_rule(x):
-        result = function_of(globals()[op], x)
-    elif callable(method := getattr(x, op, None)):
-        result = of_same_algebra(x, op, method())
-    elif callable(method := getattr(x, "analytic", None)):
-        result = of_same_algebra(x, "analytic", method(globals()[op]))
-    else:
-        raise missing(type(x), f"`{op}`", f"{op}(self)")
-    return cast(T, result)
+        return cast(T, real_function("atan2", x, 1) if op == "atan" else real_function(op, x))
+    if needs_chain_rule(x):
+        return cast(T, function_of(globals()[op], x))
+    if callable(method := getattr(x, op, None)):
+        return of_same_algebra(x, op, method())
+    if callable(method := getattr(x, "analytic", None)):
+        return of_same_algebra(x, "analytic", method(globals()[op]))
+    raise missing(type(x), f"`{op}`", f"{op}(self)")
 
 
 @elementwise
@@ -172,12 +171,20 @@ def atanh(x: T, /) -> T:
     return _function("atanh", x)
 
 
-@elementwise
-def atan2(y: Any, x: Any, /) -> Any:
+@overload
+def atan2(y: Given, x: Given, /) -> Any: ...
+@overload
+def atan2(y: V | Constant, x: V | Constant, /) -> V: ...
+@overload
+def atan2(y: object, x: object, /) -> Any: ...
+@overloaded_elementwise
+def atan2(y: Value, x: Value, /) -> Value:
     """The angle of the point (x, y), from -pi to pi, for reals, dual numbers and intervals."""
     if is_carrier(y) or is_carrier(x):
-        return with_derivatives(atan2, y, x)
-    if callable(getattr(y, "atan2", None) or getattr(x, "atan2", None)):
-        y, x = align(y, x)
-        return of_same_algebra(y, "atan2", y.atan2(x))
-    return real_function("atan2", y, x)
+        angle: Value = with_derivatives(atan2, y, x)
+    elif callable(getattr(y, "atan2", None) or getattr(x, "atan2", None)):
+        rise, run = align(y, x)
+        angle = of_same_algebra(rise, "atan2", rise.atan2(run))
+    else:
+        angle = real_function("atan2", y, x)
+    return angle

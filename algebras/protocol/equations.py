@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ def identity_of(layout: Layout, name: str) -> object:
     return identity_element(layout.families, name)
 
 
-def sides(law: Law, layout: Layout, values: Mapping[str, object]) -> list[Any]:
+def sides(law: Law, layout: Layout, values: Mapping[str, object]) -> list[object]:
     """Both sides of a law, given a value for each of its variables."""
     identities = {name: identity_of(layout, name) for name in law.parameters if name in IDENTITIES}
     pair = law.equation(**values, **identities)
@@ -44,7 +43,7 @@ def sides(law: Law, layout: Layout, values: Mapping[str, object]) -> list[Any]:
     return list(pair) if layout.scalar.objects else align(*pair)
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """A value with its Fractions written as in mathematics."""
     if isinstance(value, Fraction | int | float | np.generic):
         return str(value)

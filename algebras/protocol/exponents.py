@@ -27,18 +27,22 @@ from gentensor.algebras.protocol.families import (
 from gentensor.algebras.protocol.forward import keeping_constants, with_derivatives
 from gentensor.algebras.protocol.proofs import powers_by_squaring
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Element, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, cast, joint_type
 from gentensor.kernels.scalar.powers import by_squaring, needs_float64
 from gentensor.kernels.scalar.scalars import FLOAT64, plain
 
+_MOST_WITHOUT_SQUARING = 3
+"""Up to this exponent, squaring brackets the factors from the left, as a plain product does."""
 
-def power(x: Any, exponent: Any) -> Any:
+
+def power(x: Element, exponent: Value) -> Any:
     """`x ** exponent`, for an algebra that has no `__pow__` of its own."""
     if isinstance(exponent, Integral):
         return _integer_power(x, int(exponent))
-    is_whole = isinstance(exponent, Node) and exponent.type.dtype.kind in "biu"
-    if is_whole and not all(callable(getattr(own, "power", None)) for own in families_of(x)):
+    has_power = all(callable(getattr(own, "power", None)) for own in families_of(x))
+    if isinstance(exponent, Node) and exponent.type.dtype.kind in "biu" and not has_power:
         return _power_by_bits(x, exponent)
     if not is_real(exponent) or needs_chain_rule(x):
         return power_by_element(x, exponent)
@@ -61,7 +65,7 @@ def power_by_element(base: Any, exponent: Any) -> Any:
 def _integer_power(x: Any, exponent: int) -> Any:
     if bounds_its_powers(families_of(x)):
         return x.integer_power(exponent)
-    if abs(exponent) > 3 and not powers_by_squaring(families_of(x)):
+    if abs(exponent) > _MOST_WITHOUT_SQUARING and not powers_by_squaring(families_of(x)):
         factor = x if exponent > 0 else x.inverse()
         return functools.reduce(operator.mul, itertools.repeat(factor, abs(exponent)))
     traced = [c for c in components_of(x) if isinstance(c, Node)] if x._scales else []
@@ -77,16 +81,18 @@ def unsigned_size(exponent: Node) -> Node:
     return cast(abs(exponent), plain(f"u{exponent.type.dtype.itemsize}"))
 
 
-def _factor(x: Any, one: Any, exponent: Node) -> Any:
+def _factor(x: Element, one: Element, exponent: Node) -> Value:
     """x, or its inverse where the exponent is negative. Elsewhere it need not have one."""
     try:
-        return where(exponent < 0, where(exponent < 0, x, one).inverse(), x)
+        invertible: Element = where(exponent < 0, x, one)
+        factor: Value = where(exponent < 0, invertible.inverse(), x)
     except AlgebraError:
         message = f"{describe(families_of(x))} has no inverse, and so no negative powers"
-        return require(x, exponent >= 0, message)
+        factor = require(x, exponent >= 0, message)
+    return factor
 
 
-def _power_by_bits(x: Any, exponent: Node) -> Any:
+def _power_by_bits(x: Element, exponent: Node) -> Value:
     """By repeated squaring, written out for each bit that the traced exponent can have."""
     families = families_of(x)
     if not powers_by_squaring(families):
@@ -94,8 +100,9 @@ def _power_by_bits(x: Any, exponent: Node) -> Any:
             f"powers in {describe(families)} take a product for each factor, so the exponent "
             "cannot be traced; take the power of the tensors, outside the mapped function"
         )
-    result = identity_element(families, "one")
-    factor = _factor(x, result, exponent) if exponent.type.dtype.kind == "i" else x
+    one = identity_element(families, "one")
+    result: Value = one
+    factor = _factor(x, one, exponent) if exponent.type.dtype.kind == "i" else x
     size = cast(unsigned_size(exponent), plain(np.uint64))
     for bit in reversed(range(8 * exponent.type.dtype.itemsize)):
         leading, square = size >> bit, result * result

@@ -5,23 +5,21 @@ from __future__ import annotations
 import copyreg
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from gentensor.algebras.protocol.families import AlgebraType
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
-_CALLS: dict[type, tuple[Callable[..., Any], tuple[Any, ...]]] = {}
-
-
-_CLASSES: dict[tuple[Any, ...], type] = {}
+_CALLS: dict[type, tuple[Callable[..., AlgebraType], tuple[object, ...]]] = {}
+_CLASSES: dict[tuple[object, ...], AlgebraType] = {}
 
 
 def _made(
-    call: Callable[..., Any], function: Callable[..., Any], arguments: tuple[Any, ...]
-) -> type:
+    call: Callable[..., AlgebraType], function: Callable[..., object], arguments: tuple[object, ...]
+) -> AlgebraType:
     if (function, arguments) not in _CLASSES:
-        cls = function(*arguments)
+        cls = cast(AlgebraType, function(*arguments))
         # cloudpickle copies a class that it cannot find under its name, as it must for a notebook.
         if function.__module__ != "__main__":
             cls.__declared_in__ = cls.__module__
@@ -40,7 +38,7 @@ def factory(function: F) -> F:
     """
 
     @functools.wraps(function)
-    def call(*arguments: Any) -> type:
+    def call(*arguments: object) -> AlgebraType:
         return _made(call, function, arguments)
 
     return cast(F, call)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
+
+from numpy.typing import DTypeLike
 
 from gentensor._guard.memory import Guarded
+from gentensor.algebras.protocol.values import Condition, Element, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, as_node
 from gentensor.kernels.scalar.scalars import type_of
 
+T = TypeVar("T")
+C = TypeVar("C", bound=Condition)
 Method = TypeVar("Method", bound=Callable[..., object])
 
 Families: TypeAlias = tuple[Any, ...]
@@ -23,15 +28,25 @@ class AlgebraType(Guarded):
 
     _names: tuple[str, ...]
 
+    # A class statement may give these any value, until `check_declaration` has seen it.
+    zero: object
+    one: object
+    rounding: object
+    residues_modulo: object
+    weight_algebra: object
+    _laws: object
+    scalar: DTypeLike | None
+    _limb: DTypeLike | None
+
     def __repr__(self) -> str:
         return self.__name__
 
 
-def is_element(value: Any) -> bool:
+def is_element(value: object) -> TypeGuard[Element]:
     return isinstance(type(value), AlgebraType)
 
 
-def is_real(value: Any) -> bool:
+def is_real(value: object) -> bool:
     """Whether `value` is a real number of any kind, or a traced one."""
     return isinstance(value, Node) or type_of(value) is not None
 
@@ -53,7 +68,7 @@ def defines(family: type, name: str) -> bool:
     return callable(method) and not hasattr(method, "is_placeholder")
 
 
-def families_of(value: Any) -> Families:
+def families_of(value: object) -> Families:
     if is_real(value) or not is_element(value):
         return ()
     return (type(value), *max(map(families_of, value._values()), key=len))
@@ -61,11 +76,13 @@ def families_of(value: Any) -> Families:
 
 def describe(families: Families, innermost: str = "") -> str:
     """The name of a nesting, such as `Dual[Quaternion[float32]]`."""
-    names = [family.__name__ for family in families] + [innermost] * bool(innermost)
+    names = [family.__name__ for family in families]
+    if innermost:
+        names.append(innermost)
     return "[".join(names) + "]" * (len(names) - 1) if names else "a real number"
 
 
-def kind_of(value: Any) -> str:
+def kind_of(value: object) -> str:
     """What a value is, for a message."""
     return type(value).__name__ if is_unrelated(value) else describe(families_of(value))
 
@@ -93,12 +110,17 @@ class WrongResultError(AlgebraError):
     """A method exists, but returns the wrong kind of thing."""
 
 
-def of_same_algebra(x: Any, method: str, result: Any) -> Any:
+def of_same_algebra(x: T, method: str, result: object) -> T:
     """The result of a method of x, checked."""
     if type(result) is not type(x):
         name = type(x).__name__
         raise WrongResultError(f"{name}.{method} must return a {name}, got {kind_of(result)}")
     return result
+
+
+def own_method(x: T, name: str) -> T:
+    """The result of a method of x that takes no arguments and stays within the algebra."""
+    return of_same_algebra(x, name, getattr(x, name)())
 
 
 def identity_element(families: Families, name: str) -> Any:
@@ -137,7 +159,7 @@ _STARTS = {"add": (0, "+", "zero", "sum", "gt.sum"), "mul": (1, "*", "one", "mat
 """Where Python's own sums and products begin, and the words for them."""
 
 
-def check_start(left: Any, operation: str, families: Families) -> None:
+def check_start(left: object, operation: str, families: Families) -> None:
     """Refuse `0 + x` and `1 * x`, as `sum` and `math.prod` begin, if they would change x."""
     if type(left) is not int or operation not in _STARTS or left != _STARTS[operation][0]:
         return
@@ -159,39 +181,43 @@ def check_start(left: Any, operation: str, families: Families) -> None:
         )
 
 
-def align(*values: Any) -> list[Any]:
+def align(*values: object) -> list[Any]:
     """The values as elements of one algebra."""
     families = max(map(families_of, values), key=len)
     return [embed(value, families) for value in values]
 
 
-def is_unrelated(value: Any) -> bool:
+def is_unrelated(value: object) -> bool:
     return not (is_real(value) or is_element(value))
 
 
-def all_of(conditions: Iterable[Any]) -> Any:
+def all_of(conditions: Iterable[C]) -> C:
     """`all`, for conditions that may be traced."""
     return functools.reduce(operator.and_, conditions)
 
 
-def any_of(conditions: Iterable[Any]) -> Any:
+def any_of(conditions: Iterable[C]) -> C:
     return functools.reduce(operator.or_, conditions)
 
 
-def equal(first: Any, second: Any) -> Any:
+def _component_pairs(first: object, second: object) -> Iterable[tuple[Value, Value]]:
+    return zip(*map(components_of, align(first, second)), strict=True)
+
+
+def equal(first: object, second: object) -> Condition:
     """Whether two values are equal in every component. Different algebras are an error."""
-    pairs = zip(*map(components_of, align(first, second)), strict=True)
-    return all_of(a == b for a, b in pairs)
+    matches: Iterable[Condition] = (a == b for a, b in _component_pairs(first, second))
+    return all_of(matches)
 
 
-def tied(first: Any, second: Any) -> Any:
+def tied(first: object, second: object) -> Condition:
     """Whether two values have one place in their order, in which derivatives play no part."""
     if is_carrier(first) or is_carrier(second):
         return equal(*map(primal, align(first, second)))
     return first == second
 
 
-def trails(first: Any, second: Any) -> Any:
+def trails(first: Value, second: Value) -> Condition:
     """Whether the first is less, or by the derivatives that they carry is about to be.
 
     A choice by this order gives the one-sided derivative at a tie. So a smooth function that is
@@ -199,7 +225,11 @@ def trails(first: Any, second: Any) -> Any:
     """
     if not (is_carrier(first) and is_real(primal(first))):
         return first < second
-    pairs = zip(*map(components_of, align(first, second)), strict=True)
+    return precedes(_component_pairs(first, second))
+
+
+def precedes(pairs: Iterable[tuple[Value, Value]]) -> Condition:
+    """Whether the first pair that differs has its lesser value first, as in a dictionary."""
     *leading, (a, b) = pairs
     is_less = a < b
     for a, b in reversed(leading):
@@ -207,17 +237,17 @@ def trails(first: Any, second: Any) -> Any:
     return is_less
 
 
-def is_unordered(value: Any) -> Any:
+def is_unordered(value: object) -> Condition:
     """Whether it has a NaN that takes it out of the order. One in a derivative does not."""
-    compared = primal(value)
+    compared: object = primal(value)
     return compared != compared
 
 
-def unequal(first: Any, second: Any) -> Any:
+def unequal(first: object, second: object) -> Node:
     return ~as_node(equal(first, second))
 
 
-def components_of(value: Any) -> list[Any]:
+def components_of(value: object) -> list[Any]:
     """The real components of an element, depth first."""
     if is_real(value):
         return [value]
@@ -227,7 +257,7 @@ def components_of(value: Any) -> list[Any]:
     return [part for field in value._values() for part in components_of(embed(field, inner))]
 
 
-def embedded_fields(x: Any) -> list[Any]:
+def embedded_fields(x: Element) -> list[Any]:
     """The values of an element's fields, all as elements of one algebra."""
     return align(*x._values())
 
@@ -242,12 +272,12 @@ def carrier_depth(families: Families) -> int | None:
     return None
 
 
-def is_carrier(value: Any) -> bool:
+def is_carrier(value: object) -> TypeGuard[Element]:
     """Whether it is an element that holds a value and its derivatives, as a dual number does."""
     return is_element(value) and carrier_depth((type(value),)) == 0
 
 
-def needs_chain_rule(value: Any) -> bool:
+def needs_chain_rule(value: object) -> TypeGuard[Element]:
     """Whether it carries derivatives, or has them inside an algebra with `analytic` functions."""
     if not callable(getattr(value, "analytic", None)):
         return is_carrier(value)
@@ -262,8 +292,9 @@ def primal(value: Any) -> Any:
     return primal(fields[0]) if is_carrier(value) else value.unchecked(*map(primal, fields))
 
 
-def map_components(function: Callable[..., Any], *values: Any) -> Any:
+def map_components(function: Callable[..., object], first: T, /, *others: object) -> T:
     """The element whose components are `function` of the matching ones of elements alike."""
-    if is_real(values[0]):
-        return function(*values)
-    return values[0]._fieldwise(lambda *fields: map_components(function, *fields), *values[1:])
+    if is_real(first):
+        return cast(T, function(first, *others))
+    on_fields = functools.partial(map_components, function)
+    return cast(T, cast(Element, first)._fieldwise(on_fields, *others))

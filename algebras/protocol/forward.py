@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from gentensor.algebras.protocol.calculus import floating_point
 from gentensor.algebras.protocol.families import (
@@ -20,88 +20,94 @@ from gentensor.algebras.protocol.families import (
     families_of,
     is_carrier,
     is_inner,
-    of_same_algebra,
+    own_method,
     primal,
 )
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Condition, Constant, Element, V, Value
 
 
-def _transposed(x: Any) -> Any:
+def _transposed(x: Element) -> Element:
     """An element of A[B] as one of B[A]."""
-    fields = embedded_fields(x)
+    fields: list[Element] = embedded_fields(x)
     columns = zip(*map(embedded_fields, fields), strict=True)
     return fields[0].unchecked(*(x.unchecked(*column) for column in columns))
 
 
-def _carrier_outside(x: Any) -> Any:
+def _carrier_outside(x: Element) -> Element:
     if is_carrier(x):
         return x
     return _transposed(x.unchecked(*map(_carrier_outside, embedded_fields(x))))
 
 
-def _carrier_inside(x: Any, depth: int) -> Any:
+def _carrier_inside(x: Element, depth: int) -> Element:
     if not depth:
         return x
     return _transposed(x)._fieldwise(lambda field: _carrier_inside(field, depth - 1))
 
 
 @cache
-def _extension(function: Callable[..., Any]) -> Callable[..., Any]:
+def _extension(function: Callable[..., object]) -> Callable[..., Value]:
     @floating_point
-    def extended(*operands: Any) -> Any:
+    def extended(*operands: Element) -> Value:
         families = families_of(align(*operands)[0])
         depth = carrier_depth(families) or 0
         carrier = families[depth]
 
-        def prepared(x: Any) -> Any:
+        def prepared(x: Element) -> object:
             if not is_inner(families_of(x), families[depth:]):
                 return _carrier_outside(x)
             # In Dual[Dual], a Dual is a constant, which `chain_rule` could not tell by its class.
             return carrier._embed(x, families_of(x)) if isinstance(x, carrier) else x
 
-        result = carrier.chain_rule(function, *map(prepared, operands))
+        result: Element = carrier.chain_rule(function, *map(prepared, operands))
         keeps_algebra = families_of(result)[1 : 1 + depth] == families[:depth]
         return _carrier_inside(result, depth) if keeps_algebra else result
 
     return extended
 
 
-def with_derivatives(function: Callable[..., Any], *operands: Any) -> Any:
+def with_derivatives(function: Callable[..., object], *operands: object) -> Any:
     """`function` of the operands' values, with the derivatives that any of them carry."""
     if all(carrier_depth(families_of(x)) is None for x in operands):
         return function(*operands)
     return _extension(function)(*operands)
 
 
-def function_of(function: Callable[[Any], Any], x: Any) -> Any:
+def function_of(function: Callable[..., Value], x: Element) -> Value:
     """An elementary function of an element that `needs_chain_rule`. The carrier's method leads."""
     outside = _carrier_outside(x)
     name = function.__name__
     if not defines(type(outside), name):
-        return with_derivatives(function, x)
-    result = of_same_algebra(outside, name, getattr(outside, name)())
+        extended: Value = with_derivatives(function, x)
+        return extended
+    result = own_method(outside, name)
     return _carrier_inside(result, carrier_depth(families_of(x)) or 0)
 
 
-def is_differentiated_number(x: Any) -> bool:
+def is_differentiated_number(x: object) -> bool:
     """Whether x carries the derivatives of a single number, which is no vector."""
     return is_carrier(x) and not getattr(primal(x), "_scales", False)
 
 
-def vanishing_with(change: Any, result: Any, instead: Any = 0) -> Any:
+def vanishing_with(change: Value, result: V, instead: V | Constant = 0) -> V:
     """A result that is proportional to `change`, with no NaN from 0 times an infinite slope."""
-    if is_carrier(result) and families_of(change) == families_of(result):
+    if is_carrier(result) and is_carrier(change) and families_of(change) == families_of(result):
         value, *rest = embedded_fields(result)
-        result = result.unchecked(vanishing_with(embedded_fields(change)[0], value), *rest)
-    return where((change == 0) & (result != result), instead, result)
+        value = vanishing_with(embedded_fields(change)[0], value)
+        result = cast(V, result.unchecked(value, *rest))
+    is_spurious: Condition = (change == 0) & (result != result)
+    return where(is_spurious, instead, result)
 
 
-def keeping_constants(x: Any, result: Any) -> Any:
+def keeping_constants(x: object, result: Value) -> Value:
     """A function of x alone that arithmetic has found, with derivative 0 wherever x has that."""
-    if carrier_depth(families_of(x)) is None:
+    depth = carrier_depth(families_of(x))
+    if depth is None:
         return result
-    if not is_carrier(x):
-        outside = keeping_constants(_carrier_outside(x), _carrier_outside(result))
-        return _carrier_inside(outside, carrier_depth(families_of(x)) or 0)
-    (value, *changes), (outcome, *rest) = embedded_fields(x), embedded_fields(result)
-    return x.unchecked(keeping_constants(value, outcome), *map(vanishing_with, changes, rest))
+    given, found = cast(Element, x), cast(Element, result)
+    if depth:
+        given, found = _carrier_outside(given), _carrier_outside(found)
+    (value, *changes), (outcome, *rest) = embedded_fields(given), embedded_fields(found)
+    kept = given.unchecked(keeping_constants(value, outcome), *map(vanishing_with, changes, rest))
+    return _carrier_inside(kept, depth)

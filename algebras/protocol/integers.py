@@ -51,7 +51,7 @@ def residue(x: Any, n: int, /) -> Any:
     return cast((x if x.type is _UINT64 else cast(x, INT64)) % n, INT64)
 
 
-def _multiply_by_half_word(a: Node, b: Any, n: int) -> Node:
+def _multiply_by_half_word(a: Node, b: Node | int, n: int) -> Node:
     """For b up to 2 ** 32, floats give the quotient, and the remainder survives wrapping."""
     quotient = nodes.apply("rint", cast(a, FLOAT64) * cast(b, FLOAT64) * Fraction(1, n))
     rest = a * b - cast(quotient, INT64) * n
@@ -66,7 +66,7 @@ def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
     if n <= 2**32:
         return _multiply_by_half_word(a, b, n)
     high = _multiply_by_half_word(_multiply_by_half_word(a, 2**32, n), b >> 32, n)
-    total = high - (n - _multiply_by_half_word(a, b & 2**32 - 1, n))
+    total = high - (n - _multiply_by_half_word(a, b & (2**32 - 1), n))
     return nodes.select(total < 0, total + n, total)
 
 
@@ -83,9 +83,8 @@ def saturating_add(first: Any, second: Any, /, *, absorbing: float = -math.inf) 
     type_ = common_type(strong, [entry[0] for entry in typed if entry and entry[1]])
     if not (strong and type_.is_integer):
         return first + second
-    low, high = (
-        type_.dtype.type(end) for end in (np.iinfo(type_.dtype).min, np.iinfo(type_.dtype).max)
-    )
+    limits = np.iinfo(type_.dtype)
+    low, high = type_.dtype.type(limits.min), type_.dtype.type(limits.max)
     a, b = (
         nodes.cast(x, type_) if isinstance(x, Node) else encode(exact(x), type_)[0]
         for x in (first, second)

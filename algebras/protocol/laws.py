@@ -10,7 +10,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from gentensor.algebras.protocol.basics import abs2, conj, inverse
 from gentensor.kernels.interning import cached_property
@@ -52,7 +51,7 @@ class Law:
     """A name, and a function that returns the two sides of an equation."""
 
     name: str
-    equation: Callable[..., tuple[Any, Any]]
+    equation: Callable[..., tuple[object, object]]
 
     @cached_property
     def parameters(self) -> tuple[str, ...]:
@@ -61,7 +60,7 @@ class Law:
     def _contents(self) -> tuple[object, ...]:
         return self.name, self.equation
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A known law stays the same object in another process."""
         is_known = _BY_NAME.get(self.name) is self
         return (_known_law, (self.name,)) if is_known else (Law, (self.name, self.equation))
@@ -100,7 +99,7 @@ class Laws:
     def _contents(self) -> tuple[object, ...]:
         return self.members, self.if_proved
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Laws, (self.members, self.if_proved)
 
     def __iter__(self) -> Iterator[Law]:
@@ -110,7 +109,7 @@ class Laws:
         return f"Laws({', '.join(member.name for member in self)})"
 
 
-def law(name: str, equation: Callable[..., tuple[Any, Any]]) -> Laws:
+def law(name: str, equation: Callable[..., tuple[object, object]]) -> Laws:
     """The set of one law, such as `law("squares to itself", lambda a: (a * a, a))`."""
     member = Law(name, equation)
     if unknown := [name for name in member.parameters if name not in _PARAMETERS]:

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar, cast
 
 from gentensor.algebras.protocol.families import is_unrelated
+from gentensor.algebras.protocol.values import Condition, Value
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class Data:
     """How lists, arrays and the like become operands. The package that has tensors sets it."""
 
-    read: ClassVar[Callable[[str, Sequence[Any]], list[Any]]]
+    read: ClassVar[Callable[[str, Sequence[object]], Sequence[object]]]
 
 
 def elementwise(function: F) -> F:
@@ -24,7 +25,7 @@ def elementwise(function: F) -> F:
     """
 
     @functools.wraps(function)
-    def lifted(*operands: Any) -> Any:
+    def lifted(*operands: object) -> object:
         for operand in operands:
             if hasattr(operand, "_apply_elementwise"):
                 return operand._apply_elementwise(function, operands)
@@ -33,5 +34,11 @@ def elementwise(function: F) -> F:
                 return lifted(*Data.read(function.__name__, operands))
         return function(*operands)
 
-    lifted.is_elementwise = True  # type: ignore[attr-defined]
+    vars(lifted)["is_elementwise"] = True
     return cast(F, lifted)
+
+
+overloaded_elementwise: Callable[[Callable[..., Value | Condition]], Callable[..., Any]] = (
+    elementwise
+)
+"""`elementwise` under overloads. They say what callers may pass, and the body sees only values."""

@@ -25,6 +25,7 @@ from gentensor.algebras.protocol.families import (
 )
 from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.protocol.recall import remembered
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.interning import cached_property, interned
 from gentensor.kernels.scalar.graph import Slot
@@ -49,7 +50,7 @@ class Nested:
     families: Families
     scalar: ScalarType | None
 
-    def __call__(self, *fields: Any, **named: Any) -> Any:
+    def __call__(self, *fields: object, **named: object) -> Any:
         element = embed(self.families[0](*fields, **named), self.families)
         if self.scalar is None or any(isinstance(c, Node) for c in components_of(element)):
             return element
@@ -57,7 +58,7 @@ class Nested:
         stored = layout.encode(element)
         return layout.decode(stored) if self.scalar.wide else layout.build(stored)
 
-    def __getitem__(self, scalar: Any) -> Any:
+    def __getitem__(self, scalar: object) -> Any:
         if self.scalar is not None:
             raise AlgebraError(f"{self} has its scalar already")
         return reduce(lambda inner, family: over(family, inner), self.families[::-1], scalar)
@@ -67,13 +68,13 @@ class Nested:
             raise AttributeError(name)
         return getattr(self.families[0], name)
 
-    def __instancecheck__(self, value: Any) -> bool:
+    def __instancecheck__(self, value: object) -> bool:
         return families_of(value) == self.families
 
     def _contents(self) -> tuple[object, ...]:
         return self.families, self.scalar
 
-    def __mro_entries__(self, bases: Any) -> Families:
+    def __mro_entries__(self, bases: tuple[object, ...]) -> Families:
         if len(self.families) > 1 or self.scalar not in (None, FLOAT64):
             raise AlgebraError(
                 f"a subclass of {self} would not keep the subscript; subclass "
@@ -81,7 +82,7 @@ class Nested:
             )
         return self.families[:1]
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         inner = self.families[1:]
         bare = self.scalar is None
         subscript = _nested(inner, self.scalar) if inner or not bare else Real
@@ -94,7 +95,7 @@ class Nested:
 _interned = interned(Nested)
 
 
-def _nested(families: Families, scalar: ScalarType | None) -> Any:
+def _nested(families: Families, scalar: ScalarType | None) -> object:
     if not families and scalar is not None:
         return scalar.objects.algebra if scalar.objects else scalar.wide or scalar.dtype.type
     if families and families[-1].scalar is not None:
@@ -102,7 +103,7 @@ def _nested(families: Families, scalar: ScalarType | None) -> Any:
     return families[0] if len(families) == 1 and scalar is None else _interned(families, scalar)
 
 
-def over(family: Any, scalar: Any) -> Any:
+def over(family: AlgebraType, scalar: object) -> object:
     """`family[scalar]`. Equal subscripts give the same object."""
     families, type_ = parse(scalar)
     if family.scalar is not None and not families and type_ is plain(family.scalar):
@@ -119,20 +120,24 @@ def weight_families(families: Families) -> Families:
     return (families[0].weight_algebra or families[0], *families[1:]) if families else ()
 
 
-def parse(algebra: Any) -> tuple[Families, ScalarType | None]:
+def parse(algebra: object) -> tuple[Families, ScalarType | None]:
     """The nesting and the scalar, if it has one, of whatever a user gives as an algebra."""
     if isinstance(algebra, Nested):
         return algebra.families, algebra.scalar
     if algebra is Real:
         return (), None
-    if isinstance(getattr(algebra, "scalar_type", None), ScalarType) and not is_element(algebra):
-        return (), algebra.scalar_type
+    scalar = getattr(algebra, "scalar_type", None)
+    if isinstance(scalar, ScalarType) and not is_element(algebra):
+        return (), scalar
     if isinstance(algebra, AlgebraType):
         if not algebra._names:
             raise AlgebraError(f"{algebra.__name__} has no fields; annotate one for each component")
         return (algebra,), None
-    is_numpy = isinstance(algebra, type) and issubclass(algebra, np.generic)
-    if is_numpy or isinstance(algebra, np.dtype) or any(algebra is t for t in (bool, int, float)):
+    if isinstance(algebra, np.dtype):
+        return (), plain(algebra)
+    if isinstance(algebra, type) and (
+        issubclass(algebra, np.generic) or algebra in (bool, int, float)
+    ):
         return (), plain(algebra)
     raise AlgebraError(
         f"expected an algebra, such as Quaternion, or a scalar, such as gt.float32; got {algebra!r}"
@@ -204,27 +209,29 @@ class Layout:
         return tuple(directions) * (self.width // len(directions))
 
     def build(
-        self, components: Sequence[Any], make: Callable[[Any], Any] = attrgetter("unchecked")
+        self,
+        components: Sequence[object],
+        make: Callable[[type], Callable[..., object]] = attrgetter("unchecked"),
     ) -> Any:
         """The element with these components. `make` gives each family's constructor."""
 
-        def take(families: Families, rest: Iterator[Any]) -> Any:
+        def take(families: Families, rest: Iterator[object]) -> object:
             if not families:
                 return next(rest)
             return make(families[0])(*[take(families[1:], rest) for _ in families[0]._names])
 
         return take(self.families, iter(components))
 
-    def example(self, numbers: Sequence[Any]) -> Any:
+    def example(self, numbers: Sequence[object]) -> Any:
         """A valid element from any number for each component."""
         return self.build(numbers, attrgetter("example"))
 
-    def number(self, value: Any) -> Any:
+    def number(self, value: object) -> Any:
         """A number rounded to the scalar."""
         limbs = encode(value, self.scalar)
         return self.scalar.wide(*limbs) if self.scalar.wide else limbs[0]
 
-    def encode(self, value: Any) -> list[Any]:
+    def encode(self, value: object) -> list[Any]:
         """The stored scalars of an element, or of a real that embeds."""
         if self.scalar.objects and not self.families:
             return encode(value, self.scalar)
@@ -232,7 +239,7 @@ class Layout:
         pairs = zip(components, self._rounding, strict=True)
         return [limb for pair in pairs for limb in self._encode(*pair)]
 
-    def _encode(self, number: Any, direction: int) -> list[Any]:
+    def _encode(self, number: object, direction: int) -> Sequence[object]:
         limbs = encode(number, self.scalar)
         if direction and direction * exact(limbs[0]) < direction * exact(number):
             return [np.nextafter(limbs[0], limbs[0].dtype.type(direction * np.inf))]
@@ -282,7 +289,7 @@ class Layout:
                 found += [(n, c) for n, c in enumerate(components) if abs(c) == math.inf]
         return found
 
-    def convert(self, value: Any) -> list[Node]:
+    def convert(self, value: object) -> list[Node]:
         """The components of a traced element or real, embedded here and cast to the scalar."""
         nodes = [as_node(c) for c in components_of(embed(value, self.families))]
         converted = list(map(self._cast, nodes, self._rounding))
@@ -293,7 +300,7 @@ class Layout:
                 converted[n] = select(infinite, constant(infinity, self.scalar), converted[n])
         return converted
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return layout_of, (self.algebra,)
 
     def __repr__(self) -> str:
@@ -318,7 +325,7 @@ def layout_for(families: Families, scalar: ScalarType) -> Layout:
     return _layout(families, scalar)
 
 
-def rounded_alike(values: Sequence[Any]) -> list[Any]:
+def rounded_alike(values: Sequence[object]) -> list[Value]:
     """Elements of an algebra with `rounding`, over one scalar: Fractions, if all are exact."""
     parts, families = [components_of(value) for value in values], families_of(values[0])
     components = [component for part in parts for component in part]
@@ -331,7 +338,7 @@ def rounded_alike(values: Sequence[Any]) -> list[Any]:
     return [read(layout.encode(value)) for value in values]
 
 
-def layout_of(algebra: Any, default: ScalarType = FLOAT64) -> Layout:
+def layout_of(algebra: object, default: ScalarType = FLOAT64) -> Layout:
     """The layout of an algebra, over `default` if it is bare."""
     families, scalar = parse(algebra)
     return layout_for(families, scalar or default)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache, partial
 from numbers import Rational
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
@@ -45,9 +45,10 @@ from gentensor.algebras.protocol.forward import (
     keeping_constants,
     with_derivatives,
 )
-from gentensor.algebras.protocol.lifting import elementwise
+from gentensor.algebras.protocol.lifting import elementwise, overloaded_elementwise
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Condition, Constant, Given, V, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, apply, constant
 from gentensor.kernels.scalar.scalars import FLOAT64
@@ -55,52 +56,53 @@ from gentensor.kernels.scalar.scalars import FLOAT64
 T = TypeVar("T")
 
 
-def _each(function: Callable[[Any], Any], x: T) -> T:
-    return cast(T, map_components(function, x))
+def _is_nan(x: object) -> Condition:
+    return x != x
 
 
-def _is_exact(x: Any) -> bool:
+def _is_exact(x: Value) -> bool:
     return not x.type.is_float if isinstance(x, Node) else isinstance(x, Rational)
 
 
-def _nearest(x: Any) -> Any:
+def _nearest(x: Value) -> Value:
     if isinstance(x, Node) and _is_exact(x):
         return apply("rint", x) if x.type.objects else x
-    return builtins.round(x) if _is_exact(x) else real_function("rint", x)
+    return builtins.round(x) if isinstance(x, Rational) else real_function("rint", x)
 
 
-def _floor(x: Any) -> Any:
+def _floor(x: Value) -> Value:
     near = _nearest(x)
     return x if near is x else where(near > x, near - 1, near)
 
 
-def _ceil(x: Any) -> Any:
+def _ceil(x: Value) -> Value:
     return x if _nearest(x) is x else -_floor(-x)
 
 
 @elementwise
 def floor(x: T, /) -> T:
     """Each component rounded down to a whole number."""
-    return _each(_floor, x)
+    return map_components(_floor, x)
 
 
 @elementwise
 def ceil(x: T, /) -> T:
     """Each component rounded up to a whole number."""
-    return _each(_ceil, x)
+    return map_components(_ceil, x)
 
 
 @elementwise
 def trunc(x: T, /) -> T:
     """Each component rounded toward zero."""
-    return _each(lambda c: where(c < 0, _ceil(c), _floor(c)), x)
+    return map_components(lambda c: where(c < 0, _ceil(c), _floor(c)), x)
 
 
-def _to_decimals(decimals: int, x: Any) -> Any:
-    scale = 10 ** abs(decimals)
+def _to_decimals(decimals: int, x: Value) -> Value:
+    scale: int = 10 ** abs(decimals)
     if isinstance(x, Node) and not (x.type.is_float or x.type.objects) and decimals < 0:
         tens, excess = x // scale, x % scale - (scale - x % scale)
-        return (tens + ((excess > 0) | ((excess == 0) & (tens % 2 == 1)))) * scale
+        is_odd_tie: Node = (excess == 0) & (tens % 2 == 1)
+        return (tens + ((excess > 0) | is_odd_tie)) * scale
     if not decimals or (decimals > 0 and _nearest(x) is x):
         return _nearest(x)
     if decimals < 0:
@@ -111,9 +113,9 @@ def _to_decimals(decimals: int, x: Any) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _rounding(decimals: int) -> Callable[[Any], Any]:
-    def round(x: Any) -> Any:
-        return _each(partial(_to_decimals, decimals), x)
+def _rounding(decimals: int) -> Callable[[object], object]:
+    def round(x: object) -> object:
+        return map_components(partial(_to_decimals, decimals), x)
 
     return elementwise(round)
 
@@ -135,12 +137,17 @@ def normalize(x: T, /) -> T:
     Complex(0.6, 0.8)
     """
     if callable(method := getattr(x, "normalize", None)) and not is_real(x):
-        return cast(T, of_same_algebra(x, "normalize", method()))
+        return of_same_algebra(x, "normalize", method())
     if is_differentiated_number(x):
         return sign(x)
     if carrier_depth(families_of(x)) is not None:
         return cast(T, with_derivatives(normalize, x))
     return direction(x)
+
+
+def _real_sign(x: Value) -> Value:
+    is_unsigned = isinstance(x, Node) and x.type.dtype.kind in "bu"
+    return where(x > 0, 1, x if is_unsigned else where(x < 0, -1, _nearest(abs(x))))
 
 
 @elementwise
@@ -152,9 +159,7 @@ def sign(x: T, /) -> T:
         return cast(T, with_derivatives(sign, x))
     if not is_real(x):
         return cast(T, method()) if callable(method := getattr(x, "sign", None)) else direction(x)
-    real: Any = x
-    unsigned = isinstance(x, Node) and x.type.dtype.kind in "bu"
-    return cast(T, where(real > 0, 1, x if unsigned else where(real < 0, -1, _nearest(abs(real)))))
+    return map_components(_real_sign, x)
 
 
 @elementwise
@@ -185,7 +190,7 @@ def rsqrt(x: T, /) -> T:
 
 
 @floating_point
-def _log_cosh(x: Any) -> Any:
+def _log_cosh(x: Node) -> Node:
     size, two = abs(x), constant(2, x.type)
     return where(size < 1, log1p(2 * sinh(x / 2) ** 2), size + log1p(exp(-2 * size)) - log(two))
 
@@ -195,59 +200,83 @@ def log_cosh(x: T, /) -> T:
     """log(cosh(c)) for each component c, without overflow."""
     if not layout_for(families_of(x), FLOAT64).is_vector_space:
         raise AlgebraError(f"log_cosh takes reals and vector spaces, got {type(x).__name__}")
-    return _each(_log_cosh, x)
+    return map_components(_log_cosh, x)
 
 
 @elementwise
 def step(x: T, /) -> T:
     """For each component, 1 if it is 0 or more, and else 0."""
-    return _each(lambda c: where(c >= 0, 1, constant(0, c.type) if isinstance(c, Node) else 0), x)
+    return map_components(
+        lambda c: where(c >= 0, 1, constant(0, c.type) if isinstance(c, Node) else 0), x
+    )
 
 
 @elementwise
 def nan_as_zero(x: T, /) -> T:
     """0 in place of each component that is NaN. Infinities stay."""
-    return _each(lambda c: where(c != c, 0, c), x)
+    return map_components(lambda c: where(c != c, 0, c), x)
 
 
-@elementwise
-def isnan(x: Any, /) -> Any:
+@overload
+def isnan(x: Given, /) -> Any: ...
+@overload
+def isnan(x: Value, /) -> Condition: ...
+@overload
+def isnan(x: object, /) -> Any: ...
+@overloaded_elementwise
+def isnan(x: Value, /) -> Condition:
     """Whether any component is NaN."""
-    return any_of(c != c for c in components_of(x))
+    return any_of(map(_is_nan, components_of(x)))
 
 
-def _is_infinite(x: Any) -> Any:
+def _is_infinite(x: Value) -> Condition:
     if isinstance(x, Node) and x.type.objects:
-        return (x != 0) & (x + x == x)
-    return x != x if _is_exact(x) else abs(x) == math.inf
+        is_infinite: Condition = (x != 0) & (x + x == x)
+    else:
+        is_infinite = x != x if _is_exact(x) else abs(x) == math.inf
+    return is_infinite
 
 
-@elementwise
-def isinf(x: Any, /) -> Any:
+@overload
+def isinf(x: Given, /) -> Any: ...
+@overload
+def isinf(x: Value, /) -> Condition: ...
+@overload
+def isinf(x: object, /) -> Any: ...
+@overloaded_elementwise
+def isinf(x: Value, /) -> Condition:
     """Whether any component is infinite."""
     return any_of(map(_is_infinite, components_of(x)))
 
 
-@elementwise
-def isfinite(x: Any, /) -> Any:
+@overload
+def isfinite(x: Given, /) -> Any: ...
+@overload
+def isfinite(x: Value, /) -> Condition: ...
+@overload
+def isfinite(x: object, /) -> Any: ...
+@overloaded_elementwise
+def isfinite(x: Value, /) -> Condition:
     """Whether no component is infinite or NaN."""
     return (isnan(x) | isinf(x)) ^ True
 
 
-@elementwise
-def _isclose(a: Any, b: Any, rtol: Any, atol: Any, equal_nan: Any) -> Any:
-    same = equal(a, b) | ((equal_nan != 0) & isnan(a) & isnan(b))
+@overloaded_elementwise
+def _isclose(a: Value, b: Value, rtol: Value, atol: Value, equal_nan: Value) -> Condition:
+    nans_match: Condition = equal_nan != 0
+    same = equal(a, b) | (nans_match & isnan(a) & isnan(b))
     layout = layout_for(max(families_of(a), families_of(b), key=len), FLOAT64)
     if not layout.scalar.is_float:
         return same
     if layout.is_vector_space:
         return same | (isfinite(b) & (magnitude(a - 1.0 * b) <= atol + rtol * magnitude(1.0 * b)))
     pairs = zip(*map(components_of, align(a, b)), strict=True)
-    return all_of(_isclose(x, y, rtol, atol, equal_nan) for x, y in pairs)
+    each: list[Condition] = [_isclose(x, y, rtol, atol, equal_nan) for x, y in pairs]
+    return all_of(each)
 
 
 def isclose(
-    a: Any, b: Any, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+    a: object, b: object, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Any:
     """Whether `magnitude(a - b) <= atol + rtol * magnitude(b)`.
 
@@ -256,22 +285,28 @@ def isclose(
     return _isclose(a, b, rtol, atol, bool(equal_nan))
 
 
-@elementwise
-def _at_least(x: Any, low: Any) -> Any:
+@overloaded_elementwise
+def _at_least(x: Value, low: Value) -> Value:
     if holds_bounds(families_of(x) or families_of(low)):
         return maximum(x, low)
     return where((x < low) | is_unordered(low), low, x)
 
 
-@elementwise
-def _clip(x: Any, low: Any, high: Any) -> Any:
-    raised = _at_least(x, low)
+@overloaded_elementwise
+def _clip(x: Value, low: Value, high: Value) -> Value:
+    raised: Value = _at_least(x, low)
     if holds_bounds(families_of(raised) or families_of(high)):
         return minimum(raised, high)
     return where((high < raised) | is_unordered(high), high, raised)
 
 
-def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
+@overload
+def clip(x: Given, /, min: object = None, max: object = None) -> Any: ...
+@overload
+def clip(x: V, /, min: V | Constant | None = None, max: V | Constant | None = None) -> V: ...
+@overload
+def clip(x: object, /, min: object = None, max: object = None) -> Any: ...
+def clip(x: object, /, min: object = None, max: object = None) -> object:
     """x held between two bounds, by the algebra's `<`. At a bound, the gradient is still x's."""
     scalar = x.type.dtype.type if isinstance(x, Node) else getattr(x, "algebra", None)
     if isinstance(scalar, type) and issubclass(scalar, np.integer):
@@ -279,7 +314,9 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
         limits = np.iinfo(scalar)
         if type(min) is int and min < limits.min:
             min = None
-        stays_within = min is None or (type(min) in (int, float) and min <= limits.max)
+        stays_within = min is None or (
+            (type(min) is int or type(min) is float) and min <= limits.max
+        )
         if type(max) is int and max > limits.max and stays_within:
             max = None
     low = x if min is None else min
@@ -287,30 +324,30 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
 
 
 @elementwise
-def is_nonzero(x: Any, /) -> Any:
+def is_nonzero(x: object, /) -> Any:
     """The truth of a number, or of an element: whether it is not the algebra's zero."""
     return x != identity_element(families_of(x), "zero")
 
 
 @elementwise
-def logical_and(a: Any, b: Any, /) -> Any:
+def logical_and(a: object, b: object, /) -> Any:
     """Whether neither is zero."""
     return is_nonzero(a) & is_nonzero(b)
 
 
 @elementwise
-def logical_or(a: Any, b: Any, /) -> Any:
+def logical_or(a: object, b: object, /) -> Any:
     """Whether either is not zero."""
     return is_nonzero(a) | is_nonzero(b)
 
 
 @elementwise
-def logical_xor(a: Any, b: Any, /) -> Any:
+def logical_xor(a: object, b: object, /) -> Any:
     """Whether just one is not zero."""
     return is_nonzero(a) ^ is_nonzero(b)
 
 
 @elementwise
-def logical_not(x: Any, /) -> Any:
+def logical_not(x: object, /) -> Any:
     """Whether it is zero."""
     return is_nonzero(x) ^ True

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.objects import Objects
 from gentensor.kernels.scalar.scalars import ScalarType
 
-_KNOWN: dict[tuple[Any, ...], Object] = {}
+_KNOWN: dict[tuple[object, ...], Object] = {}
 
 
 class Object:
@@ -30,10 +30,10 @@ class Object:
     laws: Laws
     has_given_laws: bool
     scalar_type: ScalarType
-    _recipe: Any
+    _recipe: tuple[Callable[[type], Object], tuple[type]]
 
     def __new__(
-        cls, of: type, /, *, zero: Any = None, one: Any = None, laws: Laws | None = None
+        cls, of: type, /, *, zero: object = None, one: object = None, laws: Laws | None = None
     ) -> Object:
         if not isinstance(of, type):
             raise AlgebraError(f"Object takes a class, such as Fraction; got {of!r}")
@@ -64,7 +64,7 @@ class Object:
         self.scalar_type = ScalarType(f"Object({of.__name__})", np.dtype(object), objects=objects)
         return _KNOWN.setdefault(key, self)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return self._recipe
 
     def __repr__(self) -> str:

@@ -6,10 +6,9 @@ otherwise works from left to right. One that cannot do without it asks `qualifie
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import count
-from typing import Any
 
 from gentensor.algebras.protocol import laws, samples
 from gentensor.algebras.protocol.equations import sides, variables
@@ -50,12 +49,12 @@ _NEUTRAL = {
 _SQUARING = laws.law("powers by squaring", lambda a: ((a * a) * (a * a), a * a * a * a))
 
 
-def _expanded(layout: Layout, law: Law) -> bool | dict[str, Any] | None:
+def _expanded(layout: Layout, law: Law) -> bool | dict[str, object] | None:
     """True, or a counterexample. None if the law is not polynomial."""
     families = layout.families
     layouts = {name: layout_for(own, FLOAT64) for name, own in variables(law, families).items()}
 
-    def elements(vectors: Iterable[list[Any]]) -> dict[str, Any]:
+    def elements(vectors: Iterable[Sequence[object]]) -> dict[str, object]:
         pairs = zip(layouts.items(), vectors, strict=True)
         return {name: layout.build(vector) for (name, layout), vector in pairs}
 
@@ -82,7 +81,7 @@ def _expanded(layout: Layout, law: Law) -> bool | dict[str, Any] | None:
 _expanded_once = remembered(_expanded)
 
 
-def _verdict(law: Law, families: Families) -> bool | dict[str, Any] | None:
+def _verdict(law: Law, families: Families) -> bool | dict[str, object] | None:
     """A user's equation may refer to variables, so only a known law's verdict is kept."""
     expanded = _expanded_once if law in laws.known else _expanded
     return expanded(layout_for(families, FLOAT64), law)
@@ -98,7 +97,7 @@ def decide(law: Law, families: Families) -> bool | None:
     return None if verdict is None else verdict is True
 
 
-def counterexample(law: Law, families: Families) -> dict[str, Any]:
+def counterexample(law: Law, families: Families) -> dict[str, object]:
     """Small whole values for the variables of a law that `decide` has refuted."""
     verdict = _verdict(law, families)
     assert isinstance(verdict, dict)
@@ -251,7 +250,7 @@ def candidate_laws(layout: Layout) -> Laws:
     return Laws(tuple(law for law in declared_laws(layout) if acts or law not in laws.action))
 
 
-def laws_of(algebra: Any) -> Laws:
+def laws_of(algebra: object) -> Laws:
     """The laws of an algebra, or of the algebra that an element or a number belongs to.
 
     Declared laws hold over the reals, and one that fails a quick test is left out. A nesting such
@@ -272,7 +271,7 @@ def _laws_of(layout: Layout) -> Laws:
 _laws_once = remembered(_laws_of)
 
 
-def structure_constants(algebra: Any) -> dict[tuple[int, int, int], Fraction]:
+def structure_constants(algebra: object) -> dict[tuple[int, int, int], Fraction]:
     """For a bilinear product, each non-zero c in `e_i e_j = sum of c e_k`, by (i, j, k)."""
     layout = layout_of(algebra).over(FLOAT64)
     graph = trace(

@@ -1,13 +1,15 @@
 """The real numbers."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 class Real:
     """The scalar itself: `Real[S]` is S, and its elements are plain numbers."""
 
-    def __new__(cls, value: Any) -> Any:
+    def __new__(cls, value: object) -> Any:
         return value
 
-    def __class_getitem__(cls, scalar: Any) -> Any:
+    def __class_getitem__(cls, scalar: T) -> T:
         return scalar

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from fractions import Fraction
 from itertools import product
 from random import Random
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 
@@ -114,10 +114,10 @@ def _likely_divisors(layout: Layout) -> Iterator[dict[str, object]]:
                 yield {"u": layout.build([np.float64(n in places) for n in range(layout.width)])}
 
 
-def _without_rounding(layout: Layout, value: Any) -> object:
+def _without_rounding(layout: Layout, value: object) -> object:
     """An element, or a real, in numbers that neither round nor overflow."""
 
-    def convert(number: Any) -> object:
+    def convert(number: SupportsFloat) -> object:
         if layout.scalar.is_float:
             return Fraction(float(number)) if math.isfinite(number) else float(number)
         return number.item() if isinstance(number, np.generic) else number

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from numbers import Rational
 from typing import Any, Protocol, TypeAlias, TypeVar
-
-import numpy as np
 
 _Operand: TypeAlias = Any
 """Each class of numbers declares its own operands, so a protocol cannot name them."""
@@ -52,6 +52,7 @@ class Element(Value, Protocol):
     def _values(self) -> tuple[Value, ...]: ...
     def _fieldwise(self, function: Callable[..., Value], /, *others: _Operand) -> Element: ...
     def unchecked(self, *values: Value) -> Element: ...
+    def inverse(self) -> Element: ...
 
 
 class Lifting(Protocol):
@@ -62,9 +63,16 @@ class Lifting(Protocol):
     ) -> object: ...
 
 
-Given: TypeAlias = (
-    complex | Rational | np.generic | np.ndarray[Any, Any] | Element | Lifting | Sequence[object]
-)
+class _ArrayLike(Protocol):
+    """An array or a scalar of NumPy's, or another library's array."""
+
+    def __array__(self) -> object: ...
+
+
+Given: TypeAlias = complex | Rational | Decimal | _ArrayLike | Element | Lifting | Sequence[object]
 """What users pass to an element-wise function. Only running it tells the type of the result."""
+
+Constant: TypeAlias = float | Fraction
+"""A Python number, which takes the type of the value that it meets."""
 
 V = TypeVar("V", bound=Value)

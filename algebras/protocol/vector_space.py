@@ -28,16 +28,18 @@ from gentensor.algebras.protocol.forward import (
     keeping_constants,
     with_derivatives,
 )
+from gentensor.algebras.protocol.laws import Laws
 from gentensor.algebras.protocol.numeric import sign
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Condition, Element, Value
 from gentensor.kernels.interning import interned
 
 
-def _sum_of_squares(components: list[Any]) -> Any:
+def _sum_of_squares(components: list[Value]) -> Value:
     return reduce(operator.add, (component * component for component in components))
 
 
-def _absolute(x: Any) -> Any:
+def _absolute(x: Element) -> object:
     """`abs` of an element that carries derivatives. That of a single number is exact."""
     if not is_differentiated_number(x):
         return with_derivatives(abs, x)
@@ -46,7 +48,7 @@ def _absolute(x: Any) -> Any:
     return _with_value(x * sign(primal(x)), abs(primal(x)))
 
 
-def _with_value(x: Any, value: Any) -> Any:
+def _with_value(x: Value, value: Value) -> Value:
     if not is_carrier(x):
         return value
     first, *changes = embedded_fields(x)
@@ -61,16 +63,17 @@ class VectorSpace(Algebra[Scalar]):
 
     _scales = True
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, *, laws: Laws | None = None, **options: object) -> None:
         if "zero" not in vars(cls):
             cls.zero = None
-        super().__init_subclass__(**options)
+        super().__init_subclass__(laws=laws, **options)
         cls.zero = cls.zero or (0,) * len(cls._names)
 
     @classmethod
-    def _embed(cls, value: Any, inner: Families) -> Self:
+    def _embed(cls, value: Value, inner: Families) -> Self:
         if (type(value) is int or (type(value) is float and cls.one is None)) and value == 0:
-            return identity_element((cls, *inner), "zero")  # type: ignore[no-any-return]
+            zero: Self = identity_element((cls, *inner), "zero")
+            return zero
         units = identity_element((cls,), "one")._values()
         return cls(
             *(
@@ -81,7 +84,7 @@ class VectorSpace(Algebra[Scalar]):
             )
         )
 
-    def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
+    def _meet_scalar(self, scalar: object, name: str, reflected: bool) -> object:
         if name == "mul" or (name == "truediv" and not reflected):
             scaled = self._fieldwise(lambda field: self._operate(name, reflected, field, scalar))
             if name == "mul" or not is_carrier(self):
@@ -98,7 +101,7 @@ class VectorSpace(Algebra[Scalar]):
     def __neg__(self) -> Self:
         return self._fieldwise(operator.neg)
 
-    def _real_components(self) -> list[Any]:
+    def _real_components(self) -> list[Value]:
         """The components, down to a scalar such as GF(7), whose fields are no coordinates."""
         return [
             part
@@ -113,21 +116,23 @@ class VectorSpace(Algebra[Scalar]):
     def __abs__(self) -> Any:
         return self._length() if carrier_depth(families_of(self)) is None else _absolute(self)
 
-    def _magnitude(self) -> Any:
+    def _magnitude(self) -> Value:
         if type(self).__abs__ is VectorSpace.__abs__:
             return self._length()
-        size = abs(self)
+        size: Value = abs(self)
         return self._length() if isinstance(size, VectorSpace) else size
 
-    def _length(self) -> Any:
+    def _length(self) -> Value:
         """The Euclidean length. It overflows only if the result does, and has gradient 0 at 0."""
-        scale, components = unit_scale(self), self._real_components()
+        scale: Value = unit_scale(self)
+        components = self._real_components()
         length = sqrt(_sum_of_squares([component * scale for component in components])) / scale
-        return where(all_of(component == 0 for component in components), 0 * scale, length)
+        is_zero: Condition = all_of(component == 0 for component in components)
+        return where(is_zero, 0 * scale, length)
 
 
 @interned
 def plain_vector(width: int) -> Any:
     """An algebra that only holds so many numbers."""
-    fields = {"__annotations__": {f"m{n}": Any for n in range(width)}}
+    fields = {"__annotations__": {f"m{n}": Scalar for n in range(width)}}
     return types.new_class(f"Vector{width}", (VectorSpace,), {}, lambda body: body.update(fields))

@@ -10,13 +10,21 @@ from fractions import Fraction
 from functools import reduce
 from itertools import count
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.elementary import real_function
-from gentensor.algebras.protocol.families import all_of, families_of, is_real, is_unrelated
+from gentensor.algebras.protocol.families import (
+    all_of,
+    families_of,
+    is_real,
+    is_unrelated,
+    precedes,
+)
+from gentensor.algebras.protocol.laws import Laws
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering.rewriting import widen
@@ -31,8 +39,11 @@ from gentensor.kernels.scalar.scalars import (
     promote,
 )
 
+_POSITIONAL_EXPONENTS = range(-4, 16)
+"""The powers of ten at which Python prints a float without an exponent."""
 
-def _divided(op: str, a: Any, b: Any) -> Any:
+
+def _divided(op: str, a: object, b: object) -> object:
     """`//` or `%`. Fractions give what a kernel's long division would, and sooner."""
     if is_unrelated(a) or is_unrelated(b):
         return NotImplemented
@@ -57,11 +68,13 @@ class WideReal(Algebra[Any]):
 
     scalar_type: ClassVar[ScalarType]
 
-    def __init_subclass__(cls, *, limb: Any = None, **options: Any) -> None:
+    def __init_subclass__(
+        cls, *, limb: DTypeLike | None = None, laws: Laws | None = None, **options: object
+    ) -> None:
         if {"__add__", "__mul__"} & vars(cls).keys() and "plus_product" not in vars(cls):
             cls.plus_product, cls.settled = WideReal.plus_product, WideReal.settled  # type: ignore[method-assign]
         cls._limb = cls._limb if limb is None else limb
-        super().__init_subclass__(**options)
+        super().__init_subclass__(laws=laws, **options)
         if limb is not None:
             if not plain(limb).is_float or len(cls._names) < 2:
                 raise AlgebraError(f"{cls.__name__} needs two or more limbs of float32 or float64")
@@ -84,14 +97,14 @@ class WideReal(Algebra[Any]):
         return any(isinstance(limb, Node) for limb in self.limbs)
 
     @classmethod
-    def _of(cls, value: Any) -> Self:
+    def _of(cls, value: object) -> Self:
         if type(value) is cls:
             return value
         if isinstance(value, Node):
-            return widen(value, cls.scalar_type)  # type: ignore[no-any-return]
+            return cast(Self, widen(value, cls.scalar_type))
         return cls(*encode(value, cls.scalar_type))
 
-    def _with(self, other: Any, function: Callable[[Any, Any], Any]) -> Any:
+    def _with(self, other: object, function: Callable[[WideReal, WideReal], object]) -> object:
         """`function` of this and another real, both in the wider of their types."""
         if families_of(other) or (isinstance(other, Node) and not self._is_traced()):
             return NotImplemented
@@ -99,7 +112,9 @@ class WideReal(Algebra[Any]):
         with np.errstate(all="ignore"):
             return function(type_.wide._of(self), type_.wide._of(other))
 
-    def _meet(self, other: Any, method: Callable[..., Any], name: str, reflected: bool) -> Any:
+    def _meet(
+        self, other: object, method: Callable[..., object], name: str, reflected: bool
+    ) -> object:
         return self._with(
             other, (lambda a, b: self._operate(name, True, a, b)) if reflected else method
         )
@@ -108,7 +123,7 @@ class WideReal(Algebra[Any]):
         if isinstance(exponent, Integral) or not is_real(exponent):
             is_zero = is_real(exponent) and exponent == 0
             return self._of(1) if is_zero else super().__pow__(exponent)
-        return real_function("pow", self, exponent)  # type: ignore[no-any-return]
+        return cast(Self, real_function("pow", self, exponent))
 
     def __rpow__(self, base: Any) -> Any:
         return NotImplemented if is_unrelated(base) else real_function("pow", base, self)
@@ -142,7 +157,11 @@ class WideReal(Algebra[Any]):
     def __ceil__(self) -> int:
         return math.ceil(exact(self))
 
-    def __round__(self, decimals: int | None = None) -> Any:
+    @overload
+    def __round__(self, decimals: None = None) -> int: ...
+    @overload
+    def __round__(self, decimals: int) -> Self: ...
+    def __round__(self, decimals: int | None = None) -> int | Self:
         return round(exact(self)) if decimals is None else self._of(round(exact(self), decimals))
 
     def plus_product(self, a: Self, b: Self) -> Self:
@@ -150,7 +169,8 @@ class WideReal(Algebra[Any]):
 
         The sum of up to eight such steps in a row then goes through `settled`.
         """
-        return a * b + self  # type: ignore[no-any-return]
+        total: Self = a * b + self
+        return total
 
     def settled(self) -> Self:
         """The same sum with true limbs, if `plus_product` leaves others."""
@@ -164,17 +184,13 @@ class WideReal(Algebra[Any]):
         return type(self)(*[abs(self.limbs[0]), *(where(negative, -x, x) for x in self.limbs[1:])])
 
     def __lt__(self, other: Any) -> Any:
-        *pairs, (a, b) = zip(self.limbs, other.limbs, strict=True)
-        less = a < b
-        for a, b in reversed(pairs):
-            less = (a < b) | ((a == b) & less)
-        return less
+        return precedes(zip(self.limbs, other.limbs, strict=True))
 
     def __gt__(self, other: Any) -> Any:
         return self._with(other, lambda a, b: b < a) if is_real(other) else NotImplemented
 
     def __eq__(self, other: object) -> Any:
-        def same(a: Self, b: Self) -> Any:
+        def same(a: WideReal, b: WideReal) -> object:
             return all_of(x == y for x, y in zip(a.limbs, b.limbs, strict=True))
 
         return self._with(other, same) if is_real(other) else NotImplemented
@@ -217,7 +233,7 @@ class WideReal(Algebra[Any]):
             digits = context.divide(value.numerator, value.denominator).normalize(context)
             if exact(type(self)(*[digits])) == value:
                 break
-        return f"{digits:f}" if -5 < digits.adjusted() < 16 else f"{digits:e}"
+        return f"{digits:f}" if digits.adjusted() in _POSITIONAL_EXPONENTS else f"{digits:e}"
 
     def __format__(self, specification: str) -> str:
         if "." not in specification:

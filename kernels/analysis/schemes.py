@@ -16,9 +16,10 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
 from itertools import product
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor.kernels.analysis.linearity import Table
 
@@ -79,7 +80,8 @@ def _grades(table: Table) -> list[list[int]] | None:
         label = 0
         if unknown in pivots:
             for earlier in range(unknown):
-                label ^= labels[earlier] * (pivots[unknown] >> earlier & 1)
+                if pivots[unknown] >> earlier & 1:
+                    label ^= labels[earlier]
         else:
             label, bit = bit, bit * 2
         labels.append(label)
@@ -87,15 +89,17 @@ def _grades(table: Table) -> list[list[int]] | None:
     return parts if all(len(set(part)) == len(part) for part in parts) else None
 
 
-def _best_signs(votes: Any, shape: tuple[int, int, int]) -> list[list[int]]:
+def _best_signs(votes: NDArray[np.int64], shape: tuple[int, int, int]) -> list[list[int]]:
     """Signs for the components that make most entries +1: majority votes from random starts."""
     indices, wanted = votes[:, :3].T, votes[:, 3]
     members = [np.eye(length, dtype=np.int64)[indices[part]] for part, length in enumerate(shape)]
     random = np.random.default_rng(0)
     signs = [random.choice([-1, 1], (_SIGN_STARTS, length)) for length in shape]
 
-    def agreement() -> Any:
-        return math.prod((signs[part][:, indices[part]] for part in range(3)), start=wanted)
+    def agreement() -> NDArray[np.int64]:
+        first, second, third = (signs[part][:, indices[part]] for part in range(3))
+        agrees: NDArray[np.int64] = wanted * first * second * third
+        return agrees
 
     for _, part in product(range(_SIGN_ROUNDS), range(3)):
         tally = agreement() @ members[part].astype(float)

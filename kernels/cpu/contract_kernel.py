@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from gentensor.kernels.cpu import packing
 from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
@@ -35,42 +35,46 @@ class Rows(IntEnum):
     ALONG_ROWS = 2
 
 
-class Words(NamedTuple):
+Word = TypeVar("Word", int, Value)
+"""A number where the plan is made, and what the kernel loads where it is read."""
+
+
+class Words(NamedTuple, Generic[Word]):
     """The run-time arguments. Sizes are in elements, and from `sum_pitch` on in bytes.
 
     The `_loops` lie within the plan. The tables, the planes and the sums lie within a thread's
     scratch memory, where successive planes are `_size` apart.
     """
 
-    sweep: Any
-    rows: Any
-    columns: Any
-    depth: Any
-    block_rows: Any
-    block_columns: Any
-    block_depth: Any
-    chunk: Any
-    panel_width: Any
-    packing: Any
-    sums_in_place: Any
-    sum_pitch: Any
-    batch_loops: Any
-    row_loops: Any
-    column_loops: Any
-    depth_loops: Any
-    row_table: Any
-    column_table: Any
-    depth_table: Any
-    row_at: Any
-    depth_at: Any
-    sum_at: Any
-    left_planes: Any
-    right_planes: Any
-    sums: Any
-    scratch_size: Any
-    left_size: Any
-    right_size: Any
-    sum_size: Any
+    sweep: Word
+    rows: Word
+    columns: Word
+    depth: Word
+    block_rows: Word
+    block_columns: Word
+    block_depth: Word
+    chunk: Word
+    panel_width: Word
+    packing: Word
+    sums_in_place: Word
+    sum_pitch: Word
+    batch_loops: Word
+    row_loops: Word
+    column_loops: Word
+    depth_loops: Word
+    row_table: Word
+    column_table: Word
+    depth_table: Word
+    row_at: Word
+    depth_at: Word
+    sum_at: Word
+    left_planes: Word
+    right_planes: Word
+    sums: Word
+    scratch_size: Word
+    left_size: Word
+    right_size: Word
+    sum_size: Word
 
 
 @lru_cache(maxsize=256)
@@ -109,7 +113,9 @@ def _rows_function(module: Module, program: Contract, tile: Tile) -> Function:
         graph.outputs[0].nbytes,
     )
 
-    def point_at(start: Value, apart: Value, row: Any, step: Any) -> None:
+    def point_at(
+        start: Value, apart: Value, row: Callable[[Value], Value], step: Callable[[Value], Value]
+    ) -> None:
         _tabulate(scratch + plan.row_at, rows + tile.rows, lambda n: row(n.at_most(rows - 1)))
         _tabulate(scratch + plan.depth_at, depth, step)
         f.store(start, found, 8)

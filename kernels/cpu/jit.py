@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
-from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -79,7 +78,7 @@ def compile_object(source: str, target: Target) -> bytes:
 
 
 @cache
-def _engine() -> Any:
+def _engine() -> llvm.LLJIT:
     return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
@@ -98,7 +97,9 @@ class Library:
     def address(self, name: str) -> int:
         return int(self._loaded[name])
 
-    def function(self, name: str, *arguments: Any) -> Any:
+    def function(
+        self, name: str, *arguments: type[ctypes.c_void_p | ctypes.c_char_p]
+    ) -> Callable[..., None]:
         """A function that takes these ctypes types. Calling it releases the GIL."""
         function = ctypes.CFUNCTYPE(None, *arguments)(self.address(name))
         function.library = self  # type: ignore[attr-defined]  # The code is unloaded with it.

@@ -7,11 +7,11 @@ cost of a tropical product. Looking at the range of the inputs costs far less.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,7 +22,15 @@ from gentensor.kernels.runtime.host import at_address
 from gentensor.kernels.scalar.graph import Step, identity, replay, trace
 from gentensor.kernels.scalar.nodes import Node, select
 
-_MONOTONE = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "max": max, "min": min}
+_Range: TypeAlias = tuple[np.floating, np.floating]
+
+_MONOTONE: dict[str, Callable[..., np.floating]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "max": max,
+    "min": min,
+}
 
 _MOST_AT_ONCE = 1 << 26
 """The scalars that NumPy may look through in one call, which Ctrl-C cannot stop."""
@@ -55,15 +63,15 @@ def without_nan_checks(program: Contract) -> Contract | None:
     return replace(program, step=trace(lambda *x: step.evaluate(_unchecked, x), *step.inputs))
 
 
-def _range_of(step: Step, args: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+def _range_of(step: Step, args: list[_Range]) -> _Range:
     """The least and greatest value of a step, or NaN if it may be NaN."""
     ends = [[low, high] + ([low.dtype.type(0)] if low < 0 < high else []) for low, high in args]
-    values = [_MONOTONE[step.op](a, b) for a, b in product(*ends)]  # type: ignore[operator]
+    values = [_MONOTONE[step.op](a, b) for a, b in product(*ends)]
     values += [end for pair in args for end in pair if math.isnan(end)]
     return np.min(values), np.max(values)
 
 
-def _extremes(array: HostArray) -> tuple[Any, Any]:
+def _extremes(array: HostArray) -> _Range:
     """The least and the greatest scalar, or NaN if there is one."""
     if array.size <= _MOST_AT_ONCE:
         return array.min(), array.max()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ class Gpu(CudaDevice):
                 "or 'emulator' to run the CUDA kernels on the host"
             )
         self._number, self._process = number, os.getpid()
-        self._kernels: dict[tuple[str, str], Any] = {}
+        self._kernels: dict[tuple[str, str], Callable[..., None]] = {}
 
     def current(self) -> Any:
         if os.getpid() != self._process:
@@ -72,11 +72,13 @@ class Gpu(CudaDevice):
         with self.current() as device:
             device.synchronize()
 
-    def _load(self, source: str, name: str) -> Any:
+    def _load(self, source: str, name: str) -> Callable[..., None]:
         with self.current() as device, tempfile.TemporaryDirectory() as directory:
             path = Path(directory, "kernels.cubin")
             path.write_bytes(cubin(source, f"sm_{device.compute_capability}"))
-            return self.library.RawModule(path=str(path)).get_function(name)
+            module = self.library.RawModule(path=str(path))
+            function: Callable[..., None] = module.get_function(name)
+            return function
 
     def kernel(self, source: str, name: str) -> Function:
         if (source, name) not in self._kernels:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.runtime.cache import cached
@@ -17,14 +18,15 @@ class Compiled(NamedTuple):
     log: str
 
 
-def import_cupy() -> Any:
+def import_cupy() -> ModuleType:
     try:
         import cupy
     except ImportError as error:
         raise DeviceError(
             "CUDA needs CuPy: install gentensor's `cuda` extra, or use device='cpu' or 'emulator'"
         ) from error
-    return cupy
+    module: ModuleType = cupy
+    return module
 
 
 def compile_cuda(source: str, architecture: str) -> Compiled:

@@ -79,7 +79,9 @@ def _expression(step: Step, args: list[str]) -> str:
     if step.type.is_integer and step.op in ("add", "sub", "mul", "neg", "shl"):
         # Integers wrap, as in NumPy. C++ promises that only for unsigned ones.
         args = [f"({_TYPES['uint64' if size == 8 else 'uint32']}){arg}" for arg in args]
-    return _SPELLINGS[step.op].format(*args, type=_TYPES[step.type.name], f="f" * (size == 4))
+    return _SPELLINGS[step.op].format(
+        *args, type=_TYPES[step.type.name], f="f" if size == 4 else ""
+    )
 
 
 def device_function(name: str, graph: Graph) -> str:

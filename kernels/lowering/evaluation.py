@@ -8,16 +8,17 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering.rewriting import expand_wide
 from gentensor.kernels.scalar.graph import Graph, Step
 from gentensor.kernels.scalar.nodes import ELEMENTARY
 from gentensor.kernels.scalar.objects import object_array
-from gentensor.kernels.scalar.scalars import encode, nearest
+from gentensor.kernels.scalar.scalars import ScalarType, encode, nearest
 
 
-def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
+def fused_multiply_add(a: np.floating, b: np.floating, c: np.floating) -> np.floating:
     """`a * b + c` rounded once, for NumPy floats of one type. NumPy has no such function."""
     if not (math.isfinite(a) and math.isfinite(b) and math.isfinite(c)):
         with np.errstate(all="ignore"):
@@ -26,20 +27,22 @@ def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:
     return nearest(value, a.dtype) if value else a * b + c  # Floats know the sign of a zero.
 
 
-def _fused_on_arrays(*arrays: Any) -> Any:
+def _fused_on_arrays(*arrays: NDArray[np.floating]) -> NDArray[np.floating]:
     points = np.broadcast(*arrays)
     results = [fused_multiply_add(*point) for point in points]
     return np.array(results, arrays[0].dtype).reshape(points.shape)
 
 
-def unit_scale(x: Any) -> Any:
+def unit_scale(x: NDArray[np.floating]) -> NDArray[np.floating]:
     """2 ** -floor(log2(|x|)), kept within the normal floats."""
     limits = np.finfo(x.dtype)
-    size = np.clip(np.nan_to_num(np.abs(x), nan=limits.max), limits.tiny, 1 / limits.tiny)
-    return np.ldexp(x.dtype.type(2), -np.frexp(size)[1])
+    size = np.clip(np.nan_to_num(np.abs(x), nan=float(limits.max)), limits.tiny, 1 / limits.tiny)
+    scale: NDArray[np.floating] = np.ldexp(x.dtype.type(2), -np.frexp(size)[1])
+    return scale
 
 
-def _cast(x: Any, dtype: np.dtype[Any]) -> Any:
+def _cast(x: NDArray[np.number], type_: ScalarType) -> NDArray[np.number]:
+    dtype = type_.dtype
     if x.dtype.kind != "f" or dtype.kind == "f":
         return x.astype(dtype)
     low, high = (dtype.type(end) for end in (np.iinfo(dtype).min, np.iinfo(dtype).max))
@@ -47,7 +50,7 @@ def _cast(x: Any, dtype: np.dtype[Any]) -> Any:
     return np.where(x >= float(high), high, np.where(x <= float(low), low, inside))
 
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
+_FUNCTIONS: dict[str, Callable[..., ArrayLike]] = {
     "add": np.add,
     "sub": np.subtract,
     "mul": np.multiply,
@@ -99,7 +102,7 @@ def _with_numpy(step: Step, args: list[Any]) -> Any:
     if step.op == "const":
         return encode(step.number, step.type)[0]
     if step.op == "cast":
-        return _cast(args[0], step.type.dtype)
+        return _cast(args[0], step.type)
     if step.op == "bitcast":
         return args[0].view(step.type.dtype)
     result = _FUNCTIONS[step.op](*args)

@@ -11,10 +11,12 @@ import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import count, takewhile
-from typing import Any
+from typing import TypeAlias
 
 from gentensor.kernels.scalar.nodes import Node, apply, bitcast, constant, select
 from gentensor.kernels.scalar.scalars import FLOAT64, INT64
+
+Operand: TypeAlias = "Expansion | Node | Fraction | float"
 
 _BITS_PER_LIMB = 50
 """Three of the 53 are left for rounding errors to gather in."""
@@ -42,7 +44,7 @@ class Expansion:
         self.limbs, self.length = list(limbs[:length]), length
 
     @classmethod
-    def of(cls, value: Any, length: int) -> Expansion:
+    def of(cls, value: Operand, length: int) -> Expansion:
         """An expansion, a node or an exact number, in so many limbs."""
         if isinstance(value, Expansion | Node):
             return cls(value.limbs if isinstance(value, Expansion) else [value], length)
@@ -90,7 +92,7 @@ class Expansion:
         head, tail = self.limbs
         return Expansion([head + tail, tail - (head + tail - head)], self.length)
 
-    def where(self, condition: Node, other: Any) -> Expansion:
+    def where(self, condition: Node, other: Operand) -> Expansion:
         """`other` where the condition holds, else this."""
         pair = Expansion.of(other, self.length).limbs, self.limbs
         size = max(map(len, pair))
@@ -110,12 +112,12 @@ class Expansion:
     def __abs__(self) -> Expansion:
         return self.where(self.head < 0, -self)
 
-    def __add__(self, other: Any) -> Expansion:
+    def __add__(self, other: Operand) -> Expansion:
         theirs = Expansion.of(other, self.length).limbs
         levels = [self.limbs[n : n + 1] + theirs[n : n + 1] for n in range(self.length)]
         return Expansion.total(levels, self.length)
 
-    def plus_larger(self, other: Any) -> Expansion:
+    def plus_larger(self, other: Operand) -> Expansion:
         """The sum with something at least as large. In two limbs, that takes half the work."""
         if self.length != 2:
             return self.__add__(other)
@@ -123,10 +125,10 @@ class Expansion:
         total = head + self.head
         return Expansion([total, sum([*self.limbs[1:], *tail], self.head - (total - head))], 2)
 
-    def __sub__(self, other: Any) -> Expansion:
+    def __sub__(self, other: Operand) -> Expansion:
         return self + -Expansion.of(other, self.length)
 
-    def __mul__(self, other: Any) -> Expansion:
+    def __mul__(self, other: Operand) -> Expansion:
         levels: list[list[Node]] = [[] for _ in range(2 * self.length)]
         for i, a in enumerate(self.limbs):
             for j, b in enumerate(Expansion.of(other, self.length).limbs):

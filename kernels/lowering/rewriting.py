@@ -7,9 +7,9 @@ operands: differentiating them would give d(x + y)/dx = 2.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -38,24 +38,45 @@ from gentensor.kernels.scalar.scalars import (
 )
 
 
+class Wide(Protocol):
+    """An instance of a wide type's class, with nodes for limbs."""
+
+    scalar_type: ClassVar[ScalarType]
+
+    def __init__(self, *limbs: Node) -> None: ...
+    @property
+    def limbs(self) -> tuple[Node, ...]: ...
+    def __add__(self, other: Wide | float, /) -> Wide: ...
+    def __sub__(self, other: Wide | float, /) -> Wide: ...
+    def __mul__(self, other: Wide | float, /) -> Wide: ...
+    def __truediv__(self, other: Wide | float, /) -> Wide: ...
+    def __eq__(self, other: object, /) -> Node: ...  # type: ignore[override]
+    def __neg__(self) -> Wide: ...
+    def __abs__(self) -> Wide: ...
+    def __lt__(self, other: Wide | float, /) -> Node: ...
+    def __le__(self, other: Wide | float, /) -> Node: ...
+    def __gt__(self, other: Wide | float, /) -> Node: ...
+    def __ge__(self, other: Wide | float, /) -> Node: ...
+
+
 def _check_size(graph: Graph) -> Graph:
     check_length(graph.steps)
     return graph
 
 
-def _wide_rint(a: Any) -> Any:
+def _wide_rint(a: Wide) -> Wide:
     """Each limb rounded, which is out by one if a later limb breaks a tie in an earlier one."""
     near = reduce(operator.add, (widen(apply("rint", limb), a.scalar_type) for limb in a.limbs))
     near = _choose(a - near > 0.5, near + 1, _choose(a - near < -0.5, near - 1, near))
     return _choose(near == 0, widen(a.limbs[0] * 0, a.scalar_type), near)
 
 
-def _wide_floor(a: Any) -> Any:
+def _wide_floor(a: Wide) -> Wide:
     near = _wide_rint(a)
     return _choose(near > a, near - 1, near)
 
 
-def _wide_divmod(a: Any, b: Any) -> tuple[Any, Any]:
+def _wide_divmod(a: Wide, b: Wide) -> tuple[Wide, Wide]:
     """`//` and `%` as NumPy has them for floats: exact, and then rounded."""
     type_, a_head, b_head = a.scalar_type, a.limbs[0], b.limbs[0]
     quotient, rest = (type_.wide(*rounded(x, type_)) for x in floor_divmod(type_, a.limbs, b.limbs))
@@ -71,7 +92,7 @@ def _wide_divmod(a: Any, b: Any) -> tuple[Any, Any]:
     return quotient, _choose(is_defined, rest, undefined)
 
 
-def _wide_pow(x: Any, y: Any) -> Any:
+def _wide_pow(x: Wide, y: Wide) -> Wide:
     """A whole power is also multiplied out, so that it is exact wherever the type can hold it."""
     type_ = x.scalar_type
     near = type_.wide(*approximate("pow", type_, x.limbs, y.limbs))
@@ -87,12 +108,12 @@ def _wide_pow(x: Any, y: Any) -> Any:
     return _choose((rest == 0) & (y.limbs[1] == 0) & agrees, product, near)
 
 
-def _choose(condition: Node, first: Any, second: Any) -> Any:
+def _choose(condition: Node, first: Wide, second: Wide) -> Wide:
     pairs = zip(first.limbs, second.limbs, strict=True)
     return type(first)(*(select(condition, a, b) for a, b in pairs))
 
 
-_WIDE: dict[str, Callable[..., Any]] = {
+_WIDE: dict[str, Callable[..., Wide | Node]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -119,7 +140,7 @@ _WIDE: dict[str, Callable[..., Any]] = {
 }
 
 
-def widen(node: Node, type_: ScalarType) -> Any:
+def widen(node: Node, type_: ScalarType) -> Wide:
     """A plain node as an instance of a wide type's class, with nodes for limbs."""
     if node.type.is_integer and node.type.dtype.itemsize == 8:
         low = node & 0xFFFFFFFF  # Each half is exact in float64.
@@ -133,10 +154,11 @@ def widen(node: Node, type_: ScalarType) -> Any:
         else:
             rest = select(abs(limbs[-1]) < np.inf, rest - limbs[-1], 0)
             limbs.append(cast(rest, limb))
-    return type_.wide(*limbs)
+    wide: type[Wide] = type_.wide
+    return wide(*limbs)
 
 
-def _wide_to_integer(value: Any, type_: ScalarType) -> Node:
+def _wide_to_integer(value: Wide, type_: ScalarType) -> Node:
     """Toward zero, and saturating, as for a plain float."""
     limits, whole = np.iinfo(type_.dtype), _wide_floor(abs(value))
     whole = _choose(value < 0, -whole, whole)
@@ -157,8 +179,10 @@ def _rounded_to_odd(head: Node, tail: Node) -> Node:
     return select(tail == 0, head, bitcast(toward_zero | 1, FLOAT64))
 
 
-def _cast_wide(value: Any, type_: ScalarType) -> Any:
-    limbs = [value] if isinstance(value, Node) else list(value.limbs)
+def _cast_wide(value: Wide | Node, type_: ScalarType) -> Wide | Node:
+    if isinstance(value, Node):
+        return widen(value, type_)
+    limbs = list(value.limbs)
     limbs[1:] = [select(limb == 0, -0.0, limb) for limb in limbs[1:]]  # Only that adds to -0.0.
     if type_.wide:
         return reduce(operator.add, (widen(limb, type_) for limb in limbs))
@@ -198,25 +222,28 @@ def stored(slot: Slot) -> Slot:
 def expand_wide(graph: Graph) -> Graph:
     """The same function on limbs, by running each wide type's own Python methods."""
     graph = without_rules(graph)
-    if not any(step.type.wide for step in graph.steps) and not any(
-        s.type.wide for s in graph.inputs
-    ):
+    types = [step.type for step in graph.steps] + [slot.type for slot in graph.inputs]
+    if not any(type_.wide for type_ in types):
         return graph
 
-    def group(slot: Slot, limbs: list[Node]) -> list[Any]:
+    def group(slot: Slot, limbs: list[Node]) -> Sequence[Wide | Node]:
         wide, count = slot.type.wide, slot.type.limbs
         if not wide:
             return limbs
         return [wide(*limbs[start : start + count]) for start in range(0, len(limbs), count)]
 
+    def ungroup(slot: Slot, values: Sequence[Wide | Node]) -> list[Node]:
+        limbs: list[Node] = []
+        for value in values:
+            if isinstance(value, Node):
+                limbs.append(value)
+            else:
+                limbs += [cast(limb, stored(slot).type) for limb in value.limbs]
+        return limbs
+
     def on_limbs(*vectors: list[Node]) -> list[list[Node]]:
         results = graph.evaluate(_on_limbs, list(map(group, graph.inputs, vectors)))
-        return [
-            [cast(limb, stored(slot).type) for value in result for limb in value.limbs]
-            if slot.type.wide
-            else result
-            for slot, result in zip(graph.outputs, results, strict=True)
-        ]
+        return list(map(ungroup, graph.outputs, results))
 
     return trace(on_limbs, *map(stored, graph.inputs))
 
@@ -249,7 +276,7 @@ def _shift(op: str, a: Node, b: Node) -> Node:
     width = 8 * a.type.dtype.itemsize
     if b.op == "const" and b.value in range(width):
         return Node(op, a.type, (a, b))
-    inside = Node(op, a.type, (a, b & width - 1))
+    inside = Node(op, a.type, (a, b & (width - 1)))
     outside = select(a < 0, ~constant(0, a.type), 0) if op == "shr" else 0
     return select((b >= 0) & (b < width), inside, outside)
 
@@ -291,7 +318,8 @@ def _simple(step: Step, args: list[Node]) -> Node:
             return _shift(step.op, *args)
         case "floordiv" | "mod":
             divide = _float_floor_division if step.type.is_float else _floor_division
-            return divide(*args)[step.op == "mod"]
+            quotient, rest = divide(*args)
+            return rest if step.op == "mod" else quotient
         case "cast" if step.type.is_integer and args[0].type.is_float:
             return _saturate(args[0], step.type)
         case "checked":

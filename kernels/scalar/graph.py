@@ -113,7 +113,7 @@ class Graph:
         """Apply the graph inside another trace."""
         return self.evaluate(replay, inputs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _interned, (self.inputs, self.steps, self.results)
 
 
@@ -125,7 +125,10 @@ def replay(step: Step, args: list[Node]) -> Node:
 _GRAPHS: WeakValueDictionary[object, Graph] = WeakValueDictionary()
 
 
-def _interned(*fields: Any) -> Graph:
+def _interned(
+    inputs: tuple[Slot, ...], steps: tuple[Step, ...], results: tuple[tuple[int, ...], ...]
+) -> Graph:
+    fields = inputs, steps, results
     with compiling:
         return _GRAPHS.setdefault(fields, Graph(*fields))
 

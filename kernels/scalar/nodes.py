@@ -42,8 +42,8 @@ _SYMBOLS = {
 _ON_BOOLEANS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 
 
-def _operator(op: str, *, swap: bool = False) -> Callable[[Node, Any], Node]:
-    def method(self: Node, other: Any) -> Any:
+def _operator(op: str, *, swap: bool = False) -> Callable[[Node, object], Node]:
+    def method(self: Node, other: object) -> Any:
         if not isinstance(other, Node) and type_of(other) is None:
             return NotImplemented
         return apply(op, other, self) if swap else apply(op, self, other)
@@ -99,21 +99,21 @@ class Node:
     def __invert__(self) -> Node:
         return apply("not", self)
 
-    def __pow__(self, exponent: Any) -> Node:
-        is_whole = isinstance(exponent, int | np.integer | Node)
-        if is_whole and joint_type([self, as_node(exponent)]).is_integer:
-            return integer_powers.get()(self, exponent)
-        if isinstance(exponent, int | np.integer):
-            return _constant_power(self, int(exponent))
+    def __pow__(self, exponent: object) -> Node:
+        if isinstance(exponent, int | np.integer | Node):
+            if joint_type([self, as_node(exponent)]).is_integer:
+                return integer_powers.get()(self, exponent)
+            if not isinstance(exponent, Node):
+                return _constant_power(self, int(exponent))
         return _operator("pow")(self, exponent)
 
-    def __divmod__(self, other: Any) -> tuple[Node, Node]:
+    def __divmod__(self, other: Node | float) -> tuple[Node, Node]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple[Node, Node]:
+    def __rdivmod__(self, other: Node | float) -> tuple[Node, Node]:
         return other // self, other % self
 
-    def __rpow__(self, base: Any) -> Node:
+    def __rpow__(self, base: object) -> Node:
         return as_node(base) ** self
 
     def __bool__(self) -> NoReturn:
@@ -131,7 +131,7 @@ class Node:
 
     __int__ = __index__ = __float__
 
-    def __deepcopy__(self, memo: Any) -> Node:
+    def __deepcopy__(self, memo: object) -> Node:
         return self
 
     def __repr__(self) -> str:
@@ -179,12 +179,12 @@ integer_powers: ContextVar[Callable[[Node, Any], Node]] = ContextVar(
 """What `**` of two integers records."""
 
 
-def constant(number: Any, type_: ScalarType) -> Node:
+def constant(number: object, type_: ScalarType) -> Node:
     """A constant. It stays exact until a back end rounds it to its type."""
     return Node("const", type_, value=exact(number))
 
 
-def as_node(value: Any) -> Node:
+def as_node(value: object) -> Node:
     """A node for a node or a number."""
     if isinstance(value, Node):
         return value
@@ -194,7 +194,7 @@ def as_node(value: Any) -> Node:
     return Node("const", typed[0], value=exact(value), weak=typed[1])
 
 
-def cast(value: Any, type_: ScalarType) -> Node:
+def cast(value: object, type_: ScalarType) -> Node:
     """`value` as a node of `type_`."""
     node = as_node(value)
     if node.weak and node.op == "const":
@@ -222,7 +222,7 @@ def joint_type(nodes: list[Node]) -> ScalarType:
     )
 
 
-def select(condition: Any, first: Any, second: Any) -> Node:
+def select(condition: object, first: object, second: object) -> Node:
     """`first` where `condition` holds, else `second`."""
     arms = [as_node(first), as_node(second)]
     type_, weak = joint_type(arms), all(arm.weak for arm in arms)
@@ -247,7 +247,7 @@ watch = _Watch()
 """Once `left` more steps have been recorded, `check` sees the last."""
 
 
-def apply(op: str, *operands: Any) -> Node:
+def apply(op: str, *operands: object) -> Node:
     """Record `op` on the operands, promoted to one type. Nothing is simplified."""
     watch.left -= 1
     if watch.left < 0:

@@ -18,14 +18,14 @@ class Objects:
     """A class of objects. `convert` makes one from a number, and `algebra` is its public name."""
 
     cls: type
-    convert: Callable[[Any], Any]
+    convert: Callable[[object], Any]
     zero: Any
     one: Any
     algebra: Any
     quotients: Any = None
     """The scalar type in which they are divided, if it is not their own."""
 
-    def constant(self, number: Fraction | float) -> Any:
+    def constant(self, number: Fraction | float) -> object:
         """A constant of a graph. 0 and 1 are the identities."""
         if number in (0, 1):
             return self.one if number else self.zero
@@ -34,7 +34,7 @@ class Objects:
         top = self.convert(number.numerator)
         return top if number.denominator == 1 else top / self.convert(number.denominator)
 
-    def own(self, value: Any) -> Any:
+    def own(self, value: object) -> object:
         """A value as one of these objects."""
         value = value.item() if isinstance(value, np.generic) else value
         if isinstance(value, self.cls):
@@ -48,11 +48,11 @@ class Objects:
             raise AlgebraError(f"{value!r} is not a whole number; use Object(Fraction)")
         return converted
 
-    def operand(self, value: Any) -> Any:
+    def operand(self, value: object) -> object:
         """A value to compute with. A class that is no number says itself what `x * 2` means."""
         return self.own(value) if isinstance(self.zero, Number) else value
 
 
-def object_array(values: Sequence[Any]) -> np.ndarray[Any, Any]:
+def object_array(values: Sequence[object]) -> np.ndarray[Any, Any]:
     """An array of the values themselves, even of those that are sequences."""
     return np.fromiter(values, object, len(values))

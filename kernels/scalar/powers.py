@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, SupportsIndex, TypeVar
+from typing import Protocol, Self, SupportsIndex, TypeVar
 
 import numpy as np
 
 from gentensor.kernels.scalar.scalars import FLOAT32, ScalarType
 
-T = TypeVar("T")
+
+class _Multiplies(Protocol):
+    def __mul__(self, other: Self, /) -> Self: ...
+
+
+T = TypeVar("T", bound=_Multiplies)
 
 BY_PRODUCTS = range(-2, 5)
 """The exponents for which squaring in a float's own type stays within two ulps."""
@@ -30,11 +35,11 @@ def by_squaring(
     exponent = operator.index(exponent)
     if exponent == 0:
         return one()
-    factor: Any = base if exponent > 0 else inverse()
+    factor = base if exponent > 0 else inverse()
     result = factor
     for bit in f"{abs(exponent):b}"[1:]:
         result = result * result * factor if bit == "1" else result * result
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def exact_integers(scalar: ScalarType) -> int:

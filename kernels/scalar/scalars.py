@@ -11,6 +11,7 @@ from functools import cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.interning import cached_property
@@ -20,6 +21,12 @@ Exact: TypeAlias = Fraction | float
 """A Fraction, or one of the floats that no Fraction holds: infinities, NaN and -0.0."""
 
 PYTHON_NUMBERS = (int, float, Fraction, Decimal)
+
+_VAST_DIGITS, _VAST_BITS = 999, 3000
+"""Decimal and binary exponents far beyond every float. A number out there is rounded to one."""
+
+_WITHIN_FLOAT32 = 1e38
+"""Up to this size, a Python float converts to either float type without overflow."""
 
 MPF_SPECIALS = {
     "0.0": (0, 0, 0, 0),
@@ -57,7 +64,7 @@ class ScalarType:
         """The relative spacing of neighbouring values, or 0 for the exact types."""
         return 2 * (float(np.finfo(self.dtype).eps) / 2) ** self.limbs if self.is_float else 0.0
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Types are compared by identity, so a pickle names the one that there is."""
         owner = self.objects.algebra if self.objects else self.wide
         return (getattr, (owner, "scalar_type")) if owner else (plain, (self.dtype,))
@@ -72,7 +79,7 @@ _PLAIN = {
 }
 
 
-def plain(dtype: Any) -> ScalarType:
+def plain(dtype: DTypeLike) -> ScalarType:
     """The scalar type of a NumPy dtype."""
     try:
         return _PLAIN[np.dtype(dtype).newbyteorder("=")]
@@ -116,7 +123,7 @@ def floating(type_: ScalarType) -> ScalarType:
     return type_ if type_.is_float else FLOAT64
 
 
-def type_of(number: Any) -> tuple[ScalarType, bool] | None:
+def type_of(number: object) -> tuple[ScalarType, bool] | None:
     """A number's type and whether that is weak, as Python's numbers are. None for other objects."""
     if isinstance(number, np.generic):
         return (plain(number.dtype), False) if number.dtype.kind in "biuf" else None
@@ -127,7 +134,7 @@ def type_of(number: Any) -> tuple[ScalarType, bool] | None:
     return (wide, False) if isinstance(wide, ScalarType) else None
 
 
-def is_mpf(number: Any) -> bool:
+def is_mpf(number: object) -> bool:
     """Whether it is one of mpmath's reals."""
     return type_of(number) is None and hasattr(number, "_mpf_")
 
@@ -141,7 +148,9 @@ def exact(number: Any) -> Exact:
             number = Decimal(number)
         except ArithmeticError:
             raise AlgebraError(f"{number!r} is not a decimal number") from None
-    if isinstance(number, Decimal) and not (number.is_normal() and abs(number.adjusted()) < 999):
+    if isinstance(number, Decimal) and not (
+        number.is_normal() and abs(number.adjusted()) < _VAST_DIGITS
+    ):
         number = float(number)  # A zero has a sign, and a vast Fraction could fill the memory.
     if isinstance(number, float):
         negative_zero = number == 0 and math.copysign(1, number) < 0
@@ -150,7 +159,7 @@ def exact(number: Any) -> Exact:
         return Fraction(number)
     if is_mpf(number):
         sign, digits, exponent, bits = number._mpf_
-        if not digits or abs(exponent + bits) > 3000:
+        if not digits or abs(exponent + bits) > _VAST_BITS:
             return exact(float(number))
         return int(-digits if sign else digits) * Fraction(2) ** int(exponent)
     if type_of(number) is None:
@@ -158,13 +167,13 @@ def exact(number: Any) -> Exact:
     return exact_sum(number.limbs)
 
 
-def exact_sum(limbs: Iterable[Any]) -> Exact:
+def exact_sum(limbs: Iterable[object]) -> Exact:
     """The value that a sequence of limbs stands for."""
     head, *tail = (exact(limb) for limb in limbs)
     return sum((limb for limb in tail if limb), head)
 
 
-def nearest(value: Exact, dtype: np.dtype[Any]) -> Any:
+def nearest(value: Exact, dtype: np.dtype[np.floating]) -> np.floating:
     """The float of `dtype` nearest to `value`, rounded once."""
     try:
         double = float(value)
@@ -179,11 +188,16 @@ def nearest(value: Exact, dtype: np.dtype[Any]) -> Any:
         return dtype.type(double)
 
 
-def encode(number: Any, type_: ScalarType) -> list[Any]:
+def encode(number: object, type_: ScalarType) -> list[Any]:
     """The limbs that store `number`. The ends of an integer range stand for the infinities."""
     if type_.objects:
         return [type_.objects.own(number)]
-    if type_.is_float and not type_.wide and type(number) is float and abs(number) < 1e38:
+    if (
+        type_.is_float
+        and not type_.wide
+        and type(number) is float
+        and abs(number) < _WITHIN_FLOAT32
+    ):
         return [type_.dtype.type(number)]
     value = exact(number)
     if type_.is_float:
@@ -202,7 +216,7 @@ def encode(number: Any, type_: ScalarType) -> list[Any]:
     return [type_.dtype.type(int(value))]
 
 
-def _split(value: Exact, type_: ScalarType) -> list[Any]:
+def _split(value: Exact, type_: ScalarType) -> list[np.floating]:
     limbs = [nearest(value, type_.dtype)]
     while len(limbs) < type_.limbs:
         value = value - Fraction(float(limbs[-1])) if np.isfinite(limbs[-1]) else Fraction(0)
