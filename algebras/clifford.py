@@ -13,8 +13,14 @@ import numpy as np
 from gentensor.algebras import protocol as gt
 from gentensor.algebras import screws, versors
 from gentensor.algebras.blades import Blade, Blades, blade_product
-from gentensor.algebras.composition import commuting
-from gentensor.algebras.protocol.families import carrier_depth, families_of, primal
+from gentensor.algebras.composition import commuting, value_scale
+from gentensor.algebras.protocol.families import (
+    Families,
+    carrier_depth,
+    families_of,
+    holds_bounds,
+    primal,
+)
 from gentensor.algebras.protocol.forward import with_derivatives
 from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.tabled import Constants, Tabled, multiply
@@ -94,12 +100,15 @@ class Multivector(Tabled[gt.Scalar]):
     @gt.staged
     def exp(self) -> Self:
         """By a series. That loses digits as angles grow, so large ones go by a closed form."""
+        if holds_bounds(_families(self)):
+            raise gt.AlgebraError("a multivector has no `exp` over intervals")
         x = operator.mul(self, 1.0)
         size = 1 / _halving_scale(x)
-        if not _is_over_reals(x) or gt.upper_bound(size, if_traced=math.inf) <= _MODERATE:
+        can_turn = _is_over_reals(x) and any(getattr(x, "algebra", x).squares)
+        if not can_turn or gt.upper_bound(size, if_traced=math.inf) <= _MODERATE:
             return _exp_by_series(x)  # type: ignore[no-any-return]
         closed = _exp_in_closed_form(x)
-        applies = (size > _MODERATE) & gt.isfinite(closed)
+        applies = (size > _MODERATE) & gt.isfinite(_value(closed))
         huge = applies & (size > min(2**_MOST_TRACED_SQUARINGS, gt.epsilon(x) ** (-1 / 3)))
         series = _exp_by_series(gt.where(huge, 0, x))
         # While it is accurate the series gives the derivatives, as it has them in every direction.
@@ -108,15 +117,26 @@ class Multivector(Tabled[gt.Scalar]):
 
     def normalize(self) -> Self:
         """The unit versor: x over the root of `x * reverse(x)`, or of its negative. 0 gives 0."""
-        return with_derivatives(versors.normalize, self)  # type: ignore[no-any-return]
+        return _over_duals(versors.normalize)(self)  # type: ignore[no-any-return]
 
     def sqrt(self) -> Self:
         """Of a rotor or a motor: the one that moves half as far."""
-        return with_derivatives(versors.sqrt, self)  # type: ignore[no-any-return]
+        return _over_duals(versors.sqrt)(self)  # type: ignore[no-any-return]
 
     def log(self) -> Self:
         """Of a rotor or a motor: the least bivector whose exponential it is."""
-        return with_derivatives(versors.log, self)  # type: ignore[no-any-return]
+        return _over_duals(versors.log)(self)  # type: ignore[no-any-return]
+
+
+@cache
+def _over_duals(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A function of real coefficients, extended to dual numbers that are nested to any depth."""
+
+    def extended(x: Any) -> Any:
+        is_plain = carrier_depth(families_of(x)) is None
+        return function(x) if is_plain else with_derivatives(extended, x)
+
+    return extended
 
 
 def _exp_by_series(x: Any) -> Any:
@@ -128,20 +148,26 @@ def _exp_by_series(x: Any) -> Any:
         "a bivector's"
     )
     x = gt.require(x * scale, scale * bound >= 1, message, OverflowError)
-    # Null blades are not scaled down, and each of their generators delays the series a term.
+    # Null generators and dual units are not scaled down, and each delays the series a term.
+    delay = getattr(x, "algebra", x).squares.count(0)
+    delay += sum(carrier_depth((inner,)) == 0 for inner in _families(x)[1:])
     terms = next(n for n in itertools.count(1) if 2**n * math.factorial(n) * gt.epsilon(x) > 1)
     result = _one(x)
-    for n in reversed(range(1, terms + 1 + getattr(x, "algebra", x).squares.count(0))):
+    for n in reversed(range(1, terms + 1 + delay)):
         result = 1 + _commuting_product(x, result) / n
     for _ in range(int(math.log2(max(1, bound)))):
         result, scale = gt.where(scale < 1, _square(result), result), scale * 2
     return result
 
 
+def _families(x: Any) -> Families:
+    """The nesting of an element's or a tensor's algebra."""
+    return families_of(x) if isinstance(x, Multivector) else parse(x.algebra)[0]
+
+
 def _is_over_reals(x: Any) -> bool:
     """Whether an element's or a tensor's coefficients are floats, with or without derivatives."""
-    families = families_of(x) if isinstance(x, Multivector) else parse(x.algebra)[0]
-    return gt.epsilon(x) > 0 and all(carrier_depth((inner,)) == 0 for inner in families[1:])
+    return gt.epsilon(x) > 0 and all(carrier_depth((inner,)) == 0 for inner in _families(x)[1:])
 
 
 @gt.elementwise
@@ -157,7 +183,12 @@ def _square(x: Any) -> Any:
 
 @gt.elementwise
 def _exp_in_closed_form(x: Any) -> Any:
-    return with_derivatives(screws.exp, x)
+    return _over_duals(screws.exp)(x)
+
+
+@gt.elementwise
+def _value(x: Any) -> Any:
+    return primal(x)
 
 
 @gt.elementwise
@@ -201,14 +232,14 @@ def _without_null_blades(x: Any) -> Any:
 @gt.elementwise
 def _scaled(x: Any, other: Any) -> Any:
     """x times the power of two that brings the other near 1, in x's own scalar."""
-    return x * gt.unit_scale(_without_null_blades(other))
+    return x * value_scale(_without_null_blades(other))
 
 
 @gt.elementwise
 @gt.floating_point
 def _halving_scale(x: Any) -> Any:
     """A power of two, at most 1, that brings the sum of the components' sizes below 1/2."""
-    size = sum(gt.magnitude(c) for _, c in _parts(_without_null_blades(x)))
+    size = sum(gt.magnitude(c) for _, c in _parts(_without_null_blades(primal(x))))
     return gt.where(size < math.inf, gt.minimum(gt.unit_scale(size) / 4, 1), 1)
 
 

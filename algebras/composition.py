@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.families import families_of, holds_bounds, primal
 
 
 def commuting(x: Any, divisor: Any) -> Any:
@@ -13,6 +14,16 @@ def commuting(x: Any, divisor: Any) -> Any:
             f"{type(divisor).__name__} is not"
         )
     return divisor
+
+
+def value_scale(x: Any) -> Any:
+    """The `unit_scale` of x without its derivatives, which may be of any other size."""
+    return gt.unit_scale(primal(x))
+
+
+def _is_infinite(x: Any) -> Any:
+    """An unbounded interval holds only finite numbers, and a derivative is no part of a value."""
+    return False if holds_bounds(families_of(x)) else gt.isinf(primal(x))
 
 
 class Composition(gt.VectorSpace[gt.Scalar]):
@@ -26,14 +37,14 @@ class Composition(gt.VectorSpace[gt.Scalar]):
         return commuting(self, gt.fields_of(self * gt.conj(self))[0])
 
     def inverse(self) -> Self:
-        scale = gt.unit_scale(self)  # The norm of an unscaled element may overflow or vanish.
+        scale = value_scale(self)  # The norm of an unscaled element may overflow or vanish.
         unit = self * scale
-        return gt.where(gt.isinf(self), 0, gt.conj(unit) / unit._norm() * scale)  # type: ignore[no-any-return]
+        return gt.where(_is_infinite(self), 0, gt.conj(unit) / unit._norm() * scale)  # type: ignore[no-any-return]
 
     def __truediv__(self, other: Any) -> Any:
         if type(other) is not type(self):
             return NotImplemented
-        scale = gt.unit_scale(other)
+        scale = value_scale(other)
         unit = other * scale
         near_overflow = gt.unit_scale(self * scale) < 2.0**-100
         down, up = gt.where(near_overflow, 2.0**-9, 1), gt.where(near_overflow, 2**9, 1)
@@ -42,4 +53,4 @@ class Composition(gt.VectorSpace[gt.Scalar]):
 
     def _quotient_at_limits(self, divisor: Self, quotient: Self) -> Self:
         """The quotient, mended where an operand is outside the formula's range."""
-        return gt.where(gt.isinf(divisor) & gt.isfinite(self), 0, quotient)  # type: ignore[no-any-return]
+        return gt.where(_is_infinite(divisor) & gt.isfinite(self), 0, quotient)  # type: ignore[no-any-return]

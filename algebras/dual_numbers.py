@@ -1,5 +1,6 @@
 """The dual numbers, whose second component carries a derivative."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -9,9 +10,17 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.hypercomplex import Hypercomplex
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
-from gentensor.kernels.scalar.constants import pi
 
 _LAWS = gt.laws.commutative_ring | gt.laws.vector_space | gt.laws.involution
+
+_REAL_DOMAINS: dict[Callable[..., Any], tuple[float, float]] = {
+    **dict.fromkeys((gt.sqrt, gt.cbrt, gt.log, gt.log2, gt.log10), (0, math.inf)),
+    **dict.fromkeys((gt.asin, gt.acos, gt.atanh), (-1, 1)),
+    operator.pow: (0, math.inf),
+    gt.log1p: (-1, math.inf),
+    gt.acosh: (1, math.inf),
+}
+"""For each function of quaternions that has a cut, the part of the real line that is off it."""
 
 
 class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
@@ -51,7 +60,14 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
             for place, x in enumerate(operands)
             if isinstance(x, cls)
         ]
-        return cls(function(*values), reduce(operator.add, changes))
+        value = function(*values)
+        result = cls(value, reduce(operator.add, changes))
+        has_cut = function in _REAL_DOMAINS and _has_many_axes(values[0])
+        if not (has_cut and all(map(is_real, values[1:]))):
+            return result
+        slope = gt.derivative(function, values[0], 1, *values[1:])
+        mended = _in_its_plane(operands[0], value, slope, *changes[1:])
+        return gt.where(_is_over_the_cut(function, *values), mended, result)  # type: ignore[no-any-return]
 
     def analytic(self, function: Callable[..., Any]) -> Self:
         return with_derivatives(function, self)  # type: ignore[no-any-return]
@@ -63,23 +79,11 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
         """Asked for over intervals, where the bounds of a product would be wider."""
         return type(self)(self.re**n, self.re ** (n - 1) * n * self.eps)
 
-    @gt.floating_point
     def sqrt(self) -> Self:
-        root = self.analytic(gt.sqrt)
-        if not _has_many_axes(self.re):
-            return root
-        crosses, axis = _crossing(self)
-        re = axis * gt.sqrt(abs(self.re))
-        return gt.where(crosses, type(self)(re, self.eps / (2 * re)), root)  # type: ignore[no-any-return]
+        return self.analytic(gt.sqrt)
 
-    @gt.floating_point
     def log(self) -> Self:
-        logarithm = self.analytic(gt.log)
-        if not _has_many_axes(self.re):
-            return logarithm
-        crosses, axis = _crossing(self)
-        re = gt.log(abs(self.re)) + axis * pi()
-        return gt.where(crosses, type(self)(re, self.eps / self.re), logarithm)  # type: ignore[no-any-return]
+        return self.analytic(gt.log)
 
 
 def _change(function: Callable[..., Any], values: list[Any], place: int, eps: Any) -> Any:
@@ -108,12 +112,35 @@ def _has_many_axes(x: Any) -> bool:
     return isinstance(x, Hypercomplex) and len(fields := gt.fields_of(x)) > 2 and is_real(fields[0])
 
 
-def _crossing(x: Any) -> tuple[Any, Any]:
-    """Whether eps leads off the negative real line, and along which axis.
+def _is_over_the_cut(function: Callable[..., Any], x: Any, *exponent: Any) -> Any:
+    least, most = _REAL_DOMAINS[function]
+    a = gt.fields_of(x)[0]
+    is_outside = ((a < least) | (a > most)) & gt.isfinite(x)
+    return reduce(operator.and_, (gt.round(p) != p for p in exponent), is_outside)
 
-    A root or a logarithm has a derivative there only if it takes that axis. Such a dual
-    quaternion is a translation with a full turn.
+
+def _in_its_plane(x: Any, value: Any, slope: Any, *further_changes: Any) -> Any:
+    """A function of x, from its value and its slope along the real line, for an x over its cut.
+
+    There the slope across x's plane grows without bound, and would swamp the one within it. On
+    the cut itself, only the plane of eps has a slope. Such a dual quaternion is a translation
+    with a full turn.
     """
-    vector = x.eps - gt.conj(x.eps)
-    is_negative = (gt.fields_of(x.re)[0] < 0) & (x.re == gt.conj(x.re))
-    return is_negative & (vector != 0), gt.normalize(vector)
+    vector, moves = (type(q)(0, *gt.fields_of(q)[1:]) for q in (x.re, x.eps))
+    length, axis = abs(vector), gt.normalize(gt.where(vector == 0, moves, vector))
+    has_axis = (vector != 0) | (moves != 0)
+
+    def along(q: Any) -> Any:
+        return sum(map(operator.mul, gt.fields_of(q), gt.fields_of(axis)))
+
+    def turned(q: Any) -> Any:
+        """On the cut, a function has chosen the axis i."""
+        re, im, *_ = gt.fields_of(q)
+        return gt.where((vector == 0) & has_axis, re + axis * im, q)
+
+    across = moves - axis * along(moves)
+    across = across - axis * along(across)  # This clears what rounding left along the axis.
+    within = gt.fields_of(x.eps)[0] + axis * along(moves)
+    change = vanishing_with(within, turned(slope) * within)
+    change = change + gt.where(vector == 0, 0, across / length * along(value))
+    return type(x)(turned(value), sum(map(turned, further_changes), change))

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.holomorphic import Function, Point
 from gentensor.kernels.analysis.derivatives import with_rule, without_gradient
-from gentensor.kernels.scalar.nodes import Node
+from gentensor.kernels.scalar.nodes import Node, constant
 
 _TERMS = 10
 """Of a series in L². Eight reach the last digit, and the rest allow for growing coefficients."""
@@ -199,6 +199,16 @@ def _rule_for_h(g: Node, *args: Node) -> Shares:
     return [*(gt.absorbing_product(slope, g) for slope in in_units), *[None] * len(in_units)]
 
 
+def _axis(vector: Sequence[Node], length: Node) -> list[Node]:
+    """The unit vector, or i for 0. Infinite components count as equal, as they do in `atan2`."""
+    share = gt.rsqrt(sum((gt.where(gt.isinf(c), 1, 0) for c in vector), constant(0, length.type)))
+    limits = [gt.where(gt.isinf(c), gt.where(c < 0, -share, share), 0 * c) for c in vector]
+    # With one condition for all components, a kernel skips the limits.
+    is_infinite, divisor = length == math.inf, gt.where(length == 0, 1, length)
+    axis = [gt.where(is_infinite, at, c / divisor) for at, c in zip(limits, vector, strict=True)]
+    return [gt.where(length == 0, 1, axis[0]), *axis[1:]]
+
+
 def along_its_axis(
     function: Function, a: Node, vector: Sequence[Node], length: Node, *others: Node
 ) -> list[Node]:
@@ -208,8 +218,7 @@ def along_its_axis(
     unit = without_gradient(gt.where((unit > 0) & (unit < math.inf), unit, 1))
     on_cut = (length == 0) & (reach < 0)
     in_units = [gt.where(on_cut, int(n == 0), c / unit) for n, c in enumerate(vector)]
-    axis = [c / gt.where(length == 0, 1, length) for c in vector]
-    axis[0] = gt.where(length == 0, 1, axis[0])
+    axis = _axis(vector, length)
     place = _Place(a, with_rule(length, _rule_for_h, *vector, *in_units), unit, others)
     imaginary = _Imaginary(function)
     return [

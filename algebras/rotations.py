@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.composition import value_scale
 from gentensor.algebras.quaternion import Quaternion
 from gentensor.algebras.trivector import Trivector
 
@@ -24,7 +25,7 @@ def _expect(value: Any, algebra: type) -> Any:
 
 def _rotation(q: Any) -> Any:
     """A multiple of q whose square neither overflows nor vanishes."""
-    q = _expect(q, Quaternion) * gt.unit_scale(q)
+    q = _expect(q, Quaternion) * value_scale(q)
     return gt.require(q, gt.abs2(q) != 0, "the quaternion 0 is not a rotation")
 
 
@@ -53,7 +54,7 @@ def _rotation_vector(q: Any) -> Any:
 
 @gt.elementwise
 def _part_of_turn(v: Any, t: Any) -> Any:
-    return from_rotation_vector(v * t)
+    return from_rotation_vector(Trivector(v.x * t, v.y * t, v.z * t))
 
 
 @gt.elementwise
@@ -130,7 +131,7 @@ def _with_size_of_a_rotation(m: Any) -> Any:
 @gt.elementwise
 def _from_entries(*entries: Any) -> Any:
     m = _Matrix(*[1.0 * entry for entry in entries])
-    m = m * gt.unit_scale(m)
+    m = m * value_scale(m)
     pairs = zip(gt.fields_of(m)[:3], gt.fields_of(_cofactors(m))[:3], strict=True)
     determinant = sum(entry * cofactor for entry, cofactor in pairs)
     holds = (determinant > 0) | (determinant != determinant)

@@ -5,6 +5,7 @@ from typing import Any
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.blades import Blades, choose, half
+from gentensor.algebras.unknown_slopes import both, doubt, doubted
 from gentensor.algebras.versors import MOST_GENERATORS
 
 _LEAST_SQUARE = 2.0**-6
@@ -35,10 +36,12 @@ def _by_planes(x: Blades, square: Blades, scale: Any) -> Blades:
     q, wedge = square.scalar, square.without(0)
     product = wedge.dot(wedge)
     gap = gt.where(q < 0, -1, 1) * gt.sqrt(q * q - product)
-    lesser = (x.symmetric(wedge) - x * (product / (q + gap))) / (2 * gap)
-    lesser = choose(q == 0, Blades(x.squares, {}), lesser)
+    cube, nothing = x.symmetric(wedge), Blades(x.squares, {})
+    lesser = choose(square.is_zero, nothing, (cube - x * (product / (q + gap))) / (2 * gap))
     (c1, s1), (c2, s2) = (_cosh_and_sinh(plane / scale) for plane in (x - lesser, lesser))
-    exponential: Blades = s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2
+    # A null x has no planes. These terms of its series are 0, but their derivatives are not.
+    rest = choose(square.is_zero, (wedge / 2 + cube / 6 / scale) / scale / scale, nothing)
+    exponential: Blades = s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2 + rest
     return exponential
 
 
@@ -54,16 +57,26 @@ def _by_halves(bivector: Blades, wedge: Blades) -> Blades:
 
 @gt.floating_point
 def exp(element: Any) -> Any:
-    """Of a scalar plus a bivector, or plus anything that squares to a scalar. Otherwise NaN."""
+    """Of a scalar plus a bivector, or plus anything that squares to a scalar. Otherwise NaN.
+
+    A derivative that leads away from such elements is NaN too. Only the first derivatives at an
+    element that squares to a scalar hold in every direction.
+    """
     whole = Blades.of(element)
     scale = gt.unit_scale(whole.without(0).body.largest)
     x = whole.without(0) * scale
     square = x.squared() + 0 * scale
-    result, applies = _by_planes(x, square, scale), square.without(0).is_zero
+    result, is_simple = _by_planes(x, square, scale), square.without(0).is_zero
+    has_planes = False
     if 4 <= len(x.squares) <= MOST_GENERATORS:
         q, wedge = square.scalar, square.grades(4)
-        applies |= x.without(2).is_zero & (q * q + abs(wedge.dot(wedge)) > _LEAST_SQUARE**2)
+        has_planes = x.without(2).is_zero & (q * q + abs(wedge.dot(wedge)) > _LEAST_SQUARE**2)
         if any(space.dot(space) > 0 for space in x.basis(4)):
             halves = _by_halves(whole.grades(2), wedge)
             result = choose(4 * wedge.dot(wedge) > q * q, halves, result)
-    return gt.where(applies, (result * gt.exp(element.s)).element(type(element)), math.nan)
+    root = gt.exp(element.s / 2)  # Its square may vanish where the result does not.
+    splits, strays = (doubt(scale, b.parts.values()) for b in (square.without(0), x.without(2)))
+    mark = gt.where(is_simple, both(gt.where(has_planes, strays, splits), splits), strays)
+    parts = gt.fields_of((result * root * root).element(type(element)))
+    marked = type(element)(*doubted(parts, mark, gt.fields_of(element)))
+    return gt.where(is_simple | has_planes, marked, math.nan)

@@ -143,7 +143,7 @@ def _turn(rotor: Blades) -> tuple[Blades, Blades]:
     """
     a, bivector, vector = rotor.scalar, rotor.grades(2), rotor.grades(4)
     nothing, one = Blades(rotor.squares, {}), rotor.number(1)
-    if not bivector.parts:
+    if not bivector.body.parts:
         return nothing, rotor.number(gt.where(a > 0, 1, math.nan))
     scaled = bivector * gt.unit_scale(bivector.body.largest)
     square = -scaled.times(scaled, 0, 4)

@@ -1,0 +1,55 @@
+"""Derivatives that a formula does not have, marked so that they come out as NaN.
+
+A *doubt* is a traced 0. Its derivative is NaN along some directions, and 0 along all others.
+Doubts add, and `gt.where` chooses among them.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gentensor.algebras import protocol as gt
+from gentensor.kernels.analysis.derivatives import with_rule
+from gentensor.kernels.scalar.nodes import Node, constant
+
+
+def both(a: Node, b: Node) -> Node:
+    """A product that is 0 if a factor is, and else NaN. Of two doubts, it doubts second orders."""
+    value: Any = gt.where((a == 0) | (b == 0), constant(0, a.type), math.nan)
+    return with_rule(value, _rule_for_both, a, b)
+
+
+def _rule_for_both(g: Node, a: Node, b: Node) -> list[Node]:
+    return [both(g, b), both(a, g)]
+
+
+def _unless_zero(g: Node) -> Node:
+    return both(g, constant(1, g.type))
+
+
+def _rule_for_doubt(g: Node, *args: Node) -> list[Node]:
+    return [_unless_zero(g)] * len(args)
+
+
+def doubt(like: Node, values: Iterable[Node]) -> Node:
+    """The doubt of every direction that changes one of these values."""
+    return with_rule(constant(0, like.type), _rule_for_doubt, *values)
+
+
+def _any_function(*args: Node) -> Node:
+    """It stands for a function of which no derivative is known to be 0."""
+    return with_rule(constant(1, args[0].type), _rule_for_any_function, *args)
+
+
+def _rule_for_any_function(g: Node, *args: Node) -> list[Node]:
+    return [both(g, _any_function(*args))] * len(args)
+
+
+def _rule_for_doubted(g: Node, value: Node, mark: Node) -> list[Node]:
+    return [g, _unless_zero(g)]  # In a plain sum, the gradients of two results could cancel.
+
+
+def doubted(results: Iterable[Node], mark: Node, inputs: Sequence[Node]) -> list[Node]:
+    """The results, with NaN for each derivative that is in doubt, and for all of its own."""
+    mark = both(mark, _any_function(*inputs))
+    return [with_rule(result, _rule_for_doubted, result, mark) for result in results]
