@@ -50,7 +50,8 @@ def _is_honoured(annotation: object, owner: type, scalar: ScalarType | None) -> 
         return True
     if scalar is None:
         return annotation is float
-    python_type = bool if scalar is BOOL else float if scalar.is_float else int
+    whole = bool if scalar is BOOL else int
+    python_type = float if scalar.is_float else whole
     is_numpy = isinstance(annotation, type) and issubclass(scalar.dtype.type, annotation)
     return annotation is python_type or is_numpy
 

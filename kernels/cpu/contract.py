@@ -23,6 +23,7 @@ from gentensor.kernels.scalar.graph import Graph, identity
 
 _SLICE = 256
 _SCRATCH_BYTES = 18 << 20
+_LEAST_SCRATCH_BYTES = 1 << 20
 _MOST_COLUMNS = 512
 _NEAR_BYTES = 256 << 10
 _MOST_ROWS = 512
@@ -30,6 +31,19 @@ _NEAR_STRIDE = 1024
 _CHUNKS = 16
 _WIDE = 256
 _MOST_TASK_CYCLES = 1 << 29
+
+# The rough costs by which blocks and methods are compared.
+_OPERATIONS_PER_CYCLE = 2
+_INSTRUCTIONS_PER_CYCLE = 2.8
+"""Arithmetic and loads together."""
+_TILE_CYCLES = 40
+"""To start one tile on one panel."""
+_ENTRY_CYCLES = 4
+"""To fill in one entry of a table of offsets."""
+_SLICE_CYCLES = 200
+_TASK_CYCLES = 400
+_PANEL_PENALTY = 1.3
+"""How many times longer it takes to pack a vector of columns than one of rows."""
 
 
 def _odd_lines(size: int) -> int:
@@ -101,7 +115,7 @@ class Tiling:
         elements = (self.rows * self.depth, self.columns * self.depth, self.rows * self.columns)
         slots = self.program.inputs + self.program.outputs
         operands = self.batch * sum(n * s.nbytes for n, s in zip(elements, slots, strict=True))
-        allowed = min(_SCRATCH_BYTES, max(1 << 20, 3 * operands // (2 * threads)))
+        allowed = min(_SCRATCH_BYTES, max(_LEAST_SCRATCH_BYTES, 3 * operands // (2 * threads)))
 
         def too_coarse() -> bool:
             scratch = k * (m * self.left_bytes + n * self.right_bytes) + m * n * self.sum_bytes
@@ -152,7 +166,12 @@ class Tiling:
         moves = (
             pieces if element.nbytes % 16 == 0 else element.width * (2 if is_dense else 1.5 * lanes)
         )
-        return 2 + moves + operations_in(graph) / 2 + 2 * len(graph.inputs + graph.outputs)
+        return (
+            2
+            + moves
+            + operations_in(graph) / _OPERATIONS_PER_CYCLE
+            + 2 * len(graph.inputs + graph.outputs)
+        )
 
     def cycles(self, block: Block) -> float:
         """A rough cost of one task."""
@@ -161,18 +180,23 @@ class Tiling:
         vectors, panels = ceil_div(n, tile.lanes), ceil_div(n, self.panel_width)
         _, a, b = (slot.scalars for slot in program.step.inputs)
         work, loads = vectors * operations_in(program.step), a * panels + b * vectors / tile.rows
-        step = max(work / 2, (work + loads) / 2.8)
+        step = max(work / _OPERATIONS_PER_CYCLE, (work + loads) / _INSTRUCTIONS_PER_CYCLE)
         sweep = round_up(m, tile.rows) * (
-            block.depth * step + 3 * vectors * b + 40 * panels / tile.rows
+            block.depth * step + 3 * vectors * b + _TILE_CYCLES * panels / tile.rows
         )
         how, packed = self.packing(Block(m, n, block.depth))
         lines = rows if how is Rows.ALONG_ROWS else depth
         left = packed / tile.lanes * self._moving(program.pack_left, 0, lines)
-        right = 1.3 * block.depth * vectors * self._moving(program.pack_right, 1, columns)
-        each = len(program.terms) * sweep + left + right + 4 * (m + block.depth) + 200
-        finish = m * vectors * self._moving(program.finish, 2, columns)
-        finish *= not self._sums_in_place(columns)
-        return ceil_div(self.chunk, block.depth) * each + finish + 4 * (m + n) + 400
+        right = (
+            _PANEL_PENALTY * block.depth * vectors * self._moving(program.pack_right, 1, columns)
+        )
+        tables = _ENTRY_CYCLES * (m + block.depth)
+        each = len(program.terms) * sweep + left + right + tables + _SLICE_CYCLES
+        finish = 0.0
+        if not self._sums_in_place(columns):
+            finish = m * vectors * self._moving(program.finish, 2, columns)
+        slices = ceil_div(self.chunk, block.depth)
+        return slices * each + finish + _ENTRY_CYCLES * (m + n) + _TASK_CYCLES
 
     def tasks(self, block: Block) -> int:
         blocks = ceil_div(self.rows, block.rows) * ceil_div(self.columns, block.columns)

@@ -29,6 +29,18 @@ from gentensor.kernels.scalar.graph import Slot
 _LAUNCH_CYCLES = 8000
 _MOST_WHOLE = 4
 
+# The rough costs of a fold: each step, each start of a loop, and merging a vector's lanes.
+_STEP_CYCLES = 4
+_LOOP_CYCLES = 20
+_MERGE_CYCLES = 100
+_MERGE_CYCLES_PER_OPERATION = 10
+
+_FLIPPED_PENALTY = 1.05
+"""The operands change places only for a gain of more than this factor."""
+
+_FEW_SCALARS = 1 << 16
+"""Blocks of this many scalars are allowed however small the operands are."""
+
 _LEAST_SAVING = 30_000
 """Another method means another compilation, which a few microseconds do not justify."""
 
@@ -85,9 +97,13 @@ def _as_fold(device: Device, program: Contract, walk: Walk, target: Target) -> M
     along = goes_along(fold, walk, lanes)
     size, strides = walk.reduced[-1] if along else filling_lanes(walk.kept, lanes)[-1]
     *loads, store = map(partial(_loading, lanes=lanes), fold.inputs + fold.outputs, strides)
-    step = 4 + sum(loads) + (operations_in(fold.term) + adding) / 2 + 20 / walk.reduced[-1].size
+    arithmetic = (operations_in(fold.term) + adding) / 2
+    step = _STEP_CYCLES + sum(loads) + arithmetic + _LOOP_CYCLES / walk.reduced[-1].size
     vectors = points(walk.kept) * round_up(size, lanes) / size / lanes
-    finish = points(walk.kept) * (100 + 10 * adding) if along else vectors * (20 + store)
+    if along:
+        finish: float = points(walk.kept) * (_MERGE_CYCLES + _MERGE_CYCLES_PER_OPERATION * adding)
+    else:
+        finish = vectors * (_LOOP_CYCLES + store)
     cycles = vectors * points(walk.reduced) * step + finish
     return Method("fold", cycles, partial(device.plan_fold, fold, walk))
 
@@ -98,14 +114,15 @@ def _in_blocks(device: Device, program: Contract, walk: Walk, target: Target) ->
     smallest_other = max(sizes[1] * right.width, sizes[2] * output.width)
     for part, name in ((RIGHT, "blocks"), (OUTPUT, "blocks of sums")):
         blocks = Blocks.of(program, walk, part)
-        if blocks and blocks.scalars <= max(1 << 16, smallest_other):
+        if blocks and blocks.scalars <= max(_FEW_SCALARS, smallest_other):
             real = cheapest(device, blocks.real, blocks.walk, target)
             cycles = real.cycles + blocks.scalars + _LAUNCH_CYCLES
             yield Method(f"{name}, {real.name}", cycles, partial(blocks.plan, device, real.plan))
 
 
 def _flipped(method: Method) -> Method:
-    return Method(f"flipped {method.name}", 1.05 * method.cycles, lambda: flipped(method.plan()))
+    cycles = _FLIPPED_PENALTY * method.cycles
+    return Method(f"flipped {method.name}", cycles, lambda: flipped(method.plan()))
 
 
 def _stagings(program: Contract) -> list[Contract]:

@@ -56,7 +56,8 @@ def _plane_counts(program: Contract) -> list[int]:
     """The sums have a spare plane if some of them take several terms."""
     sums = len(program.finish.inputs)
     packs = (program.pack_left, program.pack_right)
-    return [*(len(pack.outputs) for pack in packs), sums + (len(program.terms) > sums)]
+    spare = 1 if len(program.terms) > sums else 0
+    return [*(len(pack.outputs) for pack in packs), sums + spare]
 
 
 def _bytes(walk: Walk, per_element: Sequence[int]) -> int:

@@ -36,7 +36,10 @@ _SCHEDULER_OPTIONS = ("-O1",)
 # Most kernels take longer to build than to run. -Og is the quickest level that keeps a long
 # kernel's values off its small stack, and C++'s own library is slow to link.
 _KERNEL_OPTIONS = ("-Og", "-nodefaultlibs", "-lm", "-lc")
+_MOST_PARAMETERS = 1024
 _MOST_PARAMETER_BYTES = 32764
+_MOST_BLOCKS = 2**31 - 1
+_MOST_THREADS = 1024
 _FAR = 1 << 60
 """What the emulator adds to the host's address."""
 
@@ -118,7 +121,7 @@ class Emulator(CudaDevice):
         library = _library(
             _text("machine.h") + _text("cuda.h") + source + exports, *_KERNEL_OPTIONS
         )
-        sizes = (ctypes.c_int * 1024)()
+        sizes = (ctypes.c_int * _MOST_PARAMETERS)()
         expected = sizes[: library[f"sizes_of_{name}"](sizes)]
         entry = library[f"entry_of_{name}"]
         cooperative = "__syncthreads" in source or "__shfl" in source
@@ -128,7 +131,7 @@ class Emulator(CudaDevice):
             given = [value.nbytes for value in values]
             if given != expected or sum(given) > _MOST_PARAMETER_BYTES:
                 raise DeviceError(f"{name} takes arguments of {expected} bytes, got {given}")
-            fits = 0 < grid.blocks < 2**31 and 0 < grid.threads <= 1024
+            fits = 0 < grid.blocks <= _MOST_BLOCKS and 0 < grid.threads <= _MOST_THREADS
             if not fits or grid.shared_bytes > MOST_SHARED_BYTES:
                 raise DeviceError(f"no GPU could launch {name} on {grid}")
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))

@@ -14,8 +14,17 @@ MOST_SHARED_BYTES = 48 << 10
 _REGISTER_BYTES = 680
 """What a thread gives to its sums and their operands: 170 of its 255 registers."""
 
+_BYTES_PER_OPERATION = 12
+"""The registers that are set aside for the intermediate values of each operation of a step."""
+
 _FETCH_BYTES = 64
+_MOST_DEPTH = 16
 _MOST_STEPS = 700
+
+# The loop over the depth is unrolled if a thread's sums are small and its step is short.
+_UNROLLED = 4
+_LIGHT_SUM_BYTES = 256
+_LIGHT_OPERATIONS = 8
 
 # The threads down and across a block, and the results down and across each, largest first.
 _SQUARE = [(16, 16, 8, 8), (16, 16, 8, 4), (16, 16, 4, 4), (16, 16, 4, 2), (16, 16, 2, 2)]
@@ -52,15 +61,17 @@ class Tile(NamedTuple):
             offsets = 24 * sum(lines) + 48
             per_step = 24 + left * (lines[0] + runs[0]) + right * (lines[1] + runs[1])
             fetched = sum(n * slot.nbytes for n, slot in zip(lines, program.inputs, strict=True))
-            depth = min(16, max(1, _FETCH_BYTES * down * across // fetched))
+            depth = min(_MOST_DEPTH, max(1, _FETCH_BYTES * down * across // fetched))
             depth = min(depth, (MOST_SHARED_BYTES - offsets) // per_step)
-            registers = rows * columns * sums + min(rows * left, columns * right) + 12 * operations
+            operands = min(rows * left, columns * right)
+            registers = rows * columns * sums + operands + _BYTES_PER_OPERATION * operations
             steps = rows * columns * len(program.terms) * operations
             if depth and ((registers <= _REGISTER_BYTES and steps <= _MOST_STEPS) or rows == 1):
-                depth, unrolled = (
-                    1 << depth.bit_length() - 1,
-                    4 if rows * columns * sums <= 256 and operations < 8 else 1,
+                depth = 1 << (depth.bit_length() - 1)
+                is_light = (
+                    rows * columns * sums <= _LIGHT_SUM_BYTES and operations < _LIGHT_OPERATIONS
                 )
+                unrolled = _UNROLLED if is_light else 1
                 return cls(
                     down, across, rows, columns, *runs, depth, unrolled, offsets + depth * per_step
                 )

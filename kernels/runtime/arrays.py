@@ -190,7 +190,9 @@ class Array:
         """
         own = self.form
         sizes = own.shape[:axes]
-        strides = [stride * (size > 1) for size, stride in zip(sizes, own.strides, strict=False)]
+        strides = [
+            stride if size > 1 else 0 for size, stride in zip(sizes, own.strides, strict=False)
+        ]
         unit = math.gcd(*strides) or own.element_bytes
         steps = tuple(stride // unit for stride in strides)
         first, last = reach(sizes, steps)
