@@ -46,7 +46,10 @@ class Methods(Generic[T]):
 
     def transpose(self, *axes: SupportsIndex | Iterable[SupportsIndex] | None) -> T:
         """`gt.transpose`, with the axes as one tuple or as several arguments."""
-        order = axes[0] if len(axes) == 1 and not hasattr(axes[0], "__index__") else axes or None
+        is_one_axis = (
+            len(axes) == 1 and hasattr(axes[0], "__index__") and not getattr(axes[0], "ndim", 0)
+        )
+        order = axes[0] if len(axes) == 1 and not is_one_axis else axes or None
         return self._operations.transpose(self, order)
 
     def squeeze(self, axis: Axes = None) -> T:

@@ -91,7 +91,7 @@ def test_zero_has_no_inverse(field, device):
     x = gt.tensor([1, 0], field, device=device)
     for divide in (lambda: gt.inverse(x), lambda: x / x, lambda: x**-1, lambda: 1 / field(0)):
         with pytest.raises(ZeroDivisionError, match="has no inverse in"):
-            divide()
+            divide().numpy()
 
 
 @pytest.mark.parametrize(

@@ -140,4 +140,4 @@ def test_an_algebra_of_integers_refuses_a_fraction(device):
     assert (t * 2.0).tolist() == [count(4), count(n=6)]
     for f in (lambda: t * 1.5, lambda: t / 2, lambda: gt.map(count, t.n / 2)):
         with pytest.raises(ValueError, match="not whole"):
-            f()
+            f().numpy()

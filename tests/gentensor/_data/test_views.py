@@ -129,3 +129,8 @@ def test_the_field_of_another_algebra_is_no_attribute():
     assert not hasattr(reals, "w")
     with pytest.raises(AttributeError, match="no attribute 'w'"):
         reals.w = 1
+
+
+def test_transpose_takes_its_axes_as_an_array():
+    assert gt.ones((2, 3, 4)).transpose(np.argsort([2, 0, 1])).shape == (3, 4, 2)
+    assert gt.ones(2).transpose(np.array(0)).shape == (2,)
