@@ -4,6 +4,7 @@ from typing import Self
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.hypercomplex import Hypercomplex
+from gentensor.algebras.infinite_products import product_at_limits
 
 _LAWS = gt.laws.field | gt.laws.vector_space | gt.laws.involution | gt.laws.multiplicative_norm
 
@@ -20,3 +21,5 @@ class Complex(Hypercomplex[gt.Scalar], laws=_LAWS):
             self.re * other.re - self.im * other.im,
             self.re * other.im + self.im * other.re,
         )
+
+    _times_in_power = product_at_limits

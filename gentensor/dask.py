@@ -286,12 +286,12 @@ def _each(function: Callable[..., Tensor], tensors: list[DaskTensor]) -> DaskTen
 
 
 def _with_singles(
-    frozen: Recorded | Pinned, singles: dict[int, object], *tensors: Tensor
+    frozen: Recorded | Pinned, numbers: dict[int, object], *tensors: Tensor
 ) -> Tensor:
     f = frozen.function() if isinstance(frozen, Pinned) else frozen
     rest = iter(tensors)
-    count = len(singles) + len(tensors)
-    return mapping.map(f, *(singles[n] if n in singles else next(rest) for n in range(count)))
+    count = len(numbers) + len(tensors)
+    return mapping.map(f, *(numbers[n] if n in numbers else next(rest) for n in range(count)))
 
 
 def map(f: Callable[..., object], /, *tensors: object) -> DaskTensor:
@@ -299,12 +299,12 @@ def map(f: Callable[..., object], /, *tensors: object) -> DaskTensor:
 
     The variables that `f` refers to count with the values that they have now.
     """
-    singles = {n: x for n, x in enumerate(tensors) if singles.is_single(x)}
-    if len(singles) == len(tensors):
+    numbers = {n: x for n, x in enumerate(tensors) if singles.is_single(x)}
+    if len(numbers) == len(tensors):
         raise TypeError("map needs at least one tensor")
-    chunked = [asarray(x) for n, x in enumerate(tensors) if n not in singles]
+    chunked = [asarray(x) for n, x in enumerate(tensors) if n not in numbers]
     frozen = Pinned(f) if any(t._layout.scalar.objects for t in chunked) else Recorded(f)
-    return _each(partial(_with_singles, frozen, singles), chunked)
+    return _each(partial(_with_singles, frozen, numbers), chunked)
 
 
 def _partial_product(a: Tensor, b: Tensor, **options: Any) -> Tensor:

@@ -25,9 +25,10 @@ from gentensor.algebras.protocol.families import (
     needs_chain_rule,
 )
 from gentensor.algebras.protocol.forward import keeping_constants, with_derivatives
+from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.proofs import powers_by_squaring
 from gentensor.algebras.protocol.selection import where
-from gentensor.algebras.protocol.values import Element, Value
+from gentensor.algebras.protocol.values import Element, V, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, cast, joint_type
 from gentensor.kernels.scalar.powers import by_squaring, needs_float64
@@ -62,6 +63,13 @@ def power_by_element(base: Any, exponent: Any) -> Any:
     return where(base == 0, where(exponent == 0, 1, base), exp(log(base) * exponent))
 
 
+@elementwise
+def multiply(x: V, y: V, /) -> V:
+    """`x * y`, as a step of a power, in which an algebra may keep an infinity from becoming NaN."""
+    product: V = getattr(type(x), "_times_in_power", operator.mul)(x, y)
+    return product
+
+
 def _integer_power(x: Any, exponent: int) -> Any:
     if bounds_its_powers(families_of(x)):
         return x.integer_power(exponent)
@@ -72,7 +80,9 @@ def _integer_power(x: Any, exponent: int) -> Any:
     if traced and needs_float64(scalar := joint_type(traced), exponent):
         wide = map_components(lambda c: cast(c, FLOAT64), x)
         return map_components(lambda c: cast(c, scalar), _integer_power(wide, exponent))
-    result = by_squaring(x, exponent, lambda: identity_element(families_of(x), "one"), x.inverse)
+    one = functools.partial(identity_element, families_of(x), "one")
+    times = operator.mul if exponent == 2 else multiply  # A square stays a polynomial.
+    result = by_squaring(x, exponent, one, x.inverse, times)
     return keeping_constants(x, result)
 
 

@@ -207,20 +207,28 @@ def then(first: Traced, second: Traced) -> Traced:
     return _interned(first.name, graph, first.inputs, second.outputs, first.uniform)
 
 
+def _makes_bits(step: graphs.Step) -> bool:
+    """Whether it builds a float64 bit by bit, which means nothing in another scalar."""
+    return step.type is FLOAT64 and step.op in ("bitcast", "next_up")
+
+
 @lru_cache(maxsize=256)
 def widened(traced: Traced, wide: ScalarType) -> Traced:
     """The same function of integers, computing in a wider scalar wherever it used float64."""
-    if traced.graph.ops & {"bitcast", "next_up"}:  # Those are about float64's own bits.
+    narrow = graphs.without_rules(traced.graph)
+    if any(_makes_bits(step) for step in narrow.steps):
         return traced
 
     def rule(step: graphs.Step, args: list[Node]) -> Node:
+        if step.op == "bitcast" and args[0].type is wide:
+            return graphs.replay(step, [cast(args[0], FLOAT64)])
         if step.type is not FLOAT64:
             return graphs.replay(step, args)
         if step.op == "cast":
             return cast(args[0], wide)
         return graphs.replay(step._replace(type=wide), args)
 
-    graph = graphs.trace(lambda *x: traced.graph.evaluate(rule, x), *traced.graph.inputs)
+    graph = graphs.trace(lambda *x: narrow.evaluate(rule, x), *narrow.inputs)
     outputs = [out.over(wide) if out.scalar is FLOAT64 else out for out in traced.outputs]
     return of_graph(traced.name, graph, traced.inputs, *outputs)
 

@@ -57,7 +57,8 @@ def return_if_stopped(plan: Value) -> None:
 class Job:
     """A kernel's address, its words, and how its tasks are shared among the threads.
 
-    There are `tasks` of about `cycles` each, which are best taken `unit` at a time.
+    There are `tasks` of about `cycles` each, which are best taken `unit` at a time. If the
+    words hold an address in another library, that is the `callee`, which must stay loaded.
     """
 
     def __init__(
@@ -68,7 +69,9 @@ class Job:
         tasks: int,
         cycles: float,
         unit: int = 1,
+        callee: Library | None = None,
     ) -> None:
+        self._callee = callee
         least = (int(LEAST_SHARE / cycles) // unit + 1) * unit
         self.address, self.arrays = library.address("kernel"), arrays
         self.words = (ctypes.c_int64 * (1 + len(words)))(0, *words)

@@ -264,7 +264,7 @@ class Tiling:
             ]
             block, temporaries = self.block(get_num_threads()), Temporaries()
             words, of_one_thread = self._arguments(tables, block, columns)
-            job = Job(library, words, 4, self.tasks(block), self.cycles(block))
+            job = Job(library, words, 4, self.tasks(block), self.cycles(block), callee=self._sweep)
             scratch = temporaries.add(of_one_thread * job.threads)
             return in_turn([(job.plan(), (*places(0, 1, 2), scratch))], temporaries)
 

@@ -84,6 +84,24 @@ def _engine() -> llvm.LLJIT:
     return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
+def _wait_for_llvm() -> None:
+    """Any thread may unload a library, under llvmlite's lock, which a child must not find shut."""
+    compiling.acquire()  # The compiler takes the two locks in this order.
+    _LLVM_LOCK.acquire()
+
+
+def _free_llvm() -> None:
+    _LLVM_LOCK.release()
+    compiling.release()
+
+
+_LLVM_LOCK = llvm.ffi.lib._lock._lock
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_wait_for_llvm, after_in_parent=_free_llvm, after_in_child=_LLVM_LOCK.release
+    )
+
+
 class Library:
     """Compiled functions, loaded into this process."""
 

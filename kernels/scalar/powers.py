@@ -29,7 +29,11 @@ _MOST_FOR_WIDE = 128
 
 
 def by_squaring(
-    base: T, exponent: SupportsIndex, one: Callable[[], T], inverse: Callable[[], T]
+    base: T,
+    exponent: SupportsIndex,
+    one: Callable[[], T],
+    inverse: Callable[[], T],
+    times: Callable[[T, T], T] = operator.mul,
 ) -> T:
     """An integer power of anything that multiplies."""
     exponent = operator.index(exponent)
@@ -38,7 +42,9 @@ def by_squaring(
     factor = base if exponent > 0 else inverse()
     result = factor
     for bit in f"{abs(exponent):b}"[1:]:
-        result = result * result * factor if bit == "1" else result * result
+        result = times(result, result)
+        if bit == "1":
+            result = times(result, factor)
     return result
 
 

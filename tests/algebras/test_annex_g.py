@@ -125,3 +125,14 @@ def test_powers_of_zero_and_infinity(algebra):
     assert gt.isinf(0.0 ** elements([-1 + 1j])).numpy().all()
     reals = gt.tensor([0, 2, 0.5, -1.5, 0, -1.5], gt.float32)
     assert (elements(bases) ** reals == elements([1, 0, 0, inf, 1, 0])).numpy().all()
+
+
+@pytest.mark.parametrize(
+    ("base", "exponent"), [(0j, -2), (0j, -5), (1e200 + 1e200j, 4), (1e200j, 7)]
+)
+def test_an_integer_power_keeps_an_infinity(base, exponent):
+    t = gt.tensor([base, 1 + 1j])
+    for power in (t**exponent, t ** gt.tensor([exponent])):
+        assert cmath.isinf(power.numpy()[0])
+        assert power.numpy()[1] == (1 + 1j) ** exponent
+    assert gt.isinf(t[0].item() ** abs(exponent)) == bool(base)

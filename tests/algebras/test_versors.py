@@ -181,7 +181,7 @@ def test_what_has_none_is_refused(function, signature, parts, message, device):
     x = gt.tensor(row(signature, **parts), Clifford(*signature), device=device)
     for operand in (x, x.item()):
         with pytest.raises(ValueError, match=message):
-            function(operand)
+            repr(function(operand))
 
 
 def test_other_algebras_are_refused():

@@ -67,7 +67,7 @@ def test_a_fork_while_another_thread_compiles(tmp_path, monkeypatch):
 FORK_DURING = """
 import importlib.abc, os, signal, sys, threading, time
 import gentensor as gt
-from gentensor.kernels.graph import Graph
+from gentensor.kernels.scalar.graph import Graph
 
 reached = threading.Event()
 
@@ -92,9 +92,17 @@ def pause_properties():
 
 if sys.argv[1] == "import":
     sys.meta_path.insert(0, PauseAnImport())
-else:
+elif sys.argv[1] == "property":
     pause_properties()
-threading.Thread(target=lambda: gt.map(lambda x: x * 3, gt.ones(1))).start()
+
+def work():
+    gt.map(lambda x: x * 3, gt.ones(1))
+    if sys.argv[1] == "llvm":  # As when a library is unloaded.
+        from llvmlite.binding import ffi
+        with ffi.lib._lock:
+            pause()
+
+threading.Thread(target=work).start()
 assert reached.wait(60)
 if os.fork() == 0:
     signal.alarm(60)
@@ -104,7 +112,7 @@ os.wait()
 """
 
 
-@pytest.mark.parametrize("moment", ["import", "property"])
+@pytest.mark.parametrize("moment", ["import", "property", "llvm"])
 def test_a_fork_leaves_no_lock_shut(moment):
     with python(FORK_DURING, moment) as process:
         assert process.communicate(timeout=200)[0] == "5.0\n"

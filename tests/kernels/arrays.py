@@ -1,5 +1,8 @@
-"""Programs run on NumPy's arrays, whose last axis holds each element's scalars."""
+"""Runs a program on NumPy's arrays, and finds out which programs some work runs."""
 
+from unittest import mock
+
+from gentensor._engine import door
 from gentensor.kernels.programs.loops import broadcast_nest
 
 
@@ -8,3 +11,10 @@ def run_map(device, program, *values):
     arrays = list(map(device.from_library, values))
     shapes = [array.form.shape for array in arrays]
     device.run(program, broadcast_nest(shapes[-1], *shapes), arrays)
+
+
+def programs_of(work):
+    """The programs that some work runs."""
+    with mock.patch.object(door, "plan", side_effect=door.plan) as plan:
+        work()
+    return [call.args[1] for call in plan.call_args_list]

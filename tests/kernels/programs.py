@@ -1,11 +1,9 @@
 """A program of each kind, over elements of awkward widths, with loops that exercise it."""
 
 import operator
-from unittest import mock
 
 import numpy as np
 
-from gentensor._engine import door
 from gentensor.algebras import DoubleFloat
 from gentensor.kernels.analysis.schemes import fast_scheme
 from gentensor.kernels.programs import recipes
@@ -59,10 +57,3 @@ def nest_and_shapes(program, sizes):
         accesses = ((_I, _K), (_K, _J), (_I, _J))
     shapes = [tuple(sizes[index.steps[0][0]] for index in access) for access in accesses]
     return Nest(sizes, accesses), shapes
-
-
-def programs_of(work):
-    """The programs that some work runs."""
-    with mock.patch.object(door, "plan", side_effect=door.plan) as plan:
-        work()
-    return [call.args[1] for call in plan.call_args_list]

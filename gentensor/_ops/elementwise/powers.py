@@ -15,7 +15,7 @@ from gentensor._data.creation import as_tensors
 from gentensor._ops.elementwise import mapping
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.exponents import unsigned_size
+from gentensor.algebras.protocol.exponents import multiply, unsigned_size
 from gentensor.algebras.protocol.families import bounds_its_powers, carrier_depth, embed, is_real
 from gentensor.algebras.protocol.forward import keeping_constants
 from gentensor.algebras.protocol.lifting import elementwise
@@ -76,7 +76,7 @@ def _for_squaring(layout: Layout, exponent: int) -> Layout:
 
 def _by_squaring(t: Tensor, exponent: int) -> Tensor:
     result = powers.by_squaring(
-        t, exponent, lambda: _with_constant(t, 0), lambda: _with_constant(t, -1)
+        t, exponent, lambda: _with_constant(t, 0), lambda: _with_constant(t, -1), multiply
     )
     if carrier_depth(t._layout.families) is not None:
         return mapping.apply(keeping_constants, (t, result))
@@ -98,7 +98,7 @@ def _integer_power(t: Tensor, exponent: int) -> Tensor:
 
 @elementwise
 def _multiplied(applies: object, result: V, factor: V) -> V:
-    product: V = where(applies, result * factor, result)
+    product: V = where(applies, multiply(result, factor), result)
     return product
 
 

@@ -73,14 +73,13 @@ def evaluate(f: Callable[..., object], axes: Sequence[Tensor], scalar: ScalarTyp
     if scalar is not None and scalar.is_float:
         return _run(f, axes, scalar, _float_power)
     bits = 64 if scalar is not None and scalar.dtype == np.uint64 else 63
-    checked = functools.partial(_checked_power, bits)
-    if scalar is not None:
-        return _run(f, axes, FLOAT64, checked)
     device = axes[0]._device
     door.check(device)  # An earlier call's failure must not be taken for this one's.
     try:
-        whole = _run(f, axes, FLOAT64, checked)
+        whole = _run(f, axes, FLOAT64, functools.partial(_checked_power, bits))
         door.check(device)
     except (PowerOverflowError, NegativePowerError):
+        if scalar is not None:
+            raise
         return _run(f, axes, FLOAT64, _float_power)
     return whole

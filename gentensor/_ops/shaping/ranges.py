@@ -16,7 +16,7 @@ from gentensor._data.copying import device_of
 from gentensor._data.creation import alike, as_tensor
 from gentensor._engine import memory, moving
 from gentensor._ops.elementwise import mapping
-from gentensor._ops.shaping import index_functions
+from gentensor._ops.shaping import exact_indices, index_functions
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.nesting import layout_for, layout_of
@@ -185,6 +185,9 @@ def arange(
 
 def _between(start: Value, stop: Value, position: Node, intervals: Node) -> object:
     inside = start + (stop - start) / intervals * position
+    if is_real(start) and not position.type.objects:  # The distance between the ends may overflow.
+        halved = start / 2 + (stop / 2 - start / 2) / intervals * position
+        inside = where(elements.isfinite(inside), inside, halved * 2)
     return where(position == 0, start, where(position == intervals, stop, inside))
 
 
@@ -226,7 +229,8 @@ def from_function(
     `/` computes in float64, or in the algebra's scalar if that is wider, and so does `**` for an
     algebra of floats. For integers, a power that overflows raises `OverflowError`. With no algebra,
     powers are int64 if all of them are whole and fit, and else float64.
-    For an algebra of Python objects, it is called with Python's integers for each element.
+    For an algebra of Python objects, it is called for each element, with integers whose quotients
+    are such objects.
     """
     shape, target = as_shape(shape), find_device(device)
     axes = [
@@ -235,7 +239,7 @@ def from_function(
     ]
     scalar = FLOAT64 if algebra is None else layout_of(algebra).scalar
     if scalar.objects:
-        values = creation.tensor([f(*index) for index in np.ndindex(shape)], algebra, device=target)
+        values = creation.tensor(exact_indices.evaluate(f, shape, scalar), algebra, device=target)
     elif axes:
         values = index_functions.evaluate(f, axes, None if algebra is None else scalar)
     else:

@@ -141,3 +141,11 @@ def test_an_algebra_of_integers_refuses_a_fraction(device):
     for f in (lambda: t * 1.5, lambda: t / 2, lambda: gt.map(count, t.n / 2)):
         with pytest.raises(ValueError, match="not whole"):
             f().numpy()
+
+
+def test_the_epsilon_of_an_algebra_with_a_fixed_scalar():
+    class Narrow(gt.VectorSpace):
+        x: gt.Scalar
+        scalar = gt.float32
+
+    assert gt.epsilon(gt.zeros(2, Narrow)) == 2.0**-23

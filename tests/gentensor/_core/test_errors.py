@@ -8,8 +8,9 @@ import pytest
 
 import gentensor as gt
 from gentensor import nn
+from gentensor._engine import door
 from gentensor.algebras import Complex, DoubleFloat, Dual, MaxPlus, Quaternion, Trivector
-from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.programs.primitives import Map
 from gentensor.nn.functional import mse_loss
 
 q, z, d, v, m = (gt.zeros((2, 2), A) for A in (Quaternion, Complex, Dual, Trivector, MaxPlus))
@@ -81,7 +82,15 @@ CASES = [
 
 @pytest.fixture
 def no_kernels(monkeypatch):
-    monkeypatch.setattr(Device, "run", lambda *arguments: pytest.fail("a kernel ran"))
+    """Only the fills and copies that make the operands may run."""
+    plan = door.plan
+
+    def only_moving(device, program, *rest):
+        assert isinstance(program, Map), "a kernel ran"
+        assert program.function.ops <= {"input", "const"}, "a kernel ran"
+        return plan(device, program, *rest)
+
+    monkeypatch.setattr(door, "plan", only_moving)
 
 
 @pytest.mark.usefixtures("no_kernels")

@@ -44,13 +44,15 @@ def test_rules_and_defaults_are_pytorchs(name, options, device, rng):
     assert_close(w - start, twin.detach().numpy() - start, rtol=1e-6 if name == "NAdam" else 1e-10)
 
 
-def test_a_step_is_one_kernel_for_each_parameter(monkeypatch):
-    w = gt.ones(3, Quaternion, requires_grad=True)
-    w.grad, optimizer = w.detach(), optim.NAdam([w], weight_decay=0.1, compensated=True)
-    runs = []
-    monkeypatch.setattr(type(w._device), "run", lambda *arguments: runs.append(arguments))
-    optimizer.step()
-    assert len(runs) == 1
+def test_a_step_is_one_kernel_for_each_parameter_and_one_to_count_it():
+    weights = [gt.ones(n, Quaternion, requires_grad=True) for n in (1, 2, 3)]
+    optimizer = optim.NAdam(weights, weight_decay=0.1, compensated=True)
+    for w in weights:
+        w.grad = w.detach().copy()
+    optimizer.step()  # The first one also makes the buffers.
+    with gt.profile() as profile:
+        optimizer.step()
+    assert profile.launches == 4
 
 
 @pytest.mark.parametrize("rule", [optim.SGD, optim.Adam])

@@ -4,7 +4,6 @@ import multiprocessing
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 import torch
 
@@ -47,10 +46,15 @@ def test_children_and_grandchildren_differ_and_repeat():
     assert len({*runs[0], *runs[2]}) == 14
 
 
+def first_draws(seed, count):
+    gt.random.seed(seed)
+    return [draw() for _ in range(count)]
+
+
 def test_forking_leaves_the_parents_numbers_alone():
     gt.random.seed(5)
     first, _, second = draw(), in_a_child(), draw()
-    assert [first, second] == np.random.default_rng(5).integers(2**62, size=2).tolist()
+    assert [first, second] == first_draws(5, 2)
 
 
 def test_a_child_may_seed_itself():
@@ -58,7 +62,7 @@ def test_a_child_may_seed_itself():
         gt.random.seed(7)
         return draw()
 
-    assert in_a_child(seeded) == np.random.default_rng(7).integers(2**62)
+    assert [in_a_child(seeded)] == first_draws(7, 1)
 
 
 def test_a_resumed_run_forks_the_workers_that_were_to_come(tmp_path):
@@ -73,9 +77,9 @@ def test_a_resumed_run_forks_the_workers_that_were_to_come(tmp_path):
 
 def test_a_bad_state_changes_nothing():
     gt.random.seed(5)
-    with pytest.raises(ValueError, match="PCG64"):
+    with pytest.raises(ValueError, match="MT19937"):
         gt.random.set_state({"bit_generator": "MT19937"})
-    assert draw() == np.random.default_rng(5).integers(2**62)
+    assert [draw()] == first_draws(5, 1)
 
 
 def test_threads_that_fork_get_different_children():

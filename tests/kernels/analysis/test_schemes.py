@@ -11,8 +11,8 @@ from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.analysis.linearity import Table, bilinear_table
 from gentensor.kernels.analysis.schemes import computes, fast_scheme
 from gentensor.kernels.programs.primitives import Contract
-from gentensor.kernels.runtime.device import Device
 from tests.declared import by_table, clifford_table, doubled_table
+from tests.kernels.arrays import programs_of
 from tests.oracles import nested
 
 TABLES = {
@@ -81,14 +81,7 @@ def test_the_table_is_read_off_the_product():
     ("algebra", "fast", "count"),
     [(Quaternion, True, 8), (Quaternion, False, 16), (by_table("Own", doubled_table(3)), True, 30)],
 )
-def test_real_products_forward_and_backward(algebra, fast, count, monkeypatch):
-    run, counts = Device.run, []
-
-    def counting(device, program, *rest):
-        counts.extend([len(program.terms)] if isinstance(program, Contract) else [])
-        run(device, program, *rest)
-
-    monkeypatch.setattr(Device, "run", counting)
+def test_real_products_forward_and_backward(algebra, fast, count):
     a, b = (gt.ones((2, 2), algebra, requires_grad=True) for _ in range(2))
-    gt.abs2(gt.matmul(a, b, fast=fast)).sum().backward()
-    assert counts == [count] * 3
+    programs = programs_of(lambda: gt.abs2(gt.matmul(a, b, fast=fast)).sum().backward())
+    assert [len(p.terms) for p in programs if isinstance(p, Contract)] == [count] * 3

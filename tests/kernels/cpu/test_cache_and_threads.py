@@ -1,3 +1,4 @@
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -185,3 +186,14 @@ def test_processors_that_share_a_cache_get_their_own_code(folder):
             job.run([x._array.address] * 2)
     assert len({path.read_bytes()[32:] for path in folder.iterdir()}) == len(TARGETS)
     assert x.tolist() == [n * 31.25 ** (2 * len(TARGETS)) for n in range(3)]
+
+
+def test_a_plan_keeps_its_code_loaded():
+    x = gt.ones((70, 70), gt.algebras.Clifford(1, 1)[gt.float32])
+    expected = (x @ x).numpy()
+    for module in (m for name, m in list(sys.modules.items()) if "kernels.cpu." in name):
+        for value in vars(module).values():
+            if hasattr(value, "cache_clear") and value.__name__.endswith("library"):
+                value.cache_clear()
+    gc.collect()
+    np.testing.assert_array_equal((x @ x).numpy(), expected)

@@ -30,8 +30,7 @@ from gentensor.kernels.runtime.plans import Plan
 from gentensor.kernels.scalar.graph import Slot, trace
 from gentensor.kernels.scalar.nodes import select
 from gentensor.kernels.scalar.scalars import INT64
-from tests.kernels.arrays import run_map
-from tests.kernels.programs import programs_of
+from tests.kernels.arrays import programs_of, run_map
 
 Q = Quaternion[gt.float32]
 

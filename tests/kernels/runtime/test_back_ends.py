@@ -33,7 +33,8 @@ from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.runtime.reference import Reference
-from tests.kernels.programs import PROGRAMS, nest_and_shapes, programs_of
+from tests.kernels.arrays import programs_of
+from tests.kernels.programs import PROGRAMS, nest_and_shapes
 
 SIZES = [(1, 1, 1), (2, 3, 37), (19, 13, 3), (1, 2, 300)]
 

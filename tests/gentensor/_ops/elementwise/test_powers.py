@@ -9,7 +9,6 @@ import pytest
 
 import gentensor as gt
 from gentensor._data import maps
-from gentensor._ops.elementwise import mapping
 from gentensor.algebras import (
     GF,
     Clifford,
@@ -127,7 +126,7 @@ def test_derivatives_of_powers(n):
 @pytest.mark.parametrize("algebra", [gt.float32, gt.int64, Quaternion[gt.float32], GF(7)])
 def test_a_new_exponent_needs_no_new_kernel(algebra, monkeypatch):
     t, kernels, run = gt.ones(3, algebra), set(), maps.run
-    monkeypatch.setattr(mapping, "run", lambda f, *rest: kernels.add(f.graph) or run(f, *rest))
+    monkeypatch.setattr(maps, "run", lambda f, *rest: kernels.add(f.graph) or run(f, *rest))
     t**60
     first = set(kernels)
     for n in range(3 if algebra is gt.float32 else 17, 67):

@@ -11,7 +11,7 @@ import gentensor as gt
 from gentensor._ops.sliding import segments
 from tests import oracles
 from tests.gentensor._ops.sliding.test_convolution import by_pytorch, ours
-from tests.kernels.programs import programs_of
+from tests.kernels.arrays import programs_of
 from tests.oracles import OTHER_SUMS, QUATERNION, REAL, check, name_of
 
 HUGE = 10**9
