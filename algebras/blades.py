@@ -8,12 +8,23 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, reduce
-from typing import Any
+from typing import ClassVar, Protocol, TypeVar
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.values import Condition, Element, Value
 
 Blade = tuple[int, ...]
 """A product of generators, by their numbers from 1 up."""
+
+
+class Graded(Element, Protocol):
+    """An element of a Clifford algebra, which has one field for each of its `blades`."""
+
+    squares: ClassVar[tuple[int, ...]]
+    blades: ClassVar[list[Blade]]
+
+
+G = TypeVar("G", bound=Graded)
 
 
 @cache
@@ -33,13 +44,13 @@ class Blades:
     """A sum of blades with real coefficients. A blade that is absent costs no arithmetic."""
 
     squares: tuple[int, ...]
-    parts: dict[Blade, Any]
+    parts: dict[Blade, Value]
 
     @classmethod
-    def of(cls, x: Any) -> Blades:
+    def of(cls, x: Graded) -> Blades:
         return cls(x.squares, dict(zip(x.blades, gt.fields_of(x), strict=True)))
 
-    def element(self, algebra: Any) -> Any:
+    def element(self, algebra: type[G]) -> G:
         return algebra(*(self.parts.get(blade, 0) for blade in algebra.blades))
 
     def basis(self, grade: int) -> list[Blades]:
@@ -47,13 +58,13 @@ class Blades:
         words = itertools.combinations(range(1, len(self.squares) + 1), grade)
         return [Blades(self.squares, {word: 1}) for word in words]
 
-    def number(self, value: Any) -> Blades:
+    def number(self, value: Value) -> Blades:
         return Blades(self.squares, {(): value})
 
     def _kept(self, keep: Callable[[Blade], bool]) -> Blades:
         return Blades(self.squares, {b: c for b, c in self.parts.items() if keep(b)})
 
-    def _each(self, function: Callable[[Any], Any]) -> Blades:
+    def _each(self, function: Callable[[Value], Value]) -> Blades:
         return Blades(self.squares, {b: function(c) for b, c in self.parts.items()})
 
     def grades(self, *grades: int) -> Blades:
@@ -63,7 +74,7 @@ class Blades:
         return self._kept(lambda blade: len(blade) not in grades)
 
     @property
-    def scalar(self) -> Any:
+    def scalar(self) -> Value:
         return self.parts.get((), 0)
 
     def null_generators(self, blade: Blade) -> int:
@@ -75,13 +86,14 @@ class Blades:
         return self._kept(lambda blade: not self.null_generators(blade))
 
     @property
-    def largest(self) -> Any:
+    def largest(self) -> Value:
         """The size of the largest coefficient."""
         return reduce(gt.maximum, map(abs, self.parts.values()), 0)
 
     @property
-    def is_zero(self) -> Any:
-        return self.largest == 0
+    def is_zero(self) -> Condition:
+        is_zero: Condition = self.largest == 0
+        return is_zero
 
     def reverse(self) -> Blades:
         return self.without(2, 3, 6) - self.grades(2, 3, 6)
@@ -93,28 +105,29 @@ class Blades:
     def __neg__(self) -> Blades:
         return self._each(operator.neg)
 
-    def __add__(self, other: Any) -> Blades:
+    def __add__(self, other: Blades | Value) -> Blades:
         parts = dict(self.parts)
-        for blade, c in (other if isinstance(other, Blades) else self.number(other)).parts.items():
+        addend = other if isinstance(other, Blades) else self.number(other)
+        for blade, c in addend.parts.items():
             parts[blade] = parts[blade] + c if blade in parts else c
         return Blades(self.squares, parts)
 
-    def __sub__(self, other: Any) -> Blades:
-        return self + -other  # type: ignore[no-any-return]
+    def __sub__(self, other: Blades | Value) -> Blades:
+        return self + -other
 
-    def __mul__(self, other: Any) -> Blades:
+    def __mul__(self, other: Blades | Value) -> Blades:
         if isinstance(other, Blades):
             return self._product(other, lambda a, b, blade: True)
         return self._each(lambda c: c * other)
 
-    def __truediv__(self, divisor: Any) -> Blades:
+    def __truediv__(self, divisor: Value) -> Blades:
         return self._each(lambda c: c / divisor)
 
     def times(self, other: Blades, *grades: int) -> Blades:
         """Some grades of the product."""
         return self._product(other, lambda a, b, blade: len(blade) in grades)
 
-    def dot(self, other: Blades) -> Any:
+    def dot(self, other: Blades) -> Value:
         """The scalar part of the product."""
         return self.times(other, 0).scalar
 
@@ -132,7 +145,7 @@ class Blades:
         return self._product(other, lambda a, b, blade: not _commute(a, b))
 
     def _product(self, other: Blades, keep: Callable[[Blade, Blade, Blade], bool]) -> Blades:
-        parts: dict[Blade, Any] = {}
+        parts: dict[Blade, Value] = {}
         for (a, x), (b, y) in itertools.product(self.parts.items(), other.parts.items()):
             sign, blade = blade_product(a, b, self.squares)
             if not (sign and keep(a, b, blade)):
@@ -144,7 +157,7 @@ class Blades:
         return Blades(self.squares, parts)
 
 
-def choose(condition: Any, first: Blades, second: Blades) -> Blades:
+def choose(condition: Condition, first: Blades, second: Blades) -> Blades:
     """`gt.where`, blade by blade."""
     parts = {
         blade: gt.where(condition, first.parts.get(blade, 0), second.parts.get(blade, 0))

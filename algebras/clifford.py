@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -23,12 +23,16 @@ from gentensor.algebras.protocol.families import (
 )
 from gentensor.algebras.protocol.forward import with_derivatives
 from gentensor.algebras.protocol.nesting import parse
+from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.tabled import Constants, Tabled, multiply
 
 MOST_GENERATORS = 6
 _MOST_TRACED_SQUARINGS = 16
 _MODERATE = 2**6
 """Up to this scaling, the exponential's series loses about as many ulps."""
+
+M = TypeVar("M", bound="Multivector")
+T = TypeVar("T")
 
 
 def _constants(
@@ -51,18 +55,19 @@ class Multivector(Tabled[gt.Scalar]):
     blades: ClassVar[list[Blade]]
 
     def conj(self) -> Self:
-        return _negated(self, 1, 2, 5, 6)  # type: ignore[no-any-return]
+        return _negated(self, 1, 2, 5, 6)
 
     @gt.staged
     def __pow__(self, exponent: Any) -> Self:
         if not hasattr(exponent, "__index__"):
             raise gt.AlgebraError(f"a multivector's exponent must be an integer, got {exponent!r}")
         if exponent < 0:
-            return gt.inverse(self) ** -exponent  # type: ignore[no-any-return]
+            power: Self = gt.inverse(self) ** -exponent
+            return power
         if exponent < 2:
             return +self if exponent else _one(self)
-        half = self ** (exponent // 2)
-        return half * half * self if exponent % 2 else half * half  # type: ignore[no-any-return]
+        half: Self = self ** (exponent // 2)
+        return half * half * self if exponent % 2 else half * half
 
     @gt.staged
     def inverse(self) -> Self:
@@ -87,59 +92,65 @@ class Multivector(Tabled[gt.Scalar]):
             adjugate = reverse(x) * (h * _negation(1, 4, 5)(h * h) + second + second)
         else:
             adjugate = gt.conj(x)
-            if generators > 2:
-                adjugate = (
-                    adjugate * _negation(3, 4)(x * adjugate)
-                    if generators < 5
-                    else adjugate * reverse(x * adjugate)
-                )
-            if generators > 4:
+            if generators in (3, 4):
+                adjugate = adjugate * _negation(3, 4)(x * adjugate)
+            elif generators == 5:
+                adjugate = adjugate * reverse(x * adjugate)
                 adjugate = adjugate * _negation(1, 4)(x * adjugate)
-        return _scaled(adjugate / _scalar_part(x * adjugate), self)  # type: ignore[no-any-return]
+        unscaled: Self = adjugate / _scalar_part(x * adjugate)
+        return _scaled(unscaled, self)
 
     @gt.staged
     def exp(self) -> Self:
         """By a series. That loses digits as angles grow, so large ones go by a closed form."""
         if holds_bounds(_families(self)):
             raise gt.AlgebraError("a multivector has no `exp` over intervals")
-        x = operator.mul(self, 1.0)
+        x: Self = operator.mul(self, 1.0)
         size = 1 / _halving_scale(x)
         can_turn = _is_over_reals(x) and any(getattr(x, "algebra", x).squares)
         if not can_turn or gt.upper_bound(size, if_traced=math.inf) <= _MODERATE:
-            return _exp_by_series(x)  # type: ignore[no-any-return]
+            return _exp_by_series(x)
         closed = _exp_in_closed_form(x)
         applies = (size > _MODERATE) & gt.isfinite(_value(closed))
         huge = applies & (size > min(2**_MOST_TRACED_SQUARINGS, gt.epsilon(x) ** (-1 / 3)))
         series = _exp_by_series(gt.where(huge, 0, x))
         # While it is accurate the series gives the derivatives, as it has them in every direction.
         mended = gt.where(applies, series + _constant(closed - series), series)
-        return gt.where(huge, closed, mended)  # type: ignore[no-any-return]
+        exponential: Self = gt.where(huge, closed, mended)
+        return exponential
 
     def normalize(self) -> Self:
         """The unit versor: x over the root of `x * reverse(x)`, or of its negative. 0 gives 0."""
-        return _over_duals(versors.normalize)(self)  # type: ignore[no-any-return]
+        return _over_duals(versors.normalize, self)
 
     def sqrt(self) -> Self:
         """Of a rotor or a motor: the one that moves half as far."""
-        return _over_duals(versors.sqrt)(self)  # type: ignore[no-any-return]
+        return _over_duals(versors.sqrt, self)
 
     def log(self) -> Self:
         """Of a rotor or a motor: the least bivector whose exponential it is."""
-        return _over_duals(versors.log)(self)  # type: ignore[no-any-return]
+        return _over_duals(versors.log, self)
+
+
+def _over_duals(function: Callable[[M], M], x: M) -> M:
+    """A function of real coefficients, applied to dual numbers that are nested to any depth."""
+    if carrier_depth(families_of(x)) is None:
+        return function(x)
+    result: M = with_derivatives(_extended(function), x)
+    return result
 
 
 @cache
-def _over_duals(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """A function of real coefficients, extended to dual numbers that are nested to any depth."""
+def _extended(function: Callable[[M], M]) -> Callable[[M], M]:
+    """`_over_duals` as a function of the element alone."""
 
-    def extended(x: Any) -> Any:
-        is_plain = carrier_depth(families_of(x)) is None
-        return function(x) if is_plain else with_derivatives(extended, x)
+    def extended(x: M) -> M:
+        return _over_duals(function, x)
 
     return extended
 
 
-def _exp_by_series(x: Any) -> Any:
+def _exp_by_series(x: M) -> M:
     """The Taylor series of a small fraction of the element, squared back up."""
     scale = _halving_scale(x)
     bound = gt.upper_bound(1 / scale, if_traced=2**_MOST_TRACED_SQUARINGS)
@@ -147,7 +158,7 @@ def _exp_by_series(x: Any) -> Any:
         "inside a mapped function, a multivector's exp takes sizes up to 2**14 only, except for "
         "a bivector's"
     )
-    x = gt.require(x * scale, scale * bound >= 1, message, OverflowError)
+    x = gt.require(operator.mul(x, scale), scale * bound >= 1, message, OverflowError)
     # Null generators and dual units are not scaled down, and each delays the series a term.
     delay = getattr(x, "algebra", x).squares.count(0)
     delay += sum(carrier_depth((inner,)) == 0 for inner in _families(x)[1:])
@@ -165,86 +176,89 @@ def _families(x: Any) -> Families:
     return families_of(x) if isinstance(x, Multivector) else parse(x.algebra)[0]
 
 
-def _is_over_reals(x: Any) -> bool:
+def _is_over_reals(x: Multivector) -> bool:
     """Whether an element's or a tensor's coefficients are floats, with or without derivatives."""
     return gt.epsilon(x) > 0 and all(carrier_depth((inner,)) == 0 for inner in _families(x)[1:])
 
 
 @gt.elementwise
-def _commuting_product(a: Any, b: Any) -> Any:
+def _commuting_product(a: M, b: M) -> M:
     """For factors that commute, half the terms of the product cancel."""
     return Blades.of(a).symmetric(Blades.of(b)).element(type(a)) if _is_over_reals(a) else a * b
 
 
 @gt.elementwise
-def _square(x: Any) -> Any:
+def _square(x: M) -> M:
     return Blades.of(x).squared().element(type(x)) if _is_over_reals(x) else x * x
 
 
 @gt.elementwise
-def _exp_in_closed_form(x: Any) -> Any:
-    return _over_duals(screws.exp)(x)
+def _exp_in_closed_form(x: M) -> M:
+    return _over_duals(screws.exp, x)
 
 
 @gt.elementwise
-def _value(x: Any) -> Any:
-    return primal(x)
+def _value(x: M) -> M:
+    value: M = primal(x)
+    return value
 
 
 @gt.elementwise
-def _constant(x: Any) -> Any:
+def _constant(x: M) -> M:
     """The value of x with no derivative. Rounding has none, and this one keeps every digit."""
     x, spacing = primal(x), gt.epsilon(x)
     scale = gt.unit_scale(x)
-    return gt.round(x * scale / spacing) * spacing / scale
+    constant: M = gt.round(x * scale / spacing) * spacing / scale
+    return constant
 
 
-def _parts(x: Any) -> Iterable[tuple[Blade, Any]]:
+def _parts(x: object) -> Iterable[tuple[Blade, Value]]:
     if not isinstance(x, Multivector):
         raise gt.AlgebraError(f"expected an element of a Clifford algebra, got {type(x).__name__}")
     return zip(x.blades, gt.fields_of(x), strict=True)
 
 
-def _negated(x: Any, *grades: int) -> Any:
+def _negated(x: T, *grades: int) -> T:
     return type(x)(*[-c if len(blade) in grades else c for blade, c in _parts(x)])
 
 
 @cache
-def _negation(*grades: int) -> Callable[[Any], Any]:
+def _negation(*grades: int) -> Callable[[T], T]:
     return gt.elementwise(lambda x: _negated(x, *grades))
 
 
 @gt.elementwise
-def _scalar_part(x: Any) -> Any:
-    return commuting(x, x.s)
+def _scalar_part(x: Multivector) -> Value:
+    return commuting(x, Blades.of(x).scalar)
 
 
 @gt.elementwise
-def _one(x: Any) -> Any:
+def _one(x: M) -> M:
     return gt.Algebra.__pow__(x, 0)
 
 
 @gt.elementwise
-def _without_null_blades(x: Any) -> Any:
+def _without_null_blades(x: M) -> M:
     return type(x)(*[c if all(x.squares[n - 1] for n in blade) else 0 for blade, c in _parts(x)])
 
 
 @gt.elementwise
-def _scaled(x: Any, other: Any) -> Any:
+def _scaled(x: M, other: Multivector) -> M:
     """x times the power of two that brings the other near 1, in x's own scalar."""
-    return x * value_scale(_without_null_blades(other))
+    scaled: M = x * value_scale(_without_null_blades(other))
+    return scaled
 
 
 @gt.elementwise
 @gt.floating_point
-def _halving_scale(x: Any) -> Any:
+def _halving_scale(x: Multivector) -> Value:
     """A power of two, at most 1, that brings the sum of the components' sizes below 1/2."""
-    size = sum(gt.magnitude(c) for _, c in _parts(_without_null_blades(primal(x))))
+    size: Value = sum(gt.magnitude(c) for _, c in _parts(_without_null_blades(primal(x))))
     return gt.where(size < math.inf, gt.minimum(gt.unit_scale(size) / 4, 1), 1)
 
 
 @gt.factory
-def _clifford(p: int, q: int, r: int) -> Any:
+def _clifford(p: int, q: int, r: int) -> type[Multivector]:
     generators = range(1, p + q + r + 1)
     words = [b for n in range(len(generators) + 1) for b in itertools.combinations(generators, n)]
     commutes = gt.laws.commutative_multiplication if len(generators) < 2 else gt.laws.ring
@@ -278,17 +292,17 @@ def Clifford(p: int, q: int = 0, r: int = 0) -> Any:  # noqa: N802
 
 
 @gt.elementwise
-def reverse(x: Any, /) -> Any:
+def reverse(x: object, /) -> Any:
     """A multivector with the generators of each blade in the opposite order."""
     return _negated(x, 2, 3, 6)
 
 
 @cache
-def _selection(k: int) -> Callable[[Any], Any]:
+def _selection(k: int) -> Callable[[T], T]:
     return gt.elementwise(lambda x: type(x)(*[c if len(b) == k else 0 for b, c in _parts(x)]))
 
 
-def grade(x: Any, k: int, /) -> Any:
+def grade(x: object, k: int, /) -> Any:
     """The part of a multivector that has grade k."""
     return _selection(operator.index(k))(x)
 
@@ -301,11 +315,11 @@ _PRODUCTS: dict[str, Callable[[int, int, int], bool]] = {
 
 
 @cache
-def _graded_constants(algebra: Any, kind: str) -> Constants:
+def _graded_constants(algebra: type[Multivector], kind: str) -> Constants:
     return _constants(algebra.blades, algebra.squares, _PRODUCTS[kind])
 
 
-def _graded_product(kind: str, a: Any, b: Any) -> Any:
+def _graded_product(kind: str, a: object, b: object) -> Multivector:
     if not isinstance(a, Multivector) or type(a) is not type(b):
         raise gt.AlgebraError(
             f"expected two elements of one Clifford algebra, got {type(a).__name__} and "
@@ -315,19 +329,19 @@ def _graded_product(kind: str, a: Any, b: Any) -> Any:
 
 
 @gt.elementwise
-def outer_product(a: Any, b: Any, /) -> Any:
+def outer_product(a: object, b: object, /) -> Any:
     """The wedge product of multivectors: the parts of `a * b` whose grades add."""
     return _graded_product("outer", a, b)
 
 
 @gt.elementwise
-def left_contraction(a: Any, b: Any, /) -> Any:
+def left_contraction(a: object, b: object, /) -> Any:
     """The parts of `a * b` whose grade is b's less a's."""
     return _graded_product("left", a, b)
 
 
 @gt.elementwise
-def right_contraction(a: Any, b: Any, /) -> Any:
+def right_contraction(a: object, b: object, /) -> Any:
     """The parts of `a * b` whose grade is a's less b's."""
     return _graded_product("right", a, b)
 

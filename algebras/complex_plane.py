@@ -6,12 +6,14 @@ they are those of `cmath`, or NumPy's where that raises. These formulas are neve
 """
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.values import Condition, Constant
 from gentensor.kernels.scalar.constants import natural_logarithm, pi
 from gentensor.kernels.scalar.nodes import Node, bitcast, cast
 from gentensor.kernels.scalar.scalars import FLOAT64, plain
@@ -30,20 +32,22 @@ def has_minus_sign(x: Node) -> Node:
     return (bitcast(head, plain(f"i{head.type.dtype.itemsize}")) < 0) & (x <= 0)
 
 
-def with_sign_of(x: Node, size: Any) -> Any:
+def with_sign_of(x: Node, size: Node | float) -> Node:
     """`size`, negated if x has a minus sign."""
-    return gt.where(has_minus_sign(x), -size, size)
+    signed: Node = gt.where(has_minus_sign(x), -size, size)
+    return signed
 
 
-def is_whole(x: Node) -> Any:
-    return gt.round(x) == x
+def is_whole(x: Node) -> Node:
+    whole: Node = gt.round(x) == x
+    return whole
 
 
 def _is_finite(x: Node) -> Node:
     return abs(x) < math.inf
 
 
-def _either_is_infinite(a: Node, b: Node) -> Any:
+def _either_is_infinite(a: Node, b: Node) -> Condition:
     return gt.isinf(a) | gt.isinf(b)
 
 
@@ -57,19 +61,20 @@ class Moderation(NamedTuple):
     huge: Node
     subnormal: Node
 
-    def _either(self, if_huge: Any, if_subnormal: Any, otherwise: Any) -> Any:
-        return gt.where(self.huge, if_huge, gt.where(self.subnormal, if_subnormal, otherwise))
+    def _either(self, if_huge: Constant, if_subnormal: Constant, otherwise: Constant) -> Node:
+        unless_huge: Node = gt.where(self.subnormal, if_subnormal, otherwise)
+        return gt.where(self.huge, if_huge, unless_huge)
 
-    def to_the(self, exponent: float) -> Any:
+    def to_the(self, exponent: float) -> Node:
         """Its power by a Python number, for which that is exact."""
         return self._either(2.0 ** (_SHRINK * exponent), 2.0 ** (_GROW * exponent), 1)
 
-    def logarithm(self) -> Any:
+    def logarithm(self) -> Node:
         return self._either(_SHRINK * natural_logarithm(2), _GROW * natural_logarithm(2), 0)
 
-    def inverse_power(self, exponent: Node) -> Any:
+    def inverse_power(self, exponent: Node) -> Node:
         """Its power by `-exponent`. A kernel skips the arm that is seldom taken."""
-        power = gt.exp2(exponent * gt.where(self.huge, -_SHRINK, -_GROW))
+        power: Node = gt.exp2(exponent * gt.where(self.huge, -_SHRINK, -_GROW))
         return gt.where(self.huge | self.subnormal, power, 1)
 
 
@@ -96,7 +101,7 @@ def _halved_near_overflow(a: Node, size: Node) -> tuple[Node, Node]:
     return gt.where(halved, a * 0.5, a), halved
 
 
-def _polar(size: Node, angle: Node, factor: Any = 1) -> Pair:
+def _polar(size: Node, angle: Node, factor: Node | int = 1) -> Pair:
     """`size * factor` in a direction. A size of 0 or infinity stays so if that is unknown."""
     re, im = size * gt.cos(angle) * factor, size * gt.sin(angle) * factor
     lost = ~_is_finite(angle)
@@ -104,7 +109,7 @@ def _polar(size: Node, angle: Node, factor: Any = 1) -> Pair:
     return re, gt.where(angle == 0, angle, gt.where(lost & (size == 0), 0, im))
 
 
-def _growing(function: Any, a: Node, angle: Node) -> Pair:
+def _growing(function: Callable[[Node], Node], a: Node, angle: Node) -> Pair:
     part, halved = _halved_near_overflow(a, a)
     size = function(part)
     size = gt.where(_is_finite(angle) | ~_is_finite(a), size, math.nan)
@@ -167,8 +172,9 @@ def power(a: Node, b: Node, exponent: Node) -> Pair:
 def complex_power(a: Node, b: Node, c: Node, d: Node) -> Pair:
     """For the exponent c + d * i. A part of either that is 0 absorbs an infinite logarithm."""
 
-    def times(x: Node, y: Node) -> Any:
-        return gt.where(y == 0, y, gt.absorbing_product(x, y))
+    def times(x: Node, y: Node) -> Node:
+        product: Node = gt.where(y == 0, y, gt.absorbing_product(x, y))
+        return product
 
     length, angle = log(a, b)
     return exp(times(c, length) - times(d, angle), times(c, angle) + times(d, length))
@@ -204,7 +210,7 @@ def tanh(a: Node, b: Node) -> Pair:
     return re, gt.where(b == 0, b, gt.where(gt.isinf(a) & ~_is_finite(b), 0, im))
 
 
-def _turned(function: Any, a: Node, b: Node) -> Pair:
+def _turned(function: Callable[[Node, Node], Pair], a: Node, b: Node) -> Pair:
     """-i * function(i * z)."""
     re, im = function(-b, a)
     return im, -re

@@ -7,27 +7,31 @@ relative errors are at most 3u² + 13u³ for `+`, 4u² for `*`, 15u² + 56u³ fo
 """
 
 import math
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.values import Value
+from gentensor.kernels.scalar.nodes import Node
+
+Limb = TypeVar("Limb", Node, Value)
 
 
-def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+def two_sum(a: Limb, b: Limb) -> tuple[Limb, Limb]:
     """The rounded sum, and exactly what the rounding lost."""
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def _fast_two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+def _fast_two_sum(a: Value, b: Value) -> tuple[Value, Value]:
     """The same, when a's exponent is at least b's."""
     total = a + b
     return total, b - (total - a)
 
 
-def _two_product(a: Any, b: Any) -> tuple[Any, Any]:
+def _two_product(a: Value, b: Value) -> tuple[Value, Value]:
     """The rounded product, and exactly what the rounding lost."""
     product = a * b
     return product, gt.fma(a, b, -product)
@@ -39,7 +43,7 @@ class DoubleWord(gt.WideReal, laws=gt.laws.field):
     hi: Any
     lo: Any = 0
 
-    def _result(self, head: Any, tail: Any, rough: Any) -> Self:
+    def _result(self, head: Value, tail: Value, rough: Value) -> Self:
         """head + tail. Where that is 0 or not finite, IEEE arithmetic on the heads decides."""
         hi, lo = _fast_two_sum(head, tail)
         special = (hi != hi) | ((hi == 0) & (rough == 0))
@@ -48,8 +52,9 @@ class DoubleWord(gt.WideReal, laws=gt.laws.field):
         )
 
     @property
-    def _no_limb(self) -> Any:
-        return self.scalar_type.dtype.type(0)
+    def _no_limb(self) -> Value:
+        zero: Value = self.scalar_type.dtype.type(0)
+        return zero
 
     def __add__(self, other: Self) -> Self:
         high, high_error = two_sum(self.hi, other.hi)

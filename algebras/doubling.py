@@ -52,7 +52,7 @@ class Octonion(Tabled[gt.Scalar], Hypercomplex[gt.Scalar], laws=_LAWS):
 
 
 @gt.factory
-def _double(algebra: Any) -> Any:
+def _double(algebra: Any) -> type[Tabled]:
     signs = [1] if algebra is Real else _conjugation_signs(algebra)
     kinds = [
         kind for kind in (Hypercomplex, Composition) if algebra is Real or issubclass(algebra, kind)
@@ -71,7 +71,7 @@ def _double(algebra: Any) -> Any:
     return Double
 
 
-def cayley_dickson(algebra: Any) -> Any:
+def cayley_dickson(algebra: object) -> Any:
     """The algebra of pairs, with (a, b)(c, d) = (a c - conj(d) b, d a + b conj(c)).
 
     Its fields e0, e1, ... are those of a and then those of b. Doubling `Quaternion` gives

@@ -10,10 +10,11 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.hypercomplex import Hypercomplex
 from gentensor.algebras.protocol.families import is_real
 from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
+from gentensor.algebras.protocol.values import Condition, Value
 
 _LAWS = gt.laws.commutative_ring | gt.laws.vector_space | gt.laws.involution
 
-_REAL_DOMAINS: dict[Callable[..., Any], tuple[float, float]] = {
+_REAL_DOMAINS: dict[Callable[..., object], tuple[float, float]] = {
     **dict.fromkeys((gt.sqrt, gt.cbrt, gt.log, gt.log2, gt.log10), (0, math.inf)),
     **dict.fromkeys((gt.asin, gt.acos, gt.atanh), (-1, 1)),
     operator.pow: (0, math.inf),
@@ -61,19 +62,23 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
             if isinstance(x, cls)
         ]
         value = function(*values)
-        result = cls(value, reduce(operator.add, changes))
+        change: Any = reduce(operator.add, changes)
+        result = cls(value, change)
         has_cut = function in _REAL_DOMAINS and _has_many_axes(values[0])
         if not (has_cut and all(map(is_real, values[1:]))):
             return result
         slope = gt.derivative(function, values[0], 1, *values[1:])
         mended = _in_its_plane(operands[0], value, slope, *changes[1:])
-        return gt.where(_is_over_the_cut(function, *values), mended, result)  # type: ignore[no-any-return]
+        chosen: Self = gt.where(_is_over_the_cut(function, *values), mended, result)
+        return chosen
 
-    def analytic(self, function: Callable[..., Any]) -> Self:
-        return with_derivatives(function, self)  # type: ignore[no-any-return]
+    def analytic(self, function: Callable[..., object]) -> Self:
+        result: Self = with_derivatives(function, self)
+        return result
 
-    def power(self, exponent: Any) -> Self:
-        return with_derivatives(operator.pow, self, exponent)  # type: ignore[no-any-return]
+    def power(self, exponent: object) -> Self:
+        result: Self = with_derivatives(operator.pow, self, exponent)
+        return result
 
     def integer_power(self, n: int) -> Self:
         """Asked for over intervals, where the bounds of a product would be wider."""
@@ -86,40 +91,41 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
         return self.analytic(gt.log)
 
 
-def _change(function: Callable[..., Any], values: list[Any], place: int, eps: Any) -> Any:
+def _change(function: Callable[..., Value], values: list[Value], place: int, eps: Value) -> Value:
     """How a function changes as one of its arguments moves along eps."""
     x, others = values[place], values[:place] + values[place + 1 :]
     innermost = x
     while isinstance(innermost, Dual):
         innermost = innermost.re
     if callable(slope := getattr(innermost, "slope", None)):  # Bounds are no coordinates.
-        return slope(function, place, *values) * eps
+        bounds: Value = slope(function, place, *values)
+        return bounds * eps
 
-    def of_that_first(x: Any, *others: Any) -> Any:
+    def of_that_first(x: Value, *others: Value) -> Value:
         return function(*others[:place], x, *others[place:])
 
     moved = of_that_first if place else function
-    change = gt.derivative(moved, x, eps, *others)
+    change: Value = gt.derivative(moved, x, eps, *others)
     if not is_real(change) or not is_real(eps):
         return vanishing_with(eps, change)
     # Unlike a plain 0, this product still has the slope as its own derivative by eps.
-    zero = gt.absorbing_product(eps, gt.derivative(moved, x, 1, *others))
+    zero: Value = gt.absorbing_product(eps, gt.derivative(moved, x, 1, *others))
     return vanishing_with(eps, change, zero)
 
 
-def _has_many_axes(x: Any) -> bool:
+def _has_many_axes(x: object) -> bool:
     """Whether a negative number of this algebra has a sphere of roots, as a quaternion has."""
     return isinstance(x, Hypercomplex) and len(fields := gt.fields_of(x)) > 2 and is_real(fields[0])
 
 
-def _is_over_the_cut(function: Callable[..., Any], x: Any, *exponent: Any) -> Any:
+def _is_over_the_cut(function: Callable[..., Value], x: Value, *exponent: Value) -> Condition:
     least, most = _REAL_DOMAINS[function]
     a = gt.fields_of(x)[0]
-    is_outside = ((a < least) | (a > most)) & gt.isfinite(x)
+    is_outside: Condition = ((a < least) | (a > most)) & gt.isfinite(x)
     return reduce(operator.and_, (gt.round(p) != p for p in exponent), is_outside)
 
 
-def _in_its_plane(x: Any, value: Any, slope: Any, *further_changes: Any) -> Any:
+def _in_its_plane(x: Dual, value: Value, slope: Value, *further_changes: Value) -> Dual:
     """A function of x, from its value and its slope along the real line, for an x over its cut.
 
     There the slope across x's plane grows without bound, and would swamp the one within it. On
@@ -130,13 +136,15 @@ def _in_its_plane(x: Any, value: Any, slope: Any, *further_changes: Any) -> Any:
     length, axis = abs(vector), gt.normalize(gt.where(vector == 0, moves, vector))
     has_axis = (vector != 0) | (moves != 0)
 
-    def along(q: Any) -> Any:
-        return sum(map(operator.mul, gt.fields_of(q), gt.fields_of(axis)))
+    def along(q: Value) -> Value:
+        length: Value = sum(map(operator.mul, gt.fields_of(q), gt.fields_of(axis)))
+        return length
 
-    def turned(q: Any) -> Any:
+    def turned(q: Value) -> Value:
         """On the cut, a function has chosen the axis i."""
         re, im, *_ = gt.fields_of(q)
-        return gt.where((vector == 0) & has_axis, re + axis * im, q)
+        result: Value = gt.where((vector == 0) & has_axis, re + axis * im, q)
+        return result
 
     across = moves - axis * along(moves)
     across = across - axis * along(across)  # This clears what rounding left along the axis.

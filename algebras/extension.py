@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.holomorphic import Function, Point
@@ -61,7 +61,7 @@ def in_the_plane(function: Function, a: Node, b: Node, *parameter: Node) -> list
     return [_ComplexPart(function, 0, part).of(a, b, *parameter) for part in (False, True)]
 
 
-def _reach(function: Function, a: Node, *others: Node) -> Any:
+def _reach(function: Function, a: Node, *others: Node) -> Node | float:
     """The length up to which the series serves."""
     return function.radius(a, *others) * min(gt.epsilon(a) ** (1 / 16), 0.25)
 
@@ -85,9 +85,10 @@ class _Place(NamedTuple):
     def in_plane(self, function: Function, order: int) -> Point:
         return function.at(Point(self.a, self.length), order, *self.others)
 
-    def per_unit(self, x: Node) -> Any:
+    def per_unit(self, x: Node) -> Node:
         """On a cut the axis is i, and nothing changes across it."""
-        return gt.where(self.length == 0, 0, x / self.unit)
+        ratio: Node = gt.where(self.length == 0, 0, x / self.unit)
+        return ratio
 
 
 def _shares(g: Node, *slopes: Node | None) -> Shares:
@@ -164,19 +165,20 @@ class _Factor:
         square, rest = (place.length / place.unit) ** 2, terms[-1]
         for term in reversed(terms[1:-1]):
             rest = rest * square + term
-        return terms[0] + gt.absorbing_product(square, rest)  # type: ignore[no-any-return]
+        tail: Node = gt.absorbing_product(square, rest)
+        return terms[0] + tail
 
     def _by_recurrence(self, place: _Place, by_a: int, by_h: int) -> Node:
         """From 2 h dQ/dh + Q = unit * dU/da, and dU/dh = -dQ/da."""
-        ratio = gt.where(place.length == 0, 1, place.unit / place.length)
+        ratio: Node = gt.where(place.length == 0, 1, place.unit / place.length)
         if by_h == 0:
-            return place.in_plane(self.function, by_a).im * ratio  # type: ignore[no-any-return]
+            return place.in_plane(self.function, by_a).im * ratio
         if by_h == 1:
             of_real = place.in_plane(self.function, by_a + 1).re
         else:
             of_real = -self._by_recurrence(place, by_a + 2, by_h - 2)
         lower = place.per_unit(self._by_recurrence(place, by_a, by_h - 1))
-        return (of_real - (2 * by_h - 1) * lower) * (ratio * ratio)  # type: ignore[no-any-return]
+        return (of_real - (2 * by_h - 1) * lower) * (ratio * ratio)
 
     def of(self, place: _Place) -> Node:
         far = self._by_recurrence(place, self.by_a, self.by_h)

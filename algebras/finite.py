@@ -22,7 +22,7 @@ class _Finite(gt.Algebra[gt.Scalar]):
     zero, one = (0,), (1,)
 
     @classmethod
-    def example(cls, *numbers: Any) -> Self:
+    def example(cls, *numbers: gt.Scalar) -> Self:
         return cls.unchecked(gt.residue(numbers[0], cls.order))
 
     @classmethod
@@ -37,7 +37,8 @@ class _Finite(gt.Algebra[gt.Scalar]):
         inverse = self ** (self._units() - 1)
         culprit = "zero" if self._units() == self.order - 1 else "a multiple of a factor of n"
         message = f"{culprit} has no inverse in {type(self).__name__}"
-        return gt.require(inverse, (inverse * self).value == 1, message, ZeroDivisionError)  # type: ignore[no-any-return]
+        checked: Self = gt.require(inverse, (inverse * self).value == 1, message, ZeroDivisionError)
+        return checked
 
 
 class _Residue(_Finite[gt.Scalar]):
@@ -51,7 +52,7 @@ class _Residue(_Finite[gt.Scalar]):
     def _units(cls) -> int:
         return totient(cls.order)
 
-    def _wrapped(self, difference: Any) -> Self:
+    def _wrapped(self, difference: gt.Scalar) -> Self:
         return self.unchecked(gt.where(difference < 0, difference + self.order, difference))
 
     def __add__(self, other: Self) -> Self:
@@ -92,7 +93,7 @@ class _Binary(_Finite[gt.Scalar]):
 
 
 @gt.factory
-def _residues(n: int) -> Any:
+def _residues(n: int) -> type[_Residue]:
     class Residues(
         _Residue[gt.Scalar], laws=gt.laws.field if is_prime(n) else gt.laws.commutative_ring
     ):
@@ -103,7 +104,7 @@ def _residues(n: int) -> Any:
 
 
 @gt.factory
-def _binary_field(degree: int) -> Any:
+def _binary_field(degree: int) -> type[_Binary]:
     class BinaryField(_Binary[gt.Scalar], laws=gt.laws.field):
         order, polynomial = 2**degree, _CONWAY[degree - 2]
 

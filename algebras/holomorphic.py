@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import count, islice
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
 
 from gentensor.algebras import complex_plane as plane
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.scalar.constants import natural_logarithm
 from gentensor.kernels.scalar.nodes import Node
 
@@ -22,15 +23,15 @@ from gentensor.kernels.scalar.nodes import Node
 class Point:
     """A traced complex number. A real operand leaves the sign of a zero `im` as it is."""
 
-    re: Any
-    im: Any
+    re: Node
+    im: Node
 
-    def __add__(self, other: Any) -> Point:
+    def __add__(self, other: Point | Value) -> Point:
         if isinstance(other, Point):
             return Point(self.re + other.re, self.im + other.im)
         return Point(self.re + other, self.im)
 
-    def __mul__(self, other: Any) -> Point:
+    def __mul__(self, other: Point | Value) -> Point:
         if isinstance(other, Point):
             a, b = self, other
             return Point(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
@@ -39,17 +40,18 @@ class Point:
     __radd__, __rmul__ = __add__, __mul__
 
 
-Number: TypeAlias = Any
-"""A traced real or a `Point`."""
+Number = TypeVar("Number", Node, Point)
+"""A traced real or a `Point`: a formula gives the kind that it takes."""
 
 
 def _call(name: str, x: Number) -> Number:
     if isinstance(x, Point):
         return Point(*getattr(plane, name)(x.re, x.im))
-    return getattr(gt, name)(x)
+    real: Node = getattr(gt, name)(x)
+    return real
 
 
-def _size(x: Number) -> Any:
+def _size(x: Point | Node) -> Node:
     """That of the larger part."""
     return gt.maximum(abs(x.re), abs(x.im)) if isinstance(x, Point) else abs(x)
 
@@ -78,11 +80,11 @@ class Function:
 
     name: str
 
-    def at(self, z: Point, order: int, *others: Number) -> Point:
+    def at(self, z: Point, order: int, *others: Node | Point) -> Point:
         """The derivative of this order, or for order 0 the value."""
-        return self.derivative(z, order, *others) if order else _call(self.name, z)  # type: ignore[no-any-return]
+        return self.derivative(z, order, *others) if order else _call(self.name, z)
 
-    def derivative(self, x: Number, order: int, *others: Number) -> Number:
+    def derivative(self, x: Number, order: int, *others: Node | Point) -> Number:
         """The derivative of an order from 1 up."""
         raise NotImplementedError
 
@@ -90,7 +92,7 @@ class Function:
         """The coefficients of that derivative at `a + step * t`, in rising powers of t."""
         raise NotImplementedError
 
-    def radius(self, a: Node, *others: Node) -> Any:
+    def radius(self, a: Node, *others: Node) -> Node | float:
         """A distance from a over which those coefficients hardly grow. It is negative on a cut."""
         raise NotImplementedError
 
@@ -106,18 +108,18 @@ class _Entire(Function):
     cycle: tuple[tuple[int, str], ...]
     rate: Fraction = Fraction(1)
 
-    def derivative(self, x: Number, order: int, *others: Number) -> Number:
+    def derivative(self, x: Number, order: int, *others: Node | Point) -> Number:
         sign, name = self.cycle[(order - 1) % len(self.cycle)]
         factor = sign * self.rate**order
         return _call(name, x) if factor == 1 else _call(name, x) * factor
 
     def taylor(self, a: Node, order: int, step: Node, *others: Node) -> Iterator[Node]:
-        weight: Any = 1
+        weight: Node | Fraction | int = 1
         for n in count():
             yield self.derivative(a, order + n) * weight
             weight = weight * step * Fraction(1, n + 1)
 
-    def radius(self, a: Node, *others: Node) -> Any:
+    def radius(self, a: Node, *others: Node) -> Node | float:
         return 4
 
 
@@ -128,7 +130,7 @@ class _Tangent(Function):
     cosine: str
     sign: int
 
-    def _series(self, x: Number, step: Any) -> Iterator[Number]:
+    def _series(self, x: Number, step: Node | int) -> Iterator[Number]:
         secant = _inverse(_call(self.cosine, x))
         terms = [_call(self.name, x), secant * secant * step]
         yield from terms
@@ -139,7 +141,7 @@ class _Tangent(Function):
             terms.append(sum(pairs[1:], pairs[0]) * step * Fraction(2 * self.sign, n + 1))
             yield terms[-1]
 
-    def derivative(self, x: Number, order: int, *others: Number) -> Number:
+    def derivative(self, x: Number, order: int, *others: Node | Point) -> Number:
         return next(islice(self._series(x, 1), order, None)) * math.factorial(order)
 
     def taylor(self, a: Node, order: int, step: Node, *others: Node) -> Iterator[Node]:
@@ -147,7 +149,7 @@ class _Tangent(Function):
         for n, term in enumerate(islice(self._series(a, step), order, None)):
             yield term * scale * math.perm(n + order, order)
 
-    def radius(self, a: Node, *others: Node) -> Any:
+    def radius(self, a: Node, *others: Node) -> Node | float:
         return abs(gt.cos(a)) if self.sign > 0 else 1.5
 
 
@@ -177,7 +179,7 @@ class _Inverse(Function):
             return _inverse(quadratic) * scale * scale
         return _inverse(_call("sqrt", quadratic)) * (-scale if self.name == "acos" else scale)
 
-    def _series(self, x: Number, order: int, step: Any) -> Iterator[Number]:
+    def _series(self, x: Number, order: int, step: Node | int) -> Iterator[Number]:
         quadratic, scale = self._quadratic(x)
         inverse = _inverse(quadratic)
         term, before = self._slope(x), None
@@ -195,13 +197,13 @@ class _Inverse(Function):
                 after = after + inverse * (stride * last_stride) * factor * before
             term, before, last_stride, last_divisor = after, term, stride, divisor
 
-    def derivative(self, x: Number, order: int, *others: Number) -> Number:
+    def derivative(self, x: Number, order: int, *others: Node | Point) -> Number:
         return _zero_where(_size(x) == math.inf, next(self._series(x, order, 1)))
 
     def taylor(self, a: Node, order: int, step: Node, *others: Node) -> Iterator[Node]:
         return self._series(a, order, step)
 
-    def radius(self, a: Node, *others: Node) -> Any:
+    def radius(self, a: Node, *others: Node) -> Node | float:
         if self.sign > 0:
             return gt.maximum(abs(a), 1)
         return a - 1 if self.name == "acosh" else 1 - abs(a)
@@ -217,7 +219,7 @@ class _Binomial(Function):
     def _base(self, x: Number) -> Number:
         return x + self.offset if self.offset else x
 
-    def derivative(self, x: Number, order: int, *others: Number) -> Number:
+    def derivative(self, x: Number, order: int, *others: Node | Point) -> Number:
         inverse = _inverse(self._base(x))
         result = inverse if self.exponent == -1 else _inverse(_call("sqrt", x)) * 0.5
         for k in range(order - 1):
@@ -230,7 +232,7 @@ class _Binomial(Function):
             yield term
             term = term * ratio * ((self.exponent + 1 - order - n) / (n + 1))
 
-    def radius(self, a: Node, *others: Node) -> Any:
+    def radius(self, a: Node, *others: Node) -> Node | float:
         return self._base(a)
 
 
@@ -244,30 +246,31 @@ class Power(Function):
     logs: int = 0
 
     @staticmethod
-    def _next(polynomial: list[Number], exponent: Number) -> list[Number]:
+    def _next(polynomial: list[Any], exponent: Node | Point) -> list[Any]:
         """The polynomial in the derivative of x ** exponent times this one."""
         result = [coefficient * exponent for coefficient in polynomial]
         for n in range(1, len(polynomial)):
             result[n - 1] = result[n - 1] + n * polynomial[n]
         return result
 
-    def _polynomial(self, order: int, exponent: Number) -> list[Number]:
-        polynomial: list[Number] = [*[0] * self.logs, 1]
+    def _polynomial(self, order: int, exponent: Node | Point) -> list[Any]:
+        polynomial: list[Any] = [*[0] * self.logs, 1]
         for k in range(order):
             polynomial = self._next(polynomial, exponent + -k)
         return polynomial
 
     @staticmethod
-    def _term(power: Number, polynomial: list[Number], x: Number) -> Number:
+    def _term(power: Number, polynomial: list[Any], x: Number) -> Number:
         """Their product, in which a factor that is 0 absorbs an infinite one."""
         total, vanishes = polynomial[-1], _size(polynomial[-1]) == 0
         for coefficient in reversed(polynomial[:-1]):
             total = _zero_where(vanishes, total * _call("log", x)) + coefficient
             vanishes = vanishes & (_size(coefficient) == 0)
-        return _zero_where(vanishes | (_size(power) == 0), power * total)
+        term: Number = _zero_where(vanishes | (_size(power) == 0), power * total)
+        return term
 
     @classmethod
-    def _power(cls, x: Number, exponent: Number, order: int) -> Number:
+    def _power(cls, x: Any, exponent: Any, order: int) -> Any:
         """x ** (exponent - order)."""
         lowered = exponent + -order if order else exponent
         if isinstance(exponent, Point):
@@ -279,14 +282,14 @@ class Power(Function):
             return _zero_where(_size(x) == 0, quotient) + gt.where(_size(x) == 0, of_zero, 0)
         return Point(*plane.power(x.re, x.im, lowered)) if isinstance(x, Point) else x**lowered
 
-    def at(self, z: Point, order: int, *others: Number) -> Point:
+    def at(self, z: Point, order: int, *others: Node | Point) -> Point:
         (exponent,) = others
-        result = self._power(z, exponent, order)
+        result: Point = self._power(z, exponent, order)
         if order or self.logs:
             result = self._term(result, self._polynomial(order, exponent), z)
         if self.logs and not order:  # As for reals, 0 ** p counts as constant in p at p = 0.
             result = _zero_where((_size(z) == 0) & (_size(exponent) == 0), result)
-        return result  # type: ignore[no-any-return]
+        return result
 
     def taylor(self, a: Node, order: int, step: Node, *others: Node) -> Iterator[Node]:
         (exponent,) = others
@@ -305,7 +308,7 @@ class Power(Function):
             sole = 0 if self.logs else math.perm(order + n, order)
             yield gt.where(a == 0, gt.where(exponent == order + n, sole, 0 * first), term)
 
-    def radius(self, a: Node, *others: Node) -> Any:
+    def radius(self, a: Node, *others: Node) -> Node | float:
         (exponent,) = others
         distance = a if self.logs else gt.where(plane.is_whole(exponent), abs(a), a)
         return distance / gt.maximum(abs(exponent) * 0.5, 1)

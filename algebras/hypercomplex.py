@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, reduce
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,14 +17,17 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import Composition
 from gentensor.algebras.extension import along_its_axis, in_the_plane
 from gentensor.algebras.holomorphic import FUNCTIONS
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.analysis.derivatives import with_gradient_of
 from gentensor.kernels.scalar.nodes import Node, constant
+
+H = TypeVar("H", bound="Hypercomplex")
 
 
 class Hypercomplex(Composition[gt.Scalar]):
     """A base for algebras in which each element without a real part squares to -abs2."""
 
-    def _extend(self, name: str, *others: Any) -> Self:
+    def _extend(self, name: str, *others: Node) -> Self:
         """The function of this name in `holomorphic.py`."""
         a, vector = self._real_part(), gt.fields_of(self)[1:]
         if len(vector) == 1:
@@ -32,8 +35,8 @@ class Hypercomplex(Composition[gt.Scalar]):
         length = abs(type(self)(*[0, *vector]))
         return type(self)(*along_its_axis(FUNCTIONS[name], a, vector, length, *others))
 
-    def _real_part(self) -> Any:
-        a = gt.fields_of(self)[0]
+    def _real_part(self) -> Node:
+        a: Node = gt.fields_of(self)[0]
         if isinstance(a, gt.Algebra):
             raise gt.AlgebraError(
                 f"{type(self).__name__} has elementary functions only over real scalars, not "
@@ -60,7 +63,8 @@ class Hypercomplex(Composition[gt.Scalar]):
         """On the negative real line, the axis is i."""
         if (moderate := self._moderation()) is None:
             return self._extend("sqrt")
-        return (self * moderate.to_the(1))._extend("sqrt") * moderate.to_the(-0.5)  # type: ignore[no-any-return]
+        root: Self = (self * moderate.to_the(1))._extend("sqrt") * moderate.to_the(-0.5)
+        return root
 
     @gt.floating_point
     def power(self, exponent: Any) -> Self:
@@ -68,7 +72,8 @@ class Hypercomplex(Composition[gt.Scalar]):
         if (moderate := self._moderation()) is None:
             return self._extend("power", exponent)
         scaled = (self * moderate.to_the(1))._extend("power", exponent)
-        return scaled * moderate.inverse_power(exponent)  # type: ignore[no-any-return]
+        power: Self = scaled * moderate.inverse_power(exponent)
+        return power
 
     @gt.floating_point
     def _power_by_element(self, exponent: Self) -> Self:
@@ -81,7 +86,8 @@ class Hypercomplex(Composition[gt.Scalar]):
         like_p = gt.where(p == 0, math.nan, p - gt.where(plane.is_whole(p), 0.5, 0))
         limit = self.power(gt.where(is_real, p, like_p))
         is_limit = gt.logical_not(self) | (gt.isinf(self) & is_real)
-        return gt.where(is_limit, limit, gt.exp(self.log() * exponent))  # type: ignore[no-any-return]
+        power: Self = gt.where(is_limit, limit, gt.exp(self.log() * exponent))
+        return power
 
     def inverse(self) -> Self:
         """Over floats, that of 0 is infinite, as `1 / x` is."""
@@ -101,16 +107,16 @@ class Hypercomplex(Composition[gt.Scalar]):
         return type(self)(*map(with_gradient_of, gt.fields_of(mended), gt.fields_of(usual)))
 
     def log2(self) -> Self:
-        return _log_to(self, 2)  # type: ignore[no-any-return]
+        return _log_to(self, 2)
 
     def log10(self) -> Self:
-        return _log_to(self, 10)  # type: ignore[no-any-return]
+        return _log_to(self, 10)
 
     def cbrt(self) -> Self:
         return self.power(Fraction(1, 3))
 
-    def analytic(self, function: Callable[..., Any]) -> Self:
-        return _extension(function.__name__)(self)  # type: ignore[no-any-return]
+    def analytic(self, function: Callable[..., object]) -> Self:
+        return _extension(function.__name__)(self)
 
     def cast_to(self, algebra: Any) -> Any:
         """Each of these algebras is the first half of its double."""
@@ -121,24 +127,25 @@ class Hypercomplex(Composition[gt.Scalar]):
 
 
 @gt.floating_point
-def _log_to(x: Any, base: Any) -> Any:
-    return x.log() / gt.log(base)
+def _log_to(x: H, base: Value) -> H:
+    logarithm: H = x.log() / gt.log(base)
+    return logarithm
 
 
-def _is_float(x: Any) -> bool:
+def _is_float(x: object) -> bool:
     return (
         x.type.is_float if isinstance(x, Node) else isinstance(x, float | np.floating | gt.WideReal)
     )
 
 
-def _direction(x: Any) -> Any:
+def _direction(x: H) -> H:
     """1 for each infinite component and 0 for the others, with their signs."""
     sizes = [gt.where(gt.isinf(c), 1.0, constant(0, c.type)) for c in gt.fields_of(x)]
     return type(x)(*map(plane.with_sign_of, gt.fields_of(x), sizes))
 
 
 @gt.floating_point
-def _limit_of_quotient(x: Any, y: Any) -> Any:
+def _limit_of_quotient(x: H, y: Hypercomplex) -> H:
     by_zero = x * plane.with_sign_of(gt.fields_of(y)[0], math.inf)
     of_infinity = gt.isinf(x) & gt.isfinite(y)
     by_infinity = gt.isfinite(x) & gt.isinf(y)
@@ -146,13 +153,14 @@ def _limit_of_quotient(x: Any, y: Any) -> Any:
     right = gt.where(by_infinity, _direction(y), y * gt.unit_scale(y))
     size = gt.where(of_infinity, math.inf, gt.where(by_infinity, 0, 1 / gt.unit_scale(x)))
     quotient = left * gt.conj(right) / gt.abs2(right) * size * gt.unit_scale(y)
-    return gt.where(y == 0, by_zero, quotient)
+    limit: H = gt.where(y == 0, by_zero, quotient)
+    return limit
 
 
 @cache
-def _extension(name: str) -> Callable[[Any], Any]:
+def _extension(name: str) -> Callable[[H], H]:
     @gt.floating_point
-    def extended(x: Any) -> Any:
+    def extended(x: H) -> H:
         return x._extend(name)
 
     return extended

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import cache, reduce
 from numbers import Number
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.interval_functions import RANGES, angles, powers, sizes
@@ -20,6 +20,7 @@ from gentensor.algebras.interval_rounding import (
     root,
     total,
 )
+from gentensor.algebras.protocol.values import Value
 
 _LAWS = gt.laws.additive_monoid | gt.laws.multiplicative_identities
 _LAWS |= gt.laws.associative_multiplication | gt.laws.commutative_multiplication
@@ -28,6 +29,8 @@ _NO_REALS = "an Interval holds real numbers, so it cannot be [inf, inf] or [-inf
 
 _BY_PRODUCTS = range(-1, 4)
 """The exponents for which the roundings of the products add up to only a few ulps."""
+
+J = TypeVar("J", bound="Interval")
 
 
 class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
@@ -54,15 +57,15 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
         self.set_fields(gt.require(lo, holds_reals, _NO_REALS), self.hi)
 
     @classmethod
-    def from_real(cls, value: Any) -> Self:
+    def from_real(cls, value: object) -> Self:
         value = gt.require(value, gt.isfinite(value), _NO_REALS)
         return cls.unchecked(value, value)
 
     @classmethod
-    def example(cls, *numbers: Any) -> Self:
+    def example(cls, *numbers: gt.Scalar) -> Self:
         return cls.unchecked(*[gt.minimum(*numbers), gt.maximum(*numbers)])
 
-    def _meet_scalar(self, scalar: Any, name: str, reflected: bool) -> Any:
+    def _meet_scalar(self, scalar: object, name: str, reflected: bool) -> object:
         """A matrix product cannot raise, so a traced real that is not finite gives the line."""
         if isinstance(scalar, Number | gt.Algebra):
             return super()._meet_scalar(scalar, name, reflected)
@@ -98,17 +101,18 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
     def __abs__(self) -> Self:
         return self.unchecked(*sizes(self.lo, self.hi))
 
-    def power(self, exponent: Any) -> Self:
+    def power(self, exponent: object) -> Self:
         if isinstance(exponent, Interval):
             is_point = exponent.lo == exponent.hi
-            return _power(self, exponent, _parity(gt.where(is_point, exponent.lo, 0.5)))  # type: ignore[no-any-return]
-        return _power(self, self.from_real(exponent), _parity(exponent))  # type: ignore[no-any-return]
+            parity = _parity(gt.where(is_point, exponent.lo, 0.5))
+            return _power(self, exponent, parity)
+        return _power(self, self.from_real(exponent), _parity(exponent))
 
     def integer_power(self, n: int) -> Self:
         """Tighter than a product, whose factors would vary apart. Rational ends stay exact."""
         is_exact = all(isinstance(end, int | Fraction) for end in self._ends)
         if n not in _BY_PRODUCTS and not is_exact:
-            return _large_power(n % 2)(self, self.from_real(n))  # type: ignore[no-any-return]
+            return _large_power(n % 2)(self, self.from_real(n))
         if n < 0:
             return self.integer_power(-n).inverse()
         if n < 2:
@@ -127,10 +131,11 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
     def sqrt(self) -> Self:
         """The roots of the part that is not negative."""
         roots = self.unchecked(root(gt.maximum(self.lo, 0))[0], root(self.hi)[1])
-        return gt.require(roots, self.hi >= 0, "a negative Interval has no square root")  # type: ignore[no-any-return]
+        checked: Self = gt.require(roots, self.hi >= 0, "a negative Interval has no square root")
+        return checked
 
-    def analytic(self, function: Callable[..., Any]) -> Self:
-        return _range_of(function)(self)  # type: ignore[no-any-return]
+    def analytic(self, function: Callable[..., object]) -> Self:
+        return _range_of(function)(self)
 
     @gt.in_float64
     def atan2(self, x: Self) -> Self:
@@ -152,7 +157,7 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
         return self.sign()
 
     @classmethod
-    def slope(cls, function: Callable[..., Any], place: int, *operands: Any) -> Any:
+    def slope(cls, function: Callable[..., object], place: int, *operands: Any) -> Any:
         """For dual numbers: bounds on a function's derivative by the operand at `place`."""
         if function in _SLOPES:
             return _SLOPES[function](*operands)
@@ -163,24 +168,25 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
 
 
 @cache
-def _range_of(function: Callable[..., Any]) -> Callable[[Any], Any]:
+def _range_of(function: Callable[..., object]) -> Callable[[J], J]:
     if function not in RANGES:
         raise gt.AlgebraError(f"Interval knows the range of no function such as {function!r}")
     return gt.in_float64(lambda x: x.unchecked(*RANGES[function](x.lo, x.hi)))
 
 
-def _parity(n: Any) -> Any:
+def _parity(n: Any) -> Value:
     """0 for an even number, 1 for an odd one, and else 1/2."""
-    return gt.where(gt.floor(n) == n, gt.where(n % 2 == 0, 0, 1), 0.5)
+    parity: Value = gt.where(gt.floor(n) == n, gt.where(n % 2 == 0, 0, 1), 0.5)
+    return parity
 
 
 @gt.in_float64
-def _power(x: Any, y: Any, parity: Any) -> Any:
+def _power(x: J, y: Interval, parity: Value) -> J:
     return x.unchecked(*powers(x._ends, y._ends, parity == 0, parity == 1))
 
 
 @cache
-def _large_power(parity: int) -> Callable[[Any, Any], Any]:
+def _large_power(parity: int) -> Callable[[J, Interval], J]:
     return gt.in_float64(
         lambda x, n: x.unchecked(*powers(x._ends, n._ends, not parity, parity > 0))
     )
@@ -190,7 +196,7 @@ def _log(n: int) -> Interval[float]:
     return Interval(math.nextafter(math.log(n), 0), math.nextafter(math.log(n), math.inf))
 
 
-_SLOPES: dict[Callable[..., Any], Callable[[Any], Any]] = {
+_SLOPES: dict[Callable[..., object], Callable[[Value], Value]] = {
     gt.sqrt: lambda x: 0.5 / gt.sqrt(x),
     gt.cbrt: lambda x: 1 / (3 * gt.cbrt(x) ** 2),
     gt.exp: gt.exp,
@@ -215,7 +221,7 @@ _SLOPES: dict[Callable[..., Any], Callable[[Any], Any]] = {
 }
 
 
-def _step(x: Any) -> Any:
+def _step(x: Value) -> Value:
     """The share of a maximum's slope that goes to the operand that leads by x."""
     return (gt.sign(x) + 1) / 2
 
@@ -223,7 +229,7 @@ def _step(x: Any) -> Any:
 _TINY = Interval(0.0, math.ulp(0.0))
 """It keeps a logarithm in its domain, for a constant exponent of a base that is not positive."""
 
-_PARTIAL_SLOPES: dict[Callable[..., Any], tuple[Callable[[Any, Any], Any], ...]] = {
+_PARTIAL_SLOPES: dict[Callable[..., object], tuple[Callable[[Value, Value], Value], ...]] = {
     operator.pow: (
         lambda x, y: x ** (y - 1) * y,
         lambda x, y: x**y * gt.log(gt.maximum(abs(x), _TINY)),

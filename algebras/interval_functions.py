@@ -8,7 +8,6 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.interval_rounding import (
@@ -20,12 +19,13 @@ from gentensor.algebras.interval_rounding import (
     product,
     quotient,
 )
+from gentensor.algebras.protocol.values import Condition, Value
 
 _SQUARED_BITS = 6
 """A whole power with an exponent of so many bits is also multiplied out, which can be exact."""
 
 
-def sizes(lo: Any, hi: Any) -> Bounds:
+def sizes(lo: Value, hi: Value) -> Bounds:
     """The least and the greatest absolute value."""
     return gt.where(lo > 0, lo, gt.where(hi < 0, -hi, 0)), gt.maximum(abs(lo), abs(hi))
 
@@ -34,7 +34,7 @@ def _within(bounds: Bounds, limits: Bounds) -> Bounds:
     return gt.maximum(bounds[0], limits[0]), gt.minimum(bounds[1], limits[1])
 
 
-def _required(bounds: Bounds, condition: Any, message: str) -> Bounds:
+def _required(bounds: Bounds, condition: Condition, message: str) -> Bounds:
     return gt.require(bounds[0], condition, message), gt.require(bounds[1], condition, message)
 
 
@@ -42,7 +42,7 @@ def _required(bounds: Bounds, condition: Any, message: str) -> Bounds:
 class _Monotone:
     """A function that only rises or only falls. Its value at `anchor` is exactly `at_anchor`."""
 
-    function: Callable[[Any], Any]
+    function: Callable[[Value], Value]
     anchor: int = 0
     at_anchor: int = 0
     domain: Bounds = WHOLE_LINE
@@ -50,7 +50,7 @@ class _Monotone:
     values: Bounds = WHOLE_LINE
     falls: bool = False
 
-    def __call__(self, lo: Any, hi: Any) -> Bounds:
+    def __call__(self, lo: Value, hi: Value) -> Bounds:
         least, most = _within((lo, hi), self.domain)
         if self.falls:
             least, most = most, least
@@ -62,7 +62,7 @@ class _Monotone:
         message = f"an Interval lies wholly outside the domain of {self.function.__name__}"
         return _required(bounds, meets, message)
 
-    def _at(self, x: Any) -> Bounds:
+    def _at(self, x: Value) -> Bounds:
         above, below = x >= self.anchor, x <= self.anchor
         if self.falls:
             above, below = below, above
@@ -73,17 +73,20 @@ class _Monotone:
         )
 
 
-def _cosh(lo: Any, hi: Any) -> Bounds:
+def _cosh(lo: Value, hi: Value) -> Bounds:
     return _Monotone(gt.cosh, at_anchor=1)(*sizes(lo, hi))
 
 
-def _quadrant(x: Any) -> Any:
+def _quadrant(x: Value) -> Value:
     """0 to 3. The sine and cosine have small relative errors, so their signs are always right."""
     sine, cosine = gt.sin(x), gt.cos(x)
-    return gt.where(sine >= 0, gt.where(cosine > 0, 0.0, 1.0), gt.where(cosine < 0, 2.0, 3.0))
+    quadrant: Value = gt.where(
+        sine >= 0, gt.where(cosine > 0, 0.0, 1.0), gt.where(cosine < 0, 2.0, 3.0)
+    )
+    return quadrant
 
 
-def _passes(lo: Any, hi: Any, quadrant: int) -> Any:
+def _passes(lo: Value, hi: Value, quadrant: int) -> Condition:
     """Whether the interval passes an angle at which this quadrant begins."""
     first = _quadrant(lo)
     steps, needed = _quadrant(hi) - first, quadrant - first
@@ -92,14 +95,16 @@ def _passes(lo: Any, hi: Any, quadrant: int) -> Any:
     return (needed <= steps) | (hi - lo > (steps + 2) * (math.pi / 2))
 
 
-def _wave(function: Callable[[Any], Any], at_zero: int, peak: int, lo: Any, hi: Any) -> Bounds:
+def _wave(
+    function: Callable[[Value], Value], at_zero: int, peak: int, lo: Value, hi: Value
+) -> Bounds:
     """The sine or the cosine, which is 1 where the quadrant `peak` begins."""
     ends = hull(choose(x == 0, (at_zero, at_zero), evaluated(function, x)) for x in (lo, hi))
     low, high = _within(ends, (-1, 1))
     return gt.where(_passes(lo, hi, peak + 2), -1, low), gt.where(_passes(lo, hi, peak), 1, high)
 
 
-def _tan(lo: Any, hi: Any) -> Bounds:
+def _tan(lo: Value, hi: Value) -> Bounds:
     low = gt.where(lo == 0, 0, evaluated(gt.tan, lo)[0])
     high = gt.where(hi == 0, 0, evaluated(gt.tan, hi)[1])
     return choose(_passes(lo, hi, 1) | _passes(lo, hi, 3), WHOLE_LINE, (low, high))
@@ -118,7 +123,7 @@ _MONOTONE = (
     _Monotone(gt.acosh, anchor=1, domain=(1, math.inf)),
     _Monotone(gt.atanh, domain=_UNIT, is_open=True),
 )
-RANGES: dict[Callable[..., Any], Callable[[Any, Any], Bounds]] = {
+RANGES: dict[Callable[..., object], Callable[[Value, Value], Bounds]] = {
     **{monotone.function: monotone for monotone in _MONOTONE},
     gt.cosh: _cosh,
     gt.sin: lambda lo, hi: _wave(gt.sin, 0, 1, lo, hi),
@@ -127,7 +132,7 @@ RANGES: dict[Callable[..., Any], Callable[[Any, Any], Bounds]] = {
 }
 
 
-def _angle(y: Any, x: Any) -> Bounds:
+def _angle(y: Value, x: Value) -> Bounds:
     """That of one corner. The origin has none, and adds nothing to a hull."""
     bounds = evaluated(gt.atan2, gt.where(y == 0, 0, y), x)
     return choose((y == 0) & (x >= 0), choose(x == 0, (math.inf, -math.inf), (0, 0)), bounds)
@@ -143,9 +148,11 @@ def angles(y: Bounds, x: Bounds) -> Bounds:
     return _required(bounds, has_angle, "atan2 of two Intervals that hold only 0 has no value")
 
 
-def _multiplied_out(size: Any, exponent: Any) -> Bounds:
+def _multiplied_out(size: Value, exponent: Value) -> Bounds:
     """Bounds on a whole power by repeated squaring. They say nothing for any other exponent."""
-    low, high, rest = 1, 1, abs(exponent)
+    low: Value = 1
+    high: Value = 1
+    rest = abs(exponent)
     for bit in reversed(range(_SQUARED_BITS)):
         is_set = rest >= 2**bit
         rest, factor = gt.where(is_set, rest - 2**bit, rest), gt.where(is_set, size, 1)
@@ -155,7 +162,7 @@ def _multiplied_out(size: Any, exponent: Any) -> Bounds:
     return choose(rest == 0, choose(exponent < 0, inverse, (low, high)), _POSITIVE)
 
 
-def _size_to_the(size: Any, exponent: Any) -> Bounds:
+def _size_to_the(size: Value, exponent: Value) -> Bounds:
     bounds = _within(evaluated(operator.pow, size, exponent), _multiplied_out(size, exponent))
     grows = ((size >= 1) & (exponent >= 0)) | ((size <= 1) & (exponent <= 0))
     shrinks = ((size <= 1) & (exponent >= 0)) | ((size >= 1) & (exponent <= 0))
@@ -164,7 +171,7 @@ def _size_to_the(size: Any, exponent: Any) -> Bounds:
     return _within(bounds, limits)
 
 
-def powers(base: Bounds, exponent: Bounds, is_even: Any, is_odd: Any) -> Bounds:
+def powers(base: Bounds, exponent: Bounds, is_even: Condition, is_odd: Condition) -> Bounds:
     """The range of `x ** y`. Unless y is one whole number, it is over the x that are not negative.
 
     The parity is given apart, because a large integer lies between two floats.

@@ -4,18 +4,19 @@ import math
 import sys
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.double_word import two_sum
+from gentensor.algebras.protocol.values import Condition, Value
 
-Bounds: TypeAlias = tuple[Any, Any]
+Bounds: TypeAlias = tuple[Value, Value]
 """A lower and an upper bound: numbers, or traced ones."""
 
 WHOLE_LINE = (-math.inf, math.inf)
 
 _USUAL_ULPS = 2
-_MOST_ULPS: dict[Callable[..., Any], int] = {
+_MOST_ULPS: dict[Callable[..., object], int] = {
     gt.exp: 1,
     gt.exp2: 1,
     gt.expm1: 1,
@@ -41,11 +42,11 @@ def hull(parts: Iterable[Bounds]) -> Bounds:
     return reduce(gt.minimum, lows), reduce(gt.maximum, highs)
 
 
-def choose(condition: Any, first: Bounds, second: Bounds) -> Bounds:
+def choose(condition: Condition, first: Bounds, second: Bounds) -> Bounds:
     return gt.where(condition, first[0], second[0]), gt.where(condition, first[1], second[1])
 
 
-def _around(rounded: Any, error: Any) -> Bounds:
+def _around(rounded: Value, error: Value) -> Bounds:
     """The floats around `rounded + error`. A NaN error is of unknown sign."""
     return (
         gt.where(error >= 0, rounded, -gt.next_up(-rounded)),
@@ -53,22 +54,23 @@ def _around(rounded: Any, error: Any) -> Bounds:
     )
 
 
-def _unless_tiny(error: Any, size: Any, exact: Any) -> Any:
+def _unless_tiny(error: Value, size: Value, exact: Condition) -> Value:
     """The error of a product of this size may have underflowed, unless it is known to be exact."""
-    return gt.where(exact, 0, gt.where(size * 2.0**-106 == 0, math.nan, error))
+    is_tiny: Condition = size * 2.0**-106 == 0
+    return gt.where(exact, 0, gt.where(is_tiny, math.nan, error))
 
 
-def total(a: Any, b: Any) -> Bounds:
+def total(a: Value, b: Value) -> Bounds:
     return _around(*two_sum(a, b))
 
 
-def product(a: Any, b: Any) -> Bounds:
+def product(a: Value, b: Value) -> Bounds:
     vanishes = (a == 0) | (b == 0)  # An infinite end is never reached, so 0 times it is 0.
     rounded = gt.where(vanishes, 0, a * b)
     return _around(rounded, _unless_tiny(gt.fma(a, b, -rounded), rounded, vanishes))
 
 
-def quotient(a: Any, b: Any) -> Bounds:
+def quotient(a: Value, b: Value) -> Bounds:
     """For a divisor that is not 0."""
     vanishes = (a == 0) | (abs(b) == math.inf)
     rounded = gt.where(vanishes, 0, a / b)
@@ -76,12 +78,12 @@ def quotient(a: Any, b: Any) -> Bounds:
     return _around(rounded, _unless_tiny(gt.where(b < 0, -rest, rest), a, vanishes))
 
 
-def root(x: Any) -> Bounds:
+def root(x: Value) -> Bounds:
     rounded = gt.sqrt(x)
     return _around(rounded, _unless_tiny(gt.fma(-rounded, rounded, x), x, x == 0))
 
 
-def evaluated(function: Callable[..., Any], *operands: Any) -> Bounds:
+def evaluated(function: Callable[..., Value], *operands: Value) -> Bounds:
     """Bounds on an elementary function of float64 operands, whichever back end computes it."""
     value, largest = function(*operands), sys.float_info.max
     # Just below a power of two, the true value may lie above it, where an ulp is twice as large.

@@ -7,9 +7,10 @@ from typing import Any
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.interval import Interval
 from gentensor.algebras.interval_rounding import total
+from gentensor.algebras.protocol.values import Value
 
 
-def _as_interval(x: Any) -> Interval[Any]:
+def _as_interval(x: object) -> Interval:
     if isinstance(x, Interval):
         return x
     if isinstance(x, gt.Algebra) and not isinstance(x, gt.WideReal):
@@ -18,7 +19,7 @@ def _as_interval(x: Any) -> Interval[Any]:
 
 
 @gt.elementwise
-def midpoint(x: Any, /) -> Any:
+def midpoint(x: object, /) -> Any:
     """A finite real in the interval x, as near its middle as rounding allows.
 
     As in IEEE 1788, it is 0 for the whole line, and the largest float toward one infinite end.
@@ -30,16 +31,17 @@ def midpoint(x: Any, /) -> Any:
 
 
 @gt.floating_point
-def _midpoint(x: Any) -> Any:
+def _midpoint(x: Interval) -> Value:
     # Halving first cannot overflow, and adding first loses nothing among the subnormal floats.
     middle = gt.where(gt.isfinite(x.lo + x.hi), (x.lo + x.hi) / 2, x.lo / 2 + x.hi / 2)
     largest = sys.float_info.max if gt.epsilon(x) < 2.0**-23 else (2 - 2.0**-23) * 2.0**127
     is_whole_line = (x.lo == -math.inf) & (x.hi == math.inf)
-    return gt.where(is_whole_line, 0, gt.clip(middle, -largest, largest))
+    point: Value = gt.where(is_whole_line, 0, gt.clip(middle, -largest, largest))
+    return point
 
 
 @gt.elementwise
-def width(x: Any, /) -> Any:
+def width(x: object, /) -> Any:
     """`hi - lo` of the interval x, a real that is rounded up.
 
     >>> width(Interval(1.0, 2.5))
@@ -50,7 +52,7 @@ def width(x: Any, /) -> Any:
 
 
 @gt.elementwise
-def hull(a: Any, b: Any, /) -> Any:
+def hull(a: object, b: object, /) -> Any:
     """The least interval that holds both a and b.
 
     >>> hull(Interval(1.0, 2.0), 5.0)
@@ -61,7 +63,7 @@ def hull(a: Any, b: Any, /) -> Any:
 
 
 @gt.elementwise
-def overlaps(a: Any, b: Any, /) -> Any:
+def overlaps(a: object, b: object, /) -> Any:
     """Whether the intervals a and b have a number in common.
 
     >>> overlaps(Interval(1.0, 2.0), Interval(2.0, 3.0))
@@ -72,7 +74,7 @@ def overlaps(a: Any, b: Any, /) -> Any:
 
 
 @gt.elementwise
-def intersection(a: Any, b: Any, /) -> Any:
+def intersection(a: object, b: object, /) -> Any:
     """The numbers that lie in both a and b. With none it raises `ValueError`, so ask `overlaps`.
 
     >>> intersection(Interval(1.0, 3.0), Interval(2.0, 5.0))
@@ -85,7 +87,7 @@ def intersection(a: Any, b: Any, /) -> Any:
 
 
 @gt.elementwise
-def contains(x: Any, part: Any, /) -> Any:
+def contains(x: object, part: object, /) -> Any:
     """Whether the interval x holds all of `part`, which is a real or an interval.
 
     >>> contains(Interval(1.0, 3.0), 0), contains(Interval(1.0, 3.0), Interval(2.0, 3.0))

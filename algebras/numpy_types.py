@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor.algebras.complex import Complex
-from gentensor.algebras.protocol import AlgebraError
+from gentensor.algebras.protocol import Algebra, AlgebraError
 from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.quaternion import Quaternion
 from gentensor.kernels.scalar.scalars import exact
 
 
-def algebra_of(dtype: np.dtype[Any]) -> tuple[Any, np.dtype[Any]] | None:
+def algebra_of(dtype: np.dtype[np.generic]) -> tuple[type[Algebra], np.dtype[np.generic]] | None:
     """The algebra of a dtype that has several components, and the dtype of those."""
     if dtype.kind == "c":
         return Complex, np.zeros((), dtype).real.dtype
@@ -22,14 +23,16 @@ def algebra_of(dtype: np.dtype[Any]) -> tuple[Any, np.dtype[Any]] | None:
     return None
 
 
-def dtype_of(families: tuple[type, ...], component: np.dtype[Any]) -> np.dtype[Any] | None:
+def dtype_of(
+    families: tuple[type, ...], component: np.dtype[np.generic]
+) -> np.dtype[np.generic] | None:
     """NumPy's own dtype for an algebra with several components, if it has one."""
     if families == (Complex,) and component.kind == "f":
         return np.result_type(component, np.complex64)
     return None
 
 
-def held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def held_as(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
     """The dtype in native byte order, or float32 for a narrower float, such as JAX's bfloat16."""
     if dtype.itemsize < 4 and dtype.kind in "fV" and np.can_cast(dtype, np.float32):
         return np.dtype(np.float32)
@@ -47,7 +50,7 @@ def as_element(value: Any) -> Any:
     return value
 
 
-def foreign_elements(data: Any) -> tuple[np.ndarray[Any, Any], Any] | None:
+def foreign_elements(data: object) -> tuple[NDArray[np.float64], type[Algebra]] | None:
     """The components and the algebra of SciPy's rotations."""
     if hasattr(data, "as_quat") and hasattr(data, "as_rotvec"):
         return np.roll(data.as_quat(), 1, axis=-1), Quaternion

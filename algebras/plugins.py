@@ -2,18 +2,17 @@
 
 import warnings
 from collections.abc import Container
-from typing import Any
 
 from gentensor.algebras.protocol.nesting import parse
 
 GROUP = "gentensor.algebras"
 
 
-def load(taken: Container[str]) -> dict[str, Any]:
+def load(taken: Container[str]) -> dict[str, object]:
     """Each algebra, or function that makes them, by name. A broken plugin is left out."""
     from importlib.metadata import entry_points
 
-    found: dict[str, Any] = {}
+    found: dict[str, object] = {}
     for entry in entry_points(group=GROUP):
         try:
             if entry.name in found or entry.name in taken:

@@ -1,13 +1,16 @@
 """Quaternions as rotations. The functions take elements or tensors, and any non-zero quaternion."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import value_scale
+from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.quaternion import Quaternion
 from gentensor.algebras.trivector import Trivector
+
+T = TypeVar("T")
 
 _AXES = Trivector(1, 0, 0), Trivector(0, 1, 0), Trivector(0, 0, 1)
 
@@ -16,25 +19,26 @@ class _Matrix(gt.VectorSpace[gt.Scalar]):
     __annotations__ = {f"m{row}{column}": gt.Scalar for row in range(3) for column in range(3)}
 
 
-def _expect(value: Any, algebra: type) -> Any:
+def _expect(value: object, algebra: type[T]) -> T:
     if not isinstance(value, algebra):
         given = type(value).__name__ if isinstance(value, gt.Algebra) else "a real number"
         raise gt.AlgebraError(f"expected a {algebra.__name__}, got {given}")
     return value
 
 
-def _rotation(q: Any) -> Any:
+def _rotation(q: object) -> Quaternion:
     """A multiple of q whose square neither overflows nor vanishes."""
     q = _expect(q, Quaternion) * value_scale(q)
-    return gt.require(q, gt.abs2(q) != 0, "the quaternion 0 is not a rotation")
+    rotation: Quaternion = gt.require(q, gt.abs2(q) != 0, "the quaternion 0 is not a rotation")
+    return rotation
 
 
-def _pure_part(q: Any) -> Any:
+def _pure_part(q: Quaternion) -> Trivector:
     return Trivector(q.x, q.y, q.z)
 
 
 @gt.elementwise
-def rotate(q: Any, v: Any, /) -> Any:
+def rotate(q: object, v: object, /) -> Any:
     """The trivector v, rotated by q and not scaled: `q v inverse(q)`."""
     q, v = _rotation(q), _expect(v, Trivector)
     norm = q.w * q.w + q.x * q.x + q.y * q.y + q.z * q.z  # Over Dual, abs2 is not q conj(q).
@@ -42,55 +46,57 @@ def rotate(q: Any, v: Any, /) -> Any:
 
 
 @gt.elementwise
-def _step_of_slerp(p: Any, q: Any, t: Any) -> Any:
+def _step_of_slerp(p: object, q: object, t: object) -> Quaternion:
     """The rotation from p to q. The fraction is an operand so that lone ends take its scalar."""
     return gt.conj(_rotation(p)) * _rotation(q)
 
 
 @gt.elementwise
-def _rotation_vector(q: Any) -> Any:
-    return 2 * _pure_part(gt.log(gt.where(q.w < 0, -q, q)))
+def _rotation_vector(q: Quaternion) -> Trivector:
+    vector: Trivector = 2 * _pure_part(gt.log(gt.where(q.w < 0, -q, q)))
+    return vector
 
 
 @gt.elementwise
-def _part_of_turn(v: Any, t: Any) -> Any:
-    return from_rotation_vector(Trivector(v.x * t, v.y * t, v.z * t))
+def _part_of_turn(v: Trivector, t: object) -> Quaternion:
+    turn: Quaternion = from_rotation_vector(Trivector(v.x * t, v.y * t, v.z * t))
+    return turn
 
 
 @gt.elementwise
-def _turned(p: Any, turn: Any) -> Any:
-    return gt.normalize(p) * turn
+def _turned(p: object, turn: Quaternion) -> Quaternion:
+    return gt.normalize(_expect(p, Quaternion)) * turn
 
 
-def slerp(p: Any, q: Any, t: Any, /) -> Any:
+def slerp(p: object, q: object, t: object, /) -> Any:
     """The unit quaternion at the fraction t of the shorter way from the rotation p to q."""
     # As one kernel, its higher derivatives over double words would be too long to compile.
     return _turned(p, _part_of_turn(_rotation_vector(_step_of_slerp(p, q, t)), t))
 
 
-slerp.is_elementwise = True  # type: ignore[attr-defined]
+vars(slerp)["is_elementwise"] = True
 
 
 @gt.elementwise
-def to_rotation_vector(q: Any, /) -> Any:
+def to_rotation_vector(q: object, /) -> Any:
     """The trivector along a rotation's axis whose length is its angle, from 0 to pi."""
     return _rotation_vector(_rotation(q))
 
 
 @gt.elementwise
-def from_rotation_vector(v: Any, /) -> Any:
+def from_rotation_vector(v: object, /) -> Any:
     """The unit quaternion that turns about the trivector v, by its length."""
     half = _expect(v, Trivector) / 2
     return gt.exp(Quaternion(0, half.x, half.y, half.z))
 
 
 @gt.elementwise
-def _matrix(q: Any) -> Any:
+def _matrix(q: object) -> Any:
     columns = [gt.fields_of(rotate(q, axis)) for axis in _AXES]
     return _Matrix(*[entry for row in zip(*columns, strict=True) for entry in row])
 
 
-def to_rotation_matrix(q: Any, /) -> Any:
+def to_rotation_matrix(q: object, /) -> Any:
     """The matrices that rotate column vectors: a real tensor of shape `(..., 3, 3)`.
 
     If a field has several components, as in `Quaternion[Dual]`, so has each entry. For one element,
@@ -107,11 +113,11 @@ def to_rotation_matrix(q: Any, /) -> Any:
     return entries
 
 
-def _cofactors(m: Any) -> Any:
+def _cofactors(m: _Matrix) -> _Matrix:
     """The transposed inverse, times the determinant."""
-    entries = gt.fields_of(m)
+    entries: tuple[Value, ...] = gt.fields_of(m)
 
-    def entry(row: int, column: int) -> Any:
+    def entry(row: int, column: int) -> Value:
         return entries[row % 3 * 3 + column % 3]
 
     return _Matrix(
@@ -123,24 +129,25 @@ def _cofactors(m: Any) -> Any:
     )
 
 
-def _with_size_of_a_rotation(m: Any) -> Any:
+def _with_size_of_a_rotation(m: _Matrix) -> _Matrix:
     factor = gt.sqrt(3 / sum(entry * entry for entry in gt.fields_of(m)))
     return _Matrix(*[entry * factor for entry in gt.fields_of(m)])
 
 
 @gt.elementwise
-def _from_entries(*entries: Any) -> Any:
+def _from_entries(*entries: Value) -> _Matrix:
     m = _Matrix(*[1.0 * entry for entry in entries])
     m = m * value_scale(m)
     pairs = zip(gt.fields_of(m)[:3], gt.fields_of(_cofactors(m))[:3], strict=True)
     determinant = sum(entry * cofactor for entry, cofactor in pairs)
     holds = (determinant > 0) | (determinant != determinant)
     message = "the matrix is far from any rotation: its determinant is not positive"
-    return gt.require(m, holds, message)
+    checked: _Matrix = gt.require(m, holds, message)
+    return checked
 
 
 @gt.elementwise
-def _refined(m: Any) -> Any:
+def _refined(m: _Matrix) -> _Matrix:
     """Three steps of Newton's iteration for the nearest rotation, which is m's polar factor.
 
     Each takes the mean of m and its transposed inverse, at equal sizes. That takes the root of a
@@ -152,14 +159,15 @@ def _refined(m: Any) -> Any:
 
 
 @gt.elementwise
-def _refined_if_far(m: Any) -> Any:
+def _refined_if_far(m: _Matrix) -> _Matrix:
     """A kernel skips these steps where the last three will do."""
     error = gt.abs2(_with_size_of_a_rotation(m) - _with_size_of_a_rotation(_cofactors(m)))
-    return gt.where(error < gt.epsilon(m) ** 0.5, m, _refined(m))
+    refined: _Matrix = gt.where(error < gt.epsilon(m) ** 0.5, m, _refined(m))
+    return refined
 
 
 @gt.elementwise
-def _quaternion(m: Any) -> Any:
+def _quaternion(m: _Matrix) -> Quaternion:
     """Each row is a multiple of the result, and the one with the largest diagonal is accurate."""
     xx, xy, xz, yx, yy, yz, zx, zy, zz = gt.fields_of(m)
     rows = [
@@ -171,7 +179,8 @@ def _quaternion(m: Any) -> Any:
     best, largest = rows[0], rows[0].w
     for row, diagonal in zip(rows[1:], (rows[1].x, rows[2].y, rows[3].z), strict=True):
         best, largest = gt.where(diagonal > largest, row, best), gt.maximum(diagonal, largest)
-    return gt.normalize(gt.where(best.w < 0, -best, best))
+    positive: Quaternion = gt.where(best.w < 0, -best, best)
+    return gt.normalize(positive)
 
 
 def from_rotation_matrix(matrix: Any, /) -> Any:

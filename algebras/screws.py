@@ -1,10 +1,10 @@
 """The exponential of a bivector in closed form, which keeps a rotor's size at any angle."""
 
 import math
-from typing import Any
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.blades import Blades, choose, half
+from gentensor.algebras.blades import Blades, G, choose, half
+from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.algebras.unknown_slopes import both, doubt, doubted
 from gentensor.algebras.versors import MOST_GENERATORS
 
@@ -12,7 +12,7 @@ _LEAST_SQUARE = 2.0**-6
 """A bivector of size 1 with a smaller square is nearly null, and its planes are ill defined."""
 
 
-def _cosh_and_sinh(x: Blades, weight: int = 1) -> tuple[Any, Blades]:
+def _cosh_and_sinh(x: Blades, weight: int = 1) -> tuple[Value, Blades]:
     """For an x whose square acts as a scalar, which is `weight` times its own scalar part."""
     scale = gt.minimum(gt.unit_scale(x.body.largest), 1)
     x = x * scale
@@ -24,14 +24,16 @@ def _cosh_and_sinh(x: Blades, weight: int = 1) -> tuple[Any, Blades]:
     odd = gt.where(square < 0, gt.sin(angle), (growth - 1 / growth) / 2) / size
 
     terms = next(n for n in range(1, 100) if math.factorial(2 * n) * gt.epsilon(scale) > 1)
-    square, even_series, odd_series = square / scale / scale, 1, 1
+    square = square / scale / scale
+    even_series: Value = 1
+    odd_series: Value = 1
     for n in range(2 * terms, 0, -2):
         even_series = 1 + square * even_series / (n * (n - 1))
         odd_series = 1 + square * odd_series / (n * (n + 1))
     return gt.where(angle < 1, even_series, even), x * gt.where(angle < 1, odd_series / scale, odd)
 
 
-def _by_planes(x: Blades, square: Blades, scale: Any) -> Blades:
+def _by_planes(x: Blades, square: Blades, scale: Value) -> Blades:
     """A bivector is the sum of two that commute and square to scalars, unless those are equal."""
     q, wedge = square.scalar, square.without(0)
     product = wedge.dot(wedge)
@@ -41,8 +43,7 @@ def _by_planes(x: Blades, square: Blades, scale: Any) -> Blades:
     (c1, s1), (c2, s2) = (_cosh_and_sinh(plane / scale) for plane in (x - lesser, lesser))
     # A null x has no planes. These terms of its series are 0, but their derivatives are not.
     rest = choose(square.is_zero, (wedge / 2 + cube / 6 / scale) / scale / scale, nothing)
-    exponential: Blades = s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2 + rest
-    return exponential
+    return s1.symmetric(s2) + s1 * c2 + s2 * c1 + c1 * c2 + rest
 
 
 def _by_halves(bivector: Blades, wedge: Blades) -> Blades:
@@ -56,7 +57,7 @@ def _by_halves(bivector: Blades, wedge: Blades) -> Blades:
 
 
 @gt.floating_point
-def exp(element: Any) -> Any:
+def exp(element: G) -> G:
     """Of a scalar plus a bivector, or plus anything that squares to a scalar. Otherwise NaN.
 
     A derivative that leads away from such elements is NaN too. Only the first derivatives at an
@@ -67,16 +68,17 @@ def exp(element: Any) -> Any:
     x = whole.without(0) * scale
     square = x.squared() + 0 * scale
     result, is_simple = _by_planes(x, square, scale), square.without(0).is_zero
-    has_planes = False
+    has_planes: Condition = False
     if 4 <= len(x.squares) <= MOST_GENERATORS:
         q, wedge = square.scalar, square.grades(4)
         has_planes = x.without(2).is_zero & (q * q + abs(wedge.dot(wedge)) > _LEAST_SQUARE**2)
         if any(space.dot(space) > 0 for space in x.basis(4)):
             halves = _by_halves(whole.grades(2), wedge)
             result = choose(4 * wedge.dot(wedge) > q * q, halves, result)
-    root = gt.exp(element.s / 2)  # Its square may vanish where the result does not.
+    root = gt.exp(whole.scalar / 2)  # Its square may vanish where the result does not.
     splits, strays = (doubt(scale, b.parts.values()) for b in (square.without(0), x.without(2)))
     mark = gt.where(is_simple, both(gt.where(has_planes, strays, splits), splits), strays)
     parts = gt.fields_of((result * root * root).element(type(element)))
     marked = type(element)(*doubted(parts, mark, gt.fields_of(element)))
-    return gt.where(is_simple | has_planes, marked, math.nan)
+    exponential: G = gt.where(is_simple | has_planes, marked, math.nan)
+    return exponential

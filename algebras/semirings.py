@@ -54,7 +54,7 @@ class MaxTimes(_Ordered[gt.Scalar], laws=_TROPICAL):
         self.set_fields(gt.require(self.value, fits, "a MaxTimes value cannot be negative"))
 
     @classmethod
-    def example(cls, *numbers: Any) -> Self:
+    def example(cls, *numbers: gt.Scalar) -> Self:
         return cls(abs(numbers[0]))
 
     def __add__(self, other: Self) -> Self:

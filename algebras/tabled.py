@@ -5,42 +5,51 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import reduce
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.values import Value
 
 Constants: TypeAlias = Mapping[tuple[int, int, int], Fraction | int]
 """The non-zero c in `e_i e_j = sum of c e_k`, under the key (i, j, k)."""
 
+_Entry: TypeAlias = tuple[tuple[int, int, int], Fraction]
+
 MOST_CONSTANTS = 8192
 """A product takes up to three operations for each, and its gradient twice that."""
 
+A = TypeVar("A", bound=gt.Algebra)
 
-def _multiple(x: Any, count: int) -> Any:
+
+def _multiple(x: Value, count: int) -> Value:
     """x added to itself. In a finite field, that is not the product with the element `count`."""
-    half = _multiple(x, count // 2) if count > 1 else None
-    return x if half is None else half + half + x if count % 2 else half + half
+    if count <= 1:
+        return x
+    half = _multiple(x, count // 2)
+    return half + half + x if count % 2 else half + half
 
 
-def _scaled(x: Any, factor: Fraction | int) -> Any:
+def _scaled(x: Value, factor: Fraction | int) -> Value:
     if isinstance(x, gt.Algebra) and not isinstance(x, gt.VectorSpace | gt.WideReal):
         x = _multiple(x, factor.numerator)
         return x if factor.denominator == 1 else x / _multiple(x**0, factor.denominator)
-    return x if factor == 1 else x * (factor.numerator if factor.denominator == 1 else factor)
+    if factor == 1:
+        return x
+    return x * (factor.numerator if factor.denominator == 1 else factor)
 
 
-def multiply(constants: Constants, first: Any, second: Any) -> Any:
+def multiply(constants: Constants, first: A, second: object) -> A:
     a, b = gt.fields_of(first), gt.fields_of(second)
-    sums: list[Any] = [None] * len(a)
+    sums: dict[int, Value] = {}
     for (i, j, k), constant in constants.items():
         term = _scaled(a[i] * b[j], constant if constant > 0 else -constant)
-        if sums[k] is None:
+        if k not in sums:
             sums[k] = term if constant > 0 else -term
         else:
             sums[k] = sums[k] + term if constant > 0 else sums[k] - term
-    return type(first)(*(0 if total is None else total for total in sums))
+    return type(first)(*(sums.get(k, 0) for k in range(len(a))))
 
 
 class Tabled(gt.VectorSpace[gt.Scalar]):
@@ -49,7 +58,7 @@ class Tabled(gt.VectorSpace[gt.Scalar]):
     constants: ClassVar[Constants]
 
     def __mul__(self, other: Self) -> Self:
-        return multiply(self.constants, self, other)  # type: ignore[no-any-return]
+        return multiply(self.constants, self, other)
 
 
 def _identity(size: int, constants: Constants) -> tuple[Fraction | int, ...] | None:
@@ -62,11 +71,8 @@ def _identity(size: int, constants: Constants) -> tuple[Fraction | int, ...] | N
     for row in equations.values():
         while row and (first := min(row)) in pivots:
             pivot, factor = pivots[first], row[first]
-            row = {
-                n: c
-                for n in row | pivot
-                if (c := row.get(n, 0) - factor * pivot.get(n, Fraction()))
-            }
+            row = {n: row.get(n, 0) - factor * pivot.get(n, Fraction()) for n in row | pivot}
+            row = {n: c for n, c in row.items() if c}
         if row:
             pivots[first] = {n: c / row[first] for n, c in row.items()}
     if size in pivots:  # The equations give 0 = 1.
@@ -79,7 +85,7 @@ def _identity(size: int, constants: Constants) -> tuple[Fraction | int, ...] | N
 
 
 @gt.factory
-def _from_entries(name: str, size: int, entries: tuple[Any, ...]) -> Any:
+def _from_entries(name: str, size: int, entries: tuple[_Entry, ...]) -> type[Tabled]:
     class FromTable(Tabled[gt.Scalar], laws=gt.laws.derived):
         """An algebra given by its multiplication table."""
 
@@ -91,7 +97,7 @@ def _from_entries(name: str, size: int, entries: tuple[Any, ...]) -> Any:
     return FromTable
 
 
-def from_table(name: str, constants: Any) -> Any:
+def from_table(name: str, constants: object) -> Any:
     """The algebra with fields e0, e1, ... in which `e_i e_j = sum_k constants[i][j][k] e_k`.
 
     The constants may be integers, Fractions or floats, and are taken exactly. Its `one`, if it
@@ -110,15 +116,15 @@ def from_table(name: str, constants: Any) -> Any:
             f"{name} has {len(places):,} non-zero constants, and at most {MOST_CONSTANTS:,} "
             "compile in reasonable time"
         )
-    entries = []
+    entries: list[_Entry] = []
     for place in places:
-        value = table[*place]
+        i, j, k = place
+        value = table[i, j, k]
         try:
-            entries.append(
-                (tuple(place), Fraction(value.item() if isinstance(value, np.generic) else value))
-            )
+            constant = Fraction(value.item() if isinstance(value, np.generic) else value)
         except (TypeError, ValueError, OverflowError):
             raise gt.AlgebraError(
                 f"constant {place} must be a finite real number, got {value!r}"
             ) from None
+        entries.append(((i, j, k), constant))
     return _from_entries(name, len(table), tuple(entries))

@@ -19,7 +19,7 @@ class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.a
     z: gt.Scalar
     weight_algebra = Quaternion
 
-    def __rmul__(self, q: Any) -> Any:
+    def __rmul__(self, q: object) -> Any:
         if not isinstance(q, Quaternion):
             return NotImplemented
         ww, xx, yy, zz = q.w * q.w, q.x * q.x, q.y * q.y, q.z * q.z
@@ -34,15 +34,15 @@ class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.a
     def weighted(self, weight: Any) -> Any:
         return weight * self
 
-    def cross(self, other: Any) -> Any:
+    def cross(self, other: object) -> Any:
         return cross(self, other)
 
-    def cast_to(self, algebra: Any) -> Any:
+    def cast_to(self, algebra: object) -> Any:
         return Quaternion(0, self.x, self.y, self.z) if algebra is Quaternion else NotImplemented
 
 
 @gt.elementwise
-def cross(a: Any, b: Any, /) -> Any:
+def cross(a: object, b: object, /) -> Any:
     """The cross product of two trivectors, or of tensors of them."""
     if not (isinstance(a, Trivector) and isinstance(b, Trivector)):
         raise gt.AlgebraError("cross takes two trivectors")

@@ -6,16 +6,16 @@ Doubts add, and `gt.where` chooses among them.
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from gentensor.algebras import protocol as gt
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.analysis.derivatives import with_rule
-from gentensor.kernels.scalar.nodes import Node, constant
+from gentensor.kernels.scalar.nodes import Node, as_node, constant
 
 
 def both(a: Node, b: Node) -> Node:
     """A product that is 0 if a factor is, and else NaN. Of two doubts, it doubts second orders."""
-    value: Any = gt.where((a == 0) | (b == 0), constant(0, a.type), math.nan)
+    value: Node = gt.where((a == 0) | (b == 0), constant(0, a.type), math.nan)
     return with_rule(value, _rule_for_both, a, b)
 
 
@@ -31,9 +31,9 @@ def _rule_for_doubt(g: Node, *args: Node) -> list[Node]:
     return [_unless_zero(g)] * len(args)
 
 
-def doubt(like: Node, values: Iterable[Node]) -> Node:
+def doubt(like: Value, values: Iterable[Value]) -> Node:
     """The doubt of every direction that changes one of these values."""
-    return with_rule(constant(0, like.type), _rule_for_doubt, *values)
+    return with_rule(constant(0, as_node(like).type), _rule_for_doubt, *map(as_node, values))
 
 
 def _any_function(*args: Node) -> Node:

@@ -8,11 +8,11 @@ versor x, the square of a bivector B, and cosh B, which is exp B without its biv
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.blades import Blades, choose, half
+from gentensor.algebras.blades import Blades, G, Graded, choose, half
 from gentensor.algebras.protocol.families import all_of, is_real, kind_of
+from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.kernels.scalar.constants import pi
 
 MOST_GENERATORS = 5
@@ -29,7 +29,7 @@ _SERIES_RADIUS = 0.006
 """After the halvings, `(1 - cosh) / 2` is below this for any rotor that floats can hold."""
 
 
-def _roots(study: Blades) -> tuple[Blades, Blades, Any]:
+def _roots(study: Blades) -> tuple[Blades, Blades, Value]:
     """A Study number's principal root, the inverse of that, and its norm. NaN if it has no root."""
     a, vector = study.scalar, study.grades(4)
     square = vector.dot(vector)
@@ -40,18 +40,23 @@ def _roots(study: Blades) -> tuple[Blades, Blades, Any]:
     return vector + scalar, (-vector + scalar) / norm, norm
 
 
-def _is_finite(x: Blades) -> Any:
+def _is_zero(x: Graded) -> Condition:
+    is_zero: Condition = x == 0
+    return is_zero
+
+
+def _is_finite(x: Blades) -> Condition:
     return all_of(gt.isfinite(c) for c in x.parts.values())
 
 
-def _is_negligible(error: Blades, x: Blades) -> Any:
+def _is_negligible(error: Blades, x: Blades) -> Condition:
     """Whether it is within half the digits of x, whose body is near 1. Null blades may be large."""
     tolerance, size = math.sqrt(gt.epsilon(x.largest)), gt.maximum(x.largest, 1)
     small = (abs(c) <= tolerance * size ** x.null_generators(b) for b, c in error.parts.items())
     return all_of([True, *small])
 
 
-def _is_null(study: Blades, x: Blades) -> Any:
+def _is_null(study: Blades, x: Blades) -> Condition:
     """Whether a Study number made of products of x's coefficients divides 0, within rounding."""
     a, vector = study.scalar, study.grades(4)
     square = vector.dot(vector)
@@ -59,19 +64,20 @@ def _is_null(study: Blades, x: Blades) -> Any:
     return abs(a * a - square) <= noise * (abs(a) + gt.sqrt(abs(square)))
 
 
-def _near_one(name: str, x: Any) -> tuple[Blades, Any]:
+def _near_one(name: str, x: Graded) -> tuple[Blades, Value]:
     """x times a power of two that brings its body near 1, and that power."""
-    if not is_real(x.s):
-        raise gt.AlgebraError(
-            f"a multivector has `{name}` only over reals and dual numbers, not {kind_of(x.s)}"
-        )
     blades = Blades.of(x)
+    if not is_real(blades.scalar):
+        raise gt.AlgebraError(
+            f"a multivector has `{name}` only over reals and dual numbers, "
+            f"not {kind_of(blades.scalar)}"
+        )
     scale = gt.unit_scale(blades.body.largest)
     return blades * scale, scale
 
 
 @gt.floating_point
-def normalize(x: Any) -> Any:
+def normalize(x: G) -> G:
     """x over the root of whichever of `x * reverse(x)` and its negative has one."""
     scaled, _ = _near_one("normalize", x)
     square = scaled.times(scaled.reverse(), 0, 1, 4, 5)
@@ -83,13 +89,14 @@ def normalize(x: Any) -> Any:
             rest = factor.times(study, 0, 4).times(factor, 0, 4)
             factor = factor.times(_roots(rest)[1], 0, 4)
         is_versor &= _is_negligible(rest - 1, scaled)
-    unit = gt.where(x == 0, 0, (factor * scaled).element(type(x)))
+    unit = gt.where(_is_zero(x), 0, (factor * scaled).element(type(x)))
     message = (
         "normalize takes a multivector x for which x * reverse(x) is a scalar plus a 4-vector, is "
         "not null, and has a root with one sign or the other. gt.sign gives a Euclidean size of 1"
     )
-    holds = (is_versor & (factor.scalar > 0)) | (x == 0) | ~gt.isfinite(x)
-    return gt.require(unit, holds, message)
+    holds = (is_versor & (factor.scalar > 0)) | (_is_zero(x)) | ~gt.isfinite(x)
+    checked: G = gt.require(unit, holds, message)
+    return checked
 
 
 def _most_negative(bivectors: list[Blades]) -> Blades:
@@ -111,13 +118,12 @@ def _plane_in_half(bivector: Blades, unit: Blades) -> Blades:
     part = half(part * gt.unit_scale(part.largest), unit)  # It may have been only rounding errors.
     any_plane = _most_negative([half(plane, unit) for plane in bivector.basis(2)])
     part = choose(part.largest > 1 / _ROUNDING, part, any_plane)
-    plane: Blades = part / gt.sqrt(-2 * part.dot(part))
-    return plane
+    return part / gt.sqrt(-2 * part.dot(part))
 
 
 def _plane_apart(bivector: Blades) -> Blades:
     """A plane of rotation at right angles to a translation or a boost, or any if there is none."""
-    any_plane: Blades = _most_negative(bivector.basis(2)) * (1 + 0 * bivector.largest)
+    any_plane = _most_negative(bivector.basis(2)) * (1 + 0 * bivector.largest)
     direction = (bivector * gt.unit_scale(bivector.largest)).without_null_generators()
     complements = [
         Blades(bivector.squares, direction.times(space, 2).parts) for space in bivector.basis(4)
@@ -128,7 +134,7 @@ def _plane_apart(bivector: Blades) -> Blades:
     return choose(best.dot(best) < -gt.epsilon(bivector.largest), best, any_plane)
 
 
-def _turns_with(plane: Blades, flip: Blades, rotor: Blades) -> Any:
+def _turns_with(plane: Blades, flip: Blades, rotor: Blades) -> Condition:
     """Whether a bivector J commutes with the rotor, and exp(pi J) is the flip."""
     commutator = plane.times(rotor.grades(2), 2) / rotor.largest
     return _is_negligible(commutator + (plane.times(plane, 0, 4) * 2 + 1 - flip), plane + 1)
@@ -184,7 +190,7 @@ def _angle_over_sine(cosine: Blades) -> Blades:
     return factor.times(total, 0, 4)
 
 
-def _of_rotor(name: str, x: Any, formula: Callable[..., Blades], is_exempt: Any) -> Any:
+def _of_rotor(name: str, x: G, formula: Callable[..., Blades], is_exempt: Condition) -> G:
     """A function of an even x, which is `size * flip * rotor / scale`. The factors commute."""
     if len(x.squares) > MOST_GENERATORS:
         raise gt.AlgebraError(
@@ -213,30 +219,30 @@ def _of_rotor(name: str, x: Any, formula: Callable[..., Blades], is_exempt: Any)
         f"this rotor has no {name}, or none that rounding leaves half the digits of. Try its "
         "negative, which moves things in the same way"
     )
-    return gt.require(element, exists | ~is_rotor | is_exempt, message)
+    checked: G = gt.require(element, exists | ~is_rotor | is_exempt, message)
+    return checked
 
 
-def _root(size: Blades, scale: Any, plane: Blades, flip: Blades, rotor: Blades) -> Blades:
+def _root(size: Blades, scale: Value, plane: Blades, flip: Blades, rotor: Blades) -> Blades:
     halfway = _roots((rotor.grades(0, 4) + 1) * 2)[1] * (rotor + 1)
-    root: Blades = _roots(size)[0] * (((flip + 1) / 2 + plane) * halfway) / gt.sqrt(scale)
-    return root
+    return _roots(size)[0] * (((flip + 1) / 2 + plane) * halfway) / gt.sqrt(scale)
 
 
-def _logarithm(size: Blades, scale: Any, plane: Blades, flip: Blades, rotor: Blades) -> Blades:
+def _logarithm(size: Blades, scale: Value, plane: Blades, flip: Blades, rotor: Blades) -> Blades:
     bivector = rotor.grades(2).times(_angle_over_sine(rotor.grades(0, 4)), 2) + plane * pi()
     norm = _roots(size)[2]
     phase = size.grades(4) / norm * _angle_over_sine(size.number(size.scalar / norm)).scalar
-    logarithm: Blades = bivector + phase + (gt.log(norm) - gt.log(scale))
-    return logarithm
+    return bivector + phase + (gt.log(norm) - gt.log(scale))
 
 
 @gt.floating_point
-def sqrt(x: Any) -> Any:
+def sqrt(x: G) -> G:
     """The rotor that moves half as far."""
-    return gt.where(x == 0, 0, _of_rotor("sqrt", x, _root, x == 0))
+    root: G = gt.where(_is_zero(x), 0, _of_rotor("sqrt", x, _root, _is_zero(x)))
+    return root
 
 
 @gt.floating_point
-def log(x: Any) -> Any:
+def log(x: G) -> G:
     """The least bivector whose exponential is the rotor, plus the logarithm of its size."""
     return _of_rotor("log", x, _logarithm, is_exempt=False)
