@@ -22,13 +22,13 @@ Q = Quaternion[gt.float32]
 @pytest.fixture
 def choices(monkeypatch):
     """For each bilinear product that runs, forward or backward, whether it may use a scheme."""
-    found, solve = [], contraction._Bilinear.solve
+    found, solve = [], contraction.Bilinear.solve
 
     def noting(self, *arguments):
         found.append(self.fast)
         return solve(self, *arguments)
 
-    monkeypatch.setattr(contraction._Bilinear, "solve", noting)
+    monkeypatch.setattr(contraction.Bilinear, "solve", noting)
     yield found
     gt.set_precision("strict")
 

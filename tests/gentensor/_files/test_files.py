@@ -34,6 +34,7 @@ from gentensor.algebras import (
     Trivector,
     cayley_dickson,
 )
+from tests import ROOT
 from tests.declared import Matrix2, by_table, clifford_table
 
 FIXTURE = Path(__file__).with_name("version_1.safetensors")
@@ -130,9 +131,7 @@ def test_a_killed_save_leaves_the_old_file(path):
     gt.save(path, gt.ones(2))
     code = "import os, sys, gentensor as gt; os.fsync = lambda _: os._exit(9)"
     code += "; gt.save(sys.argv[1], gt.zeros(9))"
-    assert (
-        subprocess.run([sys.executable, "-c", code, path], cwd=FIXTURE.parents[2]).returncode == 9
-    )
+    assert subprocess.run([sys.executable, "-c", code, path], cwd=ROOT).returncode == 9
     assert gt.load(path).tolist() == [1, 1]
 
 

@@ -1,5 +1,6 @@
 """Ctrl-C during kernels that would take hours, and other signals during ones that finish."""
 
+import ctypes
 import os
 import select
 import signal
@@ -15,6 +16,7 @@ import pytest
 import gentensor as gt
 from gentensor.algebras import MaxPlus, Quaternion
 from gentensor.kernels.cpu import calls, interrupts, ordering, pool
+from gentensor.kernels.runtime.device import plan
 from tests import ROOT
 
 PATIENCE = 60
@@ -256,16 +258,26 @@ def test_a_gradient_is_refused_after_ctrl_c_left_its_operand_half_written(monkey
     x, weights = gt.ones(4, requires_grad=True), gt.ones(4)
     loss = (x * weights).sum()
 
-    def interrupted(target, source):
-        target[:2] = 7
+    def interrupted(plan, addresses):
+        ctypes.memset(addresses[-1], 0, 16)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(weights._device, "assign", interrupted)
+        patch.setattr(weights._device, "launch", interrupted)
         with pytest.raises(KeyboardInterrupt):
             weights[...] = 7
     with pytest.raises(RuntimeError, match="in place"):
         loss.backward()
+
+
+@pytest.fixture
+def make_all_calls_long(monkeypatch):
+    def make():
+        monkeypatch.setattr(calls, "MOST_UNBROKEN", 0)
+        plan.cache_clear()
+
+    yield make
+    plan.cache_clear()
 
 
 def every_primitive():
@@ -274,7 +286,7 @@ def every_primitive():
     return [t.numpy().tobytes() for t in found]
 
 
-def test_a_call_that_can_be_stopped_gives_the_same_bits(monkeypatch, threads):
+def test_a_call_that_can_be_stopped_gives_the_same_bits(monkeypatch, threads, make_all_calls_long):
     threads(2)
     expected, handed_over = every_primitive(), []
 
@@ -282,19 +294,21 @@ def test_a_call_that_can_be_stopped_gives_the_same_bits(monkeypatch, threads):
         handed_over.append(work)
         interrupts.run_interruptibly(work, stop)
 
-    monkeypatch.setattr(calls, "MOST_UNBROKEN", 0)
+    make_all_calls_long()
     monkeypatch.setattr(calls, "run_interruptibly", counted)
     assert every_primitive() == expected
     assert len(handed_over) >= 4
 
 
-def test_a_handler_that_returns_may_multiply_during_a_product(monkeypatch, rng, threads):
+def test_a_handler_that_returns_may_multiply_during_a_product(
+    monkeypatch, rng, threads, make_all_calls_long
+):
     threads(1)
     a, b = rng.integers(-9, 9, (2, 300, 300)).astype(float)
     share, scratches, handled, inner = pool.share, [], threading.Event(), []
 
     def signalled(kernel, plan, arrays, *rest):
-        scratches.append(arrays[-1])
+        scratches.append(arrays[-8:])  # The last address.
         if len(scratches) == 1:
             os.kill(os.getpid(), signal.SIGUSR1)
             assert handled.wait(PATIENCE)
@@ -305,7 +319,7 @@ def test_a_handler_that_returns_may_multiply_during_a_product(monkeypatch, rng, 
         handled.set()
 
     gt.asarray(a) @ gt.asarray(b)
-    monkeypatch.setattr(calls, "MOST_UNBROKEN", 0)
+    make_all_calls_long()
     monkeypatch.setattr(pool, "share", signalled)
     previous = signal.signal(signal.SIGUSR1, handler)
     try:
@@ -314,7 +328,7 @@ def test_a_handler_that_returns_may_multiply_during_a_product(monkeypatch, rng, 
         signal.signal(signal.SIGUSR1, previous)
     np.testing.assert_array_equal(outer.numpy(), a @ b)
     np.testing.assert_array_equal(inner[0].numpy(), b @ a)
-    assert not np.shares_memory(*scratches)
+    assert len(set(scratches)) == len(scratches) == 2
 
 
 def test_an_error_on_the_other_thread_reaches_the_caller():
