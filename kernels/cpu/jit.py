@@ -11,7 +11,7 @@ from itertools import count
 
 import llvmlite.binding as llvm
 
-from gentensor.kernels.compiling import compiling
+from gentensor.kernels.compiling import compiling, inner_locks
 from gentensor.kernels.runtime.cache import cached
 
 LINE = 64
@@ -84,22 +84,8 @@ def _engine() -> llvm.LLJIT:
     return llvm.create_lljit_compiler(use_jit_link=_HAS_JITLINK)
 
 
-def _wait_for_llvm() -> None:
-    """Any thread may unload a library, under llvmlite's lock, which a child must not find shut."""
-    compiling.acquire()  # The compiler takes the two locks in this order.
-    _LLVM_LOCK.acquire()
-
-
-def _free_llvm() -> None:
-    _LLVM_LOCK.release()
-    compiling.release()
-
-
-_LLVM_LOCK = llvm.ffi.lib._lock._lock
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_wait_for_llvm, after_in_parent=_free_llvm, after_in_child=_LLVM_LOCK.release
-    )
+# Any thread may unload a library, which it does under llvmlite's own lock.
+inner_locks.append(llvm.ffi.lib._lock._lock)
 
 
 class Library:
