@@ -11,13 +11,13 @@ from functools import cache, reduce
 from typing import ClassVar, Protocol, TypeVar
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.values import Condition, Element, Value
+from gentensor.algebras.toolkit import Condition, Value
 
 Blade = tuple[int, ...]
 """A product of generators, by their numbers from 1 up."""
 
 
-class Graded(Element, Protocol):
+class Graded(Value, Protocol):
     """An element of a Clifford algebra, which has one field for each of its `blades`."""
 
     squares: ClassVar[tuple[int, ...]]

@@ -14,17 +14,15 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras import screws, versors
 from gentensor.algebras.blades import Blade, Blades, blade_product
 from gentensor.algebras.composition import commuting, value_scale
-from gentensor.algebras.protocol.families import (
-    Families,
-    carrier_depth,
-    families_of,
-    holds_bounds,
-    primal,
-)
-from gentensor.algebras.protocol.forward import with_derivatives
-from gentensor.algebras.protocol.nesting import parse
-from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.tabled import Constants, Tabled, multiply
+from gentensor.algebras.toolkit import (
+    Value,
+    carries_derivatives,
+    holds_bounds,
+    nesting_of,
+    primal,
+    with_derivatives,
+)
 
 MOST_GENERATORS = 6
 _MOST_TRACED_SQUARINGS = 16
@@ -103,7 +101,7 @@ class Multivector(Tabled[gt.Scalar]):
     @gt.staged
     def exp(self) -> Self:
         """By a series. That loses digits as angles grow, so large ones go by a closed form."""
-        if holds_bounds(_families(self)):
+        if holds_bounds(self):
             raise gt.AlgebraError("a multivector has no `exp` over intervals")
         x: Self = operator.mul(self, 1.0)
         size = 1 / _halving_scale(x)
@@ -111,7 +109,7 @@ class Multivector(Tabled[gt.Scalar]):
         if not can_turn or gt.upper_bound(size, if_traced=math.inf) <= _MODERATE:
             return _exp_by_series(x)
         closed = _exp_in_closed_form(x)
-        applies = (size > _MODERATE) & gt.isfinite(_value(closed))
+        applies = (size > _MODERATE) & gt.isfinite(primal(closed))
         huge = applies & (size > min(2**_MOST_TRACED_SQUARINGS, gt.epsilon(x) ** (-1 / 3)))
         series = _exp_by_series(gt.where(huge, 0, x))
         # While it is accurate the series gives the derivatives, as it has them in every direction.
@@ -134,7 +132,7 @@ class Multivector(Tabled[gt.Scalar]):
 
 def _over_duals(function: Callable[[M], M], x: M) -> M:
     """A function of real coefficients, applied to dual numbers that are nested to any depth."""
-    if carrier_depth(families_of(x)) is None:
+    if not carries_derivatives(x):
         return function(x)
     result: M = with_derivatives(_extended(function), x)
     return result
@@ -161,7 +159,7 @@ def _exp_by_series(x: M) -> M:
     x = gt.require(operator.mul(x, scale), scale * bound >= 1, message, OverflowError)
     # Null generators and dual units are not scaled down, and each delays the series a term.
     delay = getattr(x, "algebra", x).squares.count(0)
-    delay += sum(carrier_depth((inner,)) == 0 for inner in _families(x)[1:])
+    delay += sum(map(carries_derivatives, nesting_of(x)[1:]))
     terms = next(n for n in itertools.count(1) if 2**n * math.factorial(n) * gt.epsilon(x) > 1)
     result = _one(x)
     for n in reversed(range(1, terms + 1 + delay)):
@@ -171,14 +169,9 @@ def _exp_by_series(x: M) -> M:
     return result
 
 
-def _families(x: Any) -> Families:
-    """The nesting of an element's or a tensor's algebra."""
-    return families_of(x) if isinstance(x, Multivector) else parse(x.algebra)[0]
-
-
 def _is_over_reals(x: Multivector) -> bool:
     """Whether an element's or a tensor's coefficients are floats, with or without derivatives."""
-    return gt.epsilon(x) > 0 and all(carrier_depth((inner,)) == 0 for inner in _families(x)[1:])
+    return gt.epsilon(x) > 0 and all(map(carries_derivatives, nesting_of(x)[1:]))
 
 
 @gt.elementwise
@@ -195,12 +188,6 @@ def _square(x: M) -> M:
 @gt.elementwise
 def _exp_in_closed_form(x: M) -> M:
     return _over_duals(screws.exp, x)
-
-
-@gt.elementwise
-def _value(x: M) -> M:
-    value: M = primal(x)
-    return value
 
 
 @gt.elementwise

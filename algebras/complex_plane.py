@@ -13,23 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.values import Condition, Constant
-from gentensor.kernels.scalar.constants import natural_logarithm, pi
-from gentensor.kernels.scalar.nodes import Node, bitcast, cast
-from gentensor.kernels.scalar.scalars import FLOAT64, plain
+from gentensor.algebras.toolkit import Condition, Node, has_minus_sign, log_of_two, pi
 
 Pair = tuple[Node, Node]
+Constant = float | Fraction
 
 _SHRINK, _GROW = -8, 64
 """The even powers of two that bring a huge size, and a subnormal one, well into the range."""
-
-
-def has_minus_sign(x: Node) -> Node:
-    """Whether x is negative or -0.0. A NaN has no sign."""
-    if x.type.objects:
-        return x < 0
-    head = cast(x, FLOAT64) if x.type.wide else x
-    return (bitcast(head, plain(f"i{head.type.dtype.itemsize}")) < 0) & (x <= 0)
 
 
 def with_sign_of(x: Node, size: Node | float) -> Node:
@@ -70,7 +60,7 @@ class Moderation(NamedTuple):
         return self._either(2.0 ** (_SHRINK * exponent), 2.0 ** (_GROW * exponent), 1)
 
     def logarithm(self) -> Node:
-        return self._either(_SHRINK * natural_logarithm(2), _GROW * natural_logarithm(2), 0)
+        return self._either(_SHRINK * log_of_two(), _GROW * log_of_two(), 0)
 
     def inverse_power(self, exponent: Node) -> Node:
         """Its power by `-exponent`. A kernel skips the arm that is seldom taken."""
@@ -121,7 +111,7 @@ def exp(a: Node, b: Node) -> Pair:
 
 
 def exp2(a: Node, b: Node) -> Pair:
-    return _growing(gt.exp2, a, b * natural_logarithm(2))
+    return _growing(gt.exp2, a, b * log_of_two())
 
 
 def expm1(a: Node, b: Node) -> Pair:
@@ -241,7 +231,7 @@ def _roots(a: Node, b: Node) -> tuple[Node, Node, Node, Node]:
     huge = moderation(gt.maximum(abs(a), b)).huge  # There asinh x is log(2 x), and x may overflow.
     shrink = gt.where(huge, 2.0**_SHRINK, 1)
     height = gt.asinh(p * shrink * s - q * shrink * r)
-    height = height + gt.where(huge, -_SHRINK * natural_logarithm(2), 0)
+    height = height + gt.where(huge, -_SHRINK * log_of_two(), 0)
     divisor = gt.where(huge, b, p * r - q * s)
     infinite = _either_is_infinite(a, b)
     return p, r, divisor, gt.where(infinite, math.inf, height)

@@ -1,10 +1,11 @@
 """Division in the algebras where an element times its conjugate is a scalar, its norm."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.families import families_of, holds_bounds, primal
-from gentensor.algebras.protocol.values import Condition, V, Value
+from gentensor.algebras.toolkit import Condition, Value, holds_bounds, primal
+
+V = TypeVar("V", bound=Value)
 
 _SCALE_NEAR_OVERFLOW = 2.0**-100
 """A dividend with a smaller `unit_scale` is within 2 ** 28 of float32's largest number."""
@@ -30,7 +31,7 @@ def value_scale(x: object) -> Any:
 
 def _is_infinite(x: Value) -> Condition:
     """An unbounded interval holds only finite numbers, and a derivative is no part of a value."""
-    if holds_bounds(families_of(x)):
+    if holds_bounds(x):
         return False
     value: Value = primal(x)
     return gt.isinf(value)

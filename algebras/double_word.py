@@ -12,8 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.values import Value
-from gentensor.kernels.scalar.nodes import Node
+from gentensor.algebras.toolkit import Node, Value
 
 Limb = TypeVar("Limb", Node, Value)
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import Composition
 from gentensor.algebras.hypercomplex import Hypercomplex
-from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.quaternion import Quaternion
 from gentensor.algebras.tabled import Constants, Tabled
+from gentensor.algebras.toolkit import Real
 
 MOST_COMPONENTS = 64
 

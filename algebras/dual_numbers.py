@@ -8,9 +8,7 @@ from typing import Any, Self
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.hypercomplex import Hypercomplex
-from gentensor.algebras.protocol.families import is_real
-from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
-from gentensor.algebras.protocol.values import Condition, Value
+from gentensor.algebras.toolkit import Condition, Value, is_real, vanishing_with, with_derivatives
 
 _LAWS = gt.laws.commutative_ring | gt.laws.vector_space | gt.laws.involution
 

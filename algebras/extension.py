@@ -21,8 +21,7 @@ from typing import NamedTuple
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.holomorphic import Function, Point
-from gentensor.kernels.analysis.derivatives import with_rule, without_gradient
-from gentensor.kernels.scalar.nodes import Node, constant
+from gentensor.algebras.toolkit import Node, as_traced, with_gradient_of, with_rule
 
 _TERMS = 10
 """Of a series in L². Eight reach the last digit, and the rest allow for growing coefficients."""
@@ -203,7 +202,7 @@ def _rule_for_h(g: Node, *args: Node) -> Shares:
 
 def _axis(vector: Sequence[Node], length: Node) -> list[Node]:
     """The unit vector, or i for 0. Infinite components count as equal, as they do in `atan2`."""
-    share = gt.rsqrt(sum((gt.where(gt.isinf(c), 1, 0) for c in vector), constant(0, length.type)))
+    share = gt.rsqrt(sum((gt.where(gt.isinf(c), 1, 0) for c in vector), as_traced(0, like=length)))
     limits = [gt.where(gt.isinf(c), gt.where(c < 0, -share, share), 0 * c) for c in vector]
     # With one condition for all components, a kernel skips the limits.
     is_infinite, divisor = length == math.inf, gt.where(length == 0, 1, length)
@@ -217,7 +216,7 @@ def along_its_axis(
     """The components of f(a + vector), given the vector's length. On a cut, the axis is i."""
     reach = _reach(function, a, *others)
     unit = gt.where(length <= reach, reach, length)
-    unit = without_gradient(gt.where((unit > 0) & (unit < math.inf), unit, 1))
+    unit = with_gradient_of(gt.where((unit > 0) & (unit < math.inf), unit, 1), None)
     on_cut = (length == 0) & (reach < 0)
     in_units = [gt.where(on_cut, int(n == 0), c / unit) for n, c in enumerate(vector)]
     axis = _axis(vector, length)

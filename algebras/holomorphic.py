@@ -14,9 +14,7 @@ from typing import Any, TypeVar
 
 from gentensor.algebras import complex_plane as plane
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.values import Value
-from gentensor.kernels.scalar.constants import natural_logarithm
-from gentensor.kernels.scalar.nodes import Node
+from gentensor.algebras.toolkit import Node, Value, log_of_two
 
 
 @dataclass(frozen=True, eq=False)
@@ -324,7 +322,7 @@ FUNCTIONS: dict[str, Function] = {
     for function in (
         _Entire("exp", ((1, "exp"),)),
         _Entire("expm1", ((1, "exp"),)),
-        _Entire("exp2", ((1, "exp2"),), natural_logarithm(2).limit_denominator(1 << 256)),
+        _Entire("exp2", ((1, "exp2"),), log_of_two().limit_denominator(1 << 256)),
         _Entire("sin", ((1, "cos"), (-1, "sin"), (-1, "cos"), (1, "sin"))),
         _Entire("cos", ((-1, "sin"), (-1, "cos"), (1, "sin"), (1, "cos"))),
         _Entire("sinh", ((1, "cosh"), (1, "sinh"))),

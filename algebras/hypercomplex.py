@@ -17,9 +17,7 @@ from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import Composition
 from gentensor.algebras.extension import along_its_axis, in_the_plane
 from gentensor.algebras.holomorphic import FUNCTIONS
-from gentensor.algebras.protocol.values import Value
-from gentensor.kernels.analysis.derivatives import with_gradient_of
-from gentensor.kernels.scalar.nodes import Node, constant
+from gentensor.algebras.toolkit import Node, Value, as_traced, with_gradient_of
 
 H = TypeVar("H", bound="Hypercomplex")
 
@@ -140,7 +138,7 @@ def _is_float(x: object) -> bool:
 
 def _direction(x: H) -> H:
     """1 for each infinite component and 0 for the others, with their signs."""
-    sizes = [gt.where(gt.isinf(c), 1.0, constant(0, c.type)) for c in gt.fields_of(x)]
+    sizes = [gt.where(gt.isinf(c), 1.0, as_traced(0, like=c)) for c in gt.fields_of(x)]
     return type(x)(*map(plane.with_sign_of, gt.fields_of(x), sizes))
 
 

@@ -20,7 +20,7 @@ from gentensor.algebras.interval_rounding import (
     root,
     total,
 )
-from gentensor.algebras.protocol.values import Value
+from gentensor.algebras.toolkit import Value
 
 _LAWS = gt.laws.additive_monoid | gt.laws.multiplicative_identities
 _LAWS |= gt.laws.associative_multiplication | gt.laws.commutative_multiplication

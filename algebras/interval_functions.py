@@ -19,7 +19,7 @@ from gentensor.algebras.interval_rounding import (
     product,
     quotient,
 )
-from gentensor.algebras.protocol.values import Condition, Value
+from gentensor.algebras.toolkit import Condition, Value
 
 _SQUARED_BITS = 6
 """A whole power with an exponent of so many bits is also multiplied out, which can be exact."""

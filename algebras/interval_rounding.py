@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.double_word import two_sum
-from gentensor.algebras.protocol.values import Condition, Value
+from gentensor.algebras.toolkit import Condition, Value
 
 Bounds: TypeAlias = tuple[Value, Value]
 """A lower and an upper bound: numbers, or traced ones."""

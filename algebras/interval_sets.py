@@ -7,7 +7,7 @@ from typing import Any
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.interval import Interval
 from gentensor.algebras.interval_rounding import total
-from gentensor.algebras.protocol.values import Value
+from gentensor.algebras.toolkit import Value
 
 
 def _as_interval(x: object) -> Interval:

@@ -6,8 +6,8 @@ import numpy as np
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import value_scale
-from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.quaternion import Quaternion
+from gentensor.algebras.toolkit import Value
 from gentensor.algebras.trivector import Trivector
 
 T = TypeVar("T")

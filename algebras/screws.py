@@ -4,7 +4,7 @@ import math
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.blades import Blades, G, choose, half
-from gentensor.algebras.protocol.values import Condition, Value
+from gentensor.algebras.toolkit import Condition, Value
 from gentensor.algebras.unknown_slopes import both, doubt, doubted
 from gentensor.algebras.versors import MOST_GENERATORS
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 import numpy as np
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.values import Value
+from gentensor.algebras.toolkit import Value
 
 Constants: TypeAlias = Mapping[tuple[int, int, int], Fraction | int]
 """The non-zero c in `e_i e_j = sum of c e_k`, under the key (i, j, k)."""

@@ -8,14 +8,12 @@ import math
 from collections.abc import Iterable, Sequence
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.protocol.values import Value
-from gentensor.kernels.analysis.derivatives import with_rule
-from gentensor.kernels.scalar.nodes import Node, as_node, constant
+from gentensor.algebras.toolkit import Node, Value, as_traced, with_rule
 
 
 def both(a: Node, b: Node) -> Node:
     """A product that is 0 if a factor is, and else NaN. Of two doubts, it doubts second orders."""
-    value: Node = gt.where((a == 0) | (b == 0), constant(0, a.type), math.nan)
+    value: Node = gt.where((a == 0) | (b == 0), as_traced(0, like=a), math.nan)
     return with_rule(value, _rule_for_both, a, b)
 
 
@@ -24,7 +22,7 @@ def _rule_for_both(g: Node, a: Node, b: Node) -> list[Node]:
 
 
 def _unless_zero(g: Node) -> Node:
-    return both(g, constant(1, g.type))
+    return both(g, as_traced(1, like=g))
 
 
 def _rule_for_doubt(g: Node, *args: Node) -> list[Node]:
@@ -33,12 +31,12 @@ def _rule_for_doubt(g: Node, *args: Node) -> list[Node]:
 
 def doubt(like: Value, values: Iterable[Value]) -> Node:
     """The doubt of every direction that changes one of these values."""
-    return with_rule(constant(0, as_node(like).type), _rule_for_doubt, *map(as_node, values))
+    return with_rule(as_traced(0, like=like), _rule_for_doubt, *map(as_traced, values))
 
 
 def _any_function(*args: Node) -> Node:
     """It stands for a function of which no derivative is known to be 0."""
-    return with_rule(constant(1, args[0].type), _rule_for_any_function, *args)
+    return with_rule(as_traced(1, like=args[0]), _rule_for_any_function, *args)
 
 
 def _rule_for_any_function(g: Node, *args: Node) -> list[Node]:

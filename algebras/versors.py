@@ -6,14 +6,14 @@ versor x, the square of a bivector B, and cosh B, which is exp B without its biv
 """
 
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import reduce
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.blades import Blades, G, Graded, choose, half
-from gentensor.algebras.protocol.families import all_of, is_real, kind_of
-from gentensor.algebras.protocol.values import Condition, Value
-from gentensor.kernels.scalar.constants import pi
+from gentensor.algebras.toolkit import Condition, Value, is_real, kind_of, pi
 
 MOST_GENERATORS = 5
 """With more, the square of a 4-vector need not be a scalar."""
@@ -45,15 +45,19 @@ def _is_zero(x: Graded) -> Condition:
     return is_zero
 
 
+def _all_of(conditions: Iterable[Condition]) -> Condition:
+    return reduce(operator.and_, conditions)
+
+
 def _is_finite(x: Blades) -> Condition:
-    return all_of(gt.isfinite(c) for c in x.parts.values())
+    return _all_of(gt.isfinite(c) for c in x.parts.values())
 
 
 def _is_negligible(error: Blades, x: Blades) -> Condition:
     """Whether it is within half the digits of x, whose body is near 1. Null blades may be large."""
     tolerance, size = math.sqrt(gt.epsilon(x.largest)), gt.maximum(x.largest, 1)
     small = (abs(c) <= tolerance * size ** x.null_generators(b) for b, c in error.parts.items())
-    return all_of([True, *small])
+    return _all_of([True, *small])
 
 
 def _is_null(study: Blades, x: Blades) -> Condition:

@@ -47,7 +47,14 @@ def is_element(value: object) -> TypeGuard[Element]:
 
 
 def is_real(value: object) -> bool:
-    """Whether `value` is a real number of any kind, or a traced one."""
+    """Whether `value` is a real number of any kind, or a traced one.
+
+    Args:
+        value: Anything. An element of an algebra, or a tensor, is no real number.
+
+    >>> is_real(1.5), is_real(1j)
+    (True, False)
+    """
     return isinstance(value, Node) or type_of(value) is not None
 
 
@@ -83,7 +90,15 @@ def describe(families: Families, innermost: str = "") -> str:
 
 
 def kind_of(value: object) -> str:
-    """What a value is, for a message."""
+    """What a value is, for a message.
+
+    Args:
+        value: Anything. An element is named by its nesting, and another object by its class.
+
+    >>> from gentensor.algebras import Complex, Dual
+    >>> kind_of(Complex(Dual(1, 2), 0)), kind_of(1.5)
+    ('Complex[Dual]', 'a real number')
+    """
     return type(value).__name__ if is_unrelated(value) else describe(families_of(value))
 
 

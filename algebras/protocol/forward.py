@@ -68,7 +68,17 @@ def _extension(function: Callable[..., object]) -> Callable[..., Value]:
 
 
 def with_derivatives(function: Callable[..., object], *operands: object) -> Any:
-    """`function` of the operands' values, with the derivatives that any of them carry."""
+    """`function` of the operands' values, with the derivatives that any of them carry.
+
+    Args:
+        function: A function of values, which the carrier's `chain_rule` gets. What is traced is
+            kept for each function, so pass the same one every time.
+        *operands: Numbers or elements.
+
+    >>> from gentensor.algebras import Dual
+    >>> with_derivatives(lambda x, y: x * x * y, Dual(3, 1), 2) == Dual(18, 12)
+    True
+    """
     if all(carrier_depth(families_of(x)) is None for x in operands):
         return function(*operands)
     return _extension(function)(*operands)
@@ -91,7 +101,16 @@ def is_differentiated_number(x: object) -> bool:
 
 
 def vanishing_with(change: Value, result: V, instead: V | Constant = 0) -> V:
-    """A result that is proportional to `change`, with no NaN from 0 times an infinite slope."""
+    """A result that is proportional to `change`, with no NaN from 0 times an infinite slope.
+
+    Args:
+        change: A number or an element.
+        result: What was computed from it.
+        instead: What replaces the result where that is NaN and the change is 0.
+
+    >>> vanishing_with(0.0, 0.0 * float("inf")) == 0, vanishing_with(2.0, 6.0) == 6
+    (True, True)
+    """
     if is_carrier(result) and is_carrier(change) and families_of(change) == families_of(result):
         value, *rest = embedded_fields(result)
         value = vanishing_with(embedded_fields(change)[0], value)

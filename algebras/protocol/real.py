@@ -6,7 +6,14 @@ T = TypeVar("T")
 
 
 class Real:
-    """The scalar itself: `Real[S]` is S, and its elements are plain numbers."""
+    """The scalar itself: `Real[S]` is S, and its elements are plain numbers.
+
+    Args:
+        value: A number, which is returned as it is.
+
+    >>> Real(1.5), Real[float]
+    (1.5, <class 'float'>)
+    """
 
     def __new__(cls, value: object) -> Any:
         return value

@@ -13,7 +13,15 @@ _Operand: TypeAlias = Any
 
 
 class Condition(Protocol):
-    """A truth value, or a traced one. Python's `not`, `and` and `or` refuse the traced kind."""
+    """A truth value, or a traced one. Python's `not`, `and` and `or` refuse the traced kind.
+
+    It is a type for annotations.
+
+    >>> def is_between(x: Value, low: float, high: float) -> Condition:
+    ...     return (low <= x) & (x <= high)
+    >>> is_between(0.5, 0, 1)
+    True
+    """
 
     def __and__(self, other: _Operand, /) -> Condition: ...
     def __or__(self, other: _Operand, /) -> Condition: ...
@@ -22,7 +30,15 @@ class Condition(Protocol):
 
 
 class Value(Protocol):
-    """A number, a traced real or an element. An algebra that lacks an operator raises."""
+    """A number, a traced real or an element. An algebra that lacks an operator raises.
+
+    It is a type for annotations.
+
+    >>> def halfway(a: Value, b: Value) -> Value:
+    ...     return (a + b) / 2
+    >>> halfway(1.0, 2.0)
+    1.5
+    """
 
     def __add__(self, other: _Operand, /) -> Value: ...
     def __sub__(self, other: _Operand, /) -> Value: ...

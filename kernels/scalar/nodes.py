@@ -52,9 +52,18 @@ def _operator(op: str, *, swap: bool = False) -> Callable[[Node, object], Node]:
 
 
 class Node:
-    """One scalar operation on other nodes, a constant, or an input of a trace.
+    """A traced real: one scalar operation on other nodes, a constant, or an input of a trace.
 
     A *weak* node comes from Python numbers alone, and takes the type of whatever it meets.
+
+    An algebra gets nodes as its components, or from `as_traced`, and does not call this class. It
+    may read `type`, which has `is_float`, the `dtype` of a limb, `wide` (the `gt.WideReal` class,
+    or None) and `objects` (None unless it holds Python objects). The other attributes are private.
+
+    >>> from gentensor.algebras.toolkit import as_traced
+    >>> x = as_traced(1.5) * 2
+    >>> isinstance(x, Node), x.type.is_float, x.type.dtype
+    (True, True, dtype('float64'))
     """
 
     __slots__ = ("args", "op", "type", "value", "weak")

@@ -1,0 +1,208 @@
+"""What an advanced algebra is written with, beyond `gt.*`.
+
+The built-in algebras use these names and `gt.*`, and nothing else of gentensor's.
+"""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import TypeVar, cast
+
+from gentensor import _moved
+from gentensor.algebras.protocol import families
+from gentensor.algebras.protocol.families import is_real, kind_of
+from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
+from gentensor.algebras.protocol.lifting import elementwise
+from gentensor.algebras.protocol.nesting import parse
+from gentensor.algebras.protocol.real import Real
+from gentensor.algebras.protocol.values import Condition, Value
+from gentensor.kernels.analysis import derivatives
+from gentensor.kernels.errors import TraceError
+from gentensor.kernels.scalar import constants, nodes
+from gentensor.kernels.scalar.nodes import Node
+from gentensor.kernels.scalar.scalars import FLOAT64, plain
+
+__all__ = [
+    "Condition",
+    "Node",
+    "Real",
+    "Value",
+    "as_traced",
+    "carries_derivatives",
+    "has_minus_sign",
+    "holds_bounds",
+    "is_real",
+    "kind_of",
+    "log_of_two",
+    "nesting_of",
+    "pi",
+    "primal",
+    "vanishing_with",
+    "with_derivatives",
+    "with_gradient_of",
+    "with_rule",
+]
+
+T = TypeVar("T")
+
+
+def _is_tensor(x: object) -> bool:
+    return hasattr(x, "_apply_elementwise")
+
+
+def nesting_of(x: object, /) -> tuple[type, ...]:
+    """The algebras that x is made of, outermost first. A real number has none.
+
+    Args:
+        x: A number, an element, a tensor or an algebra.
+
+    >>> from gentensor.algebras import Complex, Dual
+    >>> nesting_of(Complex(Dual(1, 2), 0)), nesting_of(1.5)
+    ((Complex, Dual), ())
+    """
+    if families.is_unrelated(x):
+        return parse(getattr(x, "algebra", x) if _is_tensor(x) else x)[0]
+    return families.families_of(x)
+
+
+def carries_derivatives(x: object, /) -> bool:
+    """Whether x is of an algebra with a `chain_rule`, or of vector spaces around such a one.
+
+    Args:
+        x: A number, an element, a tensor or an algebra.
+
+    >>> from gentensor.algebras import Complex, Dual
+    >>> carries_derivatives(Complex[Dual]), carries_derivatives(Complex(1, 2))
+    (True, False)
+    """
+    return families.carrier_depth(nesting_of(x)) is not None
+
+
+def holds_bounds(x: object, /) -> bool:
+    """Whether the components of x are bounds, which round outward as those of an interval do.
+
+    Args:
+        x: A number, an element, a tensor or an algebra.
+
+    >>> from gentensor.algebras import Complex, Interval
+    >>> holds_bounds(Complex[Interval]), holds_bounds(Complex(1, 2))
+    (True, False)
+    """
+    return families.holds_bounds(nesting_of(x))
+
+
+_primal_of_each = elementwise(families.primal)
+
+
+def primal(x: T, /) -> T:
+    """x without any derivatives that it carries.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> from gentensor.algebras import Complex, Dual
+    >>> primal(Complex(Dual(1, 5), Dual(2, 7))) == Complex(1, 2)
+    True
+    """
+    return cast(T, _primal_of_each(x) if _is_tensor(x) else families.primal(x))
+
+
+def as_traced(x: object, /, like: object = None) -> Node:
+    """A real as a traced one. A Python number stays exact until a kernel rounds it to its type.
+
+    Args:
+        x: A real number, or a traced one.
+        like: A real, traced or not, whose type the result takes.
+
+    >>> import numpy as np
+    >>> as_traced(0), as_traced(0, like=np.float32(1))
+    (<traced int64>, <traced float32>)
+    """
+    return nodes.as_node(x) if like is None else nodes.cast(x, nodes.as_node(like).type)
+
+
+def _traced(function: str, x: object) -> Node:
+    if not isinstance(x, Node):
+        raise TraceError(
+            f"{function} takes a traced real, got {type(x).__name__}; call it on components, in "
+            "a function that has the decorator @gt.floating_point"
+        )
+    return x
+
+
+def has_minus_sign(x: Node, /) -> Node:
+    """Whether x is negative or -0.0. A NaN has no sign.
+
+    Args:
+        x: A traced real.
+
+    >>> import gentensor as gt
+    >>> side = gt.floating_point(lambda x: gt.where(has_minus_sign(x), -1, 1))
+    >>> side(-0.0), side(0.0)
+    (-1.0, 1.0)
+    """
+    if not _traced("has_minus_sign", x).type.is_float or x.type.objects:
+        return x < 0
+    head = nodes.cast(x, FLOAT64) if x.type.wide else x
+    return (nodes.bitcast(head, plain(f"i{head.type.dtype.itemsize}")) < 0) & (x <= 0)
+
+
+def with_rule(value: Node, rule: Callable[..., Sequence[Node | None]], /, *args: Node) -> Node:
+    """`value`, differentiated by a rule and not by the steps that compute it.
+
+    Args:
+        value: A traced real.
+        rule: `rule(g, *args)` lists g times the partial derivative by each argument, or None for
+            0. That is differentiated in turn, for higher orders. Rules must be hashable, and like
+            rules equal, as one function or instances of a frozen dataclass are.
+        *args: The traced reals that the value depends on.
+
+    >>> import gentensor as gt
+    >>> def straight_through(g, x):
+    ...     return [g]
+    >>> def rounded(x):
+    ...     return with_rule(gt.round(x), straight_through, x)
+    >>> gt.floating_point(lambda x: gt.derivative(rounded, x, 1))(2.25)
+    1.0
+    """
+    return derivatives.with_rule(_traced("with_rule", value), rule, *map(nodes.as_node, args))
+
+
+def with_gradient_of(value: Node, other: Node | None, /) -> Node:
+    """`value`, differentiated as if it were `other`.
+
+    Args:
+        value: A traced real.
+        other: A traced real, or None to make the value count as a constant.
+
+    >>> import gentensor as gt
+    >>> def square(x):
+    ...     return with_gradient_of(x, None) * x
+    >>> gt.floating_point(lambda x: gt.derivative(square, x, 1))(3.0)
+    3.0
+    """
+    value = _traced("with_gradient_of", value)
+    if other is None:
+        return derivatives.without_gradient(value)
+    return derivatives.with_gradient_of(value, nodes.as_node(other))
+
+
+def pi() -> Fraction:
+    """π, with more digits than any scalar holds. It takes the type of the real that it meets.
+
+    >>> float(pi())
+    3.141592653589793
+    """
+    return constants.pi()
+
+
+def log_of_two() -> Fraction:
+    """The natural logarithm of 2, with as many digits as `pi`.
+
+    >>> float(log_of_two())
+    0.6931471805599453
+    """
+    return constants.natural_logarithm(2)
+
+
+_moved.publish(Real, "gentensor.algebras")  # Pickles name the module that users take it from.
+_moved.publish_all(__name__)
