@@ -25,7 +25,7 @@ nav:
   - index.md
   - Tensors: [tensors.md, arrays.md, linalg.md, gradients.md, precision.md, intervals.md, files.md]
   - Algebras: [catalogue.md, algebras.md, checking.md, numba.md]
-  - Networks: [networks.md, training.md]
+  - Networks: [networks.md, training.md, compiling.md]
   - Running: [devices.md, libraries.md, migrating.md, performance.md, architecture.md]
   - Reference:
       - reference/tensors.md

@@ -15,8 +15,6 @@ import numpy as np
 from gentensor.algebras import complex_plane as plane
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import Composition
-from gentensor.algebras.extension import along_its_axis, in_the_plane
-from gentensor.algebras.holomorphic import FUNCTIONS
 from gentensor.algebras.toolkit import Node, Value, as_traced, with_gradient_of
 
 H = TypeVar("H", bound="Hypercomplex")
@@ -26,7 +24,10 @@ class Hypercomplex(Composition[gt.Scalar]):
     """A base for algebras in which each element without a real part squares to -abs2."""
 
     def _extend(self, name: str, *others: Node) -> Self:
-        """The function of this name in `holomorphic.py`."""
+        """The function of this name in `holomorphic.py`, which is loaded only now."""
+        from gentensor.algebras.extension import along_its_axis, in_the_plane
+        from gentensor.algebras.holomorphic import FUNCTIONS
+
         a, vector = self._real_part(), gt.fields_of(self)[1:]
         if len(vector) == 1:
             return type(self)(*in_the_plane(FUNCTIONS[name], a, *vector, *others))

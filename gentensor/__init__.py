@@ -13,10 +13,8 @@ from gentensor._core.tensor import GenTensor
 from gentensor._data.creation import asarray, from_dlpack, tensor
 from gentensor._data.filling import full, ones, zeros
 from gentensor._ops import interface as _interface
-from gentensor._ops.contracting.einsum import einsum
 from gentensor._ops.contracting.multilinear import cross, dot, kron, outer, tensordot, trace, vecdot
 from gentensor._ops.contracting.products import matmul, tensor_vector_dot_product
-from gentensor._ops.contracting.tables import multiplication_table
 from gentensor._ops.elementwise.mapping import componentwise, kernel_source, map, zip
 from gentensor._ops.elementwise.named_operators import (
     add,
@@ -76,8 +74,6 @@ from gentensor._ops.shaping.shapes import (
     triu,
     unstack,
 )
-from gentensor._ops.sliding.convolution import conv, conv_transpose
-from gentensor._ops.sliding.padding import pad, trim
 from gentensor.algebras.protocol import (
     Algebra,
     Scalar,
@@ -156,19 +152,38 @@ from gentensor.algebras.protocol import (
     upper_bound,
     where,
 )
-from gentensor.algebras.tabled import from_table
 from gentensor.kernels.cpu.threads import get_num_threads, set_num_threads
 from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError, TraceError
 
 if _typing.TYPE_CHECKING:
     from gentensor import linalg, nn, optim, random
+    from gentensor._compile.compiled import compile
     from gentensor._files.container import load, save
+    from gentensor._ops.contracting.einsum import einsum
+    from gentensor._ops.contracting.tables import multiplication_table
+    from gentensor._ops.sliding.convolution import conv, conv_transpose
+    from gentensor._ops.sliding.padding import pad, trim
+    from gentensor.algebras.tabled import from_table
 else:
+    _ON_FIRST_USE = {
+        "compile": "_compile.compiled",
+        "conv": "_ops.sliding.convolution",
+        "conv_transpose": "_ops.sliding.convolution",
+        "einsum": "_ops.contracting.einsum",
+        "from_table": "algebras.tabled",
+        "load": "_files.container",
+        "multiplication_table": "_ops.contracting.tables",
+        "pad": "_ops.sliding.padding",
+        "save": "_files.container",
+        "trim": "_ops.sliding.padding",
+    }
 
     def __getattr__(name):
         """What not every program needs is loaded on first use, to keep the import quick."""
-        if name in ("load", "save"):
-            return getattr(_importlib.import_module("gentensor._files.container"), name)
+        if name in _ON_FIRST_USE:
+            value = getattr(_importlib.import_module(f"gentensor.{_ON_FIRST_USE[name]}"), name)
+            _moved.publish(value, __name__)
+            return globals().setdefault(name, value)
         if name in ("linalg", "nn", "optim", "random"):
             return _importlib.import_module(f"gentensor.{name}")
         raise AttributeError(f"module 'gentensor' has no attribute {name!r}")
@@ -220,8 +235,8 @@ __all__ = [
     "algebras", "all", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "atan",
     "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor", "bool",
-    "broadcast_to", "cbrt", "ceil", "clip", "componentwise", "concat", "concatenate", "conj",
-    "conv", "conv_transpose", "cos", "cosh", "cross", "cube", "cumprod", "cumsum",
+    "broadcast_to", "cbrt", "ceil", "clip", "compile", "componentwise", "concat", "concatenate",
+    "conj", "conv", "conv_transpose", "cos", "cosh", "cross", "cube", "cumprod", "cumsum",
     "custom_gradient", "derivative", "diagonal", "divide", "dot", "einsum", "elementwise",
     "enable_grad", "epsilon", "equal", "exp", "exp2", "expand_dims", "expm1", "eye", "factory",
     "fields_of", "flip", "float32", "float64", "floating_point", "floor", "floor_divide", "fma",

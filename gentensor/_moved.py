@@ -7,11 +7,11 @@ ever answers for a module that is gone.
 from __future__ import annotations
 
 import importlib
-import pkgutil
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec
+from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING
 
@@ -63,7 +63,8 @@ HOMES: dict[str, dict[str, str]] = {
 def _find(module: str, name: str) -> object:
     if name.startswith("__"):
         raise AttributeError(name)
-    return pkgutil.resolve_name(HOMES[module].get(name, f"gentensor:{name}"))
+    home, path = HOMES[module].get(name, f"gentensor:{name}").split(":")
+    return attrgetter(path)(importlib.import_module(home))
 
 
 class _Finder(_Loader):

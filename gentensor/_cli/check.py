@@ -23,7 +23,8 @@ def _load(target: str) -> AlgebraOf:
     place, _, expression = target.rpartition(":")
     is_file = place.endswith(".py")
     sys.path.insert(0, str(Path(place).parent if is_file else Path.cwd()))
-    names = {"gt": gt, **vars(gt.algebras), **gt.algebras._installed()}
+    built_in = {name: getattr(gt.algebras, name) for name in gt.algebras.__all__}
+    names = {"gt": gt, **built_in, **gt.algebras._installed()}
     if place:
         names |= runpy.run_path(place) if is_file else vars(importlib.import_module(place))
     algebra: AlgebraOf = eval(expression, names)

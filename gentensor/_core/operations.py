@@ -6,8 +6,7 @@ This is the interface, and `gentensor._ops.interface` fills it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike
 
@@ -25,8 +24,7 @@ Unary: TypeAlias = Callable[[Any], object]
 """A function of one element."""
 
 
-@dataclass(frozen=True, slots=True)
-class Operations(Generic[T]):
+class Operations(NamedTuple, Generic[T]):
     """T is the class of tensors. An entry with `...` has the arguments of the `gt` function."""
 
     # Operators. The first two give NotImplemented for what is no operand.

@@ -62,18 +62,26 @@ def enable_grad(function: F | None = None) -> Scope[bool] | F:
     return scope if function is None else scope(function)
 
 
+def mark() -> int:
+    """A number between those of all earlier operations and all later ones."""
+    return next(_NUMBERS)
+
+
 def is_recording() -> bool:
     return _recording.get()[0]
 
 
 def wanted(inputs: Sequence[Tensor]) -> tuple[bool, ...] | None:
     """Which inputs need a gradient, or None if the operation need not be recorded."""
+    for tensor in inputs:
+        if tensor._origin is not None or tensor._is_leaf or tensor._view is not None:
+            break
+    else:
+        return None
     if not _recording.get()[0]:
         return None
-    for tensor in inputs:
-        if tensor._source() is not None:
-            return tuple([tensor._source() is not None for tensor in inputs])
-    return None
+    flags = tuple([tensor._source() is not None for tensor in inputs])
+    return flags if True in flags else None
 
 
 def record(
@@ -177,7 +185,7 @@ def _depending_on(first: Operation, operations: list[Operation]) -> list[Operati
     return list(found)[1:]
 
 
-def _check(operations: Iterable[Operation]) -> None:
+def check_saved(operations: Iterable[Operation]) -> None:
     """Refuse to go back through operations whose saved values are gone."""
     checked: set[Version] = set()
     for operation in operations:
@@ -208,11 +216,13 @@ def gradients(
     add: Callable[[Cotangent, Cotangent], Cotangent],
     retain: bool,
     until: Operation | None = None,
+    since: int = 0,
 ) -> list[tuple[Origin | Tensor, Tensor]]:
     """Send cotangents back from the tensors that they are paired with, and tell where they end.
 
     That is at the leaves and at the tensors that retain their gradients, or at the outputs of
-    `until`. Unless `retain`, saved tensors are freed on the way.
+    `until` or of an operation numbered below `since`. Unless `retain`, saved tensors are freed on
+    the way.
     """
     pending: dict[tuple[Operation, int] | int, tuple[Origin | Tensor, Cotangent]] = {}
 
@@ -237,9 +247,9 @@ def gradients(
             if operation.saved and not retain:
                 operation.step = None
 
-    operations = operations_behind((t for t, _ in seeds), until.number if until else 0)
+    operations = operations_behind((t for t, _ in seeds), until.number if until else since)
     operations = _depending_on(until, operations) if until else operations
-    _check(operations)
+    check_saved(operations)
     for output, cotangent in seeds:
         send(output._source(), cotangent)
     for mode, stretch in groupby(reversed(operations), attrgetter("mode")):

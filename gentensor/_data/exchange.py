@@ -13,6 +13,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, copying
 from gentensor._data.exposure import expose, shared_version
 from gentensor._engine import door, memory
+from gentensor._engine.recording import about_to_read, current
 from gentensor._guard.fingerprints import Unseen
 from gentensor.algebras.numpy_types import algebra_of, dtype_of
 from gentensor.algebras.protocol.nesting import Layout, layout_of
@@ -87,6 +88,7 @@ def exported(t: Tensor, copy: bool | None = None) -> HostArray:
 
 def to_dlpack(t: Tensor, **options: Any) -> object:
     """The other library's reads go round the door, so a failure must be raised first."""
+    about_to_read(t)
     door.check(t._device)
     with t._device.current():
         return exported(t, options.get("copy")).__dlpack__(**options)
@@ -98,7 +100,7 @@ def dlpack_device(t: Tensor) -> tuple[int, int]:
 
 def contents(t: Tensor) -> object:
     """What the guard of remembered functions sees of the values, which must cost it no wait."""
-    return door.on_host(t) if t._device.is_host else Unseen()
+    return door.on_host(t) if t._device.is_host and current.recorder is None else Unseen()
 
 
 def restore(array: HostArray, algebra: object, device: str, requires_grad: bool) -> Tensor:

@@ -8,17 +8,22 @@ from typing import NamedTuple
 
 from gentensor._core import tape
 from gentensor._core.axes import broadcast_shape
+from gentensor._core.operations import Binary
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import saving
 from gentensor._engine import memory, tracing
 from gentensor._engine.calls import Call, Checks
 from gentensor._engine.door import submit
 from gentensor._engine.tracing import Traced
+from gentensor._guard.memory import derived
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.programs.loops import Nest, Shape, broadcast_nest
 from gentensor.kernels.runtime.arrays import Form
 from gentensor.kernels.runtime.device import Device
+
+_new = tuple.__new__
+"""It makes a named tuple in a third of the time that the class itself takes."""
 
 
 class Mapped(NamedTuple):
@@ -71,6 +76,31 @@ def broadcast(traced: Traced, inputs: Sequence[Tensor]) -> Tensor:
 def of_tensors(function: Callable[..., object], *inputs: Tensor) -> Tensor:
     """The one result of a function that depends on nothing but its operands."""
     return broadcast(tracing.trace_once(function, tuple([t._layout for t in inputs])), inputs)
+
+
+@derived
+def _for_two(
+    function: Binary, left: Layout, right: Layout, *forms: Form
+) -> tuple[Traced, Nest, Form, Layout] | None:
+    """None if the algebras must be looked over at each use."""
+    if (traced := tracing.trace_for_good(function, (left, right))) is None:
+        return None
+    nest, ((form, layout),) = _loops(traced, None, *forms)
+    return traced, nest, form, layout
+
+
+def of_two(function: Binary, a: Tensor, b: Tensor) -> Tensor:
+    """`of_tensors` for an operator on one device, with the least Python that it can have."""
+    known = _for_two(function, a._layout, b._layout, a._array.form, b._array.form)
+    if known is None:
+        return of_tensors(function, a, b)
+    traced, nest, form, layout = known
+    device, inputs = a._device, (a, b)
+    result: Tensor = GenTensor(device.empty(form), layout, device)
+    submit(_new(Call, (traced.program, nest, inputs, (result,), traced.checks)))
+    if wanted := tape.wanted(inputs):
+        record(traced.name, traced, inputs, (result,), wanted, nest.sizes)
+    return result
 
 
 def run_into(traced: Traced, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:

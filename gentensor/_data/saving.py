@@ -13,6 +13,7 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._core.versions import Version
 from gentensor._data.copying import Copied
 from gentensor._engine import door, memory, moving
+from gentensor._engine.recording import current
 from gentensor.kernels.runtime.arrays import Array
 
 _watched: Stack[frozenset[Version]] = ContextVar("watched", default=(frozenset(),))
@@ -26,14 +27,18 @@ def watched_by_caller(tensors: Iterable[Tensor]) -> AbstractContextManager[None]
     return Scope(_watched, frozenset(t._version for t in tensors))
 
 
+def is_watching() -> bool:
+    return bool(_watched.get()[0])
+
+
 def _have_same_bits(first: Tensor, second: Tensor) -> bool:
     bits = f"u{first._layout.scalar.dtype.itemsize}"
     return bool((door.on_host(first).view(bits) == door.on_host(second).view(bits)).all())
 
 
 def _copy_of(t: Tensor) -> Array:
-    """On another device, a comparison with the last copy would be a wait."""
-    if not t._device.is_host:
+    """On another device, a comparison with the last copy would be a wait. Recordings copy too."""
+    if not t._device.is_host or current.recorder is not None:
         return moving.copied(t, t._device)._array
     key = t._array.address, t._array.form
     copy = _latest.get(key)

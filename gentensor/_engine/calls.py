@@ -12,6 +12,7 @@ from gentensor.kernels.programs.loops import Nest
 from gentensor.kernels.programs.primitives import Program
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.runtime.plans import Plan
 
 
 class Checks(NamedTuple):
@@ -32,6 +33,32 @@ class Call(NamedTuple):
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     checks: Checks | None = None
+
+
+class Part(NamedTuple):
+    """A call whose inputs and outputs are given by their numbers."""
+
+    program: Program
+    nest: Nest
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    checks: Checks | None = None
+
+
+class Parts(tuple[Part, ...]):
+    """It counts by its identity, so that it is a quick key. Keep it, and its plan is kept too."""
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+
+class Series(NamedTuple):
+    """Many small calls on the same tensors, which are planned together and launched as one.
+
+    No call may write where it reads, except that a map may write the element that it has just read.
+    """
+
+    parts: Parts
+    tensors: Sequence[Tensor]
 
 
 class Upload(NamedTuple):
@@ -62,4 +89,13 @@ class HostLoop(NamedTuple):
     outputs: Sequence[Tensor]
 
 
-AnyCall: TypeAlias = Call | Upload | Routine | HostLoop
+class Planned(NamedTuple):
+    """A part of a recording, which is so many `launches`, on memory that is known to fit it."""
+
+    device: Device
+    plan: Plan
+    addresses: Sequence[int]
+    launches: int
+
+
+AnyCall: TypeAlias = Call | Series | Planned | Upload | Routine | HostLoop

@@ -7,23 +7,36 @@ against an output that overlaps an input.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import TypeVar
 
 from gentensor._core import profiling
 from gentensor._core.tensor import Tensor
 from gentensor._engine import failures, memory
-from gentensor._engine.calls import AnyCall, Call, HostLoop, Routine, Upload
+from gentensor._engine.calls import (
+    AnyCall,
+    Call,
+    Checks,
+    HostLoop,
+    Parts,
+    Planned,
+    Routine,
+    Series,
+    Upload,
+)
+from gentensor._engine.recording import about_to_read, as_step, current
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.lowering.rewriting import stored
-from gentensor.kernels.programs.loops import broadcast_nest
-from gentensor.kernels.programs.primitives import Map
+from gentensor.kernels.programs.loops import Nest, broadcast_nest
+from gentensor.kernels.programs.primitives import Map, Program
 from gentensor.kernels.runtime import host
-from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.runtime.arrays import Form, HostArray
 from gentensor.kernels.runtime.device import Device, plan
 from gentensor.kernels.runtime.overlap import overwrites
+from gentensor.kernels.runtime.plans import Plan, in_turn, places
 from gentensor.kernels.scalar.graph import identity
 from gentensor.kernels.scalar.scalars import plain
 
@@ -36,15 +49,20 @@ def submit(call: AnyCall) -> Sequence[Tensor]:
         if call.checks is None:
             _run(call)
         else:
-            if failures.is_full(device := call.outputs[0]._device):
-                check(device)
-            failures.run_checked(call, call.checks, _run)
+            work = partial(_run_checked, call.program, call.nest, call.checks, len(call.inputs))
+            as_step(work, call.inputs, call.outputs, is_pure=False)
         return call.outputs
+    if type(call) is Planned:
+        _measured(call.device, call.launches, call.device.launch, call.plan, call.addresses)
+        return ()
+    if type(call) is Series:
+        _run_series(call)
+        return ()
     if isinstance(call, Upload):
         array = _measured(call.device, 1, call.device.upload, call.values)
         return [memory.holding(array, call.layout, call.device)]
     if isinstance(call, Routine):
-        return _run_routine(call)
+        return as_step(partial(_run_routine, call.function, call.waits), call.inputs)
     assert isinstance(call, HostLoop)
     for t in call.outputs:
         t._version.writes += 1
@@ -58,20 +76,28 @@ def read(t: Tensor) -> HostArray:
 
     It raises what any kernel on the device has failed to since the last read.
     """
+    about_to_read(t)
     _wait(t._device)
     return t._device.download(t._array)
 
 
 def check(device: Device) -> None:
     """Raise what a kernel on the device has failed to. It waits only if any could have failed."""
+    if not device.is_host:
+        as_step(partial(_check, device), (), is_pure=False)
+
+
+def _check(device: Device) -> list[Tensor]:
     if failures.unread_flag(device) is not None:
         _wait(device)
+    return []
 
 
 def on_host(t: Tensor) -> HostArray:
     """`read` for a tensor on the CPU, where it is no wait."""
     if not t._device.is_host:
         raise DeviceError(f"the host cannot reach a tensor on {t.device}; move it with .to('cpu')")
+    about_to_read(t)
     return host.as_numpy(t._array)
 
 
@@ -108,20 +134,62 @@ def _run(call: Call) -> None:
         if t._version.writes:
             inputs = _apart(call)
             break
+    if current.recorder is not None:
+        current.recorder.launch(Call(program, nest, inputs, outputs))
     forms, addresses = [], []
     for t in inputs:
-        forms.append(t._array.form)
-        addresses.append(t._array.address)
+        array = t._array
+        forms.append(array.form)
+        addresses.append(array.address)
     for t in outputs:
-        forms.append(t._array.form)
-        addresses.append(t._array.address)
+        array = t._array
+        forms.append(array.form)
+        addresses.append(array.address)
         t._version.writes += 1  # First, since Ctrl-C may stop the kernel part of the way.
-    device = outputs[0]._device
+    device = t._device
     found = plan(device, program, nest, *forms)
     if profiling.active.profiles:
         _measured(device, len(found.launches), device.launch, found, addresses)
+    elif found.only:
+        found.only.run(addresses)
     else:
         device.launch(found, addresses)
+
+
+@lru_cache(maxsize=1024)
+def _joined(device: Device, threads: int, parts: Parts, *forms: Form) -> tuple[Plan, int] | None:
+    """The plan and its number of launches, unless a part may raise or takes Python objects."""
+    if any(part.checks for part in parts) or any(form.dtype.hasobject for form in forms):
+        return None
+    plans = []
+    for program, nest, inputs, outputs, _ in parts:
+        arrays = (*inputs, *outputs)
+        plans.append((plan(device, program, nest, *(forms[n] for n in arrays)), places(*arrays)))
+    whole = in_turn(plans)
+    return device.joined(whole, len(forms)), len(whole.launches)
+
+
+def _run_series(series: Series) -> None:
+    parts, tensors = series
+    device = tensors[0]._device
+    joined = _joined(device, get_num_threads(), parts, *[t._array.form for t in tensors])
+    if joined is None or current.recorder is not None:
+        for part in parts:
+            inputs, outputs = ([tensors[n] for n in own] for own in (part.inputs, part.outputs))
+            submit(Call(part.program, part.nest, inputs, outputs, part.checks))
+        return
+    for n in {n for part in parts for n in part.outputs}:
+        tensors[n]._version.writes += 1
+    submit(Planned(device, joined[0], [t._array.address for t in tensors], joined[1]))
+
+
+def _run_checked(
+    program: Program, nest: Nest, checks: Checks, inputs: int, *tensors: Tensor
+) -> list[Tensor]:
+    if failures.is_full(device := tensors[-1]._device):
+        check(device)
+    failures.run_checked(Call(program, nest, tensors[:inputs], tensors[inputs:]), checks, _run)
+    return []
 
 
 def _apart(call: Call) -> list[Tensor]:
@@ -145,14 +213,16 @@ def _copy_of(t: Tensor) -> Tensor:
     return copy
 
 
-def _run_routine(call: Routine) -> list[Tensor]:
-    like, device = call.inputs[0], call.inputs[0]._device
-    if call.waits and not device.is_host:
+def _run_routine(
+    function: Callable[..., Sequence[HostArray]], waits: bool, *inputs: Tensor
+) -> list[Tensor]:
+    like, device = inputs[0], inputs[0]._device
+    if waits and not device.is_host:
         _wait(device)
     results = []
     with device.current():
-        given = [_as_numbers(device.to_library(t._array)) for t in call.inputs]
-        for numbers in _measured(device, 1, call.function, device.library, *given):
+        given = [_as_numbers(device.to_library(t._array)) for t in inputs]
+        for numbers in _measured(device, 1, function, device.library, *given):
             values = device.library.asarray(numbers)[..., None]
             scalars = values.view(values.real.dtype)
             families = like._layout.families if values.dtype.kind == "c" else ()

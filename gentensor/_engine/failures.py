@@ -18,10 +18,13 @@ from gentensor._core.tensor import Tensor
 from gentensor._engine import memory
 from gentensor._engine.calls import Call, Checks
 from gentensor.kernels.interning import interned
-from gentensor.kernels.programs.loops import Nest, Shape, counters
+from gentensor.kernels.programs.loops import Nest, Shape, broadcast_nest, counters
+from gentensor.kernels.programs.primitives import INDEX, Map
+from gentensor.kernels.runtime import host
 from gentensor.kernels.runtime.arrays import dense_strides
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.checks import NO_FAILURE
+from gentensor.kernels.scalar.graph import identity
 
 _CODES_PER_CALL = 1 << 48
 
@@ -127,6 +130,8 @@ def raise_unread(device: Device) -> None:
         unread.suspects.clear()
         if code == NO_FAILURE:
             return
-        unread.flag = _clear_flag(device)
+        # It is cleared in place, since recordings hold its address.
+        arrays = host.from_numpy(np.array([NO_FAILURE])), unread.flag._array
+        device.run(Map(identity(INDEX), uniform=(0,)), broadcast_nest((), (), ()), arrays)
     number, code = divmod(code, _CODES_PER_CALL)
     raise suspects[number].error(code, is_late=True)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 
 from gentensor._core.tensor import Tensor
 from gentensor._engine import door, memory
 from gentensor._engine.calls import Call, Upload
+from gentensor._engine.recording import as_step
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.programs.loops import Shape, broadcast_nest
@@ -30,10 +32,14 @@ def copied(t: Tensor, device: Device) -> Tensor:
         result = memory.empty(t.shape, t._layout, device)
         copy_into(result, t)
         return result
+    return as_step(partial(_transferred, device), [t])[0]
+
+
+def _transferred(device: Device, t: Tensor) -> Sequence[Tensor]:
     values = door.on_host(t) if t._device.is_host else door.read(t)
     if device.is_host:
-        return memory.on_host(np.ascontiguousarray(values), t._layout)
-    return door.submit(Upload(values, t._layout, device))[0]
+        return [memory.on_host(np.ascontiguousarray(values), t._layout)]
+    return door.submit(Upload(values, t._layout, device))
 
 
 @lru_cache(maxsize=256)

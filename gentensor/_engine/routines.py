@@ -11,6 +11,7 @@ import numpy as np
 from gentensor._core.tensor import Tensor
 from gentensor._engine.calls import Routine
 from gentensor._engine.door import submit
+from gentensor._engine.recording import about_to_read
 from gentensor.kernels.runtime.arrays import HostArray
 
 
@@ -33,6 +34,7 @@ def _nonzero(library: ModuleType, mask: HostArray) -> list[HostArray]:
 
 def nonzero(mask: Tensor) -> Sequence[Tensor]:
     """For each axis, the indices of the elements that are true. Their number takes a wait."""
+    about_to_read(mask)
     return submit(Routine(_nonzero, [mask], waits=True))
 
 

@@ -170,6 +170,12 @@ def _by_identity(
     return trace(function, kinds, promote=True), changeable
 
 
+def trace_for_good(function: Callable[..., object], kinds: tuple[Kind, ...]) -> Traced | None:
+    """`trace_once`, for a `derived` cache to keep. None if the methods refer to variables."""
+    traced, changeable = _by_identity(function, kinds)
+    return None if changeable else traced
+
+
 def trace_once(function: Callable[..., object], kinds: tuple[Kind, ...]) -> Traced:
     """The trace of a function that depends on nothing but its operands and their algebras."""
     traced, changeable = _by_identity(function, kinds)

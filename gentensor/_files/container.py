@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from gentensor import _moved
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import creation
 from gentensor._files import arrays, contents, identities
@@ -115,7 +114,3 @@ def load(
         raise ValueError(f"cannot load {path}: {error}") from None
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: its metadata is damaged ({error!r})") from None
-
-
-for _function in (load, save):
-    _moved.publish(_function, "gentensor")

@@ -52,6 +52,10 @@ class Unseen:
     """Stands for contents that a walk cannot afford to read, and which so count as changed."""
 
 
+class Bookkeeping:
+    """An object of gentensor's that has no effect on what any function computes."""
+
+
 class Counted(type):
     """A class that reports the writes to its attributes, which therefore need not be read again."""
 
@@ -243,8 +247,11 @@ class Fingerprint:
         if not vouched:
             self.doubt |= Doubt.CODE if purity.is_code(value) else Doubt.DATA
 
+    def _is_vouched(self, function: types.FunctionType) -> bool:
+        return purity.has_pure_globals(function)
+
     def _function(self, function: types.FunctionType) -> None:
-        if purity.has_pure_globals(function):  # It is a wrapper, which never rebinds its cells.
+        if self._is_vouched(function):  # It is a wrapper, which never rebinds its cells.
             self._add(function.__code__, map(_in_cell, function.__closure__ or ()))
             for name, value in vars(function).items():
                 if name != "__wrapped__":

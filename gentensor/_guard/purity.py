@@ -10,6 +10,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 import numpy as np
 
 _OWN_PACKAGES = (
+    "gentensor._compile",
     "gentensor._core",
     "gentensor._data",
     "gentensor._engine",

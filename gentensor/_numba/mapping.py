@@ -27,6 +27,7 @@ from gentensor._data import conversion
 from gentensor._data.creation import as_tensors
 from gentensor._engine import door, memory
 from gentensor._engine.calls import HostLoop
+from gentensor._engine.recording import reads_values
 from gentensor._guard import purity
 from gentensor._guard.copies import detached, substitute
 from gentensor._guard.fingerprints import Doubt
@@ -206,6 +207,7 @@ def _no_gradient(*cotangents: object) -> NoReturn:
     raise RuntimeError("gt.map has no gradient with compiler='numba'; detach() its operands")
 
 
+@reads_values
 def map_with_numba(
     f: Callable[..., object], values: Sequence[object]
 ) -> Tensor | tuple[Tensor, ...]:

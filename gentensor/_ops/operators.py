@@ -9,7 +9,6 @@ from gentensor._core.operations import Binary, Unary
 from gentensor._core.profiling import active
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import maps, operands
-from gentensor._engine import tracing
 from gentensor._ops.contracting import products
 from gentensor._ops.elementwise import mapping, powers
 from gentensor.algebras.protocol.families import check_start
@@ -32,8 +31,7 @@ def binary(function: Binary, t: Tensor, other: object) -> Any:
     if isinstance(other, GenTensor):
         # Two small tensors would spend longer being classified than computed.
         if other._device is t._device and function not in _NOT_PLAIN_MAPS and not active.profiles:
-            traced = tracing.trace_once(function, (t._layout, other._layout))
-            return maps.run(traced, (t, other), None, t._device)[0]
+            return maps.of_two(function, t, other)
         return _apply(function, t, other)
     if function is not operator.pow:  # An exponent is no element.
         other = operands.adapted(other, t._layout)

@@ -7,6 +7,7 @@ import numpy as np
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._engine import door
+from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import joining
 from gentensor.algebras.protocol import laws, require
@@ -41,6 +42,7 @@ def _closure(a: Tensor) -> Tensor:
 
 
 @timed
+@reads_values
 def closure(a: Data[Element], /) -> GenTensor[Element]:
     """`1 + a + a @ a + ...` for matrices `(..., n, n)`: all shortest paths, or all that is reached.
 

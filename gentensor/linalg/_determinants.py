@@ -17,6 +17,7 @@ from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, saving, views
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
+from gentensor._engine.recording import reads_values
 from gentensor._engine.routines import lapack
 from gentensor._ops.gradients.rules import pullback
 from gentensor._ops.reducing import reductions, statistics
@@ -171,6 +172,7 @@ def _by_pivots(a: Tensor) -> Tensor:
 
 
 @timed
+@reads_values
 def det(a: Data[Element], /) -> GenTensor[Element]:
     """The determinants of matrices `(..., n, n)` over a commutative ring.
 
@@ -215,6 +217,7 @@ def _by_inverse(a: Tensor) -> Tensor | None:
 
 
 @timed
+@reads_values
 def adjugate(a: Data[Element], /) -> GenTensor[Element]:
     """The transposed cofactors of matrices `(..., n, n)` over a commutative ring.
 

@@ -13,6 +13,7 @@ from gentensor._data import conversion, filling, views
 from gentensor._data.creation import as_tensors
 from gentensor._data.options import without_gradient
 from gentensor._engine import door
+from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import ordering, statistics
 from gentensor._ops.shaping import indexing, joining, ranges
@@ -218,6 +219,7 @@ def row_echelon(
     a: object, /, *, leading_ones: bool = False, return_order: bool, tolerance: Tolerance = None
 ) -> Any: ...
 @timed
+@reads_values
 def row_echelon(
     a: object,
     /,
@@ -241,6 +243,7 @@ def row_echelon(
 
 
 @timed
+@reads_values
 def rref(a: Data[Element], /, *, tolerance: Tolerance = None) -> GenTensor[Element]:
     """The reduced row echelon form of matrices `(..., m, n)` over a division ring.
 

@@ -10,7 +10,6 @@ import math
 import operator
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 from gentensor._core.axes import broadcast_shape
 from gentensor._core.operations import Binary
@@ -18,8 +17,9 @@ from gentensor._core.tensor import Tensor
 from gentensor._data import maps, views
 from gentensor._data.concatenation import concatenated
 from gentensor._engine import memory, moving, tracing
-from gentensor._engine.calls import Call
+from gentensor._engine.calls import Part, Parts, Series
 from gentensor._engine.door import copying, submit
+from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
 from gentensor._ops.contracting import products
 from gentensor._ops.reducing import reductions, scans
@@ -104,48 +104,50 @@ def _search(layout: Layout) -> tuple[Fold, Map, Layout]:
     return search, place, layout_for((plain_vector(2),), slot.type)
 
 
-class _Column(NamedTuple):
-    """The nests that eliminate with column k of a block `(batch, columns, rows)`."""
+@derived
+def _elimination(layout: Layout, divide: Traced, update: Traced, shape: Shape) -> Parts:
+    """The calls that factor a block `(batch, columns, rows)`, for `Eliminator._eliminate`.
 
-    search: Nest
-    note: Nest
-    fetch: Nest
-    displace: Nest
-    place: Nest
-    divide: Nest
-    update: Nest
-
-
-@lru_cache(maxsize=4096)
-def _column(batch: int, columns: int, rows: int, k: int) -> _Column:
-    """Nests reach parts of the block in far less time than taking views would."""
-    matrix, column, row = counters(3)
-    own, below, beside = Index(k), row + (k + 1), column + (k + 1)
-    pivot, lower = (matrix, own), (matrix, column, below)
-    multipliers, trailing = (matrix, own, below), (matrix, beside, below)
-    left = rows - k - 1
-    return _Column(
-        search=Nest((batch, 1, rows - k), ((matrix, own, row + k), (row + k,), (matrix,))),
-        note=Nest((batch,), ((matrix,), pivot)),
-        fetch=Nest((batch, columns), ((Index(), matrix, column), pivot, (matrix, column))),
-        displace=Nest(
-            (batch, columns, left), ((below,), pivot, (matrix, column, own), lower, lower)
-        ),
-        place=Nest((batch, columns), ((matrix, column), (matrix, column, own))),
-        divide=Nest((batch, 1, left), (multipliers, pivot, multipliers)),
-        update=Nest(
+    Their nests reach parts of the block in far less time than taking views would.
+    """
+    block, by_row, places, best, found, fetched = range(6)
+    search, place_of_best, _ = _search(layout)
+    displace = tracing.trace_once(_if_pivot, (memory.INDICES, memory.INDICES, layout, layout))
+    (batch, columns, rows), (matrix, column, row) = shape, counters(3)
+    parts = []
+    for k in range(columns):
+        own, below, beside, left = Index(k), row + (k + 1), column + (k + 1), rows - k - 1
+        pivot, lower, entry = (matrix, own), (matrix, column, below), (matrix, column)
+        top, multipliers, trailing = (*entry, own), (matrix, own, below), (matrix, beside, below)
+        searching = Nest((batch, 1, rows - k), ((matrix, own, row + k), (row + k,), (matrix,)))
+        fetching = Nest((batch, columns), ((Index(), *entry), pivot, entry))
+        displacing = Nest((batch, columns, left), ((below,), pivot, top, lower, lower))
+        dividing = Nest((batch, 1, left), (multipliers, pivot, multipliers))
+        updating = Nest(
             (batch, columns - k - 1, left), (trailing, multipliers, (matrix, beside), trailing)
-        ),
-    )
+        )
+        parts += [
+            Part(search, searching, (block, places), (best,)),
+            Part(place_of_best, Nest((batch,), ((matrix,), pivot)), (best,), (found,)),
+            Part(Gather(stored(layout.slot)), fetching, (by_row, found), (fetched,)),
+            Part(displace.program, displacing, (places, found, block, block), (block,)),
+            Part(copying(layout), Nest((batch, columns), (entry, top)), (fetched,), (block,)),
+            Part(divide.program, dividing, (block, fetched), (block,), divide.checks),
+            Part(update.program, updating, (block, block, fetched), (block,), update.checks),
+        ]
+    return Parts(parts)
 
 
-@lru_cache(maxsize=4096)
-def _substitution(batch: int, rows: int, columns: int, k: int) -> Nest:
-    """The rows of b from k on, the triangle's column before them, and the row of b before them."""
-    matrix, row, column = counters(3)
-    rest, solved = (matrix, row + k, column), Index(k - 1)
-    accesses = (rest, (matrix, row + k, solved), (matrix, solved, column), rest)
-    return Nest((batch, rows - k, columns), accesses)
+@lru_cache(maxsize=1024)
+def _substitution(update: Traced, batch: int, rows: int, columns: int) -> Parts:
+    """For each k, the rows of b from k on lose their multiples of the row before them."""
+    (triangle, b), (matrix, row, column), parts = range(2), counters(3), []
+    for k in range(1, rows):
+        rest, solved = (matrix, row + k, column), Index(k - 1)
+        accesses = (rest, (matrix, row + k, solved), (matrix, solved, column), rest)
+        nest = Nest((batch, rows - k, columns), accesses)
+        parts.append(Part(update.program, nest, (b, triangle, b), (b,), update.checks))
+    return Parts(parts)
 
 
 def _if_pivot(place: Node, pivot: Node, displaced: object, x: object) -> object:
@@ -209,9 +211,7 @@ class Eliminator:
             for rows in (triangle, b):
                 maps.run_into(self._divide_left, [rows, pivots], [rows])
         if n <= _BLOCK:
-            for k in range(1, n):
-                nest = _substitution(*b.shape, k)
-                submit(Call(update.program, nest, (b, triangle, b), (b,), update.checks))
+            submit(Series(_substitution(update, *b.shape), (triangle, b)))
             return
         first, second = slice(_half(n)), slice(_half(n), None)
         solved, rest = _part(b, first), _part(b, second)
@@ -255,23 +255,12 @@ class Eliminator:
     def _eliminate(self, block: Tensor) -> Tensor:
         """Factor a block `(batch, columns, rows)` in place, and give each pivot's row."""
         (batch, columns, rows), layout, device = block.shape, self.layout, block._device
-        search, place_of_best, scores = _search(layout)
-        displace = tracing.trace_once(_if_pivot, (memory.INDICES, memory.INDICES, layout, layout))
-        fetch, divide, update = Gather(stored(layout.slot)), self._divide_right, self._update
-
         places, by_row = ranges.indices(rows, device), views.permute_dims(block, (2, 0, 1))
-        best = memory.empty((batch,), scores, device)
+        best = memory.empty((batch,), _search(layout)[2], device)
         found = memory.empty((batch, columns), memory.INDICES, device)
         row = memory.empty((batch, columns), layout, device)
-        for k in range(columns):
-            nests = _column(batch, columns, rows, k)
-            submit(Call(search, nests.search, (block, places), (best,)))
-            submit(Call(place_of_best, nests.note, (best,), (found,)))
-            submit(Call(fetch, nests.fetch, (by_row, found), (row,)))
-            submit(Call(displace.program, nests.displace, (places, found, block, block), (block,)))
-            submit(Call(copying(layout), nests.place, (row,), (block,)))
-            submit(Call(divide.program, nests.divide, (block, row), (block,), divide.checks))
-            submit(Call(update.program, nests.update, (block, block, row), (block,), update.checks))
+        parts = _elimination(layout, self._divide_right, self._update, block.shape)
+        submit(Series(parts, (block, by_row, places, best, found, row)))
         return found
 
 

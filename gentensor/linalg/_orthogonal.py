@@ -13,6 +13,7 @@ from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, maps, views
 from gentensor._data.creation import alike
 from gentensor._engine import tracing
+from gentensor._engine.recording import reads_values
 from gentensor._engine.routines import lapack
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import scans, statistics
@@ -109,6 +110,7 @@ def _nan_from_a_zero_pivot(r: Tensor, rows: int) -> Tensor:
 
 
 @timed
+@reads_values
 def qr(a: object, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
     """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
 
@@ -189,6 +191,7 @@ def whitening(covariance: Tensor) -> Tensor:
 
 
 @timed
+@reads_values
 def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
     """The lower triangular l with `a = l @ l.H`, for positive definite matrices `(..., n, n)`.
 
@@ -200,6 +203,7 @@ def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
 
 
 @timed
+@reads_values
 def lstsq(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The x that brings `a @ x` nearest to b, and if several reach it, the shortest.
 

@@ -14,6 +14,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, filling
 from gentensor._data.creation import as_tensor
 from gentensor._data.options import without_gradient
+from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import ordering, reductions, statistics
 from gentensor._ops.reducing.spreads import vector_length, with_gradient
@@ -139,6 +140,7 @@ def _rank_of_integers(a: Tensor) -> Tensor:
 
 
 @timed
+@reads_values
 def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
 

@@ -11,6 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
 from gentensor._data.creation import alike
+from gentensor._engine.recording import reads_values
 from gentensor._ops.reducing import statistics
 from gentensor._ops.shaping import indexing, joining, shapes
 from gentensor.algebras.protocol import laws, where
@@ -64,6 +65,7 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
 
 
 @timed
+@reads_values
 def solve(
     a: Data[Element], b: object, /, *, side: Literal["left", "right"] = "left"
 ) -> GenTensor[Element]:
@@ -86,6 +88,7 @@ def solve(
 
 
 @timed
+@reads_values
 def inv(a: Data[Element], /) -> GenTensor[Element]:
     """The inverses of matrices `(..., n, n)`. A pivot of exactly 0 is a `SingularMatrixError`."""
     a = as_matrices("inv", a, square=True, divisible=True)
@@ -111,6 +114,7 @@ def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
 
 
 @timed
+@reads_values
 def lu(a: object, /) -> tuple[Tensor, Tensor, Tensor]:
     """p, l and u with `p @ a = l @ u`, for matrices `(..., m, n)`.
 

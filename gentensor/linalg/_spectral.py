@@ -16,6 +16,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import maps
 from gentensor._engine import tracing
+from gentensor._engine.recording import reads_values
 from gentensor._engine.routines import lapack
 from gentensor._ops.reducing import statistics
 from gentensor._ops.shaping import shapes
@@ -121,6 +122,7 @@ def svd(a: object, /, full_matrices: bool = True, *, compute_uv: Literal[False])
 @overload
 def svd(a: object, /, full_matrices: bool = True, *, compute_uv: bool) -> Any: ...
 @timed
+@reads_values
 def svd(
     a: object, /, full_matrices: bool = True, *, compute_uv: bool = True
 ) -> Tensor | tuple[Tensor, ...]:
@@ -149,6 +151,7 @@ def _eigh(a: Tensor) -> list[Tensor]:
 
 
 @timed
+@reads_values
 def eigh(a: object, /) -> tuple[Tensor, Tensor]:
     """The real, rising w and the unitary v with `a @ v = v * w[..., None, :]`, for a Hermitian a.
 

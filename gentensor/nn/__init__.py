@@ -4,12 +4,14 @@ import re as _re
 import typing as _typing
 
 from gentensor import _moved
+from gentensor._compile.compiled import module_compilers as _module_compilers
 from gentensor.nn import functional
 from gentensor.nn._attention import (
     MultiheadAttention,
     TransformerDecoderLayer,
     TransformerEncoderLayer,
 )
+from gentensor.nn._compiled import compiled_form as _compiled_form
 from gentensor.nn._convolution import (
     Conv1d,
     Conv2d,
@@ -73,4 +75,5 @@ if not _typing.TYPE_CHECKING:
         raise AttributeError(f"module 'gentensor.nn' has no attribute {name!r}{advice}")
 
 
+_module_compilers.append(_compiled_form)
 _moved.publish_all(__name__)

@@ -8,6 +8,7 @@ from weakref import WeakSet, WeakValueDictionary, ref
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._engine.memory import view_of
+from gentensor._guard.fingerprints import Bookkeeping
 from gentensor.kernels.interning import cached_property
 from gentensor.nn._containers import Path, contents, is_container, tensors_in
 
@@ -58,7 +59,7 @@ class Wrapper(Protocol):
         """Give the module what has been changed through the wrapper."""
 
 
-class Ledger:
+class Ledger(Bookkeeping):
     structure: ClassVar[object] = object()
     """It is replaced whenever a module that has been searched gains a module or a container."""
 

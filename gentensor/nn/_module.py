@@ -18,7 +18,7 @@ from gentensor.kernels.devices import find_device
 from gentensor.nn._assignment import admitted, as_call, run_as_call
 from gentensor.nn._containers import Path, contents
 from gentensor.nn._hidden import refuse_hidden_weights
-from gentensor.nn._ledger import Holder, living
+from gentensor.nn._ledger import Holder, Ledger, living
 from gentensor.nn._listing import Listing
 from gentensor.nn._refusals import check_result, state_places
 from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_of, state_in, walk
@@ -99,6 +99,7 @@ class Module(Holder):
             raise TypeError(f"{cls.__name__}() takes no arguments")
         self = super().__new__(cls)
         living[id(self)] = self
+        vars(self)["_ledger"] = Ledger()  # Were it made by a call, that would change the module.
         if call := calls.running.get():
             call.built.append(self)
         return self

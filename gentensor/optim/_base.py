@@ -6,10 +6,12 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+from weakref import ref
 
 import numpy as np
 
@@ -28,6 +30,7 @@ from gentensor._ops.training.states import checked_state
 from gentensor.algebras.double_word import two_sum
 from gentensor.algebras.protocol import fields_of, where
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.nodes import Node, select
 from gentensor.optim._clocks import Clock, Rates, Reading, unchanged
@@ -72,6 +75,8 @@ class _Progress:
     def read(self) -> Reading:
         return self.clock.read() if isinstance(self.clock, Clock) else self.clock
 
+
+_RATE_TYPES = frozenset({float, int, tuple, np.float32, np.float64})
 
 _Group: TypeAlias = list[tuple[Tensor, _Progress]]
 
@@ -139,6 +144,14 @@ def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def _present_options(reference: ref[Optimizer]) -> HostArray:
+    """A recording calls this at each step, and must not keep the optimiser alive."""
+    optimizer = reference()
+    assert optimizer is not None
+    decay = optimizer.weight_decay * (optimizer.lr if optimizer._decouples else 1)
+    return np.array([float(x) for x in (decay, *optimizer._method().options)])
+
+
 class Optimizer(ABC):
     """The base class of optimisers. A step is one fused kernel for each parameter.
 
@@ -190,6 +203,23 @@ class Optimizer(ABC):
         kept = [_Progress(Reading(p.steps, p.factor), p.buffers) for p in state["_progress"]]
         vars(self).update(state, _progress=kept)
 
+    def _settings(self, named: Container[str]) -> list[object]:
+        """What a recorded step depends on. That is no rate, unless other code has `named` it."""
+        found: list[object] = [*self._buffers().values()]
+        for name, value in vars(self).items():
+            is_rate = type(value) in _RATE_TYPES and name in self._options and name not in named
+            if not (is_rate or name == "_progress"):
+                found += name, value
+        return found
+
+    def _kept(self) -> list[object]:
+        """The tensors of its own that a recorded step changes."""
+        found: list[object] = []
+        for progress in self._progress:
+            clock = progress.clock
+            found += clock.shown if isinstance(clock, Clock) else None, *progress.buffers.values()
+        return found
+
     def zero_grad(self) -> None:
         """Forget the gradients of all parameters."""
         for parameter in self.params:
@@ -236,10 +266,10 @@ class Optimizer(ABC):
         """
         optimised.check_replacements(self, self.params)
         rule, options, rates = self._method()
-        decay = self.weight_decay * (self.lr if self._decouples else 1)
+        given = partial(_present_options, ref(self))
         with tape.no_grad():
             for clock, real, group in self._groups():
-                numbers = clock.tick(rates, decay, options, real)
+                numbers = clock.tick(rates, given, len(options), real)
                 for parameter, progress in group:
                     self._update(rule, numbers, parameter, self._prepared(parameter, progress))
 

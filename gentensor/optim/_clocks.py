@@ -12,9 +12,11 @@ import numpy as np
 from gentensor._core.tensor import Tensor
 from gentensor._data import maps
 from gentensor._engine import door, failures, memory, moving, tracing
+from gentensor._engine.recording import late
 from gentensor.algebras.protocol import fields_of, where
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.vector_space import plain_vector
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.checks import NO_FAILURE
 from gentensor.kernels.scalar.nodes import Node, cast
@@ -64,24 +66,27 @@ class Clock:
 
     def __init__(self, start: Clock | Reading, device: Device) -> None:
         if isinstance(start, Clock):
-            shown = start._shown
+            shown = start.shown
         else:
             shown = memory.on_host(np.array(start, np.float64), _PAIR)
-        self._shown: Tensor = moving.copied(shown, device)
+        self.shown: Tensor = moving.copied(shown, device)
         self.device = device
 
     def read(self) -> Reading:
-        steps, factor = door.read(self._shown).tolist()
+        steps, factor = door.read(self.shown).tolist()
         return Reading(int(steps), factor)
 
-    def tick(self, rates: Rates, decay: float, options: Sequence[float], real: Layout) -> Tensor:
+    def tick(
+        self, rates: Rates, options: Callable[[], HostArray], count: int, real: Layout
+    ) -> Tensor:
         """Count a step, unless a kernel has failed since the last read.
 
-        The result is one element over `real`: whether the step counts, the decay, and the rates.
+        `options` gives the decay and then `count` numbers. The result is one element over `real`:
+        whether the step counts, the decay, and the rates.
         """
-        traced = _ticking(rates, 1 + len(options), real)
-        given = memory.on_host(np.array([float(x) for x in (decay, *options)]), traced.inputs[-1])
+        traced = _ticking(rates, 1 + count, real)
+        given = late(options, traced.inputs[-1])
         numbers = memory.empty((), traced.outputs[-1], self.device)
-        inputs = self._shown, failures.flag_of(self.device), given
-        maps.run_into(traced, inputs, (self._shown, numbers))
+        inputs = self.shown, failures.flag_of(self.device), given
+        maps.run_into(traced, inputs, (self.shown, numbers))
         return numbers

@@ -14,8 +14,10 @@ from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._data import conversion, maps, views
 from gentensor._data.options import without_gradient
 from gentensor._engine import memory, tracing
+from gentensor._engine.recording import late
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import ranges
+from gentensor.algebras.protocol import Algebra, fields_of
 from gentensor.algebras.protocol.basics import direction
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
@@ -24,7 +26,7 @@ from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import Shape, check_size
-from gentensor.kernels.runtime.arrays import dense_strides
+from gentensor.kernels.runtime.arrays import HostArray, dense_strides
 from gentensor.kernels.scalar.nodes import Node, cast, select
 from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType
 from gentensor.random import _philox, _streams
@@ -70,12 +72,18 @@ def _succeeds(bits: Bits, p: Node) -> Node:
 def _kernel(
     sample: Callable[..., Node], given: ScalarType, count: int, result: ScalarType
 ) -> tracing.Traced:
-    def draw(place: Node, key: Node, number: Node, *numbers: Node) -> Node:
+    def draw(place: Node, state: Algebra[Node], *numbers: Node) -> Node:
+        key, number = fields_of(state)
         return cast(sample(_philox.philox(key, place, number), *numbers), result)
 
     draw.__name__ = sample.__name__
-    word, other = (tracing.Uniform((), scalar, weak=False) for scalar in (UINT64, given))
-    return tracing.trace(draw, (memory.INDICES, word, word, *[other] * count))
+    state = tracing.Uniform((plain_vector(2),), UINT64, weak=False)
+    other = tracing.Uniform((), given, weak=False)
+    return tracing.trace(draw, (memory.INDICES, state, *[other] * count))
+
+
+def _next_state() -> HostArray:
+    return np.array(_streams.next_draw(), np.uint64)
 
 
 def _reals(
@@ -84,9 +92,11 @@ def _reals(
     sample, numbers, given = distribution
     traced, target = _kernel(sample, given, len(numbers), scalar), find_device(device)
     places = memory.counter(shape, dense_strides(shape, 1), target)
-    values = zip((*_streams.next_draw(), *numbers), traced.inputs[1:], strict=True)
+    values = zip(numbers, traced.inputs[2:], strict=True)
     uniforms = [memory.on_host(np.array([x], own.scalar.dtype), own) for x, own in values]
-    return maps.run(traced, [places, *uniforms], shape, target)[0]
+    return maps.run(
+        traced, [places, late(_next_state, traced.inputs[1]), *uniforms], shape, target
+    )[0]
 
 
 def _checked_shape(shape: int | Iterable[int], width: int) -> Shape:

@@ -79,11 +79,13 @@ class Job:
         even = tasks // (self.threads * _RANGES_PER_THREAD * unit) * unit
         self.tasks = range(0, tasks, max(least, even))
         # Idle lanes take as long as busy ones.
-        self.is_long = max(tasks, unit) * cycles > self.threads * MOST_UNBROKEN
+        self.cycles = max(tasks, unit) * cycles / self.threads
+        self.is_long = self.cycles > MOST_UNBROKEN
 
-        word = ctypes.c_void_p
-        self._function = library.function("kernel", word, ctypes.c_char_p, word, word, word)
-        self._first_word = ctypes.addressof(self.words) + _WORD_BYTES
+        self.first_word = ctypes.addressof(self.words) + _WORD_BYTES
+        # With no declared types, ctypes passes these as they are, which is a third quicker.
+        self._function = library.function("kernel")
+        self._words, self._end = ctypes.c_void_p(self.first_word), ctypes.c_void_p(tasks)
         self._pack = struct.Struct(f"{arrays}q").pack
 
     def plan(self) -> Plan:
@@ -94,9 +96,9 @@ class Job:
         if self.is_long:
             self._run_long(block)
         elif self.threads == 1:
-            self._function(self._first_word, block, None, self.tasks.stop, None)
+            self._function(self._words, block, None, self._end, None)
         else:
-            pool.share(self.address, self._first_word, block, self.tasks, self.threads)
+            pool.share(self.address, self.first_word, block, self.tasks, self.threads)
 
     def _run_long(self, block: bytes) -> None:
         """Other threads may be running the same job, so the flag is set in a copy."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 
-from gentensor.kernels.cpu import fold, gather, map, memory, methods, scan, segments
+from gentensor.kernels.cpu import fold, gather, map, memory, methods, scan, segments, sequences
 from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.programs.loops import Loop, Walk
 from gentensor.kernels.programs.primitives import Contract, Fold, Gather, Map, Scan, SegmentedFold
-from gentensor.kernels.runtime.arrays import Array, Form, dense_form
+from gentensor.kernels.runtime.arrays import Array, dense_form
 from gentensor.kernels.runtime.device import BYTE, Device
 from gentensor.kernels.runtime.plans import Plan
 from gentensor.kernels.runtime.reference import Reference
@@ -30,8 +30,7 @@ class Cpu(Device):
     def for_objects(self) -> Device:
         return Reference()
 
-    def empty(self, form: Form) -> Array:
-        return super().empty(form) if form.dtype.hasobject else memory.allocate(form)
+    empty = staticmethod(memory.allocate)
 
     def take_scratch(self, nbytes: int) -> Array:
         """The calling thread's memory, which it keeps between plans, as fresh pages are slow.
@@ -41,12 +40,18 @@ class Cpu(Device):
         kept: Array | None = vars(self._of_thread).pop("scratch", None)
         if kept and kept.form.nbytes >= nbytes:
             return kept
+        return self.aligned(nbytes)
+
+    def aligned(self, nbytes: int) -> Array:
         block = memory.Block.aligned(nbytes)
         return Array(block, block.address, dense_form((nbytes,), BYTE))
 
     def keep_scratch(self, scratch: Array) -> None:
         if scratch.form.nbytes <= _KEPT_SCRATCH_BYTES * get_num_threads():
             self._of_thread.scratch = scratch
+
+    def joined(self, plan: Plan, arrays: int) -> Plan:
+        return sequences.joined(plan, arrays)
 
     def plan_map(self, program: Map, walk: Walk) -> Plan:
         return map.plan_map(program, walk, self.target)

@@ -108,5 +108,7 @@ class Library:
     ) -> Callable[..., None]:
         """A function that takes these ctypes types. Calling it releases the GIL."""
         function = ctypes.CFUNCTYPE(None, *arguments)(self.address(name))
+        if not arguments:  # It then takes any that are ctypes' own objects, bytes or None.
+            function.argtypes = None  # type: ignore[assignment]
         function.library = self  # type: ignore[attr-defined]  # The code is unloaded with it.
         return function

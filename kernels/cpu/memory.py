@@ -73,8 +73,11 @@ def _recycled(size: int) -> Block:
 
 
 def allocate(form: Form) -> Array:
-    """Unset elements, which must not be Python objects."""
+    """Unset elements."""
     size = form.nbytes
+    if form.dtype.hasobject:
+        objects = np.empty(size // form.dtype.itemsize, object)
+        return Array(objects, objects.ctypes.data, form)
     if size <= _SMALL_BYTES:
         small = _SMALL_BLOCKS[size // LINE]()
         return Array(small, ctypes.addressof(small), form)

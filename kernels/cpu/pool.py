@@ -147,6 +147,11 @@ class _Pool:
     def _serve(self, number: int) -> None:
         _library().function("serve", ctypes.c_void_p, ctypes.c_void_p)(self._address, number)
 
+    def entry(self, threads: int) -> tuple[int, int]:
+        if threads > self._seats:
+            self._grow(threads)
+        return _library().address("share"), self._address
+
     def share(self, kernel: int, plan: int, arrays: bytes, tasks: range, threads: int) -> None:
         if threads > self._seats:
             self._grow(threads)
@@ -171,3 +176,8 @@ if hasattr(os, "register_at_fork"):
 def share(kernel: int, plan: int, arrays: bytes, tasks: range, threads: int) -> None:
     """Run a kernel on some tasks, `tasks.step` at a time, and wait for it."""
     _pool.share(kernel, plan, arrays, tasks, threads)
+
+
+def entry(threads: int) -> tuple[int, int]:
+    """For generated code that shares jobs: the address of `share`, and its first argument."""
+    return _pool.entry(threads)

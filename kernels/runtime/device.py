@@ -93,8 +93,16 @@ class Device(ABC):
             kernel.run([starts[array] + offset for array, offset in own])
         self.keep_scratch(scratch)
 
-    def take_scratch(self, nbytes: int) -> Array:
+    def joined(self, plan: Plan, arrays: int) -> Plan:
+        """The same plan on so many arrays, with as little Python between its kernels as can be."""
+        return plan
+
+    def aligned(self, nbytes: int) -> Array:
+        """Unset bytes that begin on a cache line."""
         return self.empty(dense_form((nbytes,), BYTE))
+
+    def take_scratch(self, nbytes: int) -> Array:
+        return self.aligned(nbytes)
 
     def keep_scratch(self, scratch: Array) -> None:  # noqa: B027
         """The launches that needed it have been made."""

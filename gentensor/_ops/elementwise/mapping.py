@@ -14,6 +14,7 @@ from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Other, T
 from gentensor._data import maps, operands, singles, views
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._engine import tracing
+from gentensor._engine.recording import reads_values
 from gentensor._engine.tracing import Traced
 from gentensor._guard import purity
 from gentensor._ops.elementwise.on_objects import map_objects
@@ -67,7 +68,7 @@ def staged_method(t: object, name: str) -> Callable[..., Tensor] | None:
     """The method of a tensor's algebra, if it asks to be run on the tensor a step at a time."""
     families = t._layout.families if isinstance(t, GenTensor) else ()
     method = getattr(families[0], name, None) if families else None
-    return method if getattr(method, "staged", False) else None
+    return reads_values(method) if method and hasattr(method, "staged") else None
 
 
 def divide(a: Any, b: Any) -> Tensor:

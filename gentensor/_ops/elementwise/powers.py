@@ -12,6 +12,7 @@ from gentensor._core.axes import broadcast_shape
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, singles
 from gentensor._data.creation import as_tensors
+from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor.algebras import DoubleDouble
 from gentensor.algebras.protocol.algebra import Algebra
@@ -134,6 +135,7 @@ def _widened(t: Tensor, wide: Layout, function: Callable[[Tensor], Tensor]) -> T
     return conversion.convert(result, result._layout.over(t._layout.scalar))
 
 
+@reads_values
 def _to_exponents(t: Tensor, exponents: Tensor) -> Tensor:
     """The range of the exponents is read on the host, since it sets the number of products."""
     broadcast_shape(t.shape, exponents.shape)

@@ -16,18 +16,20 @@ from gentensor._core.tensor import GenTensor, Operation, Origin, Tensor
 from gentensor._data import copying, singles, views
 from gentensor._data.creation import as_tensor
 from gentensor._engine import memory, moving
+from gentensor._engine.recording import current
 from gentensor._ops.gradients import cotangents, custom, rules
 from gentensor._ops.gradients.cotangents import as_cotangent
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
 F = TypeVar("F", bound=Callable[..., object])
 
-_accumulating = threading.Lock()
+accumulating = threading.RLock()
+"""It is held while gradients are added to those that tensors have."""
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_accumulating.acquire,
-        after_in_parent=_accumulating.release,
-        after_in_child=_accumulating.release,
+        before=accumulating.acquire,
+        after_in_parent=accumulating.release,
+        after_in_child=accumulating.release,
     )
 
 
@@ -70,8 +72,10 @@ def backward(t: Tensor, gradient: object, retain: bool, create_graph: bool) -> N
                 "this tensor has no gradient to give: none of its inputs has requires_grad=True, "
                 "or it was computed under gt.no_grad()"
             )
+        if current.recorder is not None:
+            current.recorder.backward(t)
         found = own_gradients([(t, seed)], retain or create_graph)
-        with _accumulating:
+        with accumulating:
             for keeper, addend in found:
                 earlier = keeper._grad
                 keeper._grad = addend if earlier is None else cotangents.add(earlier, addend)

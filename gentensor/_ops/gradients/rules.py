@@ -48,10 +48,13 @@ RULES: dict[type, tape.Rule] = {
 
 
 def gradients(
-    seeds: Sequence[tuple[Tensor, Tensor]], retain: bool, until: Operation | None = None
+    seeds: Sequence[tuple[Tensor, Tensor]],
+    retain: bool,
+    until: Operation | None = None,
+    since: int = 0,
 ) -> list[tuple[Origin | Tensor, Tensor]]:
     """`tape.gradients`, by these rules."""
-    return tape.gradients(seeds, RULES, cotangents.accumulate, retain, until)
+    return tape.gradients(seeds, RULES, cotangents.accumulate, retain, until, since)
 
 
 def recording(wanted: bool) -> AbstractContextManager[None]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from gentensor._core.tensor import Tensor
 from gentensor._data import copying, maps
 from gentensor._engine import door, memory, tracing
 from gentensor._engine.calls import Checks
+from gentensor._engine.recording import as_step
 from gentensor.algebras.protocol import require
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
@@ -26,18 +28,18 @@ def _inside(place: Node, is_inside: Node) -> Node:
 
 def _run(
     test: Callable[..., Node],
-    integers: Tensor,
     limits: Sequence[int],
     operation: str,
     explain: Callable[[HostArray], str],
-) -> Tensor:
+    integers: Tensor,
+) -> list[Tensor]:
     """`explain` takes the values, and gives the message where the host has them."""
     device = integers._device
     inputs = [integers, *(memory.constant(limit, device) for limit in limits)]
     traced = tracing.trace_once(test, tuple([t._layout for t in inputs]))
     assert traced.checks is not None
     try:
-        return maps.run(traced, inputs, None, device, Checks(operation, traced.checks.failures))[0]
+        return maps.run(traced, inputs, None, device, Checks(operation, traced.checks.failures))
     except IndexError:
         if not device.is_host:
             raise
@@ -60,7 +62,8 @@ def along_axis(index: Tensor, size: int, axis: int, device: Device) -> Tensor:
         low, high = int(values.min()), int(values.max())
         return f"index {low if low < -size else high} is out of bounds for {where}"
 
-    return copying.to(_run(_from_start, index, [size], f"index along {where}", explain), device)
+    work = partial(_run, _from_start, [size], f"index along {where}", explain)
+    return copying.to(as_step(work, [index])[0], device)
 
 
 def _label(label: Node, count: Node, spare: Node) -> Node:
@@ -78,4 +81,4 @@ def labels(
     def first_wrong(values: HostArray) -> str:
         return explain(int(values[((values < 0) | (values >= count)) & (values != spare)][0]))
 
-    return _run(_label, given, [count, spare], operation, first_wrong)
+    return as_step(partial(_run, _label, [count, spare], operation, first_wrong), [given])[0]

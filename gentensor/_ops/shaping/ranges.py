@@ -15,6 +15,7 @@ from gentensor._data import conversion, creation, filling, host_data, views
 from gentensor._data.copying import device_of
 from gentensor._data.creation import alike, as_tensor
 from gentensor._engine import memory, moving
+from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import exact_indices, index_functions
 from gentensor.algebras import protocol as elements
@@ -215,6 +216,7 @@ def linspace(
     return _finished(values, algebra, requires_grad)
 
 
+@reads_values
 def from_function(
     f: Callable[..., object],
     /,

@@ -10,5 +10,6 @@ from gentensor.kernels.scalar.checks import NO_FAILURE
 
 def advance(state: Tensor, value: Tensor) -> None:
     """`state[...] = value`, unless a kernel on its device has failed since the last read."""
-    flag = failures.unread_flag(state._device)
-    state[...] = value if flag is None else where(flag == NO_FAILURE, value, state)
+    if not state._device.is_host:
+        value = where(failures.flag_of(state._device) == NO_FAILURE, value, state)
+    state[...] = value

@@ -258,12 +258,12 @@ def test_a_gradient_is_refused_after_ctrl_c_left_its_operand_half_written(monkey
     x, weights = gt.ones(4, requires_grad=True), gt.ones(4)
     loss = (x * weights).sum()
 
-    def interrupted(plan, addresses):
+    def interrupted(job, addresses):
         ctypes.memset(addresses[-1], 0, 16)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(weights._device, "launch", interrupted)
+        patch.setattr(calls.Job, "run", interrupted)
         with pytest.raises(KeyboardInterrupt):
             weights[...] = 7
     with pytest.raises(RuntimeError, match="in place"):

@@ -1,0 +1,1 @@
+"""`gt.compile`: records calls at the door, runs passes over them, and replays them. Internal."""

@@ -1,0 +1,216 @@
+"""One recording of a function: how it is made from a call, and how it stands in for another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence, Set
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+from gentensor._compile.nests import flattened
+from gentensor._compile.outputs import Memory, Outputs
+from gentensor._compile.recorder import Listener
+from gentensor._compile.replay import Arenas, Replay
+from gentensor._compile.reruns import Rerun, gradients_by_slot
+from gentensor._compile.slots import Slots
+from gentensor._compile.steps import Buffer, Late, Opaque, Step, buffers_of
+from gentensor._core import tape
+from gentensor._core.tensor import Origin, Tensor
+from gentensor._engine import moving
+from gentensor._engine.memory import constant
+from gentensor._engine.recording import heard_by
+from gentensor.algebras.protocol.families import is_unrelated
+from gentensor.kernels.interning import cached_property
+
+Seeded: TypeAlias = tuple[bool, ...]
+"""Which of the results that have a gradient get a cotangent."""
+
+
+@dataclass
+class _Backward:
+    """The steps from some cotangents to the gradients of the slots."""
+
+    steps: list[Step]
+    cotangents: list[Buffer]
+    outputs: Outputs
+    gradients: list[int | None]
+    reads: set[Buffer]
+    """The buffers of the forward pass that it needs."""
+
+    @cached_property
+    def replay(self) -> Replay:
+        given = self.reads | set(self.cotangents)
+        return Replay(self.steps, given, buffers_of(self.outputs.operands) - given)
+
+
+def _refuse(message: str, *cotangents: Tensor | None) -> tape.Gradients:
+    raise RuntimeError(message)
+
+
+def _why_spent(t: Tensor, since: int) -> str | None:
+    """Why a backward pass from it would be refused, if it would."""
+    try:
+        tape.check_saved(tape.operations_behind([t], since))
+    except RuntimeError as error:
+        return str(error)
+    return None
+
+
+class Recording:
+    """It is made from a listener that has heard a whole call, and is no good if that gives up."""
+
+    def __init__(self, listener: Listener, result: object, patterns: Set[Seeded], why: str) -> None:
+        self.why, self.replays = why, 0
+        self.patterns = set(patterns)
+        """Those that backward passes have asked for. A new one calls for a new recording."""
+        self._outputs, flat = listener.changed_gradients(), flattened(result)
+        self._numbers = [self._outputs.add(t) for t in flat.tensors]
+        self._result = flat._replace(tensors=[])
+        if unknown := [x for x in flat.others if is_unrelated(x) and not isinstance(x, type)]:
+            listener.give_up(f"it returns an object of type {type(unknown[0]).__name__}")
+        self._steps, self._given, self._moments = listener.steps, listener.given, listener.moments
+        self._gradient_sources = [
+            n for n, t in enumerate(listener.slots.tensors) if t.requires_grad
+        ]
+        self._note_memory(listener)
+        self._sort_results(listener)
+        self._outputs.finished()
+
+    def _note_memory(self, listener: Listener) -> None:
+        written = set().union(*(buffers_of(step.outputs) for step in self._steps))
+        self._own = written.union(self._given)
+        owners = [listener.operand(t).buffer for t in listener.slots.tensors]
+        self._owners, tensors = owners, listener.slots.tensors
+        self._written = [n for n, buffer in enumerate(owners) if buffer in written]
+        self.writes_exposed = any(tensors[n]._version.is_exposed for n in self._written)
+        self.sets_gradients = bool(self._outputs.gradients)
+        self.may_raise = any(isinstance(step, Opaque) for step in self._steps)
+
+    def _sort_results(self, listener: Listener) -> None:
+        """Those on the tape can go back, unless the call has already spent what they saved."""
+        stored = [self._outputs.tensors[n] for n in self._outputs.stored]
+        self._live: list[int] = []
+        self._spent: dict[int, str] = {}
+        for number, t in enumerate(stored):
+            source = t._source()
+            if source is None:
+                continue
+            if not isinstance(source, Origin) or source.operation.retained:
+                listener.give_up("it returns a tensor that keeps a gradient of its own")
+            elif (why := _why_spent(t, listener.start)) is None:
+                self._live.append(number)
+            else:
+                self._spent[number] = why
+        self._backward: dict[Seeded, _Backward] = {}
+        live = [stored[n] for n in self._live]
+        self.patterns = {each for each in self.patterns if len(each) == len(live)}
+        if live:
+            self.patterns = self.patterns or {(True,) * len(live)}
+        for seeded in self.patterns if not listener.obstacle else ():
+            seeds = [t for t, flag in zip(live, seeded, strict=True) if flag]
+            try:
+                self._backward[seeded] = self._record_backward(listener, seeds)
+            except (RuntimeError, TypeError, ValueError, ArithmeticError) as error:
+                listener.give_up(f"its backward pass raises {error!r}")
+        self._saved = set().union(*(backward.reads for backward in self._backward.values()))
+
+    def _record_backward(self, listener: Listener, results: list[Tensor]) -> _Backward:
+        seeds = [(t, moving.real_zeros(t.shape, t._layout, t._device)) for t in results]
+        cotangents = [listener.declare(g._array, g._device) for _, g in seeds]
+        listener.steps, listener.moments = [], []
+        outputs = Outputs((), partial(listener.operand, is_own=True))
+        with heard_by(listener), tape.no_grad():
+            found = gradients_by_slot(seeds, listener.slots.tensors, listener.start)
+            chosen = [found[n] for n in self._gradient_sources]
+            numbers = [None if g is None else outputs.add(g.detach()) for g in chosen]
+        steps = listener.steps
+        if any(isinstance(step, Late) or buffers_of(step.outputs) & self._own for step in steps):
+            listener.give_up("its backward pass draws random numbers, or writes to a tensor")
+        steps = [x._replace(spared=()) if isinstance(x, Opaque) else x for x in steps]
+        reads = buffers_of(outputs.operands).union(*(buffers_of(step.inputs) for step in steps))
+        return _Backward(steps, cotangents, outputs.finished(), numbers, reads & self._own)
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.patterns) == len(self._backward)
+
+    @cached_property
+    def forward(self) -> Replay:
+        """The passes run, and the fused kernels compile, only once a recording is used."""
+        lasting = buffers_of(self._outputs.operands) | self._saved
+        lasting = lasting.union(*(buffers_of(moment.operands) for moment in self._moments))
+        return Replay(self._steps, set(self._given), lasting.difference(self._given))
+
+    def backward_replays(self) -> list[Replay]:
+        return [backward.replay for backward in self._backward.values()]
+
+    def replay(self, slots: Slots, arenas: Arenas, rerun: Callable[[list[int]], Rerun]) -> object:
+        """`rerun` takes the slots that the call writes to, before it does."""
+        tensors, forward = slots.tensors, self.forward
+        again = rerun(self._written) if self._live else None
+        self.replays += 1
+        arrays = dict(zip(self._given, slots.groups, strict=True))
+        memory = Memory(arrays, {b: t._version for b, t in zip(self._owners, tensors, strict=True)})
+        for n in self._written:
+            tensors[n]._version.writes += 1
+
+        def on_failure(moment: int) -> None:
+            self._moments[moment].build(tensors, memory)
+
+        drawn = forward.run(memory, arenas, on_failure)
+
+        def attach(stored: list[Tensor]) -> None:
+            for number, why in self._spent.items():
+                tape.record("compiled", [], [stored[number]], tape.Custom(partial(_refuse, why)))
+            if again is not None:
+                again.finish(drawn)
+                self._put_on_tape(tensors, stored, memory, arenas, again)
+
+        built = self._outputs.build(tensors, memory, attach)
+        return self._result._replace(tensors=[built[n] for n in self._numbers]).rebuilt()
+
+    def _put_on_tape(
+        self,
+        slots: list[Tensor],
+        stored: list[Tensor],
+        memory: Memory,
+        arenas: Arenas,
+        again: Rerun,
+    ) -> None:
+        arrays = {buffer: memory.arrays[buffer] for buffer in self._saved}
+        versions = {b: memory.versions[b] for b in self._saved if b in memory.versions}
+
+        def backward(*arrived: Tensor | None) -> tape.Gradients:
+            seeded = tuple([g is not None for g in arrived])
+            if tape.is_recording() or seeded not in self._backward:
+                if not tape.is_recording():
+                    self.patterns.add(seeded)
+                found = again.gradients(self._live, arrived)
+                return [found[n] for n in self._gradient_sources]
+            saved = Memory(arrays.copy(), versions.copy())
+            return _go_back(self._backward[seeded], arrived, saved, arenas)
+
+        owned = zip(
+            (*self._owners, *(x.buffer for x in self._outputs.operands)),
+            slots + stored,
+            strict=True,
+        )
+        saved = [t for buffer, t in owned if buffer in self._saved]
+        if self._saved and not saved:  # So that the tape lets go of the rest after a backward pass.
+            saved = [constant(0, stored[0]._device)]
+        sources, results = (
+            [slots[n] for n in self._gradient_sources],
+            [stored[n] for n in self._live],
+        )
+        tape.record("compiled", sources, results, tape.Custom(backward), saved)
+
+
+def _go_back(
+    backward: _Backward, arrived: Sequence[Tensor | None], memory: Memory, arenas: Arenas
+) -> tape.Gradients:
+    for buffer, g in zip(backward.cotangents, (g for g in arrived if g is not None), strict=True):
+        g = g if g._array.form is buffer.form else moving.copied(g, g._device)
+        memory.arrays[buffer], memory.versions[buffer] = g._array, g._version
+    backward.replay.run(memory, arenas)
+    built = backward.outputs.build((), memory)
+    return [None if n is None else built[n] for n in backward.gradients]

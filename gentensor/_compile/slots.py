@@ -1,0 +1,67 @@
+"""The tensors that come to a compiled call from outside, and what a recording assumes of them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Iterable
+
+from gentensor._core.tensor import Tensor
+from gentensor.kernels.runtime.arrays import Array, reach
+
+
+def is_tie(t: Tensor) -> bool:
+    """Whether it is a recorded view of a leaf."""
+    return t._origin is not None and t._view is not None and t._view.base._origin is None
+
+
+class Slots:
+    """Some tensors, each once, and then their gradients and the leaves that they view.
+
+    Slots with equal keys differ only in their values and their addresses. Tensors on one allocation
+    form a group, which is placed by the array of its first.
+    """
+
+    __slots__ = ("groups", "key", "tensors")
+
+    def __init__(self, given: Iterable[Tensor]) -> None:
+        self.tensors: list[Tensor] = []
+        self.groups: list[Array] = []
+        numbers: dict[int, int] = {}
+        group_numbers: dict[Array, int] = {}
+        tokens: list[Hashable] = []
+        pending = list(given)
+        for t in pending:  # The list grows on the way.
+            number = numbers.setdefault(id(t), len(numbers))
+            if number < len(self.tensors):
+                tokens.append(number)
+                continue
+            self.tensors.append(t)
+            array, view, gradient = t._array, None, t._grad
+            group = group_numbers.setdefault(array.whole, len(group_numbers))
+            if group == len(self.groups):
+                self.groups.append(array)
+            if t._view is not None:
+                t._source()  # A write to its base may have moved it on the tape.
+                view = t._view.base._is_leaf, t._view.on_tape, is_tie(t)
+                if is_tie(t):
+                    pending.append(t._view.base)
+            if gradient is not None:
+                pending.append(gradient)
+            distance = array.address - self.groups[group].address
+            flags = t._is_leaf, t._origin is None, t._version.is_exposed, gradient is None
+            tokens.append((array.form, t._layout, t._device, group, distance, view, flags))
+        self.key = tuple(tokens)
+
+    def overlap_unseen(self) -> bool:
+        """Whether two groups may share memory that other libraries have handed over."""
+        spans = []
+        for t in self.tensors:
+            array = t._array
+            if t._version.is_exposed and array.form.nbytes:
+                low, high = reach(array.form.shape, array.form.strides)
+                end = array.address + high + array.form.element_bytes
+                spans.append((array.address + low, end, array.whole))
+        return any(
+            first[2] is not second[2] and first[0] < second[1] and second[0] < first[1]
+            for first, second in itertools.combinations(spans, 2)
+        )

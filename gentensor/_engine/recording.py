@@ -1,0 +1,100 @@
+"""What listens at the door while `gt.compile` records. `gentensor._compile` fills the interface."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias, TypeVar, cast
+
+from gentensor._core.tensor import Tensor
+from gentensor._engine import memory
+from gentensor._engine.calls import Call
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.runtime.arrays import HostArray
+
+F = TypeVar("F", bound=Callable[..., object])
+
+Work: TypeAlias = Callable[..., Sequence[Tensor]]
+"""A function of tensors that gives new tensors."""
+
+
+class Recorder:
+    """This base class hears everything, and keeps nothing."""
+
+    def launch(self, call: Call) -> None:
+        """A call is about to run."""
+
+    def read(self, t: Tensor) -> None:
+        """Python is about to see a tensor's values."""
+
+    def backward(self, t: Tensor) -> None:
+        """A backward pass is about to begin at a tensor."""
+
+    def step(
+        self, work: Work, inputs: Sequence[Tensor], written: Sequence[Tensor], is_pure: bool
+    ) -> Sequence[Tensor]:
+        return work(*inputs, *written)
+
+    def operation(
+        self, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        return function(*args, **kwargs)
+
+    def late(self, values: Callable[[], HostArray], layout: Layout) -> Tensor:
+        return memory.on_host(values(), layout)
+
+
+class _Current(threading.local):
+    recorder: Recorder | None = None
+
+
+current = _Current()
+
+
+@contextmanager
+def heard_by(recorder: Recorder | None) -> Iterator[None]:
+    outer, current.recorder = current.recorder, recorder
+    try:
+        yield
+    finally:
+        current.recorder = outer
+
+
+def as_step(
+    work: Work, inputs: Sequence[Tensor], written: Sequence[Tensor] = (), is_pure: bool = True
+) -> Sequence[Tensor]:
+    """`work(*inputs, *written)`, off the tape, which a recording runs again as plain Python.
+
+    It may read values and raise errors. It must hold no tensor itself, and the shapes and algebras
+    of its results must not depend on values. If it `is_pure`, it depends on its inputs alone.
+    """
+    recorder = current.recorder
+    if recorder is None:
+        return work(*inputs, *written)
+    return recorder.step(work, inputs, written, is_pure)
+
+
+def reads_values(function: F) -> F:
+    """Mark an operation that must read its operands, and so stays one step of a recording."""
+
+    @functools.wraps(function)
+    def operation(*args: object, **kwargs: object) -> object:
+        recorder = current.recorder
+        if recorder is None:
+            return function(*args, **kwargs)
+        return recorder.operation(function, args, kwargs)
+
+    return cast(F, operation)
+
+
+def late(values: Callable[[], HostArray], layout: Layout) -> Tensor:
+    """One element on the host, which a recording asks for anew each time that it runs."""
+    recorder = current.recorder
+    return memory.on_host(values(), layout) if recorder is None else recorder.late(values, layout)
+
+
+def about_to_read(t: Tensor) -> None:
+    if current.recorder is not None:
+        current.recorder.read(t)
