@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar, Unpack
 
-import numpy as np
-
 from gentensor._core.tensor import AlgebraOf, Tensor
-from gentensor._data import conversion, views
+from gentensor._data import views
 from gentensor._data.creation import as_tensors
-from gentensor._ops.reducing import statistics
-from gentensor._ops.shaping import ranges
 from gentensor.algebras import Real
-from gentensor.algebras.protocol import where
-from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.nn._activations import relu, softmax
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.programs.loops import Shape
+from gentensor.nn._activations import relu
+from gentensor.nn._dot_attention import attend, in_one_scalar, weights_of
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module, Preserving
 from gentensor.nn._normalisation import LayerNorm
+from gentensor.nn._score_terms import Dropout, Mask, Terms
 from gentensor.nn._stateless import dropout, probability
 from gentensor.nn._weighted import (
     SequenceOptions,
@@ -30,19 +27,12 @@ from gentensor.nn._weighted import (
 )
 
 
-def _penalty(
-    name: str, mask: object, scores: Tensor, allowed: dict[tuple[int, ...], tuple[int, ...]]
-) -> Tensor:
-    """What a mask adds to the scores. `allowed` maps the shapes that it may have to four axes."""
-    t = as_tensors(mask, scores)[0]
+def _mask(name: str, mask: object, query: Tensor, allowed: dict[Shape, Shape]) -> Mask:
+    """`allowed` maps the shapes that it may have to four axes."""
+    t = as_tensors(mask, query)[0]
     if t.shape not in allowed:
         raise ShapeError(f"{name} must have shape {' or '.join(map(str, allowed))}, got {t.shape}")
-    if t.algebra is not np.bool_ and (t._layout.families or not t._layout.scalar.is_float):
-        raise AlgebraError(
-            f"{name} is booleans that hide keys, or reals to add to scores; got {t._layout}"
-        )
-    t = where(t, -math.inf, 0.0) if t.algebra is np.bool_ else t
-    return conversion.convert(t, scores._layout).reshape(allowed[t.shape])
+    return Mask.of(name, t.reshape(allowed[t.shape]), query._layout, true_hides=True)
 
 
 class MultiheadAttention(Module):
@@ -87,41 +77,39 @@ class MultiheadAttention(Module):
         attn_mask: Any = None,
         key_padding_mask: Any = None,
         is_causal: bool = False,
-    ) -> tuple[Tensor, Tensor]:
+        need_weights: bool = True,
+    ) -> tuple[Tensor, Tensor | None]:
         """The result `(N, L, embed_dim)`, and the weights `(N, L, S)`, averaged over the heads.
 
         `attn_mask` is `(L, S)`, `(N, heads, L, S)` or `(N * heads, L, S)`, and `key_padding_mask`
         is `(N, S)`. True hides a key, and a real number is added to its score. `is_causal` hides
         later keys. A query that sees no key gets weights of 0.
+
+        With `need_weights=False` the weights are None, and the memory is linear in the lengths.
         """
         query = check_input(self, query, ("N", "L", self.embed_dim), self.query.weight)
         key = check_input(self, key, (len(query), "S", self.embed_dim), query)
         value = check_input(self, value, key.shape, query)
-        q, k, v = (self._heads(x) for x in (self.query(query), self.key(key), self.value(value)))
-        scores = q @ k.mT / math.sqrt(q.shape[-1])
-        n, heads, length, sources = full = scores.shape
+        q, k, v = in_one_scalar(
+            *(self._heads(x) for x in (self.query(query), self.key(key), self.value(value)))
+        )
+        n, heads, length, sources = full = *q.shape[:3], k.shape[2]
+        masks = []
         if attn_mask is not None:
             forms = {full[2:]: (1, 1, *full[2:]), full: full, (n * heads, *full[2:]): full}
-            scores = scores + _penalty("attn_mask", attn_mask, scores, forms)
+            masks.append(_mask("attn_mask", attn_mask, q, forms))
         if key_padding_mask is not None:
-            scores = scores + _penalty(
-                "key_padding_mask", key_padding_mask, scores, {(n, sources): (n, 1, 1, sources)}
-            )
-        if is_causal:
-            scores = where(
-                ranges.positions(scores, -1) > ranges.positions(scores, -2), -math.inf, scores
-            )
-        sees = statistics.any(scores != -math.inf, -1, keepdims=True)
-        weights = dropout(
-            where(sees, softmax(where(sees, scores, 0)), 0), self.dropout, self.training
+            forms = {(n, sources): (n, 1, 1, sources)}
+            masks.append(_mask("key_padding_mask", key_padding_mask, q, forms))
+        drops = Dropout.fresh(self.dropout, q.device) if self.training and self.dropout else None
+        terms = Terms(tuple(masks), bool(is_causal), drops)
+        weights = weights_of(q, k, terms) if need_weights else None
+        mixed = attend(q, k, v, terms, joins_heads=True) if weights is None else weights @ v
+        shape = n, length, self.embed_dim, *query._layout.component_shape
+        joined = views.from_components(
+            mixed.swapaxes(1, 2).reshape(shape), query._layout.over(mixed._layout.scalar)
         )
-        mixed = (
-            (weights @ v)
-            .swapaxes(1, 2)
-            .reshape(n, length, self.embed_dim, *query._layout.component_shape)
-        )
-        joined = views.from_components(mixed, query._layout.over(mixed._layout.scalar))
-        return self.output(joined), weights.mean(1)
+        return self.output(joined), None if weights is None else weights.mean(1)
 
     def extra_repr(self) -> str:
         return f"{self.embed_dim}, {self.num_heads}"
@@ -199,7 +187,9 @@ class TransformerEncoderLayer(_Transformer):
             "key_padding_mask": src_key_padding_mask,
             "is_causal": is_causal,
         }
-        return self._through(src, lambda x: self.attentions[0](x, x, x, **masks)[0])
+        return self._through(
+            src, lambda x: self.attentions[0](x, x, x, need_weights=False, **masks)[0]
+        )
 
 
 class TransformerDecoderLayer(_Transformer):
@@ -230,6 +220,6 @@ class TransformerDecoderLayer(_Transformer):
         other = {"attn_mask": memory_mask, "key_padding_mask": memory_key_padding_mask}
         return self._through(
             tgt,
-            lambda x: self.attentions[0](x, x, x, **own)[0],
-            lambda x: self.attentions[1](x, memory, memory, **other)[0],
+            lambda x: self.attentions[0](x, x, x, need_weights=False, **own)[0],
+            lambda x: self.attentions[1](x, memory, memory, need_weights=False, **other)[0],
         )

@@ -1,4 +1,4 @@
-"""Activations, losses, pooling and sizing: the parts of a network that have no parameters."""
+"""Activations, attention, losses, pooling and sizing: the parts that have no parameters."""
 
 from gentensor import _moved
 from gentensor.nn._activations import (
@@ -19,6 +19,7 @@ from gentensor.nn._activations import (
     yamatani,
     zrelu,
 )
+from gentensor.nn._dot_attention import scaled_dot_product_attention
 from gentensor.nn._losses import (
     cross_entropy,
     hinge_loss,
@@ -61,6 +62,7 @@ __all__ = [
     "nonlinear_decay",
     "real_relu",
     "relu",
+    "scaled_dot_product_attention",
     "sigmoid",
     "softmax",
     "softplus",

@@ -149,11 +149,11 @@ def test_every_layer_follows_the_mode_unless_it_is_told(name, choices, rng):
     ("kind", "attentions"), [(nn.TransformerEncoderLayer, 1), (nn.TransformerDecoderLayer, 2)]
 )
 def test_a_transformers_option_is_for_its_linear_maps(kind, attentions, fast, choices):
-    """An attention also has two products of reals, which have no scheme to choose."""
+    """An attention's own products are of reals, which have no scheme to choose."""
     with gt.precision("fast"):
         kind(2, 1, 2, algebra=Q, fast=fast)(*[gt.ones((1, 2, 2), Q)] * attentions)
     linear_maps = 4 * attentions + 2
-    assert len(choices) == linear_maps + 2 * attentions
+    assert len(choices) == linear_maps
     assert choices.count(False) == (0 if fast is None else linear_maps)
 
 
