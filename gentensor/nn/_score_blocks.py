@@ -21,9 +21,10 @@ from gentensor._engine.calls import Call
 from gentensor._engine.door import submit
 from gentensor._ops.reducing import reductions
 from gentensor._ops.shaping import ranges
-from gentensor.algebras.protocol import exp, maximum
-from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol import Algebra, exp, fields_of, maximum
+from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
+from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.programs import recipes
 from gentensor.kernels.programs.loops import (
     Nest,
@@ -126,26 +127,45 @@ def _write(function: Callable[..., object], inputs: Sequence[Tensor], *outputs: 
     return outputs[0]
 
 
-def _power(score: Node, largest: Node) -> object:
+def _shift(largest: Node) -> Node:
     """If a query sees no key, its scores and their largest are all -inf."""
-    return exp(score - select(largest == -math.inf, 0, largest))
+    return select(largest == -math.inf, 0, largest)
 
 
-def _divided(x: Node, total: Node) -> Node:
-    return select(total == 0, 0, x / total)
+def _power(score: Node, largest: Node) -> object:
+    return exp(score - _shift(largest))
 
 
-def _back(score: Node, largest: Node, by_weight: Node, mean: Node) -> tuple[object, object]:
-    """The weight before its division by the row's sum, and the gradient of the score."""
-    power = _power(score, largest)
-    return power, (by_weight - mean) * power
+def _row(largest: Node, total: Node) -> object:
+    """What a row's weights follow from. As one element, it is one operand of a map."""
+    return plain_vector(2)(_shift(largest), select(total == 0, 0, 1 / total))
 
 
-def _back_with_dropout(
-    score: Node, largest: Node, by_weight: Node, mean: Node, factor: Node
+def _with_mean(row: Algebra[Node], mean: Node) -> object:
+    return plain_vector(3)(*fields_of(row), mean)
+
+
+def _weight(score: Node, row: Algebra[Node]) -> object:
+    """Dividing the result instead would overflow where the values are huge."""
+    shift, inverse = fields_of(row)[:2]
+    return exp(score - shift) * inverse
+
+
+def _dropped_weight(score: Node, row: Algebra[Node], factor: Node) -> object:
+    return factor * _weight(score, row)
+
+
+def _back(score: Node, by_weight: Node, row: Algebra[Node]) -> tuple[object, object]:
+    """The weight, and the gradient of its score."""
+    weight, mean = _weight(score, row), fields_of(row)[2]
+    return weight, (by_weight - mean) * weight
+
+
+def _dropped_back(
+    score: Node, by_weight: Node, row: Algebra[Node], factor: Node
 ) -> tuple[object, object]:
-    power, by_score = _back(score, largest, by_weight * factor, mean)
-    return factor * power, by_score
+    weight, by_score = _back(score, by_weight * factor, row)
+    return factor * weight, by_score
 
 
 @remembered
@@ -154,17 +174,19 @@ def _largest(real: Layout) -> Monoid:
     return Monoid(tracing.trace_once(maximum, (real, real)).graph, start, True, True)
 
 
-def _fold(monoid: Monoid, scores: Tensor, result: Tensor) -> Tensor:
+def _largest_of_rows(scores: Tensor) -> Tensor:
+    result = memory.empty((*scores.shape[:-1], 1), scores._layout, scores._device)
     nest = broadcast_nest(scores.shape, scores.shape, result.shape)
-    submit(Call(Fold.of(monoid), nest, (scores,), (result,)))
+    submit(Call(Fold.of(_largest(scores._layout)), nest, (scores,), (result,)))
     return result
 
 
-class Rows(NamedTuple):
-    """For each query, its largest score and the sum of its powers."""
-
-    largest: Tensor
-    total: Tensor
+def _sums_of_rows(function: Callable[..., object], a: Tensor, b: Tensor) -> Tensor:
+    term, addition = (
+        tracing.trace_once(function, (a._layout, b._layout)),
+        recipes.real_addition(a._layout.slot),
+    )
+    return reductions.fold_terms(term, [a, b], (a.ndim - 1,), addition, keepdims=True)
 
 
 class Sweep:
@@ -243,19 +265,20 @@ class Sweep:
         maps.run_into(traced, operands, [factors])
         return [in_rows(factors, block.keys.stop)]
 
-    def forward(self) -> tuple[Tensor, Rows]:
+    def forward(self) -> tuple[Tensor, Tensor]:
+        """The result, and the `_row` of each query."""
         result = self._unset_result((*self._shape[:-1], self._value.shape[-1]))
-        rows = Rows(*[self._empty((*self._shape[:-1], 1)) for _ in Rows._fields])
-        addition = recipes.real_addition(self._real.slot)
+        pairs = layout_for((plain_vector(2),), self._real.scalar)
+        rows = memory.empty((*self._shape[:-1], 1), pairs, self._device)
         for block in self._blocks:
-            scores = self._scores(block)
-            largest = _fold(_largest(self._real), scores, block.of_queries(rows.largest))
-            powers = _write(_power, [scores, largest], scores)
-            _fold(addition, powers, block.of_queries(rows.total))
-            for factors in self._factors(block):
-                _write(operator.mul, [powers, factors], powers)
-            _multiply("ik,kj", powers, block.of_keys(self._value), block.of_queries(result))
-        return _write(_divided, [result, rows.total], result), rows
+            scores, factors = self._scores(block), self._factors(block)
+            largest = _largest_of_rows(scores)
+            total = _sums_of_rows(_power, scores, largest)
+            own = _write(_row, [largest, total], block.of_queries(rows))
+            step = _dropped_weight if factors else _weight
+            weights = _write(step, [scores, own, *factors], scores)
+            _multiply("ik,kj", weights, block.of_keys(self._value), block.of_queries(result))
+        return result, rows
 
     def _add_for_keys(self, block: Block, scores: Tensor, factor: Tensor, total: Tensor) -> None:
         own, rows = block.of_keys(total), block.of_queries(factor)
@@ -268,7 +291,7 @@ class Sweep:
             moving.clear(memory.part(total, (*block.batch, slice(block.keys.stop, None))))
 
     def backward(
-        self, result: Tensor, rows: Rows, cotangent: Tensor, wanted: Sequence[bool]
+        self, result: Tensor, rows: Tensor, cotangent: Tensor, wanted: Sequence[bool]
     ) -> list[Tensor | None]:
         """The gradients that are wanted, of the query, the key, the value and each mask."""
         by_query, by_key, by_value = (
@@ -279,16 +302,14 @@ class Sweep:
             moving.real_zeros(mask.values.shape, self._real, self._device) if is_wanted else None
             for mask, is_wanted in zip(self._terms.masks, wanted[3:], strict=True)
         ]
-        by_mixed = _write(_divided, [cotangent, rows.total], self._empty(result.shape))
-        means = reductions.sum_of(operator.mul, [by_mixed, result], (result.ndim - 1,))[..., None]
+        rows = maps.of_tensors(_with_mean, rows, _sums_of_rows(operator.mul, cotangent, result))
         for block in self._blocks:
             scores, factors = self._scores(block), self._factors(block)
-            by_scores = self._dots("gradients", block, by_mixed, self._value)
-            operands = [scores, block.of_queries(rows.largest), by_scores, block.of_queries(means)]
-            step = _back_with_dropout if factors else _back
-            powers = _write(step, operands + factors, scores, by_scores)
+            by_scores = self._dots("gradients", block, cotangent, self._value)
+            operands = [scores, by_scores, block.of_queries(rows), *factors]
+            weights = _write(_dropped_back if factors else _back, operands, scores, by_scores)
             if by_value is not None:
-                self._add_for_keys(block, powers, by_mixed, by_value)
+                self._add_for_keys(block, weights, cotangent, by_value)
             if by_key is not None:
                 self._add_for_keys(block, by_scores, self._scaled, by_key)
             if by_query is not None:

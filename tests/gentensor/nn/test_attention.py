@@ -110,6 +110,12 @@ def test_empty_axes(sizes, rng):
     assert attention(*arrays, dropout_p=0.5, is_causal=True).shape == (n, length, 2)
 
 
+@pytest.mark.parametrize("size", [1e308, 1e-305])
+def test_a_mean_of_extreme_values_stays_in_range(size):
+    y = attention(np.zeros((1, 1)), np.zeros((64, 1)), np.full((64, 1), size))
+    assert y.item() == pytest.approx(size, rel=1e-14, abs=0)
+
+
 def test_a_nan_spoils_only_its_own_query(rng):
     q, k, v = normal(rng, (3, 2), (4, 2), (4, 2))
     q[1, 0] = np.nan
