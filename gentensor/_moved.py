@@ -42,7 +42,9 @@ HOMES: dict[str, dict[str, str]] = {
     "gentensor._ops.scans": {},
     "gentensor._ops.shapes": {},
     "gentensor._ops.statistics": {},
-    "gentensor._ops.tables": {},
+    "gentensor._ops.tables": {
+        "MultiplicationTable": "gentensor._ops.contracting.tables:MultiplicationTable"
+    },
     "gentensor._ops.views": {
         "_Chain": "gentensor._data.views:Chain",
         "components": "gentensor._data.views:components",
@@ -52,6 +54,7 @@ HOMES: dict[str, dict[str, str]] = {
     },
     "gentensor.algebras.protocol.functions": {},
     "gentensor.algebras.real": {"Real": "gentensor.algebras:Real"},
+    "gentensor.kernels.linearity": {"Table": "gentensor.kernels.analysis.linearity:Table"},
     "gentensor.optim._optimizer": {
         "Optimizer": "gentensor.optim:Optimizer",
         "Progress": "types:SimpleNamespace",

@@ -28,6 +28,9 @@ class Scope(Generic[T]):
     def __init__(self, stack: Stack[T], value: T) -> None:
         self._stack, self._value = stack, value
 
+    def __deepcopy__(self, memo: object) -> Scope[T]:
+        return self
+
     def __enter__(self) -> None:
         self._stack.set((self._value, *self._stack.get()))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from itertools import count, groupby
 from operator import attrgetter
-from typing import NamedTuple, TypeAlias, overload
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, overload
 from weakref import ref
 
 from gentensor._core import calls, profiling
@@ -42,14 +42,29 @@ _NUMBERS = count()
 _recording: Stack[bool] = ContextVar("recording", default=(True,))
 
 
-@overload
-def no_grad() -> Scope[bool]: ...
-@overload
-def no_grad(function: F) -> F: ...
-def no_grad(function: F | None = None) -> Scope[bool] | F:
-    """A context, or a decorator, in which this thread's operations record no gradients."""
-    scope = Scope(_recording, False)
-    return scope if function is None else scope(function)
+if TYPE_CHECKING:  # A checker cannot be told that a class may give back a function.
+
+    @overload
+    def no_grad() -> Scope[bool]: ...
+    @overload
+    def no_grad(function: F) -> F: ...
+    def no_grad(function: F | None = None) -> Scope[bool] | F:
+        """A context, or a decorator, in which this thread's operations record no gradients."""
+
+else:
+
+    class no_grad(Scope):  # noqa: N801
+        """A context, or a decorator, in which this thread's operations record no gradients."""
+
+        # It is a class with no state in its instances, since released pickles hold those.
+        _stack, _value = _recording, False
+
+        def __new__(cls, function=None):
+            scope = super().__new__(cls)
+            return scope if function is None else scope(function)
+
+        def __init__(self):
+            pass
 
 
 @overload

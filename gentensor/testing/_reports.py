@@ -50,6 +50,10 @@ class LawReport:
     inverses: tuple[str, ...] = ()
     unchecked: dict[str, str] = field(default_factory=dict)
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A report that release 0.1.0 pickled lacks `unchecked`."""
+        vars(self).update({"unchecked": {}} | state)
+
     def __iter__(self) -> Iterator[Law]:
         return iter(self.laws)
 

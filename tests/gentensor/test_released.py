@@ -5,6 +5,7 @@ Each layer took one step of Adam and was saved, and `after_one_more_step` is its
 next.
 """
 
+import copy
 import importlib
 import io
 import pickle
@@ -53,8 +54,8 @@ def arrays():
     return safetensors.numpy.load_file(FOLDER / "checkpoint.safetensors")
 
 
-def unpickled(name):
-    return pickle.loads(pickle.loads((FOLDER / "objects.pickle").read_bytes())[name])
+def unpickled(name, file="objects.pickle"):
+    return pickle.loads(pickle.loads((FOLDER / file).read_bytes())[name])
 
 
 def output(layer, x):
@@ -228,3 +229,21 @@ def test_pickled_functions_are_the_public_ones():
     for path, function in functions.items():
         module, name = path.rsplit(".", 1)
         assert function is getattr(importlib.import_module(module), name), path
+
+
+def test_a_pickled_report_and_table():
+    report = unpickled("report", "others.pickle")
+    assert gt.laws.commutative_ring in report
+    assert report.unchecked == {}
+    assert "proved" in repr(report)
+    table = unpickled("table", "others.pickle")
+    assert repr(table) == repr(gt.multiplication_table(algebras.Complex))
+
+
+def test_no_grad_can_be_kept_in_what_is_pickled_or_copied():
+    released = unpickled("no_grad", "others.pickle")
+    weight = gt.ones(2, requires_grad=True)
+    for scope in (released, pickle.loads(pickle.dumps(gt.no_grad())), copy.deepcopy(gt.no_grad())):
+        with scope:
+            assert not (weight * 2).requires_grad
+        assert (weight * 2).requires_grad
