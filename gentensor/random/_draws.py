@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from gentensor._core.axes import as_shape
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._data import conversion, maps, views
+from gentensor._data import conversion, creation, maps, views
 from gentensor._data.options import without_gradient
 from gentensor._engine import memory, tracing
 from gentensor._engine.recording import late
@@ -119,14 +119,20 @@ def _drawn(
     layout: Layout,
     device: str | None,
     requires_grad: bool,
+    shift: object = None,
 ) -> Tensor:
     """Elements whose components are drawn, in `scalar` if their own cannot take them directly.
 
-    An algebra with constraints makes valid elements of them.
+    An algebra with constraints makes valid elements of them. `shift` is data that broadcasts
+    against the components, and is added to them.
     """
     shape = _checked_shape(shape, layout.width) + layout.component_shape
-    is_direct = not (layout.validates or layout.scalar.objects)
+    is_direct = shift is None and not (layout.validates or layout.scalar.objects)
     reals = _reals(distribution, shape, layout.scalar if is_direct else scalar, device)
+    if shift is not None:
+        reals += views.broadcast_to(
+            creation.asarray(shift, reals.algebra, device=reals._device), shape
+        )
     if layout.validates:
         vectors = layout_for((plain_vector(layout.width),), reals._layout.scalar)
         result = mapping.apply(_example(layout), (views.from_components(reals, vectors),))
@@ -164,17 +170,21 @@ def normal(
     shape: int | Iterable[int] = (),
     algebra: AlgebraOf[Element] = _FLOATS,
     *,
-    mean: float = 0.0,
+    mean: float | Sequence[float] | HostArray | Tensor = 0.0,
     std: float = 1.0,
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements whose components are each normal."""
+    """Elements whose components are each normal. An array as `mean` broadcasts against them."""
     mean, std = without_gradient("mean", mean), without_gradient("std", std)
     if not std >= 0:
         raise ValueError(f"std cannot be negative, got {std}")
-    distribution = _Distribution(_normal, (float(mean), float(std)))
-    return _drawn(distribution, FLOAT64, shape, _of_floats(algebra), device, requires_grad)
+    if isinstance(mean, Sequence) or np.ndim(mean) > 0:
+        centre, shift = 0.0, mean
+    else:
+        centre, shift = float(mean), None
+    distribution = _Distribution(_normal, (centre, float(std)))
+    return _drawn(distribution, FLOAT64, shape, _of_floats(algebra), device, requires_grad, shift)
 
 
 def unit(

@@ -110,3 +110,14 @@ def test_a_damaged_state_is_refused(change):
     with pytest.raises(ValueError, match="what get_state gave"):
         gt.random.set_state(state | change)
     assert gt.random.get_state() == state
+
+
+@pytest.mark.parametrize("as_data", [list, np.array, gt.tensor])
+def test_a_mean_broadcasts_against_the_components(as_data):
+    mean, algebra = [1.0, 2.0, 3.0, 4.0], Quaternion[gt.float32]
+    gt.random.seed(0)
+    centred = gt.random.normal(3, algebra, std=2).numpy()
+    gt.random.seed(0)
+    moved = gt.random.normal(3, algebra, mean=as_data(mean), std=2, requires_grad=True)
+    assert moved.algebra is algebra
+    np.testing.assert_allclose(moved.numpy(), centred + mean, atol=1e-6)
