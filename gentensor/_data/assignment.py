@@ -19,6 +19,12 @@ from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalar.scalars import is_mpf
 
 
+def _raise_failures_since(checked_calls: int, target: Tensor) -> None:
+    """Wait for any later call that may fail, so that its failure does not spoil the target."""
+    if failures.checked_calls(target._device) > checked_calls:
+        door.check(target._device)
+
+
 @timed
 def assign(target: Tensor, value: object) -> None:
     """Write `value`, converted and broadcast, as if all of it were read first."""
@@ -34,7 +40,9 @@ def assign(target: Tensor, value: object) -> None:
     elif not isinstance(value, GenTensor):
         value = as_tensors(target, value)[1]
         containers.check_no_nan(value, layout)
+    before = failures.checked_calls(target._device)
     value = conversion.convert(as_tensors(target, value)[1], layout)
+    _raise_failures_since(before, target)
     if (
         layout.width > 1
         and value.shape == (*target.shape, layout.width)
@@ -67,7 +75,6 @@ def update(t: Tensor, function: Binary, other: object) -> Tensor:
         raise AlgebraError(f"the result, of {result._layout}, does not fit in place in {t._layout}")
     if result.shape != t.shape:
         raise ShapeError(f"the result, of shape {result.shape}, does not fit in place in {t.shape}")
-    if failures.checked_calls(t._device) > before:  # A failure must not spoil the tensor.
-        door.check(t._device)
+    _raise_failures_since(before, t)
     assign(t, result)
     return t

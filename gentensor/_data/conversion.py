@@ -32,10 +32,10 @@ def converter(layout: Layout) -> Unary:
 def reader(layout: Layout) -> Unary:
     """The element function that gives a plain vector's numbers to the layout's constructors."""
 
-    def read(vector: Value) -> object:
+    def asarray(vector: Value) -> object:
         return layout.build(layout.convert(layout.build(components_of(vector), lambda cls: cls)))
 
-    return read
+    return asarray
 
 
 def convert(t: Tensor, layout: Layout) -> Tensor:

@@ -6,6 +6,7 @@ from typing import SupportsFloat, TypeVar
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import conversion, copying
+from gentensor.algebras.protocol import require
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.scalars import floating
 
@@ -36,6 +37,14 @@ def differentiable(name: str, value: SupportsFloat, operand: Tensor) -> float | 
     return option.reshape(()) if option.size == 1 else option
 
 
-def holds_throughout(condition: bool | Tensor) -> bool:
-    """Whether a test of an option passes, for the one number or for all of a tensor's."""
-    return bool(condition.all() if isinstance(condition, GenTensor) else condition)
+def may_hold(condition: bool | Tensor, rule: str) -> bool:
+    """Whether a test of an option passes, for the one number or for all of a tensor's.
+
+    A device other than the host is not waited for. It raises the `rule` at its next read.
+    """
+    if not isinstance(condition, GenTensor):
+        return bool(condition)
+    if condition._device.is_host:
+        return bool(condition.all())
+    require(condition, condition, rule)
+    return True

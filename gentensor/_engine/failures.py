@@ -31,6 +31,12 @@ _CODES_PER_CALL = 1 << 48
 _MOST_UNREAD = NO_FAILURE // _CODES_PER_CALL
 """After so many different calls that may fail, the flag is read, so that codes can start again."""
 
+_MOST_IN_ORDER = _MOST_UNREAD // 2
+"""So many calls after a read each have a number of their own, which tells the first that failed.
+
+Equal calls after those share one, so that a loop that never reads need never wait.
+"""
+
 
 class _Suspect(NamedTuple):
     """A call that may have failed."""
@@ -55,7 +61,7 @@ class _Unread:
 
     def __init__(self, device: Device) -> None:
         self.flag, self.lock = _clear_flag(device), threading.RLock()
-        self.suspects: dict[_Suspect, int] = {}
+        self.suspects: dict[tuple[_Suspect, int], int] = {}
         self.count = 0
 
 
@@ -92,7 +98,8 @@ def run_checked(call: Call, checks: Checks, run: Callable[[Call], object]) -> No
         return
     unread = _unread(device)
     with unread.lock:
-        number = unread.suspects.setdefault(suspect, len(unread.suspects))
+        known = len(unread.suspects)
+        number = unread.suspects.setdefault((suspect, min(known, _MOST_IN_ORDER)), known)
         unread.count += 1
         run(_flagged(call, checks, number, unread.flag))
 
@@ -126,7 +133,7 @@ def raise_unread(device: Device) -> None:
     unread = _unread(device)
     with unread.lock:
         device.synchronize()
-        code, suspects = _code(unread.flag), list(unread.suspects)
+        code, suspects = _code(unread.flag), [suspect for suspect, _ in unread.suspects]
         unread.suspects.clear()
         if code == NO_FAILURE:
             return

@@ -14,6 +14,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.operations import Function
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._engine import door
 from gentensor.algebras.numpy_types import dtype_of
 
 _ASK_THE_TENSOR: set[Function] = {
@@ -133,7 +134,11 @@ def call(function: Function, args: Sequence[object], options: dict[str, object])
     """A NumPy function on tensors, or a `TypeError` if it would mistake what they hold."""
     if (on_arrays := getattr(function, "_implementation", None)) is None:
         return NotImplemented  # It is one that makes arrays, and was given `like=t`.
-    special = [t for t in _tensors_in([args, [*options.values()]]) if not _is_plain_array(t)]
+    tensors = list(_tensors_in([args, [*options.values()]]))
+    if function in _READ:  # `array_equal` would swallow a failure, and `save` has opened its file.
+        for t in tensors:
+            door.check(t._device)
+    special = [t for t in tensors if not _is_plain_array(t)]
     if not special:
         return on_arrays(*args, **options)
     if not args and "a" in options:

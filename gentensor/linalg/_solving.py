@@ -11,6 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
 from gentensor._data.creation import alike
+from gentensor._engine import door
 from gentensor._engine.recording import reads_values
 from gentensor._ops.reducing import statistics
 from gentensor._ops.shaping import indexing, joining, shapes
@@ -35,6 +36,7 @@ from gentensor.linalg._systems import singular, solved
 
 def _by_adjugate(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
     """It waits once, unless it has an error to explain."""
+    door.check(a._device)  # An earlier call's failure must not be taken for this one's.
     determinant = det(a)
     is_singular = determinant == filling.zeros((), a.algebra, device=a._device)
     divisor = where(is_singular, filling.ones((), a.algebra, device=a._device), determinant)

@@ -13,7 +13,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, operands, views
 from gentensor._data.creation import as_tensor, as_tensors
-from gentensor._data.options import differentiable, holds_throughout
+from gentensor._data.options import differentiable, may_hold
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import ordering
 from gentensor.algebras import protocol as elements
@@ -118,7 +118,7 @@ def hardtanh(
         min_val = differentiable("min_val", min_val, as_tensor(x))
     if isinstance(max_val, GenTensor):
         max_val = differentiable("max_val", max_val, as_tensor(x))
-    if not holds_throughout(min_val <= max_val):
+    if not may_hold(min_val <= max_val, "min_val must not exceed max_val"):
         raise ValueError(f"min_val {min_val} must not exceed max_val {max_val}")
     return _apply(_hardtanh, x, min_val, max_val)
 

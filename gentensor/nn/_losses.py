@@ -11,7 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import copying, creation, filling, views
 from gentensor._data.creation import as_tensor, as_tensors
-from gentensor._data.options import differentiable, holds_throughout, without_gradient
+from gentensor._data.options import differentiable, may_hold, without_gradient
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import means, ordering, reductions
 from gentensor._ops.shaping import bounds, ranges
@@ -107,7 +107,7 @@ def huber_loss(
     """`r² / 2` below `delta`, and `delta (r - delta / 2)` above, where r is the error's size."""
     input, target = as_tensors(input, target)
     delta = differentiable("delta", delta, input)
-    if not holds_throughout(delta > 0):
+    if not may_hold(delta > 0, "delta must be positive"):
         raise ValueError(f"delta must be positive, got {delta}")
     if isinstance(delta, float):
         scalar = floating(promote(input._layout.scalar, target._layout.scalar))
@@ -184,8 +184,9 @@ def cross_entropy(
     _check(reduction)
     logits, expected = as_tensors(input, target)
     _reals("cross_entropy", "scores", logits)
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing must be from 0 to 1, got {label_smoothing}")
+    rule = "label_smoothing must be from 0 to 1"
+    if not may_hold((label_smoothing >= 0) & (label_smoothing <= 1), rule):
+        raise ValueError(f"{rule}, got {label_smoothing}")
     logarithms = log_softmax(logits)
     classes, scalar = logits.shape[-1], logarithms.algebra
     if weight is None:

@@ -7,12 +7,13 @@ from functools import partial
 
 from gentensor._core.tensor import Tensor
 from gentensor._data import copying, maps
-from gentensor._engine import door, memory, tracing
+from gentensor._engine import door, failures, memory, tracing
 from gentensor._engine.calls import Checks
 from gentensor._engine.recording import as_step
 from gentensor.algebras.protocol import require
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.checks import NO_FAILURE
 from gentensor.kernels.scalar.nodes import Node, cast, select
 from gentensor.kernels.scalar.scalars import INT64
 
@@ -64,6 +65,15 @@ def along_axis(index: Tensor, size: int, axis: int, device: Device) -> Tensor:
 
     work = partial(_run, _from_start, [size], f"index along {where}", explain)
     return copying.to(as_step(work, [index])[0], device)
+
+
+def _unless_failed(place: Node, flag: Node) -> Node:
+    return select(flag == NO_FAILURE, place, NOWHERE)
+
+
+def unless_failed(places: Tensor) -> Tensor:
+    """Checked indices, which all lead nowhere if a kernel has failed since the last read."""
+    return maps.of_tensors(_unless_failed, places, failures.flag_of(places._device))
 
 
 def _label(label: Node, count: Node, spare: Node) -> Node:

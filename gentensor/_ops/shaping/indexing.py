@@ -17,7 +17,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import assignment, conversion, copying, creation, filling, operands, views
 from gentensor._data.writing import check_writable
-from gentensor._engine import memory, routines
+from gentensor._engine import failures, memory, routines
 from gentensor._ops.shaping import bounds, gathering, ranges
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import ShapeError
@@ -159,13 +159,17 @@ def setitem(t: Tensor, key: object, value: object) -> None:
         assignment.assign(views.index(t, key), value)
         return
     check_writable(t)
+    before = failures.checked_calls(t._device)
     view, indices, new, order = _select(t, items)
+    if failures.checked_calls(t._device) > before:  # A bad index must not leave half a write.
+        indices[0] = bounds.unless_failed(indices[0])
     values = memory.empty(new + view.shape[len(indices) :], t._layout, t._device)
     assignment.assign(views.permute_dims(values, order), value)
-    if not values.size:
-        return
-    if tape.wanted([t, values]):
+    is_recorded = tape.wanted([t, values])
+    if is_recorded and values.size:
         _write_recorded(view, indices, new, values)
+    elif is_recorded:  # No place changes, but the value is still owed a gradient of zero.
+        assignment.assign(view[None][:0], views.reshape(values, (0, *view.shape)))
     else:
         gathering.scatter(view, indices, values)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import SupportsIndex, TypedDict, Unpack
 
 import numpy as np
@@ -119,20 +120,24 @@ def eye(
     return result
 
 
+@lru_cache(maxsize=256)
+def _label_check(classes: int) -> Callable[[Node, Node], Node]:
+    def one_hot(label: Node, is_inside: Node) -> Node:  # A late error gives this name.
+        message = f"a label must be from 0 to {classes - 1}"
+        checked: Node = elements.require(label, is_inside, message, IndexError)
+        return checked
+
+    return one_hot
+
+
 def one_hot(labels: object, /, classes: int, algebra: AlgebraOf = np.float64) -> Tensor:
     """A new last axis of length `classes`, with the algebra's one at each label."""
     labels = as_tensor(labels)
     if labels.size and (labels._layout.families or not labels._layout.scalar.is_integer):
         raise AlgebraError(f"labels must be integers, got {labels._layout}")
-    labels = elements.require(
-        labels,
-        (labels >= 0) & (labels < classes),
-        f"a label must be from 0 to {classes - 1}",
-        IndexError,
-    )
-    return indicator(
-        labels[..., None] == counting(_count("classes", classes), labels._device), algebra
-    )
+    classes = _count("classes", classes)
+    labels = mapping.apply(_label_check(classes), (labels, (labels >= 0) & (labels < classes)))
+    return indicator(labels[..., None] == counting(classes, labels._device), algebra)
 
 
 def _numbers(

@@ -14,7 +14,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import filling, maps, operands, views
 from gentensor._data.creation import as_tensor
-from gentensor._engine import memory
+from gentensor._engine import door, memory
 from gentensor._ops.shaping import indexing, joining, ranges
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import ShapeError
@@ -111,7 +111,8 @@ def unstack(t: object, /, axis: int = 0) -> tuple[Tensor, ...]:
 def repeat(t: Data[Element], /, repeats: object, axis: int | None = None) -> GenTensor[Element]:
     """Each subtensor along an axis, so many times over: one count for all, or one for each."""
     t, axis = operands.along(t, axis)
-    counts = indexing.as_indices(repeats).numpy()
+    given = indexing.as_indices(repeats)
+    counts = (door.on_host(given) if given._device.is_host else door.read(given))[..., 0]
     if counts.shape not in ((), (1,), (t.shape[axis],)) or (counts < 0).any():
         raise ShapeError(
             f"repeats must be one count, or {t.shape[axis]} of them, none negative; got {repeats}"

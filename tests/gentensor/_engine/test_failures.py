@@ -6,7 +6,7 @@ import pytest
 import gentensor as gt
 from gentensor import nn, optim
 from gentensor._engine import door, failures
-from gentensor.algebras import GF
+from gentensor.algebras import GF, Mod
 from gentensor.nn import functional
 
 BAD = {
@@ -46,6 +46,8 @@ READS = {
     "bool": lambda t, path: bool(t[0]),
     "repr": lambda t, path: repr(t),
     "to": lambda t, path: t.to("cpu"),
+    "array_equal": lambda t, path: np.array_equal(t, t),
+    "np.save": lambda t, path: np.save(path / "t.npy", t),
     "mask": lambda t, path: t[t > 0],
     "save": lambda t, path: gt.save(path / "t.safetensors", t),
 }
@@ -61,6 +63,7 @@ def test_every_way_out_raises(name, emulator, tmp_path):
 
 def test_the_first_failure_is_the_one_raised(emulator):
     index = gt.tensor([0, 5], device=emulator)
+    gt.inverse((index + 1).astype(GF(7)))  # The same call as the last, but it does not fail.
     gt.ones(2, device=emulator)[index]
     gt.inverse(index.astype(GF(7)))
     with pytest.raises(IndexError, match="size 2"):
@@ -77,12 +80,44 @@ def test_indices_on_the_host_are_checked_there(device):
         embedding.weight[[0, 3]]
 
 
-def test_a_write_at_a_bad_index_touches_nothing_else(emulator):
-    t = gt.zeros(3, device=emulator)
-    t[gt.tensor([1, 3, -4], device=emulator)] = 1.0
+def test_a_write_at_a_bad_index_changes_nothing(emulator):
+    t, bad = gt.zeros(3, device=emulator), gt.tensor([1, 3, -4], device=emulator)
+    with gt.profile() as counts:
+        t[bad[:1] + 1] = 2.0
+        t[bad] = 1.0
+    assert counts.waits == 0
     with pytest.raises(IndexError, match="out of bounds"):
         t.tolist()
-    assert t.tolist() == [0, 1, 0]
+    assert t.tolist() == [0, 0, 2]
+
+
+@pytest.mark.parametrize("key", [0, [0]])
+def test_a_value_that_the_algebra_refuses_is_not_written(key, device):
+    t = gt.tensor([1, 2], GF(4), device=device)
+    with pytest.raises(ValueError, match="from 0 to 3"):
+        t[key] = gt.tensor(7, device=device)
+    assert t.components.tolist() == [1, 2]
+
+
+def test_solve_does_not_take_an_earlier_failure_for_its_own(emulator):
+    a = gt.tensor([[1, 2], [3, 5]], Mod(6), device=emulator)
+    gt.inverse(gt.tensor([0, 5], device=emulator).astype(GF(7)))
+    with pytest.raises(ZeroDivisionError, match=r"^zero has no inverse in GF"):
+        gt.linalg.solve(a, a)
+
+
+def test_an_option_on_a_device_is_checked_with_no_wait(emulator):
+    x, delta = gt.ones((1, 2), device=emulator), gt.tensor(0.5, device=emulator)
+    with gt.profile() as counts:
+        functional.huber_loss(x, x, delta=delta)
+        functional.hardtanh(x, -delta, delta)
+        functional.cross_entropy(x, x, label_smoothing=delta)
+        gt.repeat(x, [1, 2], 1)
+    assert counts.waits == 0
+    x.tolist()
+    loss = functional.huber_loss(x, x, delta=-delta)
+    with pytest.raises(ValueError, match="delta must be positive"):
+        loss.item()
 
 
 def as_lists(state):
@@ -113,6 +148,23 @@ def test_a_failed_step_changes_no_state(kind, emulator):
     after = state()
     assert after["0.steps"] == 2
     assert all(after[name] != before[name] for name in ("0.weight", "1.running_mean"))
+
+
+def test_a_loop_that_never_reads_never_waits(emulator, monkeypatch):
+    monkeypatch.setattr(failures, "_MOST_UNREAD", 4)
+    monkeypatch.setattr(failures, "_MOST_IN_ORDER", 2)
+    t, index = gt.ones(3, device=emulator), gt.tensor([0], device=emulator)
+    with gt.profile() as counts:
+        for n in range(8):
+            t[index + (n == 6) * 3]
+    assert counts.waits == 0
+    with pytest.raises(IndexError, match="out of bounds"):
+        t.tolist()
+
+
+def test_a_late_error_names_the_function_that_was_called(emulator):
+    with pytest.raises(IndexError, match="earlier `one_hot`"):
+        gt.one_hot(gt.tensor([1, 7], device=emulator), 3).tolist()
 
 
 def test_codes_start_again_when_they_run_out(emulator, monkeypatch):

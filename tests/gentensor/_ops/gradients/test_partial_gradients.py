@@ -118,3 +118,11 @@ def test_a_view_retains_its_gradient_after_a_write(written):
     y[written] *= 2
     (view * 3).sum().backward()
     assert view.grad.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("key", [[], [False, False, False], False])
+def test_a_value_that_is_written_nowhere_has_a_gradient_of_zero(key):
+    value, t = gt.tensor(5.0, requires_grad=True), gt.ones(3)
+    t[key] = value
+    t.sum().backward()
+    assert (t.tolist(), value.grad.item()) == ([1, 1, 1], 0)
