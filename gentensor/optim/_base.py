@@ -21,7 +21,7 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import conversion, copying, maps, views
 from gentensor._data.options import without_gradient
 from gentensor._data.writing import check_writable
-from gentensor._engine import tracing
+from gentensor._engine import door, tracing
 from gentensor._engine.moving import real_zeros
 from gentensor._engine.tracing import Traced
 from gentensor._guard import memory
@@ -195,6 +195,12 @@ class Optimizer(ABC):
     def _method(self) -> Method:
         """The rule, with the options as they are now."""
 
+    def __copy__(self) -> Self:
+        """It shares the step counts, as it does the parameters and the running values."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __getstate__(self) -> dict[str, object]:
         kept = [SimpleNamespace(**p.read()._asdict(), buffers=p.buffers) for p in self._progress]
         return vars(self) | {"_progress": kept}
@@ -248,6 +254,9 @@ class Optimizer(ABC):
                 check_writable(parameter)
             key = progress.clock, parameter._layout.real, parameter._device, moves
             groups.setdefault(key, []).append((parameter, progress))
+        if len(groups) > 1 and len(devices := {key[2] for key in groups}) > 1:
+            for device in devices:  # No device sees another's failure, and none may step alone.
+                door.check(device)
         sharing = Counter(key[0] for key in groups)
         for (clock, real, device, moves), group in groups.items():
             if not moves:
@@ -306,6 +315,8 @@ class Optimizer(ABC):
         twin._progress = [_Progress() for _ in self.params]
         values = checked_state(twin.state_dict(), state)
         for n, progress in enumerate(twin._progress):
-            progress.clock = Reading(int(values[f"{n}.steps"]), float(values[f"{n}.factor"]))
+            if not (steps := values[f"{n}.steps"]) >= 0:
+                raise ValueError(f"{n}.steps must not be negative, got {steps}")
+            progress.clock = Reading(int(steps), float(values[f"{n}.factor"]))
             progress.buffers = {name: values[f"{n}.{name}"] for name in progress.buffers}
         vars(self).update(vars(twin))

@@ -150,6 +150,16 @@ def test_a_failed_step_changes_no_state(kind, emulator):
     assert all(after[name] != before[name] for name in ("0.weight", "1.running_mean"))
 
 
+def test_a_failure_on_one_device_stops_the_step_on_all(emulator):
+    near, far = (gt.ones(3, device=name, requires_grad=True) for name in ("cpu", emulator))
+    optimizer = optim.SGD([near, far], lr=0.1)
+    near.sum().backward()
+    far[gt.tensor([3], device=emulator)].sum().backward()
+    with pytest.raises(IndexError, match="out of bounds"):
+        optimizer.step()
+    assert near.tolist() == far.tolist() == [1, 1, 1]
+
+
 def test_a_loop_that_never_reads_never_waits(emulator, monkeypatch):
     monkeypatch.setattr(failures, "_MOST_UNREAD", 4)
     monkeypatch.setattr(failures, "_MOST_IN_ORDER", 2)
