@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 import gentensor as gt
+from gentensor._ops.elementwise import named_operators
 
 REAL = [np.bool_, np.int8, np.uint16, np.int64, np.float32, np.float64]
 FLOATS = [0.0, -0.0, 0.5, -1.5, 2.5, 3.0, -7.0, 0.25, np.inf, -np.inf, np.nan]
@@ -417,9 +418,7 @@ def test_astype(source):
         agree(*[operator.methodcaller("astype", target)] * 2, x)
 
 
-@pytest.mark.parametrize(
-    "name", [n for n, f in vars(gt).items() if "named_op" in getattr(f, "__module__", "")]
-)
+@pytest.mark.parametrize("name", sorted({*vars(named_operators)} & {*gt.__all__} & {*np.__all__}))
 def test_operators_by_name(name):
     lists = [[5, -3, 2], [2, 3, 2]][: getattr(np, name).nin]
     assert getattr(gt, name)(*lists).tolist() == getattr(np, name)(*lists).tolist()

@@ -37,7 +37,7 @@ def test_the_gradient_of_n_parts_takes_memory_in_proportion_to_n(program, order,
 
     def counted(self, form):
         sizes.append(math.prod(form.shape))
-        return empty(self, form)
+        return empty(form)
 
     def loss(x):
         return gt.abs2(program(x)).sum()
