@@ -38,13 +38,8 @@ def differentiable(name: str, value: SupportsFloat, operand: Tensor) -> float | 
 
 
 def may_hold(condition: bool | Tensor, rule: str) -> bool:
-    """Whether a test of an option passes, for the one number or for all of a tensor's.
-
-    A device other than the host is not waited for. It raises the `rule` at its next read.
-    """
+    """Whether a test of an option may pass. A tensor is not read: a kernel raises the `rule`."""
     if not isinstance(condition, GenTensor):
         return bool(condition)
-    if condition._device.is_host:
-        return bool(condition.all())
     require(condition, condition, rule)
     return True

@@ -122,3 +122,10 @@ def test_an_option_on_torchs_tape_is_refused():
 def test_an_option_must_be_real():
     with pytest.raises(gt.AlgebraError, match="alpha must be real"):
         F.elu(X, gt.ones((), Quaternion))
+
+
+def test_a_compiled_function_checks_an_option_at_each_call():
+    loss = gt.compile(lambda delta: F.huber_loss(gt.ones(2), gt.zeros(2), delta=delta))
+    assert [loss(gt.tensor(delta)).item() for delta in (2.0, 0.5)] == [0.5, 0.375]
+    with pytest.raises(ValueError, match="delta must be positive"):
+        loss(gt.tensor(-1.0))
