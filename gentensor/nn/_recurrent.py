@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Unpack
+from collections.abc import Sequence
+from typing import Any, Literal, Unpack
 
 from gentensor import _moved
 from gentensor._core.tensor import AlgebraOf, Tensor
-from gentensor._data import filling, views
-from gentensor._ops.elementwise import mapping
+from gentensor._data import filling
+from gentensor._engine.moving import real_zeros
+from gentensor._ops.recurring.gates import Rule, next_states
+from gentensor._ops.reducing.addition import Kind, addition_of
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras import Real
-from gentensor.algebras import protocol as elements
+from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.scalar.nodes import Node
-from gentensor.nn._activations import logistic, relu, tanh
+from gentensor.nn._fused_cells import fused
+from gentensor.nn._gates import GRU_RULE, LSTM_RULE, RELU_RULE, TANH_RULE
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
+from gentensor.nn._state import follow_wrappers
 from gentensor.nn._stateless import dropout, probability
 from gentensor.nn._weighted import (
     SequenceOptions,
@@ -41,10 +44,14 @@ class _Cell(Module):
         self.hidden = Linear(hidden, gates * hidden, algebra=algebra, **options)
 
 
+def _step(rule: Rule, given: Tensor, hidden: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+    """The next state, from the two linear maps' results."""
+    drives = [given + hidden] if rule.is_summed else [given, hidden]
+    return next_states(rule, drives, state)
+
+
 class _Recurrent(Module):
     _Cell = _Cell
-    _gates: ClassVar[int]
-    _states: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -68,7 +75,7 @@ class _Recurrent(Module):
             _Cell(
                 directions * hidden_size if layer else input_size,
                 hidden_size,
-                self._gates,
+                self._rule.gates,
                 algebra=algebra,
                 **linear,
             )
@@ -76,17 +83,36 @@ class _Recurrent(Module):
             for _ in range(directions)
         ]
 
-    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        """The next state, from the two linear maps' results."""
+    @property
+    def _rule(self) -> Rule:
         raise NotImplementedError
+
+    def _along_time(
+        self, linears: tuple[Linear, Linear], x: Tensor, way: int, state: Sequence[Tensor]
+    ) -> tuple[Tensor, Sequence[Tensor]]:
+        """The outputs of one direction of one layer, and its final state."""
+        for linear in linears:
+            if isinstance(linear, Module):  # A call of it would do this, and it may not be called.
+                follow_wrappers(linear, self)
+        if found := fused(self._rule, linears, x, way, state):
+            return found
+        (of_input, of_state), steps = linears, []
+        for given in shapes.unstack(of_input(x), 1)[::way]:
+            state = _step(self._rule, given, of_state(state[0]), state)
+            steps.append(state[0])
+        return joining.stack(steps[::way], 1), state
 
     def _initial(self, x: Tensor, state: object) -> list[Tensor]:
         shape = len(self.cells), len(x), self.hidden_size
         if state is None:
-            return [filling.zeros(shape, x.algebra, device=x._device)] * self._states
-        if self._states == 1:
+            if addition_of(layout_of(self.algebra)).kind is Kind.LINEAR:
+                zeros = real_zeros(shape, x._layout, x._device)  # The same, and quicker to make.
+            else:
+                zeros = filling.zeros(shape, x.algebra, device=x._device)
+            return [zeros] * self._rule.states
+        if self._rule.states == 1:
             return [check_input(self, state, shape, x)]
-        if not (isinstance(state, tuple | list) and len(state) == self._states):
+        if not (isinstance(state, tuple | list) and len(state) == self._rule.states):
             raise TypeError(f"the state of an {type(self).__name__} is a pair (h, c)")
         return [check_input(self, part, shape, x) for part in state]
 
@@ -100,15 +126,13 @@ class _Recurrent(Module):
         for layer in range(self.num_layers):
             x, outputs = dropout(x, self.dropout, self.training and layer > 0), []
             for number, way in enumerate((1, -1)[:directions], layer * directions):
-                cell, current, steps = self.cells[number], tuple(t[number] for t in initial), []
-                for given in shapes.unstack(cell.input(x), 1)[::way]:
-                    current = self._step(given, cell.hidden(current[0]), *current)
-                    steps.append(current[0])
-                outputs.append(joining.stack(steps[::way], 1))
-                finals.append(current)
+                cell, first = self.cells[number], [t[number] for t in initial]
+                output, final = self._along_time((cell.input, cell.hidden), x, way, first)
+                outputs.append(output)
+                finals.append(final)
             x = joining.concat(outputs, -1)
         last = tuple(map(joining.stack, zip(*finals, strict=True)))
-        return x, last if self._states > 1 else last[0]
+        return x, last if self._rule.states > 1 else last[0]
 
     def extra_repr(self) -> str:
         return f"{self.input_size}, {self.hidden_size}"
@@ -122,31 +146,17 @@ class RNN(_Recurrent):
     between layers. The other options go to each `Linear`.
     """
 
-    _gates = 1
-
     def __init__(
         self, *sizes: int, nonlinearity: Literal["tanh", "relu"] = "tanh", **options: Any
     ) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got {nonlinearity!r}")
-        super().__init__(*sizes, **options)
         self.nonlinearity = nonlinearity
+        super().__init__(*sizes, **options)
 
-    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        return ((tanh if self.nonlinearity == "tanh" else relu)(given + hidden),)
-
-
-def _lstm(entry: Node, forget: Node, new: Node, exit: Node, cell: Node) -> tuple[Node, Node]:
-    cell = logistic(forget) * cell + logistic(entry) * elements.tanh(new)
-    return logistic(exit) * elements.tanh(cell), cell
-
-
-def _gated(function: Callable[..., tuple[Node, ...]], *tensors: Tensor) -> tuple[Tensor, ...]:
-    """One kernel on the components."""
-    results = mapping.apply_for_several(function, [t.components for t in tensors])
-    return tuple(
-        views.from_components(y, tensors[0]._layout.over(y._layout.scalar)) for y in results
-    )
+    @property
+    def _rule(self) -> Rule:
+        return TANH_RULE if self.nonlinearity == "tanh" else RELU_RULE
 
 
 class LSTM(_Recurrent):
@@ -157,16 +167,9 @@ class LSTM(_Recurrent):
     `nonlinearity`.
     """
 
-    _gates, _states = 4, 2
-
-    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        return _gated(_lstm, *shapes.split(given + hidden, 4, -1), state[1])
-
-
-def _gru(*parts: Node) -> tuple[Node]:
-    (reset, update, new), (own_reset, own_update, own_new), old = parts[:3], parts[3:6], parts[6]
-    candidate = elements.tanh(new + logistic(reset + own_reset) * own_new)
-    return (candidate + logistic(update + own_update) * (old - candidate),)
+    @property
+    def _rule(self) -> Rule:
+        return LSTM_RULE
 
 
 class GRU(_Recurrent):
@@ -177,10 +180,9 @@ class GRU(_Recurrent):
     `RNN`'s, without `nonlinearity`.
     """
 
-    _gates = 3
-
-    def _step(self, given: Tensor, hidden: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        return _gated(_gru, *shapes.split(given, 3, -1), *shapes.split(hidden, 3, -1), *state)
+    @property
+    def _rule(self) -> Rule:
+        return GRU_RULE
 
 
 _Cell.__qualname__ = "RNN._Cell"

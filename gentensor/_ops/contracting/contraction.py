@@ -118,6 +118,23 @@ def _linear_method(
     return None
 
 
+def with_weight(
+    layout: Layout, weight: Tensor, product: Binary, fast: bool | None
+) -> tuple[Bilinear, Tensor] | None:
+    """A weight's product with elements of `layout` as a bilinear one, and its operand for that.
+
+    It is None unless the product is linear in those elements, and gives more of them.
+    """
+    traced = tracing.trace_product(product, layout, weight._layout)
+    method = None if traced.returns_tuple else _linear_method(traced, is_fast(fast), False)
+    if method is None or traced.outputs != (layout,) or LEFT in method[1]:
+        return None
+    bilinear, matrices = method
+    if RIGHT in matrices:
+        return bilinear, maps.broadcast(matrices[RIGHT], [weight])
+    return bilinear, conversion.convert(weight, bilinear.layouts[RIGHT])
+
+
 @derived
 def _over_residues(product: Traced) -> tuple[Table, residues.Ring] | None:
     """The table and the ring, if this is an algebra's own product, and bilinear modulo some n."""

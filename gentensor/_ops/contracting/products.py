@@ -52,11 +52,11 @@ class _Matmul(Pattern):
         return views.reshape(reductions.sum(terms, -2), self.shapes[-1])
 
 
-_pattern = lru_cache(maxsize=1024)(_Matmul)
+matmul_pattern = lru_cache(maxsize=1024)(_Matmul)
 
 
 def result_shape(left: Shape, right: Shape) -> Shape:
-    return _pattern(left, right).shapes[-1]
+    return matmul_pattern(left, right).shapes[-1]
 
 
 @timed
@@ -76,7 +76,7 @@ def matmul(
     `accumulate=DoubleFloat` computes in that scalar and rounds once, and overrides `fast`.
     """
     a, b = as_tensors(a, b)
-    return contraction.contract(_pattern(a.shape, b.shape), a, b, product, fast, accumulate)
+    return contraction.contract(matmul_pattern(a.shape, b.shape), a, b, product, fast, accumulate)
 
 
 @timed

@@ -1,0 +1,82 @@
+"""Hands a recurrent cell to the operation that does all its steps, if that computes the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import conversion, views
+from gentensor._engine import tracing
+from gentensor._engine.moving import real_zeros
+from gentensor._ops.contracting.contraction import with_weight
+from gentensor._ops.recurring.gates import Rule
+from gentensor._ops.recurring.recurrence import recurrence
+from gentensor.algebras.protocol.nesting import Layout, layout_of
+from gentensor.kernels.scalar.scalars import common_type
+from gentensor.nn._linear import Linear
+from gentensor.nn._weighted import _product_for
+
+
+def _is_plain(linear: Linear, x: Tensor, outputs: int) -> bool:
+    """Whether a call of it on x is just a product with its weight, plus its bias."""
+    if type(linear) is not Linear or "forward" in vars(linear) or linear.accumulate:
+        return False
+    families, weight, bias = x._layout.families, linear.weight, linear.bias
+
+    def fits(t: object, *shape: int) -> bool:
+        return isinstance(t, GenTensor) and t.shape == shape and t._device is x._device
+
+    return (
+        layout_of(linear.algebra).families == families
+        and fits(weight, x.shape[-1], outputs)
+        and (bias is None or (fits(bias, outputs) and bias._layout.families == families))
+    )
+
+
+def _common_layout(linears: Sequence[Linear], x: Tensor, state: Sequence[Tensor]) -> Layout | None:
+    """That of the input's product, unless a later sum or product widens it."""
+    scalar = common_type([x._layout.scalar, linears[0].weight._layout.scalar])
+    others = [linears[1].weight, *state, *(each.bias for each in linears if each.bias is not None)]
+    widest = common_type([scalar, *(t._layout.scalar for t in others)])
+    return x._layout.over(scalar) if scalar.is_float and widest is scalar else None
+
+
+def _biases(rule: Rule, linears: Sequence[Linear], layout: Layout) -> list[Tensor]:
+    biases = [
+        real_zeros(each.weight.shape[1:], layout, each.weight._device)
+        if each.bias is None
+        else conversion.convert(each.bias, layout)
+        for each in linears
+    ]
+    return [biases[0] + biases[1]] if rule.is_summed else biases
+
+
+def fused(
+    rule: Rule, linears: tuple[Linear, Linear], x: Tensor, way: int, state: Sequence[Tensor]
+) -> tuple[Tensor, list[Tensor]] | None:
+    """The outputs and the final state for the input's map and the state's, as views to be copied.
+
+    It is None where the maps must be called at each step: for products that are not linear in the
+    values, for `accumulate`, and for layers that have been put in the place of a `Linear`.
+    """
+    size = rule.gates * state[0].shape[-1]
+    if not (_is_plain(linears[0], x, size) and _is_plain(linears[1], state[0], size)):
+        return None
+    if (layout := _common_layout(linears, x, state)) is None:
+        return None
+    methods, weights = [], []
+    for each in linears:
+        product = tracing.Pure(_product_for(layout, each.side))
+        if (found := with_weight(layout, each.weight, product, each.fast)) is None:
+            return None
+        methods.append(found[0])
+        weights.append(found[1])
+
+    def in_order(t: Tensor) -> Tensor:
+        return t if way == 1 else views.index(t, slice(None, None, -1))
+
+    by_time = in_order(views.permute_dims(conversion.convert(x, layout), (1, 0, 2)))
+    first = [conversion.convert(t, layout) for t in state]
+    biases = _biases(rule, linears, layout)
+    outputs, *others = recurrence(rule, methods, by_time, weights, biases, first)
+    return views.permute_dims(in_order(outputs), (1, 0, 2)), [views.index(outputs, -1), *others]
