@@ -22,7 +22,7 @@ from gentensor._engine.door import submit
 from gentensor._ops.reducing import reductions
 from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import Algebra, exp, fields_of, maximum
-from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.programs import recipes
@@ -51,6 +51,9 @@ _CAUSAL_STEPS = 16
 _LINE_BYTES = 64
 _LONG_ROW = 256
 """From so many keys on, it repays a launch to keep a product's columns to whole vectors."""
+
+_MARGIN, _SHRINKING = 2.0**16, 2.0**40
+"""A column whose sum of sizes is within the margin of overflow is shrunk by this factor."""
 
 _ALL = slice(None)
 
@@ -136,28 +139,29 @@ def _power(score: Node, largest: Node) -> object:
     return exp(score - _shift(largest))
 
 
-def _row(largest: Node, total: Node) -> object:
-    """What a row's weights follow from. As one element, it is one operand of a map."""
-    return plain_vector(2)(_shift(largest), select(total == 0, 0, 1 / total))
+def _is_huge(bound: Node) -> Node:
+    """Whether a sum of a column of values could overflow, before its division by the row's sum."""
+    return ~(bound * _MARGIN < math.inf)
 
 
-def _with_mean(row: Algebra[Node], mean: Node) -> object:
-    return plain_vector(3)(*fields_of(row), mean)
+def _shrunk(value: Node, bound: Node) -> Node:
+    return select(_is_huge(bound), value * (1 / _SHRINKING), value)
 
 
-def _weight(score: Node, row: Algebra[Node]) -> object:
-    """Dividing the result instead would overflow where the values are huge."""
-    shift, inverse = fields_of(row)[:2]
-    return exp(score - shift) * inverse
+def _averaged(mixed: Node, total: Node, bound: Node) -> Node:
+    mean = select(total == 0, 0, mixed / total)
+    return select(_is_huge(bound), mean * _SHRINKING, mean)
 
 
-def _dropped_weight(score: Node, row: Algebra[Node], factor: Node) -> object:
-    return factor * _weight(score, row)
+def _row(largest: Node, total: Node, mean: Node) -> object:
+    """What the backward pass needs of a row. As one element, it is one operand of a map."""
+    return plain_vector(3)(_shift(largest), select(total == 0, 0, 1 / total), mean)
 
 
-def _back(score: Node, by_weight: Node, row: Algebra[Node]) -> tuple[object, object]:
+def _back(score: Node, by_weight: Node, row: Algebra[Node]) -> tuple[Node, Node]:
     """The weight, and the gradient of its score."""
-    weight, mean = _weight(score, row), fields_of(row)[2]
+    shift, inverse, mean = fields_of(row)
+    weight = exp(score - shift) * inverse
     return weight, (by_weight - mean) * weight
 
 
@@ -174,19 +178,23 @@ def _largest(real: Layout) -> Monoid:
     return Monoid(tracing.trace_once(maximum, (real, real)).graph, start, True, True)
 
 
-def _largest_of_rows(scores: Tensor) -> Tensor:
-    result = memory.empty((*scores.shape[:-1], 1), scores._layout, scores._device)
+def _fold(monoid: Monoid, scores: Tensor, result: Tensor) -> Tensor:
     nest = broadcast_nest(scores.shape, scores.shape, result.shape)
-    submit(Call(Fold.of(_largest(scores._layout)), nest, (scores,), (result,)))
+    submit(Call(Fold.of(monoid), nest, (scores,), (result,)))
     return result
 
 
-def _sums_of_rows(function: Callable[..., object], a: Tensor, b: Tensor) -> Tensor:
-    term, addition = (
-        tracing.trace_once(function, (a._layout, b._layout)),
-        recipes.real_addition(a._layout.slot),
-    )
-    return reductions.fold_terms(term, [a, b], (a.ndim - 1,), addition, keepdims=True)
+def _sums(function: Callable[..., object], inputs: list[Tensor], axis: int) -> Tensor:
+    term = tracing.trace_once(function, tuple([t._layout for t in inputs]))
+    addition = recipes.real_addition(term.outputs[0].slot)
+    return reductions.fold_terms(term, inputs, (inputs[0].ndim + axis,), addition, keepdims=True)
+
+
+class Rows(NamedTuple):
+    """For each query, its largest score and the sum of its powers."""
+
+    largest: Tensor
+    total: Tensor
 
 
 class Sweep:
@@ -265,20 +273,20 @@ class Sweep:
         maps.run_into(traced, operands, [factors])
         return [in_rows(factors, block.keys.stop)]
 
-    def forward(self) -> tuple[Tensor, Tensor]:
-        """The result, and the `_row` of each query."""
+    def forward(self) -> tuple[Tensor, Rows]:
         result = self._unset_result((*self._shape[:-1], self._value.shape[-1]))
-        pairs = layout_for((plain_vector(2),), self._real.scalar)
-        rows = memory.empty((*self._shape[:-1], 1), pairs, self._device)
+        rows = Rows(*[self._empty((*self._shape[:-1], 1)) for _ in Rows._fields])
+        bounds = _sums(operator.abs, [self._value], -2)
+        values = _write(_shrunk, [self._value, bounds], self._empty(self._value.shape))
         for block in self._blocks:
-            scores, factors = self._scores(block), self._factors(block)
-            largest = _largest_of_rows(scores)
-            total = _sums_of_rows(_power, scores, largest)
-            own = _write(_row, [largest, total], block.of_queries(rows))
-            step = _dropped_weight if factors else _weight
-            weights = _write(step, [scores, own, *factors], scores)
-            _multiply("ik,kj", weights, block.of_keys(self._value), block.of_queries(result))
-        return result, rows
+            scores = self._scores(block)
+            largest = _fold(_largest(self._real), scores, block.of_queries(rows.largest))
+            powers = _write(_power, [scores, largest], scores)
+            _fold(recipes.real_addition(self._real.slot), powers, block.of_queries(rows.total))
+            for factors in self._factors(block):
+                _write(operator.mul, [powers, factors], powers)
+            _multiply("ik,kj", powers, block.of_keys(values), block.of_queries(result))
+        return _write(_averaged, [result, rows.total, bounds], result), rows
 
     def _add_for_keys(self, block: Block, scores: Tensor, factor: Tensor, total: Tensor) -> None:
         own, rows = block.of_keys(total), block.of_queries(factor)
@@ -291,7 +299,7 @@ class Sweep:
             moving.clear(memory.part(total, (*block.batch, slice(block.keys.stop, None))))
 
     def backward(
-        self, result: Tensor, rows: Tensor, cotangent: Tensor, wanted: Sequence[bool]
+        self, result: Tensor, rows: Rows, cotangent: Tensor, wanted: Sequence[bool]
     ) -> list[Tensor | None]:
         """The gradients that are wanted, of the query, the key, the value and each mask."""
         by_query, by_key, by_value = (
@@ -302,11 +310,11 @@ class Sweep:
             moving.real_zeros(mask.values.shape, self._real, self._device) if is_wanted else None
             for mask, is_wanted in zip(self._terms.masks, wanted[3:], strict=True)
         ]
-        rows = maps.of_tensors(_with_mean, rows, _sums_of_rows(operator.mul, cotangent, result))
+        joined = maps.of_tensors(_row, *rows, _sums(operator.mul, [cotangent, result], -1))
         for block in self._blocks:
             scores, factors = self._scores(block), self._factors(block)
             by_scores = self._dots("gradients", block, cotangent, self._value)
-            operands = [scores, by_scores, block.of_queries(rows), *factors]
+            operands = [scores, by_scores, block.of_queries(joined), *factors]
             weights = _write(_dropped_back if factors else _back, operands, scores, by_scores)
             if by_value is not None:
                 self._add_for_keys(block, weights, cotangent, by_value)
