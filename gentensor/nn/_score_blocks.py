@@ -119,8 +119,12 @@ def _product_nest(left: Shape, result: Shape, form: str) -> Nest:
     return Nest((*result[:-1], left[form.index("k") - 2], result[-1]), tuple(accesses))
 
 
+_real_product = lru_cache(maxsize=64)(recipes.real_product)
+_plain_fold = lru_cache(maxsize=64)(Fold.of)
+
+
 def _multiply(form: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor:
-    program = recipes.real_product(result._layout.scalar)
+    program = _real_product(result._layout.scalar)
     submit(Call(program, _product_nest(a.shape, result.shape, form), (a, b), (result,)))
     return result
 
@@ -180,7 +184,7 @@ def _largest(real: Layout) -> Monoid:
 
 def _fold(monoid: Monoid, scores: Tensor, result: Tensor) -> Tensor:
     nest = broadcast_nest(scores.shape, scores.shape, result.shape)
-    submit(Call(Fold.of(monoid), nest, (scores,), (result,)))
+    submit(Call(_plain_fold(monoid), nest, (scores,), (result,)))
     return result
 
 
@@ -214,6 +218,7 @@ class Sweep:
         self._blocks = _blocks(self._shape, terms.is_causal, most, LEAST_ROWS)
         self._line = _LINE_BYTES // self._real.slot.nbytes
         self._spaces: dict[str, Tensor] = {}
+        self._views: dict[tuple[str, Shape], Tensor] = {}
         self._scaled = self._scale(query, self._empty(query.shape))
 
     def _empty(self, shape: Shape) -> Tensor:
@@ -230,23 +235,27 @@ class Sweep:
         maps.run_into(scaling, [t, scale], [result])
         return result
 
-    def _space(self, name: str, shape: Shape, layout: Layout) -> Tensor:
-        """Memory that each block uses again, and that therefore stays in the cache."""
-        size, space = math.prod(shape), self._spaces.get(name)
-        if space is None or space.size < size:
-            space = self._spaces[name] = memory.empty((size,), layout, self._device)
-        return views.reshape(memory.part(space, (slice(size),)), shape)
+    def _space(self, name: str, shape: Shape, layout: Layout, pitch: int | None = None) -> Tensor:
+        """Memory that each block uses again, to keep it in the cache. Rows are `pitch` apart."""
+        if (name, shape) not in self._views:
+            padded = *shape[:-1], pitch or shape[-1]
+            size, space = math.prod(padded), self._spaces.get(name)
+            if space is None or space.size < size:
+                space = self._spaces[name] = memory.empty((size,), layout, self._device)
+            rows = views.reshape(memory.part(space, (slice(size),)), padded)
+            self._views[name, shape] = memory.part(rows, (..., slice(shape[-1])))
+        return self._views[name, shape]
 
     def _dots(self, name: str, block: Block, for_queries: Tensor, for_keys: Tensor) -> Tensor:
         """A dot product for each score. Long rows are an odd number of cache lines apart."""
-        *outer, keys = shape = block.shape
-        left, right = block.of_queries(for_queries), block.of_keys(for_keys)
-        if keys < _LONG_ROW or not self._device.is_host:
-            return _multiply("ik,jk", left, right, self._space(name, shape, self._real))
-        pitch = (ceil_div(keys, self._line) | 1) * self._line
-        result = memory.part(self._space(name, (*outer, pitch), self._real), (..., slice(keys)))
-        whole = keys - keys % self._line
-        for own in [slice(whole), slice(whole, keys)] if whole < keys else [_ALL]:
+        left, right, keys = block.of_queries(for_queries), block.of_keys(for_keys), block.keys.stop
+        is_long = keys >= _LONG_ROW and self._device.is_host
+        pitch = (ceil_div(keys, self._line) | 1) * self._line if is_long else keys
+        result = self._space(name, block.shape, self._real, pitch)
+        whole = keys - keys % self._line if is_long else keys
+        if whole == keys:
+            return _multiply("ik,jk", left, right, result)
+        for own in (slice(whole), slice(whole, keys)):
             columns = memory.part(result, (..., own))
             _multiply("ik,jk", left, memory.part(right, (..., own, _ALL)), columns)
         return result
