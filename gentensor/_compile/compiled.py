@@ -3,40 +3,30 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
 import types
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from typing import Any, Generic, NamedTuple, ParamSpec, Protocol, TypeVar, cast, overload
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 
 from gentensor import _moved
 from gentensor._compile import places, reports
-from gentensor._compile.nests import Flat, flattened
-from gentensor._compile.reach import Reach
+from gentensor._compile.nests import flattened
 from gentensor._compile.recorder import Listener
 from gentensor._compile.recordings import Recording
 from gentensor._compile.replay import Arenas
 from gentensor._compile.reruns import Rerun
-from gentensor._compile.slots import Slots
-from gentensor._core import profiling, tape
-from gentensor._core.precision import current_mode
-from gentensor._data import saving
+from gentensor._compile.situations import Key, Situation, States, with_plain_floats
+from gentensor._core import profiling
 from gentensor._engine.recording import current, heard_by
-from gentensor._guard import memory
-from gentensor._guard.fingerprints import Counted, Doubt
 from gentensor._ops.gradients.autograd import accumulating
-from gentensor.kernels.cpu.threads import get_num_threads
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 MOST_RECORDINGS = 64
 """Beyond so many, the one that has gone unused the longest is dropped."""
-
-_MOST_STATES = 4
-"""So many states of Python's objects, such as training and not, are known without a new walk."""
 
 _LONGEST_REST = 1024
 """A function that cannot be replayed is looked at again after at most so many calls."""
@@ -48,61 +38,15 @@ class NotCompiledWarning(UserWarning, RuntimeWarning):
     """A function that `gt.compile` was given runs as plain Python."""
 
 
-@memory.derived
-def _edition_of_algebras() -> object:
-    """It is another object once any algebra is found to have changed."""
-    return object()
-
-
-class _Hashed:
-    """A long tuple that is hashed only once."""
-
-    def __init__(self, key: tuple[object, ...]) -> None:
-        self._key, self._hash = key, hash(key)
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Hashed) and self._key == other._key
-
-
-class _State(NamedTuple):
-    """What the function and some of its arguments reached at one time."""
-
-    others: list[object]
-    reach: Reach
-    key: _Hashed
-
-
-class Key(NamedTuple):
-    """All that a recording assumes."""
-
-    arguments: Hashable
-    state: Hashable
-    tensors: Hashable
-    modes: Hashable
-
-
-def _modes() -> Hashable:
-    return tape.is_recording(), current_mode(), get_num_threads(), saving.is_watching()
-
-
-def _is_same(first: Flat, second: Flat) -> bool:
-    leaves = ([*flat.tensors, *flat.others] for flat in (first, second))
-    return first.outline == second.outline and all(map(operator.is_, *leaves))
-
-
 class Compiled(Generic[P, R]):
     """What `gt.compile` gives for a function."""
 
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
-        self._recordings: OrderedDict[Key, Recording] = OrderedDict()
-        self._states: list[_State] = []
-        self._changeable: dict[Counted, None] = {}
-        self._edition = _edition_of_algebras()
+        self._recordings: dict[Key, list[Recording]] = {}
+        self._by_age: OrderedDict[Recording, Key] = OrderedDict()
+        self._states = States(function)
         self._arenas = Arenas()
         self._obstacle: str | None = None
         self._has_changed_state = False
@@ -128,126 +72,108 @@ class Compiled(Generic[P, R]):
         if self._rest and not self._recordings:
             self._rest -= 1
             return self._function(*args, **kwargs)
-        given = flattened((args, kwargs))
         with accumulating:  # Another thread's backward pass must not change a gradient meanwhile.
-            state = self._state_of(given.others)
-            slots = Slots(given.tensors + state.reach.tensors)
-            key = Key(given.outline, state.key, slots.key, _modes())
-            recording = self._recordings.get(key)
+            call = self._states.situation(flattened((args, kwargs)))
+            recording, values = self._find(call)
             if recording is not None and recording.is_complete:
-                self._recordings.move_to_end(key)
+                self._by_age.move_to_end(recording)
                 if recording.sets_gradients:
-                    return self._replay(recording, given, state, slots)
-            elif not (obstacle := self._obstacle_to(state, slots)):
-                return self._record(key, state, slots, given, (args, kwargs))
+                    return self._replay(recording, call, values)
+            elif not (obstacle := self._obstacle_to(call)):
+                return self._record(call, recording, args, kwargs)
             else:
                 recording = None
                 self._refuse(obstacle)
         if recording is None:
             return self._function(*args, **kwargs)
-        return self._replay(recording, given, state, slots)
+        return self._replay(recording, call, values)
 
     def report(self) -> None:
         """Print the recordings, why each was made, and their kernels and memory."""
-        name = getattr(self._function, "__qualname__", type(self._function).__name__)
-        print(reports.text(name, list(self._recordings.values()), self._obstacle))
+        recordings = [each for alike in self._recordings.values() for each in alike]
+        print(reports.text(self._name, recordings, self._obstacle))
 
-    def _state_of(self, others: list[object]) -> _State:
-        for algebra in self._changeable:
-            memory.refresh(algebra)
-        if self._edition is not _edition_of_algebras():
-            self._edition, self._states = _edition_of_algebras(), []
-            self._recordings.clear()
-        for state in self._states:
-            are_same = len(others) == len(state.others) and all(
-                map(operator.is_, others, state.others)
-            )
-            if are_same and state.reach.holds():
-                return state
-        reach = Reach.of(self._function, *others)
-        key = _Hashed(reach.key)
-        known = (each.state for each in self._recordings if each.state == key)
-        state = _State(others, reach, cast(_Hashed, next(known, key)))
-        self._states = [state, *self._states[: _MOST_STATES - 1]]
-        return state
+    @property
+    def _name(self) -> str:
+        return str(getattr(self._function, "__qualname__", type(self._function).__name__))
 
-    def _obstacle_to(self, state: _State, slots: Slots) -> str | None:
-        layouts = {t._layout for t in slots.tensors}
-        if any(layout.scalar.objects for layout in layouts):
-            return "it computes with Python objects"
-        algebras = state.reach.algebras.union(*(layout.families for layout in layouts))
-        changeable = memory.changeable(algebras)
-        self._changeable |= dict.fromkeys(changeable)
-        for algebra in changeable:
-            if Doubt.DATA in memory.refresh(algebra):
-                return f"the methods of {algebra.__name__} reach something that cannot be seen"
+    def _find(self, call: Situation) -> tuple[Recording | None, list[float]]:
+        floats = call.floats
+        for recording in self._recordings.get(call.key, ()):
+            if (values := recording.formulae.values(floats)) is not None:
+                return recording, values
+        return None, floats
+
+    def _drop(self, recording: Recording) -> None:
+        key = self._by_age.pop(recording)
+        self._recordings[key].remove(recording)
+        if not self._recordings[key]:
+            del self._recordings[key]
+
+    def _obstacle_to(self, call: Situation) -> str | None:
         if self._misses >= MOST_RECORDINGS:
             self._misses -= 1
             return "its arguments or what it reaches are new at every call"
-        return state.reach.obstacle
+        return self._states.obstacle_to(call)
 
     def _refuse(self, obstacle: str) -> None:
         self._rest = min(2**self._refusals - 1, _LONGEST_REST)
         self._refusals += self._rest < _LONGEST_REST
         is_first, self._obstacle = self._obstacle is None, obstacle
         if is_first:
-            name = getattr(self._function, "__qualname__", type(self._function).__name__)
-            message = f"gt.compile runs `{name}` as plain Python, since {obstacle}"
+            message = f"gt.compile runs `{self._name}` as plain Python, since {obstacle}"
             warnings.warn(message, NotCompiledWarning, stacklevel=places.depth_in_package())
 
     def _record(
         self,
-        key: Key,
-        state: _State,
-        slots: Slots,
-        given: Flat,
-        call: tuple[tuple[Any, ...], dict[str, Any]],
+        call: Situation,
+        incomplete: Recording | None,
+        args: tuple[object, ...],
+        kwargs: dict[str, object],
     ) -> R:
-        listener, earlier = Listener(slots), self._recordings.pop(key, None)
-        standing = [(t._array, t._is_leaf, t._origin) for t in slots.tensors]
-        with heard_by(listener):
-            result = self._function(*call[0], **call[1])
-        self._misses += 1
-        last = next(reversed(self._recordings), None)
-        why = reports.why(key, last) if earlier is None else reports.OTHER_COTANGENTS
-        recording = Recording(listener, result, earlier.patterns if earlier else set(), why)
-        is_unchanged = (
-            state.reach.evidence.holds()
-            and _is_same(given, flattened(call))
-            and standing == [(t._array, t._is_leaf, t._origin) for t in slots.tensors]
+        alike, last = (
+            self._recordings.get(call.key, []),
+            next(reversed(self._by_age.values()), None),
         )
-        if recording.may_raise and state.reach.catches:
+        why = reports.OTHER_COTANGENTS if incomplete else reports.why(call.key, last, bool(alike))
+        listener, self._misses = Listener(call.slots), self._misses + 1
+        with self._states.watched(call, [each.formulae for each in alike], args, kwargs) as watch:
+            watch.formulae.binder = listener
+            with heard_by(listener):
+                result = cast(Callable[..., R], self._function)(*watch.args, **watch.kwargs)
+            patterns = incomplete.patterns if incomplete else set()
+            recording = Recording(listener, watch.formulae, result, patterns, why)
+        if incomplete:
+            self._drop(incomplete)
+        if recording.may_raise and call.reach.catches:
             listener.give_up("it may catch the error of a kernel")
         if listener.obstacle:
             self._refuse(listener.obstacle)
-        elif not is_unchanged and self._has_changed_state:  # A first call may set things up.
+        elif watch.has_changed and self._has_changed_state:  # A first call may set things up.
             self._refuse(_CHANGES_STATE)
-        self._has_changed_state = not is_unchanged
-        is_sound = is_unchanged and not listener.obstacle and state.reach.inner_evidence.holds()
-        if is_sound and not (recording.writes_exposed and slots.overlap_unseen()):
-            self._recordings[key] = recording
-            if len(self._recordings) > MOST_RECORDINGS:
-                self._recordings.popitem(last=False)
-        return result
+        self._has_changed_state = watch.has_changed
+        is_sound = (
+            not (watch.has_changed or listener.obstacle) and call.reach.inner_evidence.holds()
+        )
+        if is_sound and not (recording.writes_exposed and call.slots.overlap_unseen()):
+            self._recordings.setdefault(call.key, []).append(recording)
+            self._by_age[recording] = call.key
+            if len(self._by_age) > MOST_RECORDINGS:
+                self._drop(next(iter(self._by_age)))
+        return cast(R, with_plain_floats(result))
 
-    def _replay(self, recording: Recording, given: Flat, state: _State, slots: Slots) -> R:
+    def _replay(self, recording: Recording, call: Situation, values: list[float]) -> R:
         def plainly() -> R:
-            args, kwargs = cast("tuple[tuple[Any, ...], dict[str, Any]]", given.rebuilt())
-            return self._function(*args, **kwargs)
+            args, kwargs = call.arguments()
+            return cast(Callable[..., R], self._function)(*args, **kwargs)
 
-        def is_unchanged() -> bool:
-            if state.reach.holds():
-                return True
-            now = Reach.of(self._function, *given.others)
-            return now.key == state.reach.key and all(
-                map(operator.is_, now.tensors, state.reach.tensors)
-            )
-
-        if recording.writes_exposed and slots.overlap_unseen():
+        if recording.writes_exposed and call.slots.overlap_unseen():
             return plainly()
         self._misses = 0
-        rerun = functools.partial(Rerun, plainly, is_unchanged, slots.tensors)
-        return cast(R, profiling.call("compiled", recording.replay, slots, self._arenas, rerun))
+        is_unchanged = functools.partial(self._states.is_unchanged, call)
+        rerun = functools.partial(Rerun, plainly, is_unchanged, call.slots.tensors)
+        replay = recording.replay
+        return cast(R, profiling.call("compiled", replay, call.slots, values, self._arenas, rerun))
 
 
 module_compilers: list[Callable[[object], object | None]] = []

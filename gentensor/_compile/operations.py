@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from gentensor._compile.floats import plain
 from gentensor._compile.nests import Flat, flattened
 from gentensor._core import tape
 from gentensor._core.precision import current_mode, precision
@@ -54,12 +55,13 @@ def _recorded(name: str, work: Work, inputs: Sequence[Tensor]) -> Sequence[Tenso
 def as_one_step(
     function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
 ) -> object:
-    outline, inputs, others = flattened((tuple(args), dict(kwargs)))
+    outline, inputs, floats, others = flattened((tuple(args), dict(kwargs)))
+    floats = list(map(plain, floats))
     others = [copy.copy(x) if isinstance(x, np.ndarray) else x for x in others]
     first: list[Flat] = []
 
     def work(*tensors: Tensor) -> list[Tensor]:
-        given = Flat(outline, list(tensors), others).rebuilt()
+        given = Flat(outline, list(tensors), floats, others).rebuilt()
         assert isinstance(given, tuple)
         result = flattened(function(*given[0], **given[1]))
         if not first:

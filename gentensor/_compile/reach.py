@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import dis
 import types
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Set
 from functools import lru_cache, partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 from weakref import ref
 
 import numpy as np
 
+from gentensor._compile.floats import Varying
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._guard import memory, purity
 from gentensor._guard.evidence import Evidence
@@ -98,6 +99,10 @@ class Reach(Fingerprint):
 
     def __init__(self, *values: object, named: Container[str] = ()) -> None:
         self.tensors: list[Tensor] = []
+        self.floats: list[float] = []
+        """They are no part of the key."""
+        self.holders: list[object] = []
+        """The dicts, lists and cells in which they may be."""
         self.algebras: set[Counted] = set()
         self.names: set[str] = set()
         self.catches = False
@@ -110,9 +115,11 @@ class Reach(Fingerprint):
         super().__init__(*values, known=self._doubt_of, hasty=True)
 
     @classmethod
-    def of(cls, *values: object) -> Reach:
-        first = cls(*values)
-        return cls(*values, named=first.names) if first.has_optimizer else first
+    def of(cls, *values: object, guess: Set[str] = frozenset()) -> Reach:
+        """A right `guess` at the names that the user's code has saves a second walk."""
+        first = cls(*values, named=guess)
+        is_settled = first.names == guess or not first.has_optimizer
+        return first if is_settled else cls(*values, named=first.names)
 
     @property
     def obstacle(self) -> str | None:
@@ -127,6 +134,20 @@ class Reach(Fingerprint):
     def _doubt_of(self, algebra: Counted) -> Doubt:
         self.algebras.add(algebra)
         return memory.refresh(algebra) & Doubt.DATA
+
+    def _visit(self, value: object) -> None:
+        if type(value) is float or type(value) is Varying:
+            self._tokens.append("float")
+            self.floats.append(cast(float, value))
+        else:
+            super()._visit(value)
+
+    def _passes_through(self, holder: object) -> None:
+        self.holders.append(vars(holder))
+
+    def _instance(self, value: object, cls: type) -> None:
+        self.holders += value, getattr(value, "__dict__", None)
+        super()._instance(value, cls)
 
     def _look_into(self, value: Any, cls: type) -> None:
         if isinstance(value, GenTensor):
@@ -160,6 +181,7 @@ class Reach(Fingerprint):
 
     def _users_function(self, function: types.FunctionType) -> None:
         names, catches = _look_over(function.__code__)
+        self.holders += function.__globals__, *(function.__closure__ or ())
         self.names |= names
         self.catches |= catches
         super()._users_function(function)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from gentensor._compile import operations, places
 from gentensor._compile.outputs import Outputs
 from gentensor._compile.slots import Slots, is_tie
-from gentensor._compile.steps import Buffer, Late, Launch, Opaque, Operand, Step
+from gentensor._compile.steps import Bound, Buffer, Late, Launch, Opaque, Operand, Step
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
 from gentensor._engine import door, memory, moving
@@ -166,4 +166,14 @@ class Listener(Recorder):
         t = super().late(values, layout)
         self.declare(t._array, t._device)
         self.steps.append(Late(values, (self.operand(t),)))
+        return t
+
+    def bind(self, number: int, value: float, make: Callable[[float], Tensor]) -> Tensor | None:
+        if current.recorder is not self:
+            return None
+        with heard_by(None):
+            single = make(value)
+            t = memory.on_host(door.on_host(single).copy(), single._layout)
+        self.declare(t._array, t._device)
+        self.steps.append(Bound(number, make, (self.operand(t),)))
         return t

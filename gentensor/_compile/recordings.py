@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
+from gentensor._compile.floats import Formulae, plain
 from gentensor._compile.nests import flattened
 from gentensor._compile.outputs import Memory, Outputs
 from gentensor._compile.recorder import Listener
 from gentensor._compile.replay import Arenas, Replay
 from gentensor._compile.reruns import Rerun, gradients_by_slot
 from gentensor._compile.slots import Slots
-from gentensor._compile.steps import Buffer, Late, Opaque, Step, buffers_of
+from gentensor._compile.steps import Bound, Buffer, Late, Opaque, Step, buffers_of
 from gentensor._core import tape
 from gentensor._core.tensor import Origin, Tensor
 from gentensor._engine import moving
@@ -59,13 +60,20 @@ def _why_spent(t: Tensor, since: int) -> str | None:
 class Recording:
     """It is made from a listener that has heard a whole call, and is no good if that gives up."""
 
-    def __init__(self, listener: Listener, result: object, patterns: Set[Seeded], why: str) -> None:
-        self.why, self.replays = why, 0
+    def __init__(
+        self,
+        listener: Listener,
+        formulae: Formulae,
+        result: object,
+        patterns: Set[Seeded],
+        why: str,
+    ) -> None:
+        self.formulae, self.why, self.replays = formulae, why, 0
         self.patterns = set(patterns)
         """Those that backward passes have asked for. A new one calls for a new recording."""
         self._outputs, flat = listener.changed_gradients(), flattened(result)
         self._numbers = [self._outputs.add(t) for t in flat.tensors]
-        self._result = flat._replace(tensors=[])
+        self._result = flat._replace(tensors=[], floats=list(map(plain, flat.floats)))
         if unknown := [x for x in flat.others if is_unrelated(x) and not isinstance(x, type)]:
             listener.give_up(f"it returns an object of type {type(unknown[0]).__name__}")
         self._steps, self._given, self._moments = listener.steps, listener.given, listener.moments
@@ -124,7 +132,9 @@ class Recording:
             chosen = [found[n] for n in self._gradient_sources]
             numbers = [None if g is None else outputs.add(g.detach()) for g in chosen]
         steps = listener.steps
-        if any(isinstance(step, Late) or buffers_of(step.outputs) & self._own for step in steps):
+        if any(
+            isinstance(step, Late | Bound) or buffers_of(step.outputs) & self._own for step in steps
+        ):
             listener.give_up("its backward pass draws random numbers, or writes to a tensor")
         steps = [x._replace(spared=()) if isinstance(x, Opaque) else x for x in steps]
         reads = buffers_of(outputs.operands).union(*(buffers_of(step.inputs) for step in steps))
@@ -144,7 +154,13 @@ class Recording:
     def backward_replays(self) -> list[Replay]:
         return [backward.replay for backward in self._backward.values()]
 
-    def replay(self, slots: Slots, arenas: Arenas, rerun: Callable[[list[int]], Rerun]) -> object:
+    def replay(
+        self,
+        slots: Slots,
+        floats: Sequence[float],
+        arenas: Arenas,
+        rerun: Callable[[list[int]], Rerun],
+    ) -> object:
         """`rerun` takes the slots that the call writes to, before it does."""
         tensors, forward = slots.tensors, self.forward
         again = rerun(self._written) if self._live else None
@@ -157,7 +173,7 @@ class Recording:
         def on_failure(moment: int) -> None:
             self._moments[moment].build(tensors, memory)
 
-        drawn = forward.run(memory, arenas, on_failure)
+        drawn = forward.run(memory, arenas, floats, on_failure)
 
         def attach(stored: list[Tensor]) -> None:
             for number, why in self._spent.items():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gentensor._compile.outputs import Memory
 from gentensor._compile.passes import optimised
 from gentensor._compile.passes.arena import laid_out
-from gentensor._compile.steps import Buffer, Late, Launch, Opaque, Operand, Step, buffers_of
+from gentensor._compile.steps import Bound, Buffer, Late, Launch, Opaque, Operand, Step, buffers_of
 from gentensor._engine import door, moving
 from gentensor._engine.calls import Planned
 from gentensor.kernels.runtime.arrays import Array, HostArray
@@ -80,7 +80,7 @@ class Replay:
         array, offset = self._places[operand.buffer]
         return Place(array, offset + operand.offset)
 
-    def _staged(self, steps: Sequence[Step]) -> Iterator[_Stretch | Late | Opaque]:
+    def _staged(self, steps: Sequence[Step]) -> Iterator[_Stretch | Late | Bound | Opaque]:
         def device_of(step: Step) -> Device | None:
             return step.outputs[0].buffer.device if isinstance(step, Launch) else None
 
@@ -98,7 +98,11 @@ class Replay:
                 yield _Stretch(device, device.joined(whole, arrays), len(whole.launches))
 
     def run(
-        self, memory: Memory, arenas: Arenas, on_failure: Callable[[int], None] | None = None
+        self,
+        memory: Memory,
+        arenas: Arenas,
+        floats: Sequence[float] = (),
+        on_failure: Callable[[int], None] | None = None,
     ) -> list[HostArray]:
         """It adds what it makes to `memory`, and gives the values that came late."""
         arrays = memory.arrays
@@ -111,8 +115,11 @@ class Replay:
         for stage in self.stages:
             if isinstance(stage, _Stretch):
                 door.submit(Planned(stage.device, stage.plan, addresses, stage.launches))
-            elif isinstance(stage, Late):
-                drawn.append(values := stage.values())
+            elif not isinstance(stage, Opaque):
+                if isinstance(stage, Late):
+                    drawn.append(values := stage.values())
+                else:
+                    values = door.on_host(stage.make(floats[stage.number]))
                 array, offset = self._places[stage.outputs[0].buffer]
                 ctypes.memmove(addresses[array] + offset, values.tobytes(), values.nbytes)
             else:

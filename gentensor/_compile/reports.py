@@ -18,7 +18,9 @@ _CHANGES = (
 """The words for each part of a key."""
 
 
-def why(key: Sequence[object], last: Sequence[object] | None) -> str:
+def why(key: Sequence[object], last: Sequence[object] | None, is_known: bool) -> str:
+    if is_known:
+        return "there was a change in a float"
     if last is None:
         return "it was the first"
     changes = [words for words, new, old in zip(_CHANGES, key, last, strict=True) if new != old]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from gentensor._core.tensor import Tensor
 from gentensor._engine.recording import Work
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.programs.loops import Nest
@@ -47,6 +48,15 @@ class Late(NamedTuple):
     inputs: tuple[()] = ()
 
 
+class Bound(NamedTuple):
+    """Puts the value with some number, of those that follow from a call's floats, into a buffer."""
+
+    number: int
+    make: Callable[[float], Tensor]
+    outputs: tuple[Operand]
+    inputs: tuple[()] = ()
+
+
 class Opaque(NamedTuple):
     """Plain Python, which no pass moves anything across, since it may raise.
 
@@ -70,7 +80,7 @@ class Opaque(NamedTuple):
         return self.written + self.results
 
 
-Step: TypeAlias = Launch | Late | Opaque
+Step: TypeAlias = Launch | Late | Bound | Opaque
 
 
 def buffers_of(operands: tuple[Operand, ...]) -> set[Buffer]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from gentensor._core.tensor import Tensor
 from gentensor._engine.memory import on_host
+from gentensor._engine.recording import StandIn
 from gentensor._engine.tracing import Traced, Uniform
 from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.algebra import Algebra
@@ -73,6 +74,8 @@ def single(value: Any, layout: Layout) -> Tensor:
         return _plain_float(layout, float(value).hex())  # As keys, 0.0 and -0.0 would be one.
     if type(value) is float:
         return _single_float(layout, value.hex())
+    if isinstance(value, StandIn):
+        return value.as_operand(partial(single, layout=layout))
     return _single(value, layout)
 
 

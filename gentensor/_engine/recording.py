@@ -20,6 +20,16 @@ Work: TypeAlias = Callable[..., Sequence[Tensor]]
 """A function of tensors that gives new tensors."""
 
 
+class StandIn:
+    """Takes the place of a float while a function is recorded."""
+
+    __slots__ = ()
+
+    def as_operand(self, make: Callable[[float], Tensor]) -> Tensor:
+        """`make(value)`, in a way that lets the value change from one replay to the next."""
+        raise NotImplementedError
+
+
 class Recorder:
     """This base class hears everything, and keeps nothing."""
 

@@ -287,6 +287,7 @@ class Fingerprint:
             if is_module and vars(value)["__name__"].partition(".")[0] == "gentensor":
                 value = getattr(value, name, _MISSING)  # It may be loaded on first use.
             elif (is_module and name in vars(value)) or _is_stored(value, name):
+                self._passes_through(value)
                 value = read(partial(getattr, value, name, _MISSING))
             else:
                 self._tokens += ("stops at", followed)
@@ -294,6 +295,9 @@ class Fingerprint:
         else:
             self._tokens.append("ends")
         return value
+
+    def _passes_through(self, holder: object) -> None:
+        """A path takes one attribute of it."""
 
     def _class(self, cls: type) -> None:
         self._tokens.append(_Same(cls))

@@ -6,7 +6,7 @@ import pytest
 import gentensor as gt
 from gentensor._compile import replay
 from gentensor._compile.passes import fused, optimised, shared, without_dead
-from tests.gentensor._compile.twins import check
+from tests.gentensor._compile.twins import check, recordings_of
 
 VIEWS = [
     lambda t: t,
@@ -106,5 +106,5 @@ def test_temporaries_share_memory():
 
     compiled = gt.compile(f)
     compiled(gt.eye(64))
-    (recording,) = compiled._recordings.values()
+    (recording,) = recordings_of(compiled)
     assert sum(recording.forward.arena_bytes.values()) == 2 * 64 * 64 * 8

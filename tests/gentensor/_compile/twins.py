@@ -26,7 +26,7 @@ def assert_alike(found, expected, tolerance):
 
 
 def recordings_of(compiled):
-    return list(getattr(compiled, "_compiled", compiled)._recordings.values())
+    return list(getattr(compiled, "_compiled", compiled)._by_age)
 
 
 def check(program, tolerance=1e-12, replays=1):
