@@ -99,12 +99,18 @@ def psnr(original, restored):
 def train(name, model, image, steps, device):
     x = model.to(device).encode(as_pixels(image), device)
     optimizer = optim.Adam(model.parameters(), lr=5e-4)
-    start = time.perf_counter()
-    for step in range(1, steps + 1):
+
+    @gt.compile
+    def learn():
         optimizer.zero_grad()
         loss = mse_loss(model(x), x)
         loss.backward()
         optimizer.step()
+        return loss
+
+    start = time.perf_counter()
+    for step in range(1, steps + 1):
+        loss = learn()
         if step % math.ceil(steps / 6) == 0 or step == steps:
             elapsed = time.perf_counter() - start
             print(f"{name:10} step {step:5}  loss {loss.item():.6f}  {elapsed:5.1f} s", flush=True)

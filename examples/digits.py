@@ -34,17 +34,22 @@ def network(algebra, dimension):
     )
 
 
+@gt.compile
+def learn(model, optimizer, images, labels):
+    optimizer.zero_grad()
+    loss = cross_entropy(model(images), labels)
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
 def train(name, model, images, labels, epochs):
     optimizer, random = optim.AdamW(model.parameters(), lr=5e-3), np.random.default_rng(0)
     schedule, losses = optim.CosineAnnealingLR(optimizer, epochs), []
     for epoch in range(1, epochs + 1):
         batches, total = np.array_split(random.permutation(len(labels)), len(labels) // BATCH), 0
         for batch in batches:
-            optimizer.zero_grad()
-            loss = cross_entropy(model(images[batch]), labels[batch])
-            loss.backward()
-            optimizer.step()
-            total += loss.item()
+            total += learn(model, optimizer, images[batch], labels[batch]).item()
         schedule.step()
         losses.append(total / len(batches))
         print(f"{name:10} epoch {epoch:2}  loss {losses[-1]:.4f}", flush=True)
@@ -64,7 +69,7 @@ def main(epochs=12, output="digits.png"):
     ):
         gt.random.seed(0)
         model = network(algebra, dimension)
-        curves[name] = train(name, model, images[seen], digits.target[seen], epochs)
+        curves[name] = train(name, model, images[seen], gt.tensor(digits.target[seen]), epochs)
         guesses = model.eval()(images[unseen]).argmax(-1).numpy()
         results[name] = (
             np.mean(guesses == digits.target[unseen]),

@@ -15,6 +15,15 @@ from plotting import plot_curves
 UNITS = "1ijk"
 
 
+@gt.compile
+def learn(model, optimizer, x, y):
+    optimizer.zero_grad()
+    loss = mse_loss(model(x), y)
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
 def main(steps=1500, output="learn_hamilton.png"):
     """Returns the table that was learnt."""
     gt.random.seed(0)
@@ -26,9 +35,7 @@ def main(steps=1500, output="learn_hamilton.png"):
     optimizer = optim.Adam(layer.parameters(), lr=0.02)
     schedule = optim.CosineAnnealingLR(optimizer, steps)
     for step in range(1, steps + 1):
-        optimizer.zero_grad()
-        (loss := mse_loss(layer(inputs), targets)).backward()
-        optimizer.step()
+        loss = learn(layer, optimizer, inputs, targets)
         schedule.step()
         losses.append(loss.item())
         if step % 300 == 0:

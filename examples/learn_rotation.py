@@ -13,6 +13,15 @@ from gentensor.nn.functional import mse_loss
 from plotting import plot_curves
 
 
+@gt.compile
+def learn(model, optimizer, x, y):
+    optimizer.zero_grad()
+    loss = mse_loss(model(x), y)
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
 def main(steps=600, output="learn_rotation.png"):
     """Returns each net's mean squared distance from SciPy's rotation, on points anywhere."""
     rotation, points = (
@@ -29,9 +38,7 @@ def main(steps=600, output="learn_rotation.png"):
         model = nn.Linear(shape[0], shape[0], algebra=algebra)
         optimizer, curves[name] = optim.Adam(model.parameters(), lr=0.03), []
         for step in range(1, steps + 1):
-            optimizer.zero_grad()
-            (loss := mse_loss(model(x), y)).backward()
-            optimizer.step()
+            loss = learn(model, optimizer, x, y)
             curves[name].append(
                 mse_loss(model(anywhere), wanted, reduction="sum").item() / len(points)
             )

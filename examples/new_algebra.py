@@ -38,11 +38,17 @@ def main(steps=600):
     gt.random.seed(0)
     layer = nn.Linear(4, 2, algebra=Tricomplex, bias=False)
     optimizer = optim.Adam(layer.parameters(), lr=0.03)
-    for step in range(1, steps + 1):
+
+    @gt.compile
+    def learn():
         optimizer.zero_grad()
         loss = mse_loss(layer(x), y)
         loss.backward()
         optimizer.step()
+        return loss
+
+    for step in range(1, steps + 1):
+        loss = learn()
         if step % 100 == 0:
             print(f"step {step}  loss {loss:.2e}")
     error = np.abs(layer.weight.numpy() - weights).max()

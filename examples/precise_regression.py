@@ -16,6 +16,15 @@ from plotting import plot_curves
 FEATURES, SAMPLES = 64, 512
 
 
+@gt.compile
+def learn(model, optimizer, x, y):
+    optimizer.zero_grad()
+    loss = mse_loss(model(x), y)
+    loss.backward()
+    optimizer.step()
+    return loss
+
+
 def main(steps=3000, output="precise_regression.png"):
     """Returns the last loss for each choice."""
     random = np.random.default_rng(0)
@@ -31,9 +40,7 @@ def main(steps=3000, output="precise_regression.png"):
             [],
         )
         for step in range(1, steps + 1):
-            optimizer.zero_grad()
-            (loss := mse_loss(layer(x), y)).backward()
-            optimizer.step()
+            loss = learn(layer, optimizer, x, y)
             curves[name].append(loss.item())
             if step % 1000 == 0:
                 print(f"{name:30} step {step}  loss {loss:.1e}", flush=True)

@@ -227,8 +227,6 @@ arctanh = atanh
 concatenate = concat
 power = pow
 
-_moved.install()
-
 __all__ = [
     "Algebra", "AlgebraError", "DeviceError", "GenTensor", "Scalar", "ShapeError", "TraceError",
     "VectorSpace", "WideReal", "abs", "abs2", "absorbing_product", "acos", "acosh", "add",

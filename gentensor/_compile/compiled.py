@@ -49,6 +49,7 @@ class Compiled(Generic[P, R]):
         self._states = States(function)
         self._arenas = Arenas()
         self._obstacle: str | None = None
+        self._last_reason = ""
         self._has_changed_state = False
         self._misses = self._refusals = self._rest = 0
 
@@ -113,7 +114,7 @@ class Compiled(Generic[P, R]):
     def _obstacle_to(self, call: Situation) -> str | None:
         if self._misses >= MOST_RECORDINGS:
             self._misses -= 1
-            return "its arguments or what it reaches are new at every call"
+            return f"every call needs a new recording; at the last, {self._last_reason}"
         return self._states.obstacle_to(call)
 
     def _refuse(self, obstacle: str) -> None:
@@ -136,7 +137,8 @@ class Compiled(Generic[P, R]):
             next(reversed(self._by_age.values()), None),
         )
         why = reports.OTHER_COTANGENTS if incomplete else reports.why(call.key, last, bool(alike))
-        listener, self._misses = Listener(call.slots), self._misses + 1
+        listener, self._last_reason = Listener(call.slots), why
+        self._misses += 1
         with self._states.watched(call, [each.formulae for each in alike], args, kwargs) as watch:
             watch.formulae.binder = listener
             with heard_by(listener):

@@ -11,7 +11,7 @@ OTHER_COTANGENTS = "a backward pass began at other results"
 
 _CHANGES = (
     "an argument that is no tensor",
-    "a variable or an attribute that it reaches",
+    "a variable, an attribute or a NumPy array that it reaches (pass data as tensors)",
     "a tensor's shape, strides, algebra, device, gradient or sharing of memory",
     "the mode of gradients or of precision, or the number of threads",
 )

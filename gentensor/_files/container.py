@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gentensor import _moved
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import creation
 from gentensor._files import arrays, contents, identities
@@ -114,3 +115,8 @@ def load(
         raise ValueError(f"cannot load {path}: {error}") from None
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise ValueError(f"cannot load {path}: its metadata is damaged ({error!r})") from None
+
+
+# A released pickle finds these here, without going through `gentensor`.
+_moved.publish(save, "gentensor")
+_moved.publish(load, "gentensor")
