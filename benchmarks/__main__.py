@@ -28,7 +28,7 @@ import flint  # noqa: E402
 import threadpoolctl  # noqa: E402
 import torch  # noqa: E402
 
-from benchmarks import elementwise, files, growth, matrices, networks, starting  # noqa: E402
+from benchmarks import elementwise, files, growth, matrices, networks, starting, steps  # noqa: E402
 
 gt.set_num_threads(threads)
 torch.set_num_threads(threads)
@@ -45,8 +45,10 @@ rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(
     f"{machine}: at best {limit('float32') / 1e9:.0f} G float32 multiply-adds, "
-    f"and {limit('bytes') / 1e9:.0f} GB read and written, a second\n"
+    f"and {limit('bytes') / 1e9:.0f} GB read and written, a second"
 )
+steps.run(chosen(steps.NETWORKS), arguments.rounds)
+steps.run_memory(chosen(steps.NETWORKS))
 results = report.run(chosen(rows), arguments.rounds, limit)
 if arguments.chart:
     report.chart(results, machine, arguments.chart)

@@ -35,6 +35,29 @@ def rotation_blocks(w, x, y, z):
     ]
 
 
+def flat(t):
+    """A gentensor tensor as a PyTorch one, with the components in its last axis."""
+    return torch.tensor(t.detach().copy().numpy()).flatten(-2)
+
+
+class BlockLinear(torch.nn.Module):
+    """The twin of some quaternion linear layers on one input, as a single real product."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        weight = torch.cat([flat(layer.weight) for layer in layers], -1).unflatten(-1, (-1, 4))
+        self.parts = torch.nn.Parameter(weight.permute(2, 1, 0).contiguous())
+        self.bias = torch.nn.Parameter(torch.cat([flat(layer.bias) for layer in layers]))
+
+    def matrix(self):
+        """With outputs down and inputs across, and the components of each element adjacent."""
+        rows = [torch.stack(row, 1) for row in right_blocks(*self.parts)]
+        return torch.stack(rows, -1).flatten(0, 1).flatten(-2)
+
+    def forward(self, x):
+        return functional.linear(x, self.matrix(), self.bias)
+
+
 class BlockConvolution(torch.nn.Module):
     """The twin of a gentensor layer, on real channels that are grouped by element."""
 
@@ -42,7 +65,7 @@ class BlockConvolution(torch.nn.Module):
         super().__init__()
         parts = torch.tensor(layer.weight.numpy()).permute(4, 3, 0, 1, 2)
         self.parts = torch.nn.Parameter(parts.contiguous())
-        self.bias = torch.nn.Parameter(torch.tensor(layer.bias.numpy()).flatten())
+        self.bias = None if layer.bias is None else torch.nn.Parameter(flat(layer.bias))
         self.blocks = blocks
         self.options = {"stride": layer.stride, "padding": layer.padding, "groups": layer.groups}
         self.output_padding = getattr(layer, "output_padding", None)
@@ -59,5 +82,4 @@ class BlockConvolution(torch.nn.Module):
 
 def as_image(t, memory_format):
     """A gentensor image as a PyTorch one."""
-    channels = torch.tensor(t.numpy()).flatten(-2).permute(0, 3, 1, 2)
-    return channels.contiguous(memory_format=memory_format)
+    return flat(t).permute(0, 3, 1, 2).contiguous(memory_format=memory_format)

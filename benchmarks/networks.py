@@ -1,17 +1,14 @@
-"""Convolutions and training steps, against PyTorch in both of its memory formats."""
+"""Convolutions, against PyTorch in both of its memory formats."""
 
 from functools import partial
 
-import numpy as np
 import torch
 
 import gentensor as gt
 from benchmarks.blocks import BlockConvolution, as_image, right_blocks, rotation_blocks
-from benchmarks.timing import Contest, Row, check, random
-from examples.colour_autoencoder import QuaternionNet
+from benchmarks.timing import Contest, Row, check
 from gentensor import nn
 from gentensor.algebras import Quaternion, Trivector
-from gentensor.nn.functional import mse_loss
 from gentensor.torch import wrap
 
 FORMATS = {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}
@@ -74,40 +71,6 @@ def bridged_convolution():
     return Contest(ours, {"unwrapped": peer})
 
 
-def training(model, optimizer, loss_of, x):
-    def step():
-        optimizer.zero_grad()
-        loss = loss_of(model(x), x)
-        loss.backward()
-        optimizer.step()
-        return loss.item()
-
-    return step
-
-
-def block_training(net, x, memory_format):
-    pairs = [(BlockConvolution(layer), torch.nn.Hardtanh()) for layer in net.layers]
-    twin = torch.nn.Sequential(*(module for pair in pairs for module in pair))
-    optimizer = torch.optim.Adam(twin.parameters(), lr=5e-4, fused=True)
-
-    def loss(y, target):
-        return 4 * torch.nn.functional.mse_loss(y, target)
-
-    return training(twin, optimizer, loss, as_image(x, memory_format))
-
-
-def demo_step(size, mode="fast"):
-    gt.random.seed(0)
-    net = QuaternionNet()
-    x = net.encode(random.uniform(size=(size, size, 3)), "cpu")
-    peers = {name: block_training(net, x, memory_format) for name, memory_format in FORMATS.items()}
-    ours = gt.precision(mode)(training(net, gt.optim.Adam(net.parameters(), lr=5e-4), mse_loss, x))
-    losses = np.array([ours() for _ in range(20)])
-    for peer in peers.values():
-        check(losses, [peer() for _ in losses], 1e-4)
-    return Contest(ours, peers)
-
-
 ROWS = [
     Row("quaternion convolution, fast", 1.5, partial(convolution, Quaternion, right_blocks, 9 * 8)),
     Row(
@@ -129,7 +92,4 @@ ROWS = [
         partial(convolution, Quaternion, right_blocks, 9 * 8, 1, (29, 31, 33, 35)),
     ),
     Row("convolution wrapped for PyTorch, fast", 0.91, bridged_convolution),
-    Row("demo step, 64², fast", 1.5, partial(demo_step, 64)),
-    Row("demo step, 64², strict", 1, partial(demo_step, 64, "strict")),
-    Row("demo step, 256², fast", 1.5, partial(demo_step, 256)),
 ]

@@ -2,32 +2,51 @@
 
 from benchmarks import timing
 
-HEADINGS = ["Work", "Ours, ms", "Fastest peer", "Its ms", "Ratio", "Range", "Aim", "Of the limit"]
-WIDTHS = [44, 8, 22, 6, 8, 14, 4, 12]
+COLUMNS = {
+    "Work": 44,
+    "Ours, ms": 0,
+    "Fastest peer": 22,
+    "Its ms": 0,
+    "Ratio": 8,
+    "Range": 14,
+    "Aim": 4,
+    "Of the limit": 0,
+}
 
 
-def _line(cells):
-    print("|", " | ".join(map(str.ljust, cells, WIDTHS)), "|", flush=True)
+class Table:
+    """Prints each line as it comes. `columns` has each heading, and any greater width."""
+
+    def __init__(self, columns):
+        self._widths = [max(len(heading), width) for heading, width in columns.items()]
+        print()
+        self.add(columns)
+        self.add(["-" * width for width in self._widths])
+
+    def add(self, cells):
+        print("|", " | ".join(map(str.ljust, cells, self._widths)), "|", flush=True)
 
 
-def _figure(number):
+def figure(number):
     return f"{number:.3g}" if number < 1000 else f"{number:.0f}"
+
+
+def marked(ratio, aim):
+    return f"{ratio:.2f}" if ratio >= aim else f"**{ratio:.2f}**"
 
 
 def run(rows, rounds, limit):
     """Measure and print each row, with a miss in bold. `limit(kind)` is the machine's best rate."""
-    _line(HEADINGS)
-    _line(["-" * width for width in WIDTHS])
-    results = []
+    table, results = Table(COLUMNS), []
     for row in rows:
         contest = row.set_up()
         result = timing.measure(contest, rounds)
         amount, kind = contest.work or (0, None)
-        times = [_figure(result.ours * 1e3), result.peer, _figure(result.theirs * 1e3)]
-        ratio = f"{result.ratio:.2f}" if result.ratio >= row.aim else f"**{result.ratio:.2f}**"
+        times = [figure(result.ours * 1e3), result.peer, figure(result.theirs * 1e3)]
+        ratio = marked(result.ratio, row.aim)
         spread = f"{min(result.ratios):.2f} to {max(result.ratios):.2f}"
         share = f"{amount / result.ours / limit(kind):.0%}" if kind and limit else ""
-        _line([row.name, *times, ratio, spread, str(row.aim), share])
+        table.add([row.name, *times, ratio, spread, str(row.aim), share])
         results.append((row, result.ratio))
     return results
 
@@ -35,8 +54,8 @@ def run(rows, rounds, limit):
 def chart(results, title, path):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 1 + 0.25 * len(results)), layout="constrained")
-    axes = figure.subplots()
+    picture = Figure(figsize=(8, 1 + 0.25 * len(results)), layout="constrained")
+    axes = picture.subplots()
     names, ratios = [row.name for row, _ in results], [ratio for _, ratio in results]
     colours = ["tab:blue" if ratio >= row.aim else "tab:orange" for row, ratio in results]
     axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
@@ -45,4 +64,4 @@ def chart(results, title, path):
     axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20], map(str, ticks))
     axes.set_ylim(len(results) - 0.3, -0.7)
     axes.legend(loc="lower right")
-    figure.savefig(path, dpi=100)
+    picture.savefig(path, dpi=100)

@@ -71,12 +71,26 @@ def median_seconds(call):
     return statistics.median(times) / len(repeats)
 
 
+def ratios(theirs, ours):
+    return [their / own for their, own in zip(theirs, ours, strict=True)]
+
+
+def rested_seconds(call):
+    time.sleep(REST_SECONDS)
+    return median_seconds(call)
+
+
+def by_turns(calls, rounds):
+    """For each of some named calls, its seconds in each round."""
+    turns = [{name: rested_seconds(call) for name, call in calls.items()} for _ in range(rounds)]
+    return {name: [turn[name] for turn in turns] for name in calls}
+
+
 def measure(contest, rounds=ROUNDS):
     """A peer that takes three times as long as another in the first round drops out."""
 
     def turn(call):
-        time.sleep(REST_SECONDS)
-        return call() if contest.self_timed else median_seconds(call)
+        return call() if contest.self_timed else rested_seconds(call)
 
     ours = [turn(contest.ours)]
     peers = {name: [turn(call)] for name, call in contest.peers.items()}
@@ -86,5 +100,5 @@ def measure(contest, rounds=ROUNDS):
         for name, times in peers.items():
             times.append(turn(contest.peers[name]))
     peer = min(peers, key=lambda name: statistics.median(peers[name]))
-    ratios = [theirs / own for theirs, own in zip(peers[peer], ours, strict=True)]
-    return Result(statistics.median(ours), peer, statistics.median(peers[peer]), ratios)
+    theirs = peers[peer]
+    return Result(statistics.median(ours), peer, statistics.median(theirs), ratios(theirs, ours))
