@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 from gentensor import _moved
 from gentensor._compile import places, reports
 from gentensor._compile.nests import flattened
-from gentensor._compile.recorder import Listener
+from gentensor._compile.recorder import SHARES_MEMORY, Listener
 from gentensor._compile.recordings import Recording
 from gentensor._compile.replay import Arenas
 from gentensor._compile.reruns import Rerun
@@ -137,9 +137,10 @@ class Compiled(Generic[P, R]):
             next(reversed(self._by_age.values()), None),
         )
         why = reports.OTHER_COTANGENTS if incomplete else reports.why(call.key, last, bool(alike))
-        listener, self._last_reason = Listener(call.slots), why
+        self._last_reason = why
         self._misses += 1
         with self._states.watched(call, [each.formulae for each in alike], args, kwargs) as watch:
+            listener = Listener(call.slots, watch.rates, call.shared_arrays)
             watch.formulae.binder = listener
             with heard_by(listener):
                 result = cast(Callable[..., R], self._function)(*watch.args, **watch.kwargs)
@@ -149,6 +150,8 @@ class Compiled(Generic[P, R]):
             self._drop(incomplete)
         if recording.may_raise and call.reach.catches:
             listener.give_up("it may catch the error of a kernel")
+        if recording.writes_exposed and call.shared_arrays:
+            listener.give_up(SHARES_MEMORY)
         if listener.obstacle:
             self._refuse(listener.obstacle)
         elif watch.has_changed and self._has_changed_state:  # A first call may set things up.
@@ -171,7 +174,7 @@ class Compiled(Generic[P, R]):
 
         if recording.writes_exposed and call.slots.overlap_unseen():
             return plainly()
-        self._misses = 0
+        self._misses, self._has_changed_state = 0, False
         is_unchanged = functools.partial(self._states.is_unchanged, call)
         rerun = functools.partial(Rerun, plainly, is_unchanged, call.slots.tensors)
         replay = recording.replay

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from types import CellType
 from typing import Any, NamedTuple, Protocol, TypeGuard
 
@@ -18,6 +19,7 @@ from numpy.typing import DTypeLike
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._engine.recording import StandIn
+from gentensor._guard.fingerprints import slots_of
 from gentensor.kernels.runtime.arrays import HostArray
 
 
@@ -28,6 +30,10 @@ class _Step(NamedTuple):
 
     def on(self, values: Sequence[float]) -> object:
         return self.function(*(values[x] if isinstance(x, int) else x[0] for x in self.operands))
+
+
+def _are_alike(first: float, second: float) -> bool:
+    return first.hex() == second.hex()
 
 
 class Binder(Protocol):
@@ -46,13 +52,25 @@ class Formulae:
         self._steps: list[_Step] = []
         self._tests: list[tuple[_Step, object]] = []
 
-    def keep(self, number: int) -> None:
-        """One of the call's floats must stay as it is after all."""
-        self._pinned[number] = self.first[number].hex()
+    def place(self, number: int, found: object) -> None:
+        """Note what the function will find in the place of one of the call's floats."""
+        if not self.owns(found):  # No stand-in can get inside a tuple, or the like.
+            self._pinned[number] = self.first[number].hex()
+        elif found.number != number:  # One object was in both places.
+            self._tests.append((_Step(_are_alike, (number, found.number)), True))
 
     def pin(self, x: Varying) -> None:
         if self.binder is not None:
             self._pinned[x.number] = x.value.hex()
+
+    @contextmanager
+    def unheard(self) -> Iterator[None]:
+        """Within it, the use of a value asks nothing of a replay."""
+        binder, self.binder = self.binder, None
+        try:
+            yield
+        finally:
+            self.binder = binder
 
     def derive(self, function: Callable[..., object], *operands: object) -> object:
         """`function` of numbers, of which some are this recording's."""
@@ -95,6 +113,14 @@ def plain(x: object) -> Any:
         return x
     x.formulae.pin(x)
     return x.value
+
+
+def plain_within(x: object) -> object:
+    """As `plain`, but also inside tuples. One that holds no `Varying` stays the same object."""
+    if not (isinstance(x, tuple) and (type(x) is tuple or hasattr(x, "_make"))):
+        return plain(x)
+    items = list(map(plain_within, x))
+    return x if all(map(operator.is_, items, x)) else getattr(x, "_make", tuple)(items)
 
 
 class Varying(StandIn):
@@ -178,14 +204,20 @@ for _function in (
 
 
 def substitute(holders: Iterable[object], new: Callable[[object], object]) -> None:
-    """Replace each item of some dicts, lists and cells by `new` of it."""
+    """Replace what some dicts, lists, deques, cells and objects' slots hold by `new` of it."""
     for holder in holders:
         if isinstance(holder, CellType):
             with suppress(ValueError):  # It is empty.
                 holder.cell_contents = new(holder.cell_contents)
-        elif isinstance(holder, dict | list):
+        elif isinstance(holder, dict | list | deque):
             for key, value in list(
                 holder.items() if isinstance(holder, dict) else enumerate(holder)
             ):
                 if (replacement := new(value)) is not value:
                     holder[key] = replacement
+        else:
+            cls: type = type(holder)
+            for name in slots_of(cls):
+                value = getattr(holder, name, None)
+                if (replacement := new(value)) is not value:
+                    object.__setattr__(holder, name, replacement)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import dis
+import dataclasses
 import types
 from collections.abc import Callable, Container, Iterator, Set
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Protocol, cast, runtime_checkable
 from weakref import ref
 
 import numpy as np
 
+from gentensor._compile import members
 from gentensor._compile.floats import Varying
+from gentensor._compile.members import is_ours
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._guard import memory, purity
 from gentensor._guard.evidence import Evidence
-from gentensor._guard.fingerprints import Bookkeeping, Counted, Doubt, Fingerprint
+from gentensor._guard.fingerprints import Bookkeeping, Counted, Doubt, Fingerprint, is_bookkeeping
+from gentensor.kernels.runtime.arrays import HostArray
 
 _WITH_EFFECTS = frozenset(
     {"seed", "get_state", "set_state", "load", "save", "set_precision", "set_num_threads"}
@@ -55,26 +58,10 @@ class _Live:
         return iter(self._make())
 
 
-def _is_ours(module: object) -> bool:
-    """Whether a module is a part of gentensor that works through the door."""
-    parts = str(module).split(".")
-    return parts[0] == "gentensor" and not {"torch", "dask", "testing"} & set(parts[1:2])
-
-
 def _is_plain_numpy(value: object) -> bool:
     name = str(getattr(value, "__name__", ""))
     is_public = any(vars(module).get(name) is value for module in (np, np.linalg))
     return is_public and callable(value) and not name.startswith(_OF_NUMPY_WITH_EFFECTS)
-
-
-@lru_cache(maxsize=4096)
-def _look_over(code: types.CodeType) -> tuple[frozenset[str], bool]:
-    """The attributes that some code may name, and whether it has an `except`."""
-    names = {*code.co_names, *(text for text in code.co_consts if isinstance(text, str))}
-    catches = any(step.opname.startswith("CHECK_E") for step in dis.get_instructions(code))
-    for inner in (value for value in code.co_consts if isinstance(value, types.CodeType)):
-        names, catches = names | _look_over(inner)[0], catches or _look_over(inner)[1]
-    return frozenset(names), catches
 
 
 def _description(value: object) -> str:
@@ -95,6 +82,7 @@ class Reach(Fingerprint):
     """gentensor's own layers and functions depend only on their attributes and arguments.
 
     An optimiser's rates do not count, unless they are among the attributes that are `named`.
+    Nor do the members of the user's objects that none of the reached code can use.
     """
 
     def __init__(self, *values: object, named: Container[str] = ()) -> None:
@@ -104,10 +92,13 @@ class Reach(Fingerprint):
         self.holders: list[object] = []
         """The dicts, lists and cells in which they may be."""
         self.algebras: set[Counted] = set()
-        self.names: set[str] = set()
+        self.arrays: list[HostArray] = []
+        self._waiting = members.Waiting()
+        self.names = self._waiting.names
+        self._lines: set[type] = set()
         self.catches = False
-        """Whether any of the user's code has an `except`."""
-        self.has_optimizer = False
+        """Whether any of the user's code has an `except` or a `finally`."""
+        self.optimizers: list[Stepping] = []
         self.inner_evidence = Evidence()
         """That of the optimisers' own tensors, which they make in their first step."""
         self._obstacle: str | None = None
@@ -118,7 +109,7 @@ class Reach(Fingerprint):
     def of(cls, *values: object, guess: Set[str] = frozenset()) -> Reach:
         """A right `guess` at the names that the user's code has saves a second walk."""
         first = cls(*values, named=guess)
-        is_settled = first.names == guess or not first.has_optimizer
+        is_settled = first.names == guess or not first.optimizers
         return first if is_settled else cls(*values, named=first.names)
 
     @property
@@ -149,7 +140,59 @@ class Reach(Fingerprint):
         self.holders += value, getattr(value, "__dict__", None)
         super()._instance(value, cls)
 
+    def _class_of_instance(self, cls: type) -> None:
+        if members.users_bases(cls) and not dataclasses.is_dataclass(cls):
+            self._tokens += "instance of", cls
+            self._line_of(cls)
+        else:
+            super()._class_of_instance(cls)
+
+    def _attributes(self, value: object, cls: type) -> None:
+        if not members.users_bases(cls):
+            super()._attributes(value, cls)
+            return
+        own, place, is_passive = vars(value), len(self._tokens), members.is_passive(cls)
+
+        def walk(name: str) -> None:
+            found = self.evidence.read(partial(own.get, name, own)) if is_passive else own[name]
+            self._add((place, name), [found])
+
+        if not is_passive:
+            self.evidence.items(own.values())
+        for name in self.evidence.items(own.keys()):
+            if is_passive or members.is_aside(cls, name, own[name]):
+                self._waiting.until_named(name, partial(walk, name))
+            else:
+                walk(name)
+
+    def _line_of(self, cls: type) -> None:
+        """The members that the instances of a user's class get from it and from its bases."""
+        if cls in self._lines:
+            return
+        self._lines.add(cls)
+        bases = members.users_bases(cls)
+        self._add("bases", [base for base in cls.__mro__ if base not in bases])
+        for base in bases:
+            found = zip(list(vars(base)), self.evidence.items(vars(base).values()), strict=True)
+            for name, member in found:
+                walk = partial(self._add, (base, name), [member])
+                if name == "__init__":
+                    self._waiting.until_classes_are_found(walk)
+                elif members.needs_naming(cls, name, member):
+                    self._waiting.until_named(name, walk)
+                elif not is_bookkeeping(name, member):
+                    walk()
+
+    def _of_numpy(self, value: object) -> None:
+        if isinstance(value, np.ndarray):
+            self.arrays.append(value)
+        super()._of_numpy(value)
+
     def _look_into(self, value: Any, cls: type) -> None:
+        if members.finds_by_name(value):
+            self._waiting.hear([members.ANY_NAME])
+        elif value is type or cls is classmethod:
+            self._waiting.hear(["__class__"])
         if isinstance(value, GenTensor):
             self._tokens.append("tensor")
             self.tensors.append(value)
@@ -165,34 +208,41 @@ class Reach(Fingerprint):
             self._obstacle = _description(value)
 
     def _optimizer(self, optimizer: Stepping) -> None:
-        self.has_optimizer = True
-        settings = self.evidence.items(_Live(partial(optimizer._settings, self._named)))
+        self.optimizers.append(optimizer)
+        self.holders.append(vars(optimizer))
+        named = vars(optimizer) if members.ANY_NAME in self._named else self._named
+        settings = self.evidence.items(_Live(partial(optimizer._settings, named)))
         self._add(ref(optimizer), [type(optimizer), *settings])
         self._add("kept", self.inner_evidence.items(_Live(optimizer._kept)))
 
     def _is_vouched(self, function: types.FunctionType) -> bool:
-        return super()._is_vouched(function) or _is_ours(function.__globals__.get("__name__"))
+        return super()._is_vouched(function) or is_ours(function.__globals__.get("__name__"))
 
     def _function(self, function: types.FunctionType) -> None:
-        is_ours = _is_ours(function.__globals__.get("__name__"))
-        if is_ours and function.__qualname__ in _WITH_EFFECTS:
+        if is_ours(function.__globals__.get("__name__")) and function.__qualname__ in _WITH_EFFECTS:
             self.doubt |= Doubt.CODE
         super()._function(function)
 
     def _users_function(self, function: types.FunctionType) -> None:
-        names, catches = _look_over(function.__code__)
+        names, catches = members.mentions_of(function.__code__)
         self.holders += function.__globals__, *(function.__closure__ or ())
-        self.names |= names
-        self.catches |= catches
+        self._waiting.hear(names)
+        self.catches |= catches or function.__name__ == "__exit__"
         super()._users_function(function)
 
     def _class(self, cls: type) -> None:
         home = purity.home_of(cls)
-        if isinstance(cls, Counted) or purity.is_own(home) or not _is_ours(home):
+        if isinstance(cls, Counted) or purity.is_own(home):
             super()._class(cls)
-            return
-        members = self.evidence.items(vars(cls).values())
-        patches = [
-            x for x in members if isinstance(x, types.FunctionType) and not self._is_vouched(x)
-        ]
-        self._add((cls, *map(id, members)), [*cls.__bases__, *patches])
+        elif is_ours(home):
+            self._our_class(cls)
+        elif bases := members.users_bases(cls):  # It may be called.
+            self._add(cls, [vars(base).get("__init__") for base in bases])
+            self._line_of(cls)
+        else:
+            super()._class(cls)
+
+    def _our_class(self, cls: type) -> None:
+        own = self.evidence.items(vars(cls).values())
+        patches = [x for x in own if isinstance(x, types.FunctionType) and not self._is_vouched(x)]
+        self._add((cls, *map(id, own)), [*cls.__bases__, *patches])

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from gentensor._compile import operations, places
 from gentensor._compile.outputs import Outputs
+from gentensor._compile.rates import Rates
 from gentensor._compile.slots import Slots, is_tie
 from gentensor._compile.steps import Bound, Buffer, Late, Launch, Opaque, Operand, Step
 from gentensor._core import tape
@@ -22,6 +23,8 @@ from gentensor.kernels.runtime.arrays import Array, HostArray, Role
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.scalars import plain
 
+SHARES_MEMORY = "it writes to memory that it reaches both as a tensor and as a NumPy array"
+
 
 class Listener(Recorder):
     """The function runs as it always does, so a recording may be given up at any moment.
@@ -30,7 +33,10 @@ class Listener(Recorder):
     reach nothing else.
     """
 
-    def __init__(self, slots: Slots) -> None:
+    def __init__(self, slots: Slots, rates: Rates, shared: Sequence[HostArray]) -> None:
+        self._rates = rates
+        self._shared = [(array, array.tobytes()) for array in shared]
+        """NumPy's arrays that the function reaches as slots too, with what they hold at first."""
         self.steps: list[Step] = []
         self.slots, self.start = slots, tape.mark()
         self.obstacle: str | None = None
@@ -62,6 +68,8 @@ class Listener(Recorder):
         array = t._array
         if t._layout.scalar.objects:
             self.give_up("it computes with Python objects")
+        if t._version.is_exposed and any(x.tobytes() != first for x, first in self._shared):
+            self.give_up(SHARES_MEMORY)
         if array.form.role is Role.COUNTER or self.obstacle:
             nowhere = Buffer(t._device, array.form, Array(None, 0, array.form))
             return Operand(nowhere, array.address, array.form, t._layout)
@@ -163,7 +171,8 @@ class Listener(Recorder):
         return operations.as_one_step(function, args, kwargs)
 
     def late(self, values: Callable[[], HostArray], layout: Layout) -> Tensor:
-        t = super().late(values, layout)
+        now, values = self._rates.settled(values)
+        t = memory.on_host(now, layout)
         self.declare(t._array, t._device)
         self.steps.append(Late(values, (self.operand(t),)))
         return t

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from gentensor._compile.customs import Customs
 from gentensor._compile.floats import Formulae, plain
 from gentensor._compile.nests import flattened
 from gentensor._compile.outputs import Memory, Outputs
@@ -15,6 +17,7 @@ from gentensor._compile.replay import Arenas, Replay
 from gentensor._compile.reruns import Rerun, gradients_by_slot
 from gentensor._compile.slots import Slots
 from gentensor._compile.steps import Bound, Buffer, Late, Opaque, Step, buffers_of
+from gentensor._compile.strands import Relay, Strand, strands_of
 from gentensor._core import tape
 from gentensor._core.tensor import Origin, Tensor
 from gentensor._engine import moving
@@ -34,7 +37,8 @@ class _Backward:
     steps: list[Step]
     cotangents: list[Buffer]
     outputs: Outputs
-    gradients: list[int | None]
+    gradients: dict[int, int]
+    """The slots that get one, each with its number among the outputs."""
     reads: set[Buffer]
     """The buffers of the forward pass that it needs."""
 
@@ -42,6 +46,14 @@ class _Backward:
     def replay(self) -> Replay:
         given = self.reads | set(self.cotangents)
         return Replay(self.steps, given, buffers_of(self.outputs.operands) - given)
+
+
+class _Entry(NamedTuple):
+    """What a strand puts on the tape."""
+
+    strand: Strand
+    sources: list[int]
+    saved: set[Buffer]
 
 
 def _refuse(message: str, *cotangents: Tensor | None) -> tape.Gradients:
@@ -77,9 +89,6 @@ class Recording:
         if unknown := [x for x in flat.others if is_unrelated(x) and not isinstance(x, type)]:
             listener.give_up(f"it returns an object of type {type(unknown[0]).__name__}")
         self._steps, self._given, self._moments = listener.steps, listener.given, listener.moments
-        self._gradient_sources = [
-            n for n, t in enumerate(listener.slots.tensors) if t.requires_grad
-        ]
         self._note_memory(listener)
         self._sort_results(listener)
         self._outputs.finished()
@@ -109,11 +118,19 @@ class Recording:
                 self._live.append(number)
             else:
                 self._spent[number] = why
-        self._backward: dict[Seeded, _Backward] = {}
-        live = [stored[n] for n in self._live]
+        self._plan_backward(listener, [stored[n] for n in self._live])
+
+    def _plan_backward(self, listener: Listener, live: list[Tensor]) -> None:
+        slots = listener.slots.tensors
+        outputs = dict(itertools.islice(enumerate(self._outputs.tensors), len(slots), None))
+        strands = strands_of(live, outputs, listener.start)
         self.patterns = {each for each in self.patterns if len(each) == len(live)}
-        if live:
-            self.patterns = self.patterns or {(True,) * len(live)}
+        self.patterns |= {strand.members for strand in strands}
+        customs = Customs(tape.operations_behind(live, listener.start))
+        if customs.may_change_state or set(map(id, customs.tensors)) & set(map(id, slots)):
+            listener.give_up("a custom backward reaches a tensor or an object from outside")
+        self._reads_variables = customs.has_variables
+        self._backward: dict[Seeded, _Backward] = {}
         for seeded in self.patterns if not listener.obstacle else ():
             seeds = [t for t, flag in zip(live, seeded, strict=True) if flag]
             try:
@@ -121,6 +138,16 @@ class Recording:
             except (RuntimeError, TypeError, ValueError, ArithmeticError) as error:
                 listener.give_up(f"its backward pass raises {error!r}")
         self._saved = set().union(*(backward.reads for backward in self._backward.values()))
+        self._entries = list(map(self._entry_of, strands))
+
+    def _entry_of(self, strand: Strand) -> _Entry:
+        own = [
+            backward
+            for seeded, backward in self._backward.items()
+            if any(itertools.compress(strand.members, seeded))
+        ]
+        sources = sorted({n for backward in own for n in backward.gradients})
+        return _Entry(strand, sources, set().union(*(backward.reads for backward in own)))
 
     def _record_backward(self, listener: Listener, results: list[Tensor]) -> _Backward:
         seeds = [(t, moving.real_zeros(t.shape, t._layout, t._device)) for t in results]
@@ -129,8 +156,7 @@ class Recording:
         outputs = Outputs((), partial(listener.operand, is_own=True))
         with heard_by(listener), tape.no_grad():
             found = gradients_by_slot(seeds, listener.slots.tensors, listener.start)
-            chosen = [found[n] for n in self._gradient_sources]
-            numbers = [None if g is None else outputs.add(g.detach()) for g in chosen]
+            numbers = {n: outputs.add(g.detach()) for n, g in found.items()}
         steps = listener.steps
         if any(
             isinstance(step, Late | Bound) or buffers_of(step.outputs) & self._own for step in steps
@@ -175,58 +201,71 @@ class Recording:
 
         drawn = forward.run(memory, arenas, floats, on_failure)
 
+        relays: list[Relay | None] = []
+
         def attach(stored: list[Tensor]) -> None:
             for number, why in self._spent.items():
                 tape.record("compiled", [], [stored[number]], tape.Custom(partial(_refuse, why)))
             if again is not None:
                 again.finish(drawn)
-                self._put_on_tape(tensors, stored, memory, arenas, again)
+                for entry in self._entries:
+                    relays.append(self._put_on_tape(entry, tensors, stored, memory, arenas, again))
 
         built = self._outputs.build(tensors, memory, attach)
+        for relay in filter(None, relays):
+            relay.watch(built)
         return self._result._replace(tensors=[built[n] for n in self._numbers]).rebuilt()
 
     def _put_on_tape(
         self,
+        entry: _Entry,
         slots: list[Tensor],
         stored: list[Tensor],
         memory: Memory,
         arenas: Arenas,
         again: Rerun,
-    ) -> None:
-        arrays = {buffer: memory.arrays[buffer] for buffer in self._saved}
-        versions = {b: memory.versions[b] for b in self._saved if b in memory.versions}
+    ) -> Relay | None:
+        members, passed = entry.strand
+        arrays = {buffer: memory.arrays[buffer] for buffer in entry.saved}
+        versions = {b: memory.versions[b] for b in entry.saved if b in memory.versions}
+        results = [stored[n] for n in itertools.compress(self._live, members)]
+        relay = Relay(passed) if passed else None
 
-        def backward(*arrived: Tensor | None) -> tape.Gradients:
+        def backward(*own: Tensor | None) -> tape.Gradients:
+            rest = iter(own)
+            arrived = [next(rest) if is_member else None for is_member in members]
             seeded = tuple([g is not None for g in arrived])
-            if tape.is_recording() or seeded not in self._backward:
-                if not tape.is_recording():
-                    self.patterns.add(seeded)
-                found = again.gradients(self._live, arrived)
-                return [found[n] for n in self._gradient_sources]
-            saved = Memory(arrays.copy(), versions.copy())
-            return _go_back(self._backward[seeded], arrived, saved, arenas)
+            retaining = relay.connect() if relay else []
+            if not tape.is_recording():
+                self.patterns.add(seeded)
+            if self._reads_variables:
+                again.check_settings()
+            if tape.is_recording() or seeded not in self._backward or set(retaining) - {None}:
+                found = again.gradients(self._live, arrived, retaining)
+            else:
+                saved = Memory(arrays.copy(), versions.copy())
+                found = _go_back(self._backward[seeded], arrived, saved, arenas)
+            return [None if n is None else found.get(n) for n in (*entry.sources, *retaining)]
 
         owned = zip(
             (*self._owners, *(x.buffer for x in self._outputs.operands)),
             slots + stored,
             strict=True,
         )
-        saved = [t for buffer, t in owned if buffer in self._saved]
-        if self._saved and not saved:  # So that the tape lets go of the rest after a backward pass.
+        saved = [t for buffer, t in owned if buffer in entry.saved]
+        if entry.saved and not saved:  # So that the tape lets go of the rest after a backward pass.
             saved = [constant(0, stored[0]._device)]
-        sources, results = (
-            [slots[n] for n in self._gradient_sources],
-            [stored[n] for n in self._live],
-        )
+        sources = [slots[n] for n in entry.sources] + (relay.inlets(results[0]) if relay else [])
         tape.record("compiled", sources, results, tape.Custom(backward), saved)
+        return relay
 
 
 def _go_back(
     backward: _Backward, arrived: Sequence[Tensor | None], memory: Memory, arenas: Arenas
-) -> tape.Gradients:
+) -> dict[int, Tensor]:
     for buffer, g in zip(backward.cotangents, (g for g in arrived if g is not None), strict=True):
         g = g if g._array.form is buffer.form else moving.copied(g, g._device)
         memory.arrays[buffer], memory.versions[buffer] = g._array, g._version
     backward.replay.run(memory, arenas)
     built = backward.outputs.build((), memory)
-    return [None if n is None else built[n] for n in backward.gradients]
+    return {slot: built[n] for slot, n in backward.gradients.items()}

@@ -1,6 +1,7 @@
 """Runs a replayed call once more in plain Python, for a backward pass that was not recorded.
 
-That is one with `create_graph`, or the first that gives cotangents to only some of the results.
+That is one with `create_graph`, the first that gives cotangents to only some of the results, or one
+that goes through a result which retains its gradient.
 """
 
 from __future__ import annotations
@@ -15,20 +16,20 @@ from gentensor._core import tape
 from gentensor._core.tensor import Origin, Tensor
 from gentensor._engine import door, memory, moving
 from gentensor._engine.recording import Recorder, heard_by
-from gentensor._ops.gradients import rules
+from gentensor._ops.gradients import autograd, rules
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.runtime.arrays import HostArray
 
 
 def gradients_by_slot(
     seeds: Sequence[tuple[Tensor, Tensor]], slots: Sequence[Tensor], since: int
-) -> list[Tensor | None]:
+) -> dict[int, Tensor]:
     """Go back through the operations from a mark on, as far as the slots."""
     sources = [t._source() for t in slots]
     numbers = {
         s if isinstance(s, Origin) else id(s): n for n, s in enumerate(sources) if s is not None
     }
-    found: list[Tensor | None] = [None] * len(slots)
+    found = {}
     for end, gradient in rules.gradients(seeds, retain=True, since=since):
         number = numbers.get(end if isinstance(end, Origin) else id(end))
         if number is not None:
@@ -36,6 +37,13 @@ def gradients_by_slot(
         elif isinstance(end, Origin) or any(t._view and t._view.base is end for t in slots):
             raise RuntimeError("a gradient goes round the tensors that the function was given")
     return found
+
+
+def _from_others(t: Tensor, seeds: Sequence[tuple[Tensor, Tensor]], since: int) -> Tensor | None:
+    """The gradient that reaches one result from the others."""
+    autograd.retain_grad(t)
+    ends = rules.gradients([seed for seed in seeds if seed[0] is not t], retain=True, since=since)
+    return next((gradient for end, gradient in ends if end is t), None)
 
 
 class _Echo(Recorder):
@@ -103,8 +111,22 @@ class Rerun:
         finally:
             put(now, gradients)
 
-    def gradients(self, live: list[int], arrived: Sequence[Tensor | None]) -> list[Tensor | None]:
-        """Those of the slots. `live` numbers the stored results that the cotangents are for."""
+    def check_settings(self) -> None:
+        """For a backward pass that has recorded the values of a custom backward's variables."""
+        if not self._is_unchanged():
+            raise RuntimeError(
+                "a custom backward in a compiled function reads variables, and a setting of that "
+                "function was changed after the call; pass those values to it as arguments, or "
+                "call backward before the change"
+            )
+
+    def gradients(
+        self, live: list[int], arrived: Sequence[Tensor | None], retaining: Sequence[int | None]
+    ) -> dict[int, Tensor]:
+        """Those of the slots, and those that the outputs with some numbers get inside the call.
+
+        `live` numbers the stored results that the cotangents are for.
+        """
         is_same = all(
             (t._array, t._is_leaf, t._version.writes) == tuple(then) and not self._has_changed(t)
             for t, *then in self._read
@@ -125,4 +147,8 @@ class Rerun:
                 outputs.add(t)
             results = [outputs.tensors[outputs.stored[n]] for n in live]
             seeds = [(t, g) for t, g in zip(results, arrived, strict=True) if g is not None]
-            return gradients_by_slot(seeds, self._slots, since)
+            found = gradients_by_slot(seeds, self._slots, since)
+            for n in (n for n in retaining if n is not None):
+                if (inner := _from_others(outputs.tensors[n], seeds, since)) is not None:
+                    found[n] = inner
+            return found

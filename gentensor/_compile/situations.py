@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import operator
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from gentensor._compile.floats import Formulae, Varying, plain, substitute
+from gentensor._compile.floats import Formulae, Varying, plain, plain_within, substitute
 from gentensor._compile.nests import Flat, flattened
+from gentensor._compile.rates import Rates
 from gentensor._compile.reach import Reach
 from gentensor._compile.slots import Slots
 from gentensor._core import tape
 from gentensor._core.precision import current_mode
+from gentensor._core.tensor import Origin, Tensor
 from gentensor._data import saving
 from gentensor._guard import memory
 from gentensor._guard.fingerprints import Counted, Doubt
 from gentensor.kernels.cpu.threads import get_num_threads
+from gentensor.kernels.runtime.arrays import HostArray
 
 _MOST_STATES = 4
 """So many states of Python's objects, such as training and not, are known without a new walk."""
@@ -65,6 +67,11 @@ class Situation(NamedTuple):
     def floats(self) -> list[float]:
         return self.given.floats + self.reach.floats
 
+    @property
+    def shared_arrays(self) -> list[HostArray]:
+        """Those of NumPy's that it reaches, and that may share memory with one of its tensors."""
+        return [self.reach.arrays[n] for n in self.slots.sharing(self.reach.arrays)]
+
     def arguments(self) -> tuple[tuple[object, ...], dict[str, object]]:
         return cast("tuple[tuple[object, ...], dict[str, object]]", self.given.rebuilt())
 
@@ -84,6 +91,7 @@ class Watch:
     formulae: Formulae
     args: tuple[object, ...]
     kwargs: dict[str, object]
+    rates: Rates
     has_changed: bool = False
 
 
@@ -101,19 +109,18 @@ def with_plain_floats(result: object) -> object:
 def _may_vary(call: Situation, earlier: Sequence[Formulae]) -> list[int]:
     """The floats that are arguments, and those that have been seen to change.
 
-    One object in several places is left alone, as is all code that could tell a stand-in's type.
+    Code that could tell a stand-in's type gets none.
     """
     if "type" in call.reach.names:
         return []
     floats, given = call.floats, len(call.given.floats)
-    counts = Counter(map(id, call.reach.floats))
     changed = {
         n
         for formulae in earlier
         for n, old in enumerate(formulae.first)
         if n in formulae.varying or old.hex() != floats[n].hex()
     }
-    return [n for n, x in enumerate(floats) if n < given or (n in changed and counts[id(x)] == 1)]
+    return [n for n in range(len(floats)) if n < given or n in changed]
 
 
 def _with_stand_ins(
@@ -134,8 +141,10 @@ def _leaves(flat: Flat) -> list[object]:
     return [*flat.tensors, *flat.floats, *flat.others]
 
 
-def _standing(slots: Slots) -> list[tuple[object, ...]]:
-    return [(t._array, t._is_leaf, t._origin) for t in slots.tensors]
+def _standing(t: Tensor) -> list[object]:
+    """A write through a view moves its base on the tape, and the view only once it is asked."""
+    source = t._source()
+    return [t._array, source, source.operation.retained if isinstance(source, Origin) else None]
 
 
 class States:
@@ -165,8 +174,8 @@ class States:
         _, reach, key = self._state(given.others)
         slots = Slots(given.tensors + reach.tensors)
         modes = tape.is_recording(), current_mode(), get_num_threads(), saving.is_watching()
-        state = key, _edition_of_algebras()
-        return Situation(given, reach, slots, Key(given.outline, state, slots.key, modes))
+        state, tensors = (key, _edition_of_algebras()), (slots.key, slots.sharing(reach.arrays))
+        return Situation(given, reach, slots, Key(given.outline, state, tensors, modes))
 
     def obstacle_to(self, call: Situation) -> str | None:
         """What keeps a call from being recorded, if anything."""
@@ -200,22 +209,22 @@ class States:
         given, reach, floats = call.given, call.reach, call.floats
         formulae = Formulae(floats, _may_vary(call, earlier))
         stand_ins = {n: Varying(formulae, n, floats[n]) for n in formulae.varying}
-        watch = Watch(formulae, *_with_stand_ins(args, kwargs, stand_ins))
         reached = {id(floats[n]): x for n, x in stand_ins.items() if n >= len(given.floats)}
         if reached:
             substitute(reach.holders, lambda x: reached.get(id(x), x))
             reach = self._walk(given.others)
+        rates = Rates(reach.optimizers, formulae)
+        watch = Watch(formulae, *_with_stand_ins(args, kwargs, stand_ins), rates)
         before = flattened((watch.args, watch.kwargs))
         for n, x in enumerate(before.floats + reach.floats):
-            if n in stand_ins and id(x) != id(stand_ins[n]):  # It is inside a tuple, or the like.
-                formulae.keep(n)
-        standing = _standing(call.slots)
+            formulae.place(n, x)
+        standing = list(map(_standing, call.slots.tensors))
         try:
             yield watch
             after = flattened((watch.args, watch.kwargs))
-            watch.has_changed = not (
+            watch.has_changed = rates.have_changed or not (
                 reach.evidence.holds()
-                and standing == _standing(call.slots)
+                and all(map(_are_same, standing, map(_standing, call.slots.tensors)))
                 and before.outline == after.outline
                 and _are_same(_leaves(before), _leaves(after))
             )
@@ -223,4 +232,4 @@ class States:
             formulae.binder = None
             if stand_ins:
                 now = self._walk([*given.others, watch.args, watch.kwargs])
-                substitute(reach.holders + now.holders, plain)
+                substitute(reach.holders + now.holders, plain_within)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+
+from numpy.lib.array_utils import byte_bounds
 
 from gentensor._core.tensor import Tensor
-from gentensor.kernels.runtime.arrays import Array, reach
+from gentensor.kernels.runtime.arrays import Array, HostArray, reach
 
 
 def is_tie(t: Tensor) -> bool:
@@ -52,8 +54,7 @@ class Slots:
             tokens.append((array.form, t._layout, t._device, group, distance, view, flags))
         self.key = tuple(tokens)
 
-    def overlap_unseen(self) -> bool:
-        """Whether two groups may share memory that other libraries have handed over."""
+    def _exposed_spans(self) -> list[tuple[int, int, Array]]:
         spans = []
         for t in self.tensors:
             array = t._array
@@ -61,7 +62,20 @@ class Slots:
                 low, high = reach(array.form.shape, array.form.strides)
                 end = array.address + high + array.form.element_bytes
                 spans.append((array.address + low, end, array.whole))
+        return spans
+
+    def overlap_unseen(self) -> bool:
+        """Whether two groups may share memory that other libraries have handed over."""
         return any(
             first[2] is not second[2] and first[0] < second[1] and second[0] < first[1]
-            for first, second in itertools.combinations(spans, 2)
+            for first, second in itertools.combinations(self._exposed_spans(), 2)
+        )
+
+    def sharing(self, arrays: Sequence[HostArray]) -> tuple[int, ...]:
+        """The numbers of those of NumPy's arrays that may share memory with a slot."""
+        spans = self._exposed_spans() if arrays else []
+        return tuple(
+            number
+            for number, (low, high) in enumerate(map(byte_bounds, arrays if spans else ()))
+            if any(start < high and low < end for start, end, _ in spans)
         )

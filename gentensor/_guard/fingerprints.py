@@ -147,7 +147,7 @@ def _is_stored(holder: object, name: str) -> bool:
     )
 
 
-def _is_bookkeeping(name: str, member: object) -> bool:
+def is_bookkeeping(name: str, member: object) -> bool:
     """Whether an entry of a class is one of Python's own notes on it, such as `__doc__`."""
     is_dunder = name.startswith("__") and name.endswith("__")
     is_code = callable(member) or type(member) in _PARTS
@@ -318,7 +318,7 @@ class Fingerprint:
         is_own = purity.is_own(purity.home_of(cls))
         self._add("bases", (type(cls), *cls.__bases__))
         for name, member in zip(list(vars(cls)), read(vars(cls).values()), strict=True):
-            if _is_bookkeeping(name, member):
+            if is_bookkeeping(name, member):
                 continue
             if is_own and not (callable(member) or type(member) in _PARTS):
                 self._tokens += (name, _Same(member))  # Our own tables are never written to.
@@ -358,7 +358,9 @@ class Fingerprint:
             self._tokens.append(_Same(value))
 
     def _instance(self, value: object, cls: type) -> None:
-        self._add("instance", [cls])
+        self._class_of_instance(cls)
+        if cls.__dictoffset__ and not str(cls.__module__).startswith("gentensor."):
+            self.evidence.read(partial(type, value))  # Its `__class__` can be assigned.
         if isinstance(value, dict):
             self._add_mapping(value)
         elif isinstance(value, _SEQUENCES):
@@ -366,14 +368,20 @@ class Fingerprint:
         elif isinstance(value, int | float | str):
             self._tokens.append(repr(value.__getnewargs__()))
         if cls.__dictoffset__:
-            self._add_mapping(vars(value))
-        if slots := _slots_of(cls):
+            self._attributes(value, cls)
+        if slots := slots_of(cls):
             read = self.evidence.read
             self._add("slots", [read(partial(getattr, value, name, _MISSING)) for name in slots])
 
+    def _class_of_instance(self, cls: type) -> None:
+        self._add("instance", [cls])
+
+    def _attributes(self, value: object, cls: type) -> None:
+        self._add_mapping(vars(value))
+
 
 @lru_cache(maxsize=1024)
-def _slots_of(cls: type) -> list[str]:
+def slots_of(cls: type) -> list[str]:
     return [
         name
         for base in cls.__mro__

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable, Iterable, Sized
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sized
 from typing import Any, Self, SupportsIndex, cast
 
 from gentensor._compile.compiled import Compiled, compile
+from gentensor._core.tensor import Tensor
 from gentensor.nn._module import Module
 
 
 class CompiledModule(Module):
-    """It has the very attributes of the original, so a change to either is a change to both."""
+    """It has the very attributes of the original, so a change to either is a change to both.
+
+    Its methods are the original's too, as a subclass may have its own.
+    """
 
     __slots__ = ("_compiled", "_original")
 
@@ -33,6 +37,29 @@ class CompiledModule(Module):
         self._original.train(mode)
         return self
 
+    def eval(self) -> Self:
+        self._original.eval()
+        return self
+
+    def to(self, device: str) -> Self:
+        self._original.to(device)
+        return self
+
+    def parameters(self) -> list[Tensor]:
+        return self._original.parameters()
+
+    def zero_grad(self) -> None:
+        self._original.zero_grad()
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._original.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._original.load_state_dict(state)
+
+    def extra_repr(self) -> str:
+        return self._original.extra_repr()
+
     def _attributes(self) -> Iterable[tuple[Hashable, object]]:
         return self._original._attributes()
 
@@ -44,6 +71,15 @@ class CompiledModule(Module):
 
     def __getitem__(self, index: object) -> Any:
         return operator.getitem(cast(Any, self._original), index)
+
+    def __setitem__(self, index: object, value: object) -> None:
+        operator.setitem(cast(Any, self._original), index, value)
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(cast(Iterable[object], self._original))
+
+    def __contains__(self, item: object) -> bool:
+        return item in cast(Container[object], self._original)
 
     def __len__(self) -> int:
         return len(cast(Sized, self._original))

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
 from weakref import ref
@@ -144,12 +143,17 @@ def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _present_options(reference: ref[Optimizer]) -> HostArray:
+@dataclass(slots=True)
+class _PresentOptions:
     """A recording calls this at each step, and must not keep the optimiser alive."""
-    optimizer = reference()
-    assert optimizer is not None
-    decay = optimizer.weight_decay * (optimizer.lr if optimizer._decouples else 1)
-    return np.array([float(x) for x in (decay, *optimizer._method().options)])
+
+    optimizer: ref[Optimizer]
+
+    def __call__(self) -> HostArray:
+        optimizer = self.optimizer()
+        assert optimizer is not None
+        decay = optimizer.weight_decay * (optimizer.lr if optimizer._decouples else 1)
+        return np.array([float(x) for x in (decay, *optimizer._method().options)])
 
 
 class Optimizer(ABC):
@@ -213,8 +217,8 @@ class Optimizer(ABC):
         """What a recorded step depends on. That is no rate, unless other code has `named` it."""
         found: list[object] = [*self._buffers().values()]
         for name, value in vars(self).items():
-            is_rate = type(value) in _RATE_TYPES and name in self._options and name not in named
-            if not (is_rate or name == "_progress"):
+            is_rate = value.__class__ in _RATE_TYPES and name in self._options
+            if not ((is_rate and name not in named) or name == "_progress"):
                 found += name, value
         return found
 
@@ -275,7 +279,7 @@ class Optimizer(ABC):
         """
         optimised.check_replacements(self, self.params)
         rule, options, rates = self._method()
-        given = partial(_present_options, ref(self))
+        given = _PresentOptions(ref(self))
         with tape.no_grad():
             for clock, real, group in self._groups():
                 numbers = clock.tick(rates, given, len(options), real)

@@ -92,6 +92,17 @@ def test_floats_that_are_one_object_or_in_a_tuple():
     check(program)
 
 
+def test_one_float_in_two_places_may_change_and_part():
+    def program(compile):
+        box = SimpleNamespace(a=1.5, b=1.5)
+        f = compile(lambda x: x * box.a + box.b)
+        for box.a, box.b in [(v, v) for v in VALUES] + [(v, 1 + v) for v in VALUES]:
+            yield f(gt.ones(2))
+
+    (f,) = check(program, replays=7)
+    assert len(recordings_of(f)) == 3
+
+
 def test_a_float_that_is_stored_stays_a_float():
     box = SimpleNamespace(last=None)
 

@@ -341,3 +341,11 @@ def test_what_cannot_be_replayed_runs_plainly_with_one_warning(cause):
         check(program, replays=0)
     assert len(warned) == 1
     assert warned[0].filename == __file__
+
+
+def test_each_recording_has_its_own_nest_of_results():
+    def program(compile):
+        f = compile(lambda x: (x + 1, [x * 2]) if len(x) == 2 else {"a": x * 2, "b": (x + 1,)})
+        return [f(normal(size)) for size in (2, 3) * 3]
+
+    check(program, replays=4)

@@ -279,3 +279,67 @@ def test_threads_share_a_function():
         thread.join()
     assert w.grad.tolist() == [400] * 50
     assert not wrong
+
+
+def test_a_rate_that_is_set_only_for_the_step():
+    def program(compile):
+        model = network()
+        optimizer = optim.SGD(model.parameters(), lr=0.1)
+        inner = stepping(model, optimizer)
+
+        @compile
+        def step(x, y, gain):
+            usual = optimizer.lr
+            optimizer.lr = gain * usual
+            inner(x, y)
+            optimizer.lr = usual
+
+        for lr, gain in [(0.1, 2.0)] * 4 + [(0.1, 3.0), (0.2, 3.0), (0.3, 3.0), (0.3, 3.0)]:
+            optimizer.lr = lr
+            step(*batch(), gain)
+            yield model.state_dict()
+
+    check(program, 1e-9, replays=3)
+
+
+def test_an_optimiser_that_the_function_makes():
+    def fitted(x, lr):
+        w = gt.zeros(2, requires_grad=True)
+        optimizer = optim.Adam([w], lr=lr)
+        for _ in range(2):
+            optimizer.zero_grad()
+            gt.square(w - x).sum().backward()
+            optimizer.step()
+        return w.detach()
+
+    def program(compile):
+        f = compile(fitted)
+        return [f(gt.random.normal(2), lr) for lr in (0.1, 0.1, 0.3, 0.3)]
+
+    check(program, replays=2)
+
+
+def test_a_rate_that_the_function_reads_records_only_once_more():
+    def program(compile):
+        model = network()
+        optimizer = optim.AdamW(model.parameters(), lr=0.1)
+        inner = stepping(model, optimizer)
+        step = compile(lambda x, y: inner(x, y) * optimizer.lr)
+        for n in range(8):
+            optimizer.lr = 0.1 / (1 + n)
+            yield step(*batch()), model[4].weight
+
+    (step,) = check(program, 1e-7, replays=5)
+    assert len(recordings_of(step)) == 2
+
+
+def test_steps_that_set_train_and_eval_themselves():
+    def program(compile):
+        model = network()
+        inner = stepping(model, optim.SGD(model.parameters(), lr=0.1))
+        step = compile(lambda x, y: (model.train(), inner(x, y))[1])
+        evaluate = compile(lambda x, y: functional.mse_loss(model.eval()(x), y))
+        for _ in range(3):
+            yield [function(*batch()) for function in (step, evaluate) for _ in range(4)]
+
+    check(program, 1e-9, replays=14)
