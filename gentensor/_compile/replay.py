@@ -30,6 +30,7 @@ class Arenas:
         if arena is not None and arena.form.nbytes >= nbytes:
             return arena
         del arena
+        device.release()  # The plain call's temporaries were kept for a repeat that will not come.
         return device.aligned(nbytes)
 
     def give_back(self, device: Device, arena: Array) -> None:

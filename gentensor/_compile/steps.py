@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -85,3 +85,7 @@ Step: TypeAlias = Launch | Late | Bound | Opaque
 
 def buffers_of(operands: tuple[Operand, ...]) -> set[Buffer]:
     return {operand.buffer for operand in operands}
+
+
+def renamed(operands: tuple[Operand, ...], names: Mapping[Buffer, Buffer]) -> tuple[Operand, ...]:
+    return tuple([x._replace(buffer=names[x.buffer]) if x.buffer in names else x for x in operands])

@@ -13,7 +13,8 @@ from gentensor._data import creation, filling, views
 from gentensor._data.options import without_gradient
 from gentensor._ops.contracting.einsum import einsum
 from gentensor._ops.elementwise import mapping
-from gentensor._ops.reducing import means, reductions, spreads
+from gentensor._ops.reducing import means, spreads
+from gentensor._ops.reducing.standardising import divisor_of, standardise, standardised
 from gentensor._ops.shaping import ranges
 from gentensor._ops.sliding.convolution import Sizes
 from gentensor._ops.training import running
@@ -32,32 +33,12 @@ _LEAST_RIDGE = 1e-30
 """Keeps a covariance of zero invertible, where `eps` is 0."""
 
 
-def _divisor(total: Node, scale: Node, count: Node, eps: Node) -> Node:
-    """The root of the variance plus eps, in the units of the scaled deviations."""
-    return sqrt(total / count + eps * scale * scale)
-
-
-def _standardised(x: Value, centre: Value, scale: Node, divisor: Node) -> Value:
-    deviation: Value = spreads.deviation(x, centre, scale)
-    return deviation / divisor
-
-
 def _rescaled(x: Value, scale: Node, divisor: Node) -> Value:
     return x * scale / divisor
 
 
-def _by_moments(
-    x: Tensor, axes: tuple[int, ...], eps: float
-) -> tuple[Tensor, spreads.Spread, Tensor]:
-    """x normalised over some axes, with its spread and the sum of its scaled squared deviations."""
-    spread = spreads.spread_of(x, axes, math.sqrt(eps))
-    total, count = spreads.squared_deviations(x, spread, axes), reductions.count_of(x, axes)
-    divisor = mapping.apply(_divisor, (total, spread.scale, float(count), eps))
-    return mapping.apply(_standardised, (x, *spread, divisor)), spread, total
-
-
 def _normalised(x: Tensor, axes: tuple[int, ...], eps: float) -> Tensor:
-    return _by_moments(x, axes, eps)[0] if x.size else x.copy()
+    return standardise(x, axes, eps)[0] if x.size else x.copy()
 
 
 def _stored_scale_and_divisor(variance: Node, eps: Node) -> tuple[Node, Node]:
@@ -161,14 +142,14 @@ class BatchNorm(_Norm):
         if self.whiten:
             y = self._whitened(rows)
         elif self.training:
-            y, spread, total = _by_moments(rows, (0,), self.eps)
-            self._follow(spread.centre[0], total[0], spread.scale[0], len(rows))
+            y, moments = standardise(rows, (0,), self.eps)
+            self._follow(moments.centre[0], moments.total[0], moments.scale[0], len(rows))
             y = self._affine(y)
         else:
             units = mapping.apply_for_several(
                 _stored_scale_and_divisor, (self.running_var, self.eps)
             )
-            y = self._affine(mapping.apply(_standardised, (rows, self.running_mean.copy(), *units)))
+            y = self._affine(mapping.apply(standardised, (rows, self.running_mean.copy(), *units)))
         return y.reshape(x.shape)
 
     def _follow(self, mean: Tensor, total: Tensor, scale: Tensor, count: int) -> None:
@@ -284,5 +265,7 @@ class RMSNorm(_Norm):
         x = self._input(x)
         axes = tuple(range(x.ndim - len(self.shape), x.ndim))
         scale, count = spreads.scale_of(x, axes, math.sqrt(self.eps)), float(math.prod(self.shape))
-        divisor = mapping.apply(_divisor, (spreads.squares(x, scale, axes), scale, count, self.eps))
+        divisor = mapping.apply(
+            divisor_of, (spreads.squares(x, scale, axes), scale, count, self.eps)
+        )
         return self._affine(mapping.apply(_rescaled, (x, scale, divisor)))

@@ -11,7 +11,7 @@ from gentensor.kernels.cpu.contract_kernel import Rows, Words, contract_source, 
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.packing import ENTRY_BYTES, SPARE_ENTRIES
 from gentensor.kernels.cpu.threads import get_num_threads
-from gentensor.kernels.cpu.tiles import Tile, sweep_library
+from gentensor.kernels.cpu.tiles import OPERATIONS_PER_CYCLE, Tile, sweep_library
 from gentensor.kernels.cpu.vectors import operations_in
 from gentensor.kernels.cpu.walking import table_of
 from gentensor.kernels.interning import cached_property
@@ -33,9 +33,6 @@ _WIDE = 256
 _MOST_TASK_CYCLES = 1 << 29
 
 # The rough costs by which blocks and methods are compared.
-_OPERATIONS_PER_CYCLE = 2
-_INSTRUCTIONS_PER_CYCLE = 2.8
-"""Arithmetic and loads together."""
 _TILE_CYCLES = 40
 """To start one tile on one panel."""
 _ENTRY_CYCLES = 4
@@ -82,7 +79,6 @@ class Tiling:
 
     def __init__(self, program: Contract, walk: Walk, target: Target) -> None:
         self.program, self.walk, self.target = program, walk, target
-        self.tile = tile = Tile.of(program, target)
         self.groups = [*walk.contraction_loops(), walk.reduced]
         self.batch, self.rows, self.columns, self.depth = map(points, self.groups)
         self.left_bytes, self.right_bytes, self.sum_bytes = (
@@ -93,8 +89,9 @@ class Tiling:
                 program.finish.inputs,
             )
         )
-        vectors = ceil_div(self.columns, tile.lanes)
-        self.panel_width = _even_blocks(vectors, tile.vectors, 1) * tile.lanes
+        widest = Tile.of(program, target)
+        vectors = _even_blocks(ceil_div(self.columns, widest.lanes), widest.vectors, 1)
+        self.tile, self.panel_width = widest.fitted(self.rows, vectors), vectors * widest.lanes
 
         # A deep sum into few results, such as a weight's gradient, is split among the threads.
         sides = (self.rows, self.columns)
@@ -103,6 +100,8 @@ class Tiling:
         splits = program.monoid.associative and chunks > 1
         self.chunk = ceil_div(self.depth, chunks) if splits else self.depth
         most = _SLICE // min(2, program.step.inputs[1].width)  # Rounding errors grow with it.
+        if abs(walk.reduced[-1].strides[0]) >= LINE and self.columns < _WIDE:
+            most = min(most, _SLICE // 2)  # Each step may keep a line of the left in the cache.
         self.slice = _even_blocks(self.chunk, most if self.chunk > 1.5 * most else self.chunk, 1)
 
     def block(self, threads: int) -> Block:
@@ -169,7 +168,7 @@ class Tiling:
         return (
             2
             + moves
-            + operations_in(graph) / _OPERATIONS_PER_CYCLE
+            + operations_in(graph) / OPERATIONS_PER_CYCLE
             + 2 * len(graph.inputs + graph.outputs)
         )
 
@@ -178,12 +177,11 @@ class Tiling:
         program, tile, (_, rows, columns, depth) = self.program, self.tile, self.groups
         m, n = min(block.rows, self.rows), min(block.columns, self.columns)
         vectors, panels = ceil_div(n, tile.lanes), ceil_div(n, self.panel_width)
-        _, a, b = (slot.scalars for slot in program.step.inputs)
-        work, loads = vectors * operations_in(program.step), a * panels + b * vectors / tile.rows
-        step = max(work / _OPERATIONS_PER_CYCLE, (work + loads) / _INSTRUCTIONS_PER_CYCLE)
-        sweep = round_up(m, tile.rows) * (
-            block.depth * step + 3 * vectors * b + _TILE_CYCLES * panels / tile.rows
-        )
+        whole, rest = divmod(vectors, self.panel_width // tile.lanes)
+        step = whole * tile.step_cycles(self.panel_width // tile.lanes)
+        step += tile.step_cycles(rest) if rest else 0
+        stores = 3 * tile.rows * vectors * program.step.inputs[2].scalars
+        sweep = ceil_div(m, tile.rows) * (block.depth * step + stores + _TILE_CYCLES * panels)
         how, packed = self.packing(Block(m, n, block.depth))
         lines = rows if how is Rows.ALONG_ROWS else depth
         left = packed / tile.lanes * self._moving(program.pack_left, 0, lines)

@@ -17,7 +17,7 @@ from gentensor.kernels.cpu.calls import Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import store_adjacent, store_planar
 from gentensor.kernels.cpu.jit import Target
 from gentensor.kernels.cpu.packing import offset_in
-from gentensor.kernels.cpu.tiles import Tile
+from gentensor.kernels.cpu.tiles import MOST_ROWS, Tile
 from gentensor.kernels.cpu.walking import Table
 from gentensor.kernels.programs.primitives import Contract
 from gentensor.kernels.scalar.graph import trace
@@ -116,7 +116,7 @@ def _rows_function(module: Module, program: Contract, tile: Tile) -> Function:
     def point_at(
         start: Value, apart: Value, row: Callable[[Value], Value], step: Callable[[Value], Value]
     ) -> None:
-        _tabulate(scratch + plan.row_at, rows + tile.rows, lambda n: row(n.at_most(rows - 1)))
+        _tabulate(scratch + plan.row_at, rows + MOST_ROWS, lambda n: row(n.at_most(rows - 1)))
         _tabulate(scratch + plan.depth_at, depth, step)
         f.store(start, found, 8)
         found[1] = apart
@@ -199,7 +199,7 @@ def contract_source(program: Contract, target: Target) -> str:
         with f.when(is_first | (column_blocks > 1)):
             f.call(offsets, arguments + plan.column_loops, column, columns, column_table)
         totals = f.select(in_place, output + c + offset_in(column_table + 16, 0), sums)
-        with f.loop(0, rows + tile.rows) as n:
+        with f.loop(0, rows + MOST_ROWS) as n:
             sum_at[n] = f.select(in_place, offset_in(row_table + 16, n), n * plan.sum_pitch)
 
         with f.loop(first, last, plan.block_depth) as k:

@@ -31,6 +31,7 @@ class Cpu(Device):
         return Reference()
 
     empty = staticmethod(memory.allocate)
+    release = staticmethod(memory.release)
 
     def take_scratch(self, nbytes: int) -> Array:
         """The calling thread's memory, which it keeps between plans, as fresh pages are slow.

@@ -146,6 +146,20 @@ class Elements:
 
         return cls(slot, lanes, start, step, count, stride.equals(slot.nbytes), stride.equals(0))
 
+    @classmethod
+    def whole(cls, slot: Slot, lanes: int, start: Value) -> Elements:
+        """Adjacent elements for all the lanes, which move with no branch."""
+        f = start.function
+        return cls.strided(slot, lanes, start, f.integer(slot.nbytes), f.integer(lanes))
+
+    def laid_adjacent(self) -> Value:
+        """Where `whole` can read these from. Unless they are adjacent, that is a copy."""
+        f = self._function
+        buffer = f.allocate(f"[{self.lanes * self.slot.nbytes} x i8], align 64")
+        with f.when(self.adjacent, holds=False):
+            Elements.whole(self.slot, self.lanes, buffer).store(self.load())
+        return f.select(self.adjacent, self.start, buffer)
+
     @property
     def _function(self) -> Function:
         return self.adjacent.function

@@ -14,7 +14,7 @@ from gentensor.kernels.cpu.builder import Module, Value, Variables
 from gentensor.kernels.cpu.calls import Job, Kernel, return_if_stopped
 from gentensor.kernels.cpu.elements import Elements, load_planar, store_planar
 from gentensor.kernels.cpu.jit import Library, Target
-from gentensor.kernels.cpu.map import filling_lanes
+from gentensor.kernels.cpu.map import MOST_PLAIN_OPERATIONS, filling_lanes
 from gentensor.kernels.cpu.vectors import (
     compute,
     cycles_of,
@@ -28,7 +28,7 @@ from gentensor.kernels.programs.loops import Loop, Walk, ceil_div, points
 from gentensor.kernels.programs.primitives import Fold
 from gentensor.kernels.runtime.device import Device, chunk_length
 from gentensor.kernels.runtime.plans import Plan
-from gentensor.kernels.scalar.graph import Graph, Slot
+from gentensor.kernels.scalar.graph import Graph
 
 _TERMS_PER_LANE = 128
 _HEADER = 4
@@ -36,9 +36,6 @@ _HEADER = 4
 # Across results, a few terms at a time are added to a whole block of totals, to follow memory.
 _BLOCK_BYTES = 8 << 10
 _STREAMS = 8
-
-_MOST_PLAIN_OPERATIONS = 96
-"""Beside a longer term, asking at each step how the inputs lie costs little."""
 
 
 def fold_lanes(program: Fold, target: Target) -> int:
@@ -58,19 +55,10 @@ def _add_plain_steps(
 ) -> None:
     """Add whole vectors, with no branch. An input that repeats is read from a buffer of copies."""
     f, lanes = steps.function, firsts[0].lanes
-
-    def whole(slot: Slot, start: Value) -> Elements:
-        return Elements.strided(slot, lanes, start, f.integer(slot.nbytes), f.integer(lanes))
-
-    starts = []
-    for first in firsts:
-        buffer = f.allocate(f"[{lanes * first.slot.nbytes} x i8], align 64")
-        with f.when(first.adjacent, holds=False):
-            whole(first.slot, buffer).store(first.load())
-        starts.append(f.select(first.adjacent, first.start, buffer))
+    starts = [first.laid_adjacent() for first in firsts]
     with f.loop(0, steps) as step:
         values = [
-            whole(first.slot, start + step * stride).load()
+            Elements.whole(first.slot, lanes, start + step * stride).load()
             for first, start, stride in zip(firsts, starts, strides, strict=True)
         ]
         term = compute(f, program.term, lanes, *values)
@@ -94,7 +82,7 @@ def fold_source(program: Fold, target: Target) -> str:
     lane_strides = [
         f.select(along, *pair) for pair in zip(reduced.strides, kept.strides, strict=False)
     ]
-    is_short = operations_in(program.term) + operations_in(combine) <= _MOST_PLAIN_OPERATIONS
+    is_short = operations_in(program.term) + operations_in(combine) <= MOST_PLAIN_OPERATIONS
     is_plain = [
         spacing.equals(slot.nbytes) | (spacing.equals(0) & stride.equals(0))
         for slot, spacing, stride in zip(inputs, lane_strides, reduced.strides, strict=False)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+import operator
+from functools import lru_cache, reduce
 
 from gentensor.kernels.cpu.builder import Module, Value
 from gentensor.kernels.cpu.calls import Job, Kernel, return_if_stopped
@@ -33,6 +34,11 @@ from gentensor.kernels.scalar.nodes import ELEMENTARY
 
 _LONG_CHAIN = 150
 """With more operations than this, two vectors at a time would spill registers."""
+
+MOST_PLAIN_OPERATIONS = 96
+"""Beside a longer function, asking at each step how the operands lie costs little."""
+
+_LEAST_PLAIN_VECTORS = 4
 
 _AHEAD = 2048
 """How many bytes ahead to prefetch."""
@@ -67,32 +73,82 @@ def _lower_flag(flag: Value, codes: Value, lanes: int) -> None:
         flag.atomic("min", 0, f.emit("i64", f"extractelement {codes}, {lane}"))
 
 
+def _step(program: Map, places: list[Elements], uniform: dict[int, list[Value]]) -> None:
+    """One vector of points."""
+    f, lanes = places[0].start.function, places[0].lanes
+    given = uniform | {n: _counted(places[n]) for n in program.counted}
+    inputs = [given.get(n) or places[n].load() for n in range(len(program.inputs))]
+    results, targets = compute(f, program.function, lanes, *inputs), places[len(inputs) :]
+    if program.flagged:
+        _lower_flag(targets.pop().start, results.pop()[0], lanes)
+    for place, result in zip(targets, results, strict=True):
+        place.store(result)
+
+
+def _fetch_ahead(program: Map, places: list[Elements], length: Value) -> None:
+    with length.function.when(length > _AHEAD):  # The processor's own stops at each page.
+        for n, place in enumerate(places):
+            if n not in program.uniform + program.counted:
+                prefetch(place.slot, place.lanes, place.start + _AHEAD)
+
+
+def _plain_steps(
+    program: Map,
+    plan: Value,
+    firsts: list[Elements],
+    uniform: dict[int, list[Value]],
+    length: Value,
+) -> Value:
+    """Take whole vectors with no branch, if each operand is adjacent or repeats. Say how far."""
+    f, lanes, inputs = plan.function, firsts[0].lanes, len(program.inputs)
+    fits = [
+        x.adjacent | x.repeated if x.repeated is not None and n < inputs else x.adjacent
+        for n, x in enumerate(firsts)
+        if n not in uniform
+    ]
+    is_plain = reduce(operator.and_, fits, length > _LEAST_PLAIN_VECTORS * lanes - 1)
+    stop = f.select(is_plain, length - length % lanes, f.integer(0))
+    with f.when(is_plain):
+        starts = [
+            x.laid_adjacent() if n < inputs and n not in uniform else x.start
+            for n, x in enumerate(firsts)
+        ]
+        with f.loop(0, stop, lanes) as column:
+            return_if_stopped(plan)
+            places = [
+                Elements.whole(x.slot, lanes, start + column * x.step(0))
+                for x, start in zip(firsts, starts, strict=True)
+            ]
+            _fetch_ahead(program, places, length)
+            _step(program, places, uniform)
+    return stop
+
+
 def map_source(program: Map, target: Target) -> str:
     slots, lanes, module = program.inputs + program.outputs, _lanes(program, target), Module()
     f, plan, arrays, begin, end, _ = Kernel.of(module, len(slots))
     table = Table(plan, len(slots))
     uniform = {n: load_repeated(slots[n], arrays[n], lanes) for n in program.uniform}
-    unstored = {*program.uniform, *program.counted}
+    is_short = operations_in(program.function) <= MOST_PLAIN_OPERATIONS
 
-    with table.runs(begin, end) as run, f.loop(0, run.length, lanes) as column:
-        return_if_stopped(plan)
-        count = (run.length - column).at_most(lanes)
-        places = [
-            Elements.strided(slot, lanes, array + offset + column * stride, stride, count)
-            for slot, array, offset, stride in zip(
-                slots, arrays, run.offsets, table.strides, strict=True
-            )
-        ]
-        with f.when(run.length > _AHEAD):  # The processor's own prefetching stops at each page.
-            for place in (place for n, place in enumerate(places) if n not in unstored):
-                prefetch(place.slot, lanes, place.start + _AHEAD)
-        given = uniform | {n: _counted(places[n]) for n in program.counted}
-        inputs = [given.get(n) or places[n].load() for n in range(len(program.inputs))]
-        results = compute(f, program.function, lanes, *inputs)
-        if program.flagged:
-            _lower_flag(places.pop().start, results.pop()[0], lanes)
-        for place, result in zip(places[len(inputs) :], results, strict=True):
-            place.store(result)
+    with table.runs(begin, end) as run:
+
+        def places(column: Value, count: Value) -> list[Elements]:
+            return [
+                Elements.strided(slot, lanes, array + offset + column * stride, stride, count)
+                for slot, array, offset, stride in zip(
+                    slots, arrays, run.offsets, table.strides, strict=True
+                )
+            ]
+
+        done = f.integer(0)
+        if is_short and not (program.counted or program.flagged):
+            done = _plain_steps(program, plan, places(done, f.integer(lanes)), uniform, run.length)
+        with f.loop(done, run.length, lanes) as column:
+            return_if_stopped(plan)
+            own = places(column, (run.length - column).at_most(lanes))
+            _fetch_ahead(program, own, run.length)
+            _step(program, own, uniform)
     return str(module)
 
 

@@ -8,7 +8,7 @@ its last row.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Function, Module, Value, Variables
@@ -16,11 +16,21 @@ from gentensor.kernels.cpu.elements import load_planar, load_repeated, store_pla
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.vectors import compute, lanes_for, operations_in
 from gentensor.kernels.lowering.rewriting import stored
+from gentensor.kernels.programs.loops import ceil_div
 from gentensor.kernels.programs.primitives import SETTLING_PERIOD, Contract, Monoid
 from gentensor.kernels.scalar.graph import Graph
 
+MOST_ROWS = 8
+"""Each row of a tile has a pointer in a register."""
+
 _MOST_OPERATIONS = 200
 _UNROLLED = 4
+
+OPERATIONS_PER_CYCLE = 2
+_INSTRUCTIONS_PER_CYCLE = 3.4
+"""Arithmetic and loads together."""
+_LATENCY = 4.5
+"""The cycles before a sum can take its next step."""
 
 _BAND_BYTES = 300 << 10
 """The panels that meet all the rows before the next do, and so stay in the level-2 cache."""
@@ -48,7 +58,21 @@ class Tile:
         cells = target.registers * 3 // 4 if width == 1 else target.registers // 2 // width
         cells = max(1, min(cells, _MOST_OPERATIONS // max(1, operations_in(step))))
         vectors = 3 if cells >= 12 else 2 if cells >= 8 else 1
-        return cls(step, program.partial, program.settle, cells // vectors, vectors, lanes)
+        rows = min(cells // vectors, MOST_ROWS)
+        return cls(step, program.partial, program.settle, rows, vectors, lanes)
+
+    def step_cycles(self, vectors: int) -> float:
+        """A rough cost of one step of depth, on a panel of so many vectors."""
+        _, left, right = self.step.inputs
+        work = self.rows * vectors * operations_in(self.step)
+        loads = self.rows * left.scalars + vectors * right.scalars
+        return max(work / OPERATIONS_PER_CYCLE, (work + loads) / _INSTRUCTIONS_PER_CYCLE, _LATENCY)
+
+    def fitted(self, rows: int, vectors: int) -> Tile:
+        """For narrow panels a taller one keeps the registers full, unless there are few rows."""
+        height = min(self.rows * self.vectors // vectors, MOST_ROWS)
+        tall = replace(self, rows=height, vectors=vectors) if height > self.rows else self
+        return min(tall, self, key=lambda x: ceil_div(rows, x.rows) * x.step_cycles(vectors))
 
 
 def _tile_function(module: Module, tile: Tile, vectors: int) -> Function:

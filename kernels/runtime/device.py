@@ -101,6 +101,9 @@ class Device(ABC):
         """Unset bytes that begin on a cache line."""
         return self.empty(dense_form((nbytes,), BYTE))
 
+    def release(self) -> None:  # noqa: B027
+        """Give back the freed memory that is being kept for new arrays."""
+
     def take_scratch(self, nbytes: int) -> Array:
         return self.aligned(nbytes)
 

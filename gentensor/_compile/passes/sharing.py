@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence, Set
 
-from gentensor._compile.steps import Buffer, Launch, Opaque, Operand, Step, buffers_of
-
-
-def _renamed(operands: tuple[Operand, ...], names: dict[Buffer, Buffer]) -> tuple[Operand, ...]:
-    return tuple([x._replace(buffer=names[x.buffer]) if x.buffer in names else x for x in operands])
+from gentensor._compile.steps import Buffer, Launch, Opaque, Step, buffers_of, renamed
 
 
 def shared(steps: Sequence[Step], lasting: Set[Buffer]) -> list[Step]:
@@ -25,7 +21,7 @@ def shared(steps: Sequence[Step], lasting: Set[Buffer]) -> list[Step]:
         if isinstance(step, Opaque):
             earlier.clear()
         elif isinstance(step, Launch):
-            step = step._replace(inputs=_renamed(step.inputs, names))
+            step = step._replace(inputs=renamed(step.inputs, names))
             if all(writers[x.buffer] == 1 and x.buffer not in fixed for x in step.outputs):
                 sources = tuple([(x, writes[x.buffer]) for x in step.inputs])
                 targets = tuple([(x.buffer.device, x.buffer.form, *x[1:]) for x in step.outputs])

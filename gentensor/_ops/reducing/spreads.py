@@ -123,7 +123,7 @@ def _scaled_square(x: Value, scale: Node) -> Value:
     return abs2(x * scale)
 
 
-def _total(function: Callable[..., object], inputs: list[Tensor], axes: Axes) -> Tensor:
+def total_of(function: Callable[..., object], inputs: list[Tensor], axes: Axes) -> Tensor:
     term = tracing.trace_once(function, tuple([t._layout for t in inputs]))
     addition = real_addition(term.outputs[0].slot)
     total = reductions.fold_terms(term, inputs, axes, addition, keepdims=True)
@@ -133,12 +133,12 @@ def _total(function: Callable[..., object], inputs: list[Tensor], axes: Axes) ->
 
 def squared_deviations(t: Tensor, spread: Spread, axes: Axes) -> Tensor:
     """The sum of `abs2` of the scaled deviations, over some axes, which are kept."""
-    return _total(_squared_deviation, [t, *spread], axes)
+    return total_of(_squared_deviation, [t, *spread], axes)
 
 
 def squares(t: Tensor, scale: Tensor, axes: Axes) -> Tensor:
     """The sum of `abs2` of the scaled elements, over some axes, which are kept."""
-    return _total(_scaled_square, [t, scale], axes)
+    return total_of(_scaled_square, [t, scale], axes)
 
 
 def with_gradient(
@@ -155,12 +155,12 @@ def with_gradient(
     return result
 
 
-def _slope(x: Value, weight: Node) -> Value:
+def slope(x: Value, weight: Node) -> Value:
     """The gradient of `weight * abs2(x)`."""
     layout = layout_for(families_of(x), weight.type)
     graph = tracing.trace_once(abs2, (layout,)).graph
-    (slope,) = pull_back(graph, [components_of(x)], [[constant(1, weight.type)]])
-    gradient: Value = layout.build(slope)
+    (unit,) = pull_back(graph, [components_of(x)], [[constant(1, weight.type)]])
+    gradient: Value = layout.build(unit)
     return gradient * weight
 
 
@@ -170,7 +170,7 @@ def _variance(total: Node, scale: Node, count: Node) -> Node:
 
 def _variance_slope(x: Value, centre: Value, weight: Node) -> Value:
     """Twice the difference may overflow where its product with the weight does not."""
-    return _slope(x * 0.25 - centre * 0.25, 4 * weight)
+    return slope(x * 0.25 - centre * 0.25, 4 * weight)
 
 
 def variance(t: Tensor, axes: Axes, count: float) -> Tensor:
@@ -201,7 +201,7 @@ def _through_root(cotangent: Node, total: Node, count: Node) -> Node:
 
 
 def _deviation_slope(x: Value, centre: Value, scale: Node, weight: Node) -> Value:
-    return _slope(deviation(x, centre, scale), weight)
+    return slope(deviation(x, centre, scale), weight)
 
 
 def standard_deviation(t: Tensor, axes: Axes, count: float) -> Tensor:
@@ -218,7 +218,7 @@ def standard_deviation(t: Tensor, axes: Axes, count: float) -> Tensor:
 
 
 def _scaled_slope(x: Value, scale: Node, weight: Node) -> Value:
-    return _slope(x * scale, weight)
+    return slope(x * scale, weight)
 
 
 def vector_length(t: Tensor, axes: Sequence[int]) -> Tensor:
