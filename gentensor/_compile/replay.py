@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence, Set
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ from gentensor._compile.passes.arena import laid_out
 from gentensor._compile.steps import Bound, Buffer, Late, Launch, Opaque, Operand, Step, buffers_of
 from gentensor._engine import door, moving
 from gentensor._engine.calls import Planned
+from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.runtime.arrays import Array, HostArray
-from gentensor.kernels.runtime.device import Device, plan
-from gentensor.kernels.runtime.plans import Place, Plan, in_turn
+from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.runtime.plans import Place, Plan
+from gentensor.kernels.runtime.together import Placed, plan_together
 
 
 class Arenas:
@@ -86,16 +89,19 @@ class Replay:
             return step.outputs[0].buffer.device if isinstance(step, Launch) else None
 
         for device, run in itertools.groupby(steps, device_of):
-            parts = []
+            calls, writes = [], Counter[Buffer]()
             for step in run:
                 if not isinstance(step, Launch):
                     yield step
                     continue
                 operands = step.inputs + step.outputs
-                found = plan(device, step.program, step.nest, *(x.form for x in operands))
-                parts.append((found, list(map(self._place, operands))))
+                forms, places = [x.form for x in operands], list(map(self._place, operands))
+                contents = [(x.buffer, writes[x.buffer]) for x in step.inputs]
+                calls.append(Placed(step.program, step.nest, forms, places, contents))
+                writes.update(x.buffer for x in step.outputs)
             if device is not None:
-                whole, arrays = in_turn(parts), len(self._lasting) + 1 + len(self.arena_bytes)
+                whole = plan_together(device, get_num_threads(), calls)
+                arrays = len(self._lasting) + 1 + len(self.arena_bytes)
                 yield _Stretch(device, device.joined(whole, arrays), len(whole.launches))
 
     def run(

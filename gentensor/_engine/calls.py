@@ -55,10 +55,12 @@ class Series(NamedTuple):
     """Many small calls on the same tensors, which are planned together and launched as one.
 
     No call may write where it reads, except that a map may write the element that it has just read.
+    No call writes to the memory of the tensors whose numbers are `steady`.
     """
 
     parts: Parts
     tensors: Sequence[Tensor]
+    steady: tuple[int, ...] = ()
 
 
 class Upload(NamedTuple):

@@ -36,7 +36,8 @@ from gentensor.kernels.runtime import host
 from gentensor.kernels.runtime.arrays import Form, HostArray
 from gentensor.kernels.runtime.device import Device, plan
 from gentensor.kernels.runtime.overlap import overwrites
-from gentensor.kernels.runtime.plans import Plan, in_turn, places
+from gentensor.kernels.runtime.plans import Plan, places
+from gentensor.kernels.runtime.together import Placed, plan_together
 from gentensor.kernels.scalar.graph import identity
 from gentensor.kernels.scalar.scalars import plain
 
@@ -157,22 +158,24 @@ def _run(call: Call) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _joined(device: Device, threads: int, parts: Parts, *forms: Form) -> tuple[Plan, int] | None:
+def _joined(
+    device: Device, threads: int, parts: Parts, steady: tuple[int, ...], *forms: Form
+) -> tuple[Plan, int] | None:
     """The plan and its number of launches, unless a part may raise or takes Python objects."""
     if any(part.checks for part in parts) or any(form.dtype.hasobject for form in forms):
         return None
-    plans = []
+    calls = []
     for program, nest, inputs, outputs, _ in parts:
-        arrays = (*inputs, *outputs)
-        plans.append((plan(device, program, nest, *(forms[n] for n in arrays)), places(*arrays)))
-    whole = in_turn(plans)
+        arrays, contents = (*inputs, *outputs), [n if n in steady else None for n in inputs]
+        calls.append(Placed(program, nest, [forms[n] for n in arrays], places(*arrays), contents))
+    whole = plan_together(device, threads, calls)
     return device.joined(whole, len(forms)), len(whole.launches)
 
 
 def _run_series(series: Series) -> None:
-    parts, tensors = series
+    parts, tensors, steady = series
     device = tensors[0]._device
-    joined = _joined(device, get_num_threads(), parts, *[t._array.form for t in tensors])
+    joined = _joined(device, get_num_threads(), parts, steady, *[t._array.form for t in tensors])
     if joined is None or current.recorder is not None:
         for part in parts:
             inputs, outputs = ([tensors[n] for n in own] for own in (part.inputs, part.outputs))

@@ -20,27 +20,19 @@ def _bell(c: Node) -> Node:
 
 
 def _through_bell(g: Node, c: Node) -> tuple[Node]:
-    return (-g * _tanh(c / 2) * _bell(c),)
+    return (-g * tanh(c / 2) * _bell(c),)
 
 
 def _through_sigmoid(g: Node, c: Node) -> tuple[Node]:
     return (g * _bell(c),)
 
 
-def _through_tanh(g: Node, c: Node) -> tuple[Node]:
-    return (g * (4 * _bell(c + c)),)
-
-
 def _sigmoid(c: Node) -> Node:
     return with_rule(logistic(c), _through_sigmoid, c)
 
 
-def _tanh(c: Node) -> Node:
-    return with_rule(tanh(c), _through_tanh, c)
-
-
 def _with_tanh(drive: Node, _: Node) -> tuple[Node]:
-    return (_tanh(drive),)
+    return (tanh(drive),)
 
 
 def _with_relu(drive: Node, _: Node) -> tuple[Node]:
@@ -49,13 +41,13 @@ def _with_relu(drive: Node, _: Node) -> tuple[Node]:
 
 def _lstm(*parts: Node) -> tuple[Node, Node]:
     entry, forget, new, exit, _, cell = parts
-    cell = _sigmoid(forget) * cell + _sigmoid(entry) * _tanh(new)
-    return _sigmoid(exit) * _tanh(cell), cell
+    cell = _sigmoid(forget) * cell + _sigmoid(entry) * tanh(new)
+    return _sigmoid(exit) * tanh(cell), cell
 
 
 def _gru(*parts: Node) -> tuple[Node]:
     (reset, update, new), (own_reset, own_update, own_new), old = parts[:3], parts[3:6], parts[6]
-    candidate = _tanh(new + _sigmoid(reset + own_reset) * own_new)
+    candidate = tanh(new + _sigmoid(reset + own_reset) * own_new)
     return (candidate + _sigmoid(update + own_update) * (old - candidate),)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -49,10 +48,19 @@ def _atan2_rule(g: Node, y: Node, a: Node, b: Node) -> tuple[Node, Node]:
     return g * (b / square) * scale, g * (-a / square) * scale
 
 
+def _sech(a: Node) -> Node:
+    small = apply("exp", -abs(a))
+    return with_rule(2 * small / (1 + small * small), _sech_rule, a)
+
+
+def _sech_rule(g: Node, a: Node) -> tuple[Node]:
+    return (-g * apply("tanh", a) * _sech(a),)
+
+
 def _tanh_rule(g: Node, y: Node, a: Node) -> tuple[Node]:
     """Not 1 - y * y, which loses every digit in the tails."""
-    cosh = apply("cosh", a)
-    return (select(cosh == math.inf, 0, g / cosh / cosh),)
+    sech = _sech(a)
+    return (select(sech == 0, 0, g * sech * sech),)
 
 
 def _asinh_rule(g: Node, y: Node, a: Node) -> tuple[Node]:

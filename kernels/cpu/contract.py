@@ -7,7 +7,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from gentensor.kernels.cpu.calls import LEAST_SHARE, Job
-from gentensor.kernels.cpu.contract_kernel import Rows, Words, contract_source, reads_in_place
+from gentensor.kernels.cpu.contract_kernel import (
+    Columns,
+    Rows,
+    Words,
+    contract_source,
+    reads_in_place,
+)
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.packing import ENTRY_BYTES, SPARE_ENTRIES
 from gentensor.kernels.cpu.threads import get_num_threads
@@ -18,7 +24,7 @@ from gentensor.kernels.interning import cached_property
 from gentensor.kernels.programs.loops import Loop, Walk, ceil_div, points, round_up
 from gentensor.kernels.programs.primitives import Contract
 from gentensor.kernels.runtime.device import Device
-from gentensor.kernels.runtime.plans import Plan, Temporaries, in_turn, places
+from gentensor.kernels.runtime.plans import Packing, Plan, Temporaries, in_turn, places
 from gentensor.kernels.scalar.graph import Graph, identity
 
 _SLICE = 256
@@ -75,10 +81,15 @@ class Block(NamedTuple):
 
 
 class Tiling:
-    """One contraction cut into blocks. Only the cuts of the depth affect the result."""
+    """One contraction cut into blocks. Only the cuts of the depth affect the result.
 
-    def __init__(self, program: Contract, walk: Walk, target: Target) -> None:
-        self.program, self.walk, self.target = program, walk, target
+    If it `is_packed`, its right input is packed beforehand, and it must have no batch.
+    """
+
+    def __init__(
+        self, program: Contract, walk: Walk, target: Target, is_packed: bool = False
+    ) -> None:
+        self.program, self.walk, self.target, self.is_packed = program, walk, target, is_packed
         self.groups = [*walk.contraction_loops(), walk.reduced]
         self.batch, self.rows, self.columns, self.depth = map(points, self.groups)
         self.left_bytes, self.right_bytes, self.sum_bytes = (
@@ -97,7 +108,7 @@ class Tiling:
         sides = (self.rows, self.columns)
         blocks = self.batch * ceil_div(self.rows, _WIDE) * ceil_div(self.columns, _WIDE)
         chunks = min(_CHUNKS // blocks, self.depth // max(_SLICE, 4 * min(sides)))
-        splits = program.monoid.associative and chunks > 1
+        splits = program.monoid.associative and chunks > 1 and not is_packed
         self.chunk = ceil_div(self.depth, chunks) if splits else self.depth
         most = _SLICE // min(2, program.step.inputs[1].width)  # Rounding errors grow with it.
         if abs(walk.reduced[-1].strides[0]) >= LINE and self.columns < _WIDE:
@@ -172,6 +183,10 @@ class Tiling:
             + 2 * len(graph.inputs + graph.outputs)
         )
 
+    def _packing_columns(self, block: Block) -> float:
+        vectors = block.depth * ceil_div(min(block.columns, self.columns), self.tile.lanes)
+        return _PANEL_PENALTY * vectors * self._moving(self.program.pack_right, 1, self.groups[2])
+
     def cycles(self, block: Block) -> float:
         """A rough cost of one task."""
         program, tile, (_, rows, columns, depth) = self.program, self.tile, self.groups
@@ -185,9 +200,7 @@ class Tiling:
         how, packed = self.packing(Block(m, n, block.depth))
         lines = rows if how is Rows.ALONG_ROWS else depth
         left = packed / tile.lanes * self._moving(program.pack_left, 0, lines)
-        right = (
-            _PANEL_PENALTY * block.depth * vectors * self._moving(program.pack_right, 1, columns)
-        )
+        right = 0.0 if self.is_packed else self._packing_columns(block)
         tables = _ENTRY_CYCLES * (m + block.depth)
         each = len(program.terms) * sweep + left + right + tables + _SLICE_CYCLES
         finish = 0.0
@@ -209,9 +222,16 @@ class Tiling:
         return sweep_library(self.tile, self.target)
 
     def _arguments(
-        self, tables: list[list[int]], block: Block, columns: list[Loop]
-    ) -> tuple[list[int], int]:
-        """The kernel's run-time arguments, and the bytes of scratch memory that they lay out."""
+        self, walk: Walk, chunk_stride: int, block: Block
+    ) -> tuple[Words[int], list[int]]:
+        """The kernel's run-time arguments, and the tables of loops that follow them."""
+        batch, rows, columns = walk.contraction_loops()
+        outer = [Loop(size, (*strides, 0)) for size, strides in batch]
+        outer.append(Loop(ceil_div(self.depth, self.chunk), (0, 0, chunk_stride, self.chunk)))
+        tables = [
+            table_of(outer, (*walk.offsets, 0)),
+            *map(table_of, (rows, columns, walk.reduced)),
+        ]
         program, lanes, (m, n, k) = self.program, self.tile.lanes, block
         total, left, right = (slot.nbytes for slot in program.step.inputs)
         row_pitch, sum_pitch = round_up(k, lanes), _odd_lines(n * total)
@@ -240,6 +260,7 @@ class Tiling:
                 self._sweep.address("sweep"),
                 *sizes,
                 self.packing(block)[0],
+                Columns.PACKED if self.is_packed else Columns.PACKED_BY_TASK,
                 self._sums_in_place(columns),
                 sum_pitch,
                 *tables_at,
@@ -247,23 +268,31 @@ class Tiling:
                 *plane_sizes,
             ]
         )
-        return [*plan, *(number for table in tables for number in table)], plan.scratch_size
+        return plan, [number for table in tables for number in table]
+
+    def _launch(self, words: Words[int], tables: list[int], tasks: int, cycles: float) -> Plan:
+        library, temporaries = _library(self.program, self.target), Temporaries()
+        job = Job(library, [*words, *tables], 4, tasks, cycles, callee=self._sweep)
+        scratch = temporaries.add(words.scratch_size * job.threads)
+        return in_turn([(job.plan(), (*places(0, 1, 2), scratch))], temporaries)
 
     def plan(self, device: Device) -> Plan:
-        library, chunks = _library(self.program, self.target), ceil_div(self.depth, self.chunk)
+        block, chunks = self.block(get_num_threads()), ceil_div(self.depth, self.chunk)
 
         def first_pass(walk: Walk, chunk_stride: int) -> Plan:
-            batch, rows, columns = walk.contraction_loops()
-            outer = [Loop(size, (*strides, 0)) for size, strides in batch]
-            outer.append(Loop(chunks, (0, 0, chunk_stride, self.chunk)))
-            tables = [
-                table_of(outer, (*walk.offsets, 0)),
-                *map(table_of, (rows, columns, walk.reduced)),
-            ]
-            block, temporaries = self.block(get_num_threads()), Temporaries()
-            words, of_one_thread = self._arguments(tables, block, columns)
-            job = Job(library, words, 4, self.tasks(block), self.cycles(block), callee=self._sweep)
-            scratch = temporaries.add(of_one_thread * job.threads)
-            return in_turn([(job.plan(), (*places(0, 1, 2), scratch))], temporaries)
+            words, tables = self._arguments(walk, chunk_stride, block)
+            return self._launch(words, tables, self.tasks(block), self.cycles(block))
 
         return device.in_chunks(self.program.monoid, self.walk, chunks, first_pass)
+
+    def plan_packing(self) -> Packing:
+        block = self.block(get_num_threads())
+        words, tables = self._arguments(self.walk, 0, block)
+        blocks, slices = ceil_div(self.columns, block.columns), ceil_div(self.depth, block.depth)
+        one_row = words._replace(rows=1, column_packing=Columns.ONLY_PACKED)
+        pack = self._launch(one_row, tables, blocks, slices * self._packing_columns(block))
+        return Packing(
+            in_turn([(pack, places(0, 0, 1))]),
+            self._launch(words, tables, self.tasks(block), self.cycles(block)),
+            blocks * slices * len(self.program.pack_right.outputs) * words.right_size,
+        )

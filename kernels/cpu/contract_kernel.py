@@ -35,6 +35,16 @@ class Rows(IntEnum):
     ALONG_ROWS = 2
 
 
+class Columns(IntEnum):
+    """How the tile gets at the right input."""
+
+    PACKED_BY_TASK = 0
+    PACKED = 1
+    """The right input is the panels of each block of columns and each slice, in that order."""
+    ONLY_PACKED = 2
+    """The kernel does nothing but write those panels, as its output."""
+
+
 Word = TypeVar("Word", int, Value)
 """A number where the plan is made, and what the kernel loads where it is read."""
 
@@ -56,6 +66,7 @@ class Words(NamedTuple, Generic[Word]):
     chunk: Word
     panel_width: Word
     packing: Word
+    column_packing: Word
     sums_in_place: Word
     sum_pitch: Word
     batch_loops: Word
@@ -176,7 +187,9 @@ def contract_source(program: Contract, target: Target) -> str:
     plan = Words(*(arguments[n] for n in range(len(Words._fields))))
     terms, scratch = module.table(f, _term_table(program)), memory + seat * plan.scratch_size
     row_table, column_table = scratch + plan.row_table, scratch + plan.column_table
-    depth_table, panels = scratch + plan.depth_table, scratch + plan.right_planes
+    depth_table, own_panels = scratch + plan.depth_table, scratch + plan.right_planes
+    is_packed, only_packs = map(plan.column_packing.equals, (Columns.PACKED, Columns.ONLY_PACKED))
+    slices = (plan.depth + plan.block_depth - 1) // plan.block_depth
     sums, found = scratch + plan.sums, f.allocate("[2 x i64]")
     sum_at, in_place = scratch + plan.sum_at, plan.sums_in_place > 0
     row_blocks = (plan.rows + plan.block_rows - 1) // plan.block_rows
@@ -207,7 +220,12 @@ def contract_source(program: Contract, target: Target) -> str:
             sizes = (columns, depth, plan.panel_width)
             with f.when(is_first | is_sliced):
                 f.call(offsets, arguments + plan.depth_loops, k, depth, depth_table)
-            with f.when(is_new):
+            number = column // plan.block_columns * slices + k // plan.block_depth
+            kept = number * plan.right_size * len(program.pack_right.outputs)
+            panels = f.select(
+                is_packed, right + kept, f.select(only_packs, output + kept, own_panels)
+            )
+            with f.when(is_new & plan.column_packing.differs(Columns.PACKED)):
                 f.call(
                     pack,
                     right + b,
@@ -217,8 +235,11 @@ def contract_source(program: Contract, target: Target) -> str:
                     *sizes,
                     plan.right_size,
                 )
-            f.call(ready_rows, arguments, scratch, left + a, found, rows, depth)
-            with f.loop(0, len(program.terms)) as number:
+            with f.when(only_packs, False):
+                f.call(ready_rows, arguments, scratch, left + a, found, rows, depth)
+            with f.loop(
+                0, f.select(only_packs, f.integer(0), f.integer(len(program.terms)))
+            ) as number:
                 return_if_stopped(arguments)
                 term = terms + number * 32
                 f.call_at(
@@ -234,6 +255,6 @@ def contract_source(program: Contract, target: Target) -> str:
                     term[3].equals(1) & k.equals(first),
                 )
         tables = (row_table + 16, column_table + 16)
-        with f.when(in_place, False):
+        with f.when(in_place | only_packs, False):
             f.call(finish, output + c, *tables, sums, rows, columns, plan.sum_pitch, plan.sum_size)
     return str(module)

@@ -11,7 +11,7 @@ from gentensor.kernels.programs.loops import Loop, Walk
 from gentensor.kernels.programs.primitives import Contract, Fold, Gather, Map, Scan, SegmentedFold
 from gentensor.kernels.runtime.arrays import Array, dense_form
 from gentensor.kernels.runtime.device import BYTE, Device
-from gentensor.kernels.runtime.plans import Plan
+from gentensor.kernels.runtime.plans import Packing, Plan
 from gentensor.kernels.runtime.reference import Reference
 
 _KEPT_SCRATCH_BYTES = 24 << 20
@@ -65,6 +65,9 @@ class Cpu(Device):
 
     def plan_contract(self, program: Contract, walk: Walk) -> Plan:
         return methods.cheapest(self, program, walk, self.target).plan()
+
+    def plan_packing(self, program: Contract, walk: Walk, shared: int) -> Packing | None:
+        return methods.with_packed_input(self, program, walk, shared, self.target)
 
     def plan_gather(self, program: Gather, walk: Walk, source: Loop) -> Plan:
         return gather.plan_gather(program, walk, source, self.target)

@@ -12,7 +12,7 @@ from functools import lru_cache, reduce
 
 from gentensor.kernels.cpu.builder import Module, Value, Variables
 from gentensor.kernels.cpu.calls import Job, Kernel, return_if_stopped
-from gentensor.kernels.cpu.elements import Elements, load_planar, store_planar
+from gentensor.kernels.cpu.elements import Elements, load_planar, prefetch, store_planar
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import MOST_PLAIN_OPERATIONS, filling_lanes
 from gentensor.kernels.cpu.vectors import (
@@ -37,6 +37,9 @@ _HEADER = 4
 _BLOCK_BYTES = 8 << 10
 _STREAMS = 8
 
+_NEAR_STRIDE = 2048
+"""Terms this near make too short a stream for the processor's own prefetching."""
+
 
 def fold_lanes(program: Fold, target: Target) -> int:
     return lanes_for([program.term, program.monoid.combine], target.vector_bytes)
@@ -56,11 +59,14 @@ def _add_plain_steps(
     """Add whole vectors, with no branch. An input that repeats is read from a buffer of copies."""
     f, lanes = steps.function, firsts[0].lanes
     starts = [first.laid_adjacent() for first in firsts]
+    ahead = [f.select(x > _NEAR_STRIDE, f.integer(0), x * _STREAMS) for x in strides]
     with f.loop(0, steps) as step:
         values = [
             Elements.whole(first.slot, lanes, start + step * stride).load()
             for first, start, stride in zip(firsts, starts, strides, strict=True)
         ]
+        for first, start, stride, distance in zip(firsts, starts, strides, ahead, strict=True):
+            prefetch(first.slot, lanes, start + step * stride + distance)
         term = compute(f, program.term, lanes, *values)
         total.set(compute(f, program.monoid.combine, lanes, total.get(), *term)[0])
 

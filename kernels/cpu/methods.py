@@ -23,7 +23,7 @@ from gentensor.kernels.programs.loops import Walk, points, round_up
 from gentensor.kernels.programs.primitives import Contract, Fold
 from gentensor.kernels.runtime.blocks import OUTPUT, RIGHT, Blocks
 from gentensor.kernels.runtime.device import Device
-from gentensor.kernels.runtime.plans import Plan, flipped
+from gentensor.kernels.runtime.plans import Packing, Plan, flipped
 from gentensor.kernels.scalar.graph import Slot
 
 _LAUNCH_CYCLES = 8000
@@ -43,6 +43,9 @@ _FEW_SCALARS = 1 << 16
 
 _LEAST_SAVING = 30_000
 """Another method means another compilation, which a few microseconds do not justify."""
+
+_LEAST_PACKING_GAIN = 1.05
+"""An input is packed beforehand, which takes memory, only for a gain of more than this factor."""
 
 _MOST_PRODUCT_STEPS = 600
 """A longer product is slow to compile, and its planes are cheap beside it."""
@@ -157,3 +160,19 @@ def cheapest(device: Device, program: Contract, walk: Walk, target: Target) -> M
         return usual
     best = min(found, key=lambda method: method.cycles)
     return best if best.cycles + _LEAST_SAVING < usual.cycles else usual
+
+
+def with_packed_input(
+    device: Device, program: Contract, walk: Walk, shared: int, target: Target
+) -> Packing | None:
+    """Tiles whose columns are those of the input `shared`, unless they would gain too little."""
+    if shared != RIGHT:
+        found = with_packed_input(device, program.flipped, walk.flipped(), RIGHT, target)
+        return found and found._replace(use=flipped(found.use))
+    if ordering.without_nan_checks(program) is not None:
+        return None
+    tilings = (Tiling(each, walk, target, is_packed=True) for each in _stagings(program))
+    best = min(tilings, key=Tiling.total_cycles)
+    usual = cheapest(device, program, walk, target)
+    is_worth = best.batch == 1 and _LEAST_PACKING_GAIN * best.total_cycles() < usual.cycles
+    return best.plan_packing() if is_worth else None

@@ -24,7 +24,7 @@ from gentensor.kernels.programs.primitives import (
 )
 from gentensor.kernels.runtime import host
 from gentensor.kernels.runtime.arrays import Array, Form, HostArray, Role, dense_form
-from gentensor.kernels.runtime.plans import Place, Plan, Temporaries, in_turn, places
+from gentensor.kernels.runtime.plans import Packing, Place, Plan, Temporaries, in_turn, places
 from gentensor.kernels.scalar.graph import Slot
 from gentensor.kernels.scalar.scalars import plain
 
@@ -122,6 +122,10 @@ class Device(ABC):
 
     @abstractmethod
     def plan_contract(self, program: Contract, walk: Walk) -> Plan: ...
+
+    def plan_packing(self, program: Contract, walk: Walk, shared: int) -> Packing | None:
+        """The contraction with one of its inputs packed beforehand, if that is quicker."""
+        return None
 
     @abstractmethod
     def plan_scan(self, program: Scan, walk: Walk) -> Plan: ...

@@ -54,6 +54,17 @@ class Plan:
         return cls((Launch(kernel, places(*range(arrays))),), only=kernel)
 
 
+class Packing(NamedTuple):
+    """A contraction in two parts, for an input that serves many times.
+
+    `pack` runs on that input and `nbytes` of memory, which `use` takes in the input's place.
+    """
+
+    pack: Plan
+    use: Plan
+    nbytes: int
+
+
 class Temporaries:
     """Lays out the arrays that only exist between the parts of one plan."""
 

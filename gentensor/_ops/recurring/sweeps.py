@@ -112,7 +112,7 @@ def forward(
     constants = [*map(plain_components, biases)]
     for start, length in _stretches(steps):
         own = _during(by_step, start, length) + _during(by_state, start, length + 1)
-        submit(Series(_forward_calls(sweep, length), [weight, *own, *constants]))
+        submit(Series(_forward_calls(sweep, length), [weight, *own, *constants], steady=(0,)))
     return [given, product][: sweep.rule.drives]
 
 
@@ -157,5 +157,5 @@ def backward(
     by_step = [gradients[-1], *map(plain_components, (outside, *histories, *drives, *gradients))]
     for start, length in reversed([*_stretches(len(outside))]):
         own = _during(by_step, start, length)
-        submit(Series(_backward_calls(sweep, length), [*constants, *own]))
+        submit(Series(_backward_calls(sweep, length), [*constants, *own], steady=(0,)))
     return gradients
