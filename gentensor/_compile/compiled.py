@@ -148,6 +148,8 @@ class Compiled(Generic[P, R]):
             recording = Recording(listener, watch.formulae, result, patterns, why)
         if incomplete:
             self._drop(incomplete)
+        if call.shares_container(result):
+            listener.give_up("it returns a list or a dict that it did not make")
         if recording.may_raise and call.reach.catches:
             listener.give_up("it may catch the error of a kernel")
         if recording.writes_exposed and call.shared_arrays:

@@ -16,23 +16,12 @@ from gentensor._compile.reach import Reach
 from gentensor._core import tape
 from gentensor._core.tensor import Operation
 from gentensor._guard.bytecode import Path
-from gentensor._ops.gradients import custom
-
-
-def _wrapped(function: object) -> object:
-    """The `backward` that one of the tape's own functions closes over, if any."""
-    if not isinstance(function, types.FunctionType):
-        return None
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    return cells["backward"].cell_contents if "backward" in cells else None
 
 
 def _users_backwards(operations: Iterable[Operation]) -> Iterator[object]:
     for operation in operations:
-        if isinstance(operation.step, tape.Custom):
-            back = _wrapped(operation.step.backward)
-            if getattr(back, "__module__", None) == custom.__name__:
-                yield _wrapped(back)
+        if isinstance(operation.step, tape.Custom) and operation.step.of_user is not None:
+            yield operation.step.of_user
 
 
 def _assigns_outside(code: types.CodeType) -> bool:

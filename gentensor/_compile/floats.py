@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import CellType
-from typing import Any, NamedTuple, Protocol, TypeGuard
+from typing import Any, NamedTuple, Protocol, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +21,8 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._engine.recording import StandIn
 from gentensor._guard.fingerprints import slots_of
 from gentensor.kernels.runtime.arrays import HostArray
+
+FLOATS = (float, np.float64)
 
 
 class _Step(NamedTuple):
@@ -49,7 +51,7 @@ class Formulae:
         self.binder: Binder | None = None
         """It is there only while the function is being recorded."""
         self._pinned = {n: x.hex() for n, x in enumerate(floats) if n not in self.varying}
-        self._steps: list[_Step] = []
+        self._steps: list[tuple[_Step, type]] = []
         self._tests: list[tuple[_Step, object]] = []
 
     def place(self, number: int, found: object) -> None:
@@ -78,10 +80,10 @@ class Formulae:
         if self.binder is None:
             return result
         step = _Step(function, tuple(x.number if self.owns(x) else (plain(x),) for x in operands))
-        if type(result) is bool:
+        if type(result) in (bool, np.bool_):
             self._tests.append((step, result))
-        elif type(result) is float:
-            self._steps.append(step)
+        elif isinstance(result, float) and type(result) in FLOATS:
+            self._steps.append((step, type(result)))
             return Varying(self, len(self.first) + len(self._steps) - 1, result)
         else:
             for x in operands:
@@ -95,8 +97,8 @@ class Formulae:
         """Those for another call, or None if the function might go another way with them."""
         values = floats.copy()
         try:
-            for step in self._steps:
-                if type(value := step.on(values)) is not float:
+            for step, cls in self._steps:
+                if not isinstance(value := step.on(values), float) or type(value) is not cls:
                     return None
                 values.append(value)
         except ArithmeticError:
@@ -140,19 +142,19 @@ class Varying(StandIn):
         return (plain(self),)
 
     def __getattr__(self, name: str) -> object:
-        if not hasattr(float, name):  # Asking what it is tells nothing of its value.
-            raise AttributeError(f"'float' object has no attribute {name!r}")
+        if name == "dtype" or not hasattr(self.value, name):  # These tell nothing of its value.
+            return getattr(self.value, name)
         return getattr(plain(self), name)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[float]:  # type: ignore[override]
-        return float
+        return type(self.value)
 
     def __bool__(self) -> bool:
         return bool(self.formulae.derive(bool, self))
 
     def __rdivmod__(self, other: float) -> tuple[float, float]:
-        return divmod(other, float(plain(self)))
+        return cast("tuple[float, float]", divmod(other, plain(self)))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         return np.array(plain(self), dtype)
@@ -163,13 +165,13 @@ class Varying(StandIn):
         return getattr(ufunc, method)(*map(plain, operands), **options)
 
     def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
-        return float, (plain(self),)
+        return type(self.value), (plain(self),)
 
 
 def _operator(function: Callable[..., object], is_reflected: bool = False) -> Callable[..., object]:
     def method(self: Varying, *others: object) -> object:
         operands = (*others, self) if is_reflected else (self, *others)
-        if all(type(x) in (int, float, bool, Varying) for x in others):
+        if all(type(x) in (int, bool, Varying, *FLOATS) for x in others):
             return self.formulae.derive(function, *operands)
         if isinstance(others[0], GenTensor):
             return NotImplemented

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
-from gentensor._compile.floats import Varying
+from gentensor._compile.floats import FLOATS, Varying
 from gentensor._core.tensor import GenTensor, Tensor
 
 _PLAIN = frozenset({type(None), type(...), bool, int, str, bytes})
 """Two values of one of these types that compare equal are alike in every way."""
 
-_TENSOR, _FLOAT, _OTHER = "tensor", "float", "other"
+_TENSOR, _FLOAT, _NUMPY_FLOAT, _OTHER = "tensor", "float", "NumPy's float", "other"
 
 
 class Flat(NamedTuple):
@@ -20,14 +20,17 @@ class Flat(NamedTuple):
     floats: list[float]
     others: list[object]
     """Whatever else is neither a plain value, a list, a tuple nor a dict."""
+    containers: list[object]
+    """The lists and the dicts, which code can tell from their copies."""
 
     def rebuilt(self) -> object:
-        leaves = {_TENSOR: iter(self.tensors), _FLOAT: iter(self.floats), _OTHER: iter(self.others)}
+        floats, tensors, others = iter(self.floats), iter(self.tensors), iter(self.others)
+        leaves = {_TENSOR: tensors, _FLOAT: floats, _NUMPY_FLOAT: floats, _OTHER: others}
         return _built(self.outline, leaves)
 
 
 def flattened(value: object) -> Flat:
-    leaves = Flat(None, [], [], [])
+    leaves = Flat(None, [], [], [], [])
     return Flat(_outline(value, leaves), *leaves[1:])
 
 
@@ -38,9 +41,11 @@ def _outline(value: object, leaves: Flat) -> Hashable:
         return _TENSOR
     if cls in _PLAIN:
         return cls, value
-    if isinstance(value, float) and cls in (float, Varying):
+    if isinstance(value, float) and (cls in FLOATS or cls is Varying):
         leaves.floats.append(value)
-        return _FLOAT
+        return _FLOAT if value.__class__ is float else _NUMPY_FLOAT
+    if cls is list or cls is dict:
+        leaves.containers.append(value)
     if isinstance(value, tuple | list) and (cls in (tuple, list) or _is_named_tuple(value)):
         if cls not in (tuple, list):
             leaves.others.append(cls)  # Its methods may be a user's.

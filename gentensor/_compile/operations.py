@@ -55,13 +55,13 @@ def _recorded(name: str, work: Work, inputs: Sequence[Tensor]) -> Sequence[Tenso
 def as_one_step(
     function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
 ) -> object:
-    outline, inputs, floats, others = flattened((tuple(args), dict(kwargs)))
+    outline, inputs, floats, others, _ = flattened((tuple(args), dict(kwargs)))
     floats = list(map(plain, floats))
     others = [copy.copy(x) if isinstance(x, np.ndarray) else x for x in others]
     first: list[Flat] = []
 
     def work(*tensors: Tensor) -> list[Tensor]:
-        given = Flat(outline, list(tensors), floats, others).rebuilt()
+        given = Flat(outline, list(tensors), floats, others, []).rebuilt()
         assert isinstance(given, tuple)
         result = flattened(function(*given[0], **given[1]))
         if not first:

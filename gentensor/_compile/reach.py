@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 import types
 from collections.abc import Callable, Container, Iterator, Set
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol, cast, runtime_checkable
 from weakref import ref
 
 import numpy as np
 
 from gentensor._compile import members
-from gentensor._compile.floats import Varying
+from gentensor._compile.floats import FLOATS, Varying
 from gentensor._compile.members import is_ours
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._guard import memory, purity
@@ -119,6 +119,11 @@ class Reach(Fingerprint):
             return None
         return f"it reaches {self._obstacle or 'too many values to compare at each call'}"
 
+    @cached_property
+    def holder_numbers(self) -> dict[int, int]:
+        """By the identity of each."""
+        return {id(holder): number for number, holder in enumerate(self.holders)}
+
     def holds(self) -> bool:
         return self.evidence.holds() and self.inner_evidence.holds()
 
@@ -127,8 +132,8 @@ class Reach(Fingerprint):
         return memory.refresh(algebra) & Doubt.DATA
 
     def _visit(self, value: object) -> None:
-        if type(value) is float or type(value) is Varying:
-            self._tokens.append("float")
+        if type(value) in FLOATS or type(value) is Varying:
+            self._tokens += "a value of", value.__class__
             self.floats.append(cast(float, value))
         else:
             super()._visit(value)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from gentensor._compile.floats import Formulae, Varying, plain, plain_within, substitute
+from gentensor._compile.floats import FLOATS, Formulae, Varying, plain, plain_within, substitute
 from gentensor._compile.nests import Flat, flattened
 from gentensor._compile.rates import Rates
 from gentensor._compile.reach import Reach
@@ -72,6 +72,11 @@ class Situation(NamedTuple):
         """Those of NumPy's that it reaches, and that may share memory with one of its tensors."""
         return [self.reach.arrays[n] for n in self.slots.sharing(self.reach.arrays)]
 
+    def shares_container(self, result: object) -> bool:
+        """Whether a result has a list or a dict that the caller has too, and not a new one."""
+        known = self.reach.holder_numbers.keys() | map(id, self.given.containers)
+        return not known.isdisjoint(map(id, flattened(result).containers))
+
     def arguments(self) -> tuple[tuple[object, ...], dict[str, object]]:
         return cast("tuple[tuple[object, ...], dict[str, object]]", self.given.rebuilt())
 
@@ -132,9 +137,16 @@ def _with_stand_ins(
     def replaced(value: object) -> object:
         nonlocal count
         number, count = count, count + len(flattened(value).floats)
-        return stand_ins.get(number, value) if type(value) is float else value
+        return stand_ins.get(number, value) if type(value) in FLOATS else value
 
     return tuple(map(replaced, args)), {name: replaced(value) for name, value in kwargs.items()}
+
+
+def _identities(containers: list[object], reach: Reach) -> tuple[int, ...]:
+    """Which of the lists and dicts among some arguments are one, or are one that is reached."""
+    first: dict[int, int] = {}
+    numbers = enumerate(map(id, containers))
+    return tuple([reach.holder_numbers.get(x, ~first.setdefault(x, n)) for n, x in numbers])
 
 
 def _leaves(flat: Flat) -> list[object]:
@@ -175,7 +187,8 @@ class States:
         slots = Slots(given.tensors + reach.tensors)
         modes = tape.is_recording(), current_mode(), get_num_threads(), saving.is_watching()
         state, tensors = (key, _edition_of_algebras()), (slots.key, slots.sharing(reach.arrays))
-        return Situation(given, reach, slots, Key(given.outline, state, tensors, modes))
+        arguments = given.outline, _identities(given.containers, reach)
+        return Situation(given, reach, slots, Key(arguments, state, tensors, modes))
 
     def obstacle_to(self, call: Situation) -> str | None:
         """What keeps a call from being recorded, if anything."""

@@ -36,6 +36,8 @@ class Custom(NamedTuple):
     """A step that brings its own rule, which takes only the cotangents."""
 
     backward: Callable[..., Gradients]
+    of_user: Callable[..., object] | None = None
+    """The user's own function that it calls, if any."""
 
 
 _NUMBERS = count()
@@ -162,10 +164,11 @@ def record_with_outputs(
     outputs: Sequence[Tensor],
     backward: Callable[..., Gradients],
     saved: Sequence[Tensor],
+    of_user: Callable[..., object] | None = None,
 ) -> None:
     """Record a step whose own `backward(outputs, *cotangents)` reads its outputs and `saved`."""
     kept = SavedOutputs(outputs)
-    step = Custom(lambda *cotangents: backward(kept.again(), *cotangents))
+    step = Custom(lambda *cotangents: backward(kept.again(), *cotangents), of_user)
     record(name, inputs, outputs, step, [*saved, *outputs])
     kept.note_origins(outputs)
 

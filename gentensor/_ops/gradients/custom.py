@@ -81,4 +81,4 @@ def record(
             for n, x in inputs.items()
         ]
 
-    tape.record_with_outputs(name, [*inputs.values()], outputs, back, tensors_in(given))
+    tape.record_with_outputs(name, [*inputs.values()], outputs, back, tensors_in(given), backward)

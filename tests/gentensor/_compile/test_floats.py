@@ -39,23 +39,25 @@ OTHERWISE = {
 }
 
 
-def on_each_value(function):
+def on_each_value(function, kind):
     def program(compile):
         f = compile(function)
-        return [f(gt.random.uniform(2, low=1, high=2), value) for value in VALUES * 2]
+        return [f(gt.random.uniform(2, low=1, high=2), kind(value)) for value in VALUES * 2]
 
     return program
 
 
+@pytest.mark.parametrize("kind", [float, np.float64])
 @pytest.mark.parametrize("name", AS_OPERAND)
-def test_an_operand_records_once(name):
-    (f,) = check(on_each_value(AS_OPERAND[name]), replays=9)
+def test_an_operand_records_once(name, kind):
+    (f,) = check(on_each_value(AS_OPERAND[name], kind), replays=9)
     assert len(recordings_of(f)) == 1
 
 
+@pytest.mark.parametrize("kind", [float, np.float64])
 @pytest.mark.parametrize("name", OTHERWISE)
-def test_any_other_use_follows_the_value(name):
-    check(on_each_value(OTHERWISE[name]))
+def test_any_other_use_follows_the_value(name, kind):
+    check(on_each_value(OTHERWISE[name], kind))
 
 
 def test_a_value_for_which_the_arithmetic_fails():
@@ -112,3 +114,15 @@ def test_a_float_that_is_stored_stays_a_float():
 
     gt.compile(f)(gt.ones(2), 0.5)
     assert [(type(x), x) for x in box.last] == [(float, 0.5), (float, 1)]
+
+
+def test_numpys_floats_are_not_taken_for_pythons():
+    def program(compile):
+        box = SimpleNamespace(gain=0.5)
+        f = compile(lambda x, s: (x * s, x * box.gain, isinstance(s, np.generic), s / 2))
+        for kind in [float, np.float64] * 4:
+            box.gain = kind(0.1)
+            *values, half = f(gt.ones(2, gt.float32), kind(0.1))
+            yield values, type(half)
+
+    check(program)

@@ -349,3 +349,20 @@ def test_each_recording_has_its_own_nest_of_results():
         return [f(normal(size)) for size in (2, 3) * 3]
 
     check(program, replays=4)
+
+
+def test_a_list_is_told_from_its_copy():
+    def program(compile):
+        known = [1, 2]
+        f = compile(lambda x, a, b: x * (2 if a is known else 3) + (a is b))
+        other = known.copy()
+        pairs = [(known, known), (known, other), (other, known), (other, other), (other, [1, 2])]
+        return [f(gt.ones(2), *pair) for pair in pairs * 2]
+
+    check(program, replays=5)
+
+
+def test_a_list_that_is_handed_back_is_the_callers_own():
+    names, f = ["a"], gt.compile(lambda x, names: (x + 1, names))
+    with pytest.warns(UserWarning, match="a list or a dict that it did not make"):
+        assert [f(gt.ones(2), names)[1] is names for _ in range(3)] == [True] * 3

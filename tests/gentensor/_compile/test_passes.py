@@ -5,7 +5,7 @@ import pytest
 
 import gentensor as gt
 from gentensor._compile import replay
-from gentensor._compile.passes import fused, optimised, shared, without_dead
+from gentensor._compile.passes import fused, in_place, optimised, shared, without_dead
 from tests.gentensor._compile.twins import check, recordings_of
 
 VIEWS = [
@@ -51,7 +51,7 @@ def run(plan, *inputs):
 
 
 @pytest.mark.seeds(2)
-@pytest.mark.parametrize("improve", [without_dead, shared, fused, optimised])
+@pytest.mark.parametrize("improve", [without_dead, shared, fused, in_place, optimised])
 def test_random_programs(improve, seed, monkeypatch):
     monkeypatch.setattr(replay, "optimised", improve)
     rng = np.random.default_rng(seed)
@@ -108,3 +108,16 @@ def test_temporaries_share_memory():
     compiled(gt.eye(64))
     (recording,) = recordings_of(compiled)
     assert sum(recording.forward.arena_bytes.values()) == 2 * 64 * 64 * 8
+
+
+def test_a_map_writes_over_what_it_is_the_last_to_read():
+    def arena_of(f):
+        compiled, x = gt.compile(f), gt.random.normal((64, 64))
+        for _ in range(2):
+            np.testing.assert_allclose(compiled(x).numpy(), f(x).numpy(), rtol=1e-12)
+        (recording,) = recordings_of(compiled)
+        return sum(recording.forward.arena_bytes.values()) // (64 * 64 * 8)
+
+    assert arena_of(lambda x: gt.tanh(x @ x) @ x) == 1
+    assert arena_of(lambda x: gt.tanh((y := x @ x) + y.T) @ x) == 2
+    assert arena_of(lambda x: gt.tanh((y := x @ x) + y[0]) @ x) == 2
