@@ -49,6 +49,11 @@ print(
 )
 steps.run(chosen(steps.NETWORKS), arguments.rounds)
 steps.run_memory(chosen(steps.NETWORKS))
+if chosen([("the demo's first steps",)]):
+    first, three = starting.first_steps()
+    print(
+        f"\nThe demo's first compiled step takes {first:.1f} s, and its first three {three:.1f} s."
+    )
 results = report.run(chosen(rows), arguments.rounds, limit)
 if arguments.chart:
     report.chart(results, machine, arguments.chart)

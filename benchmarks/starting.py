@@ -44,6 +44,27 @@ x, y = jax.block_until_ready(jax.device_put((p, q)))
 
 CHECK = "assert np.allclose(np.asarray(result), expected, atol=1e-5)"
 
+DEMO = """
+import numpy as np
+import gentensor as gt
+from examples.colour_autoencoder import QuaternionNet, mse_loss
+
+model = QuaternionNet()
+x = model.encode(np.random.default_rng(0).uniform(size=(64, 64, 3)), "cpu")
+optimizer = gt.optim.Adam(model.parameters())
+
+@gt.compile
+def step():
+    optimizer.zero_grad()
+    mse_loss(model(x), x).backward()
+    optimizer.step()
+"""
+
+
+def first_steps():
+    """The seconds of the demo's first compiled step, and of three, of which the last is a replay."""
+    return [seconds_of(DEMO, "step();" * count) for count in (1, 3)]
+
 
 def seconds_of(before, statement, after=""):
     """Modules are read as byte code, as they are after `pip install`, but from a folder aside."""

@@ -74,9 +74,10 @@ def their_step(make, is_compiled):
         """Our mean is over elements, and each has four components."""
         return 4 * torch.nn.functional.mse_loss(twin(x), target)
 
-    torch.compiler.reset()
-    compiled = torch.compile(loss_of, dynamic=False) if is_compiled else loss_of
-    return lambda: _learn(compiled, optimizer, *data).item()
+    if is_compiled:
+        torch.compiler.reset()
+        loss_of = torch.compile(loss_of, dynamic=False)
+    return lambda: _learn(loss_of, optimizer, *data).item()
 
 
 def contenders(make):
@@ -94,10 +95,13 @@ def contenders(make):
     return steps
 
 
-def peak_bytes(step):
-    """The most that is held at once from the first step on, besides the model and the data."""
+def peak_bytes(make_step):
+    """The most that a step holds at once, with all that earlier ones have left behind.
 
-    def later_peak():
+    Another network of the same kind first fills the caches of kernels, which do not count.
+    """
+
+    def after_some(step):
         for _ in range(CHECKED_STEPS):
             step()
         memory.release()
@@ -105,10 +109,12 @@ def peak_bytes(step):
         step()
         return tracemalloc.get_traced_memory()[1]
 
+    after_some(make_step())
+    step = make_step()
     memory.release()
     tracemalloc.start()
     with ThreadPoolExecutor(1) as fresh:  # A new thread has no scratch memory yet.
-        peak = fresh.submit(later_peak).result()
+        peak = fresh.submit(after_some, step).result()
     tracemalloc.stop()
     return peak
 
@@ -142,5 +148,7 @@ def run(networks, rounds):
 def run_memory(networks):
     table = report.Table({"Network": 38, "Eager step, MB": 0, "Compiled step, MB": 0})
     for name, _, _, make in networks:
-        peaks = [peak_bytes(our_step(make, "fast", compiled)) for compiled in (False, True)]
+        peaks = [
+            peak_bytes(partial(our_step, make, "fast", compiled)) for compiled in (False, True)
+        ]
         table.add([name, *(report.figure(peak / 1e6) for peak in peaks)])

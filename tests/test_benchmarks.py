@@ -1,8 +1,11 @@
-"""The GPU's contests seldom meet a GPU, so the emulator shows that they run and agree."""
+"""The contests run and agree. Those of the GPU seldom meet one, so they use the emulator."""
 
+from functools import partial
+
+import pytest
 import torch
 
-from benchmarks import gpu, timing
+from benchmarks import gpu, steps, timing
 
 
 def test_the_gpu_contests_agree_with_their_peers(emulator, monkeypatch, capsys):
@@ -12,3 +15,21 @@ def test_the_gpu_contests_agree_with_their_peers(emulator, monkeypatch, capsys):
         results = gpu.main(["--device", emulator, "--rounds", "1"])
     assert [ratio > 0 for _, ratio in results] == [True] * 4
     assert "max-plus" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(steps.perceptron, 5, 7),
+        partial(steps.auto_encoder, 12),
+        partial(steps.residual_block, 3, 2, 5),
+        partial(steps.lstm, 5, 3, 11),
+        partial(steps.encoder, 8, 2, 7),
+    ],
+    ids=lambda make: make.func.__name__,
+)
+def test_a_compiled_network_learns_as_its_twin_does(make):
+    pair = steps.our_step(make, "strict", True), steps.their_step(make, False)
+    found, expected = ([step() for _ in range(steps.CHECKED_STEPS)] for step in pair)
+    assert found == pytest.approx(expected, rel=1e-5)
+    assert found[-1] < found[0]

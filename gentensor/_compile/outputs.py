@@ -54,6 +54,12 @@ class Outputs:
         return tuple(recipe for recipe in self.recipes if isinstance(recipe, Operand))
 
     @property
+    def sources(self) -> set[int]:
+        """The numbers of those that are viewed, or that become gradients or get them."""
+        bases = {recipe.base for recipe in self.recipes if isinstance(recipe, _Taken)}
+        return bases.union(self.gradients, [n for n in self.gradients.values() if n is not None])
+
+    @property
     def stored(self) -> list[int]:
         """The numbers of those that are no views."""
         first = len(self.tensors) - len(self.recipes)

@@ -46,7 +46,7 @@ class Listener(Recorder):
         devices = {t._array.whole: t._device for t in slots.tensors}
         self.given = [self.declare(array, devices[array.whole]) for array in slots.groups]
         self._ties = set(tape.operations_behind(filter(is_tie, slots.tensors)))
-        self._first_gradients = [t._grad for t in slots.tensors]
+        self.first_gradients = [t._grad for t in slots.tensors]
 
     def give_up(self, obstacle: str) -> None:
         self.obstacle = self.obstacle or obstacle
@@ -137,7 +137,7 @@ class Listener(Recorder):
         """Those of the slots that are not what they were."""
         outputs = Outputs(self.slots.tensors, partial(self.operand, is_own=True))
         for number, t in enumerate(self.slots.tensors):
-            if t._grad is not self._first_gradients[number]:
+            if t._grad is not self.first_gradients[number]:
                 if t._grad is not None and t._grad.requires_grad:
                     self.give_up("it leaves a gradient that is on the tape")
                 outputs.gradients[number] = None if t._grad is None else outputs.add(t._grad)

@@ -91,6 +91,7 @@ class Recording:
         self._steps, self._given, self._moments = listener.steps, listener.given, listener.moments
         self._note_memory(listener)
         self._sort_results(listener)
+        self._replaced = {} if self._live else self._replaced_gradients(listener)
         self._outputs.finished()
 
     def _note_memory(self, listener: Listener) -> None:
@@ -119,6 +120,27 @@ class Recording:
             else:
                 self._spent[number] = why
         self._plan_backward(listener, [stored[n] for n in self._live])
+
+    def _replaced_gradients(self, listener: Listener) -> dict[int, tuple[int, int]]:
+        """The slots whose gradients go unused and are replaced before anything can fail.
+
+        Each has the slot and the group of that gradient.
+        """
+        every = [self._outputs, *self._moments]
+        operands = [step.inputs + step.outputs for step in self._steps]
+        used = set().union(*map(buffers_of, operands), *(buffers_of(x.operands) for x in every))
+        passed_on = set(self._numbers).union(*(x.sources for x in every))
+        groups = {buffer: group for group, buffer in enumerate(self._given)}
+        unused = {
+            id(t): (n, groups[buffer])
+            for n, (t, buffer) in enumerate(zip(listener.slots.tensors, self._owners, strict=True))
+            if buffer not in used and n not in passed_on
+        }
+        return {
+            owner: unused[id(gradient)]
+            for owner, gradient in enumerate(listener.first_gradients)
+            if id(gradient) in unused and all(owner in x.gradients for x in every)
+        }
 
     def _plan_backward(self, listener: Listener, live: list[Tensor]) -> None:
         slots = listener.slots.tensors
@@ -191,6 +213,7 @@ class Recording:
         tensors, forward = slots.tensors, self.forward
         again = rerun(self._written) if self._live else None
         self.replays += 1
+        slots.drop_gradients(self._replaced)
         arrays = dict(zip(self._given, slots.groups, strict=True))
         memory = Memory(arrays, {b: t._version for b, t in zip(self._owners, tensors, strict=True)})
         for n in self._written:

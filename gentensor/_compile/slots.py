@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from numpy.lib.array_utils import byte_bounds
 
@@ -53,6 +53,12 @@ class Slots:
             flags = t._is_leaf, t._origin is None, t._version.is_exposed, gradient is None
             tokens.append((array.form, t._layout, t._device, group, distance, view, flags))
         self.key = tuple(tokens)
+
+    def drop_gradients(self, gradients: Mapping[int, tuple[int, int]]) -> None:
+        """Free those of some slots, each given by its own slot and group, which its owner fills."""
+        for owner, (number, group) in gradients.items():
+            t = self.tensors[owner]
+            t._grad, self.tensors[number], self.groups[group] = None, t, t._array
 
     def _exposed_spans(self) -> list[tuple[int, int, Array]]:
         spans = []

@@ -147,7 +147,8 @@ class Tiling:
         element, (m, n, k) = self.program.inputs[0].nbytes, block
         across, along = (abs(loops[-1].strides[0]) for loops in (rows, depth))
         if reads_in_place(self.program):
-            if n < _WIDE and (along <= _NEAR_STRIDE or k < 64):
+            is_spread = along <= _NEAR_STRIDE or along == _odd_lines(along)
+            if n < _WIDE and (is_spread or k < 64):
                 return Rows.AS_THEY_LIE, 0
         elif all(loop.strides[0] % element == 0 for loop in rows + depth):
             span = (_span(rows, m) + _span(depth, k)) // element + 1

@@ -13,7 +13,8 @@ from gentensor.kernels.runtime.arrays import Form
 from gentensor.kernels.runtime.device import Device, plan, walk_of
 from gentensor.kernels.runtime.plans import Packing, Place, Plan, Temporaries, in_turn
 
-_LEAST_USES = 3
+LEAST_USES = 8
+"""Fewer products do not repay the memory of a packed copy."""
 
 
 class Placed(NamedTuple):
@@ -59,7 +60,7 @@ def _sharing(calls: Sequence[Placed]) -> Iterator[tuple[_Product, _Uses]]:
             if key is not None and points(kept + reduced):
                 product = _Product(program, tuple(kept), tuple(reduced), side)
                 found[product, starts[side], key][number] = starts
-    return ((key[0], uses) for key, uses in found.items() if len(uses) >= _LEAST_USES)
+    return ((key[0], uses) for key, uses in found.items() if len(uses) >= LEAST_USES)
 
 
 def plan_together(device: Device, threads: int, calls: Sequence[Placed]) -> Plan:

@@ -12,6 +12,8 @@ from gentensor.kernels.programs.loops import round_up
 _ALIGNMENT = 256
 """Buffers begin on a cache line, and as cuBLAS likes them."""
 
+_SMALL_SHARE = 16
+
 
 class _Space:
     def __init__(self) -> None:
@@ -48,6 +50,16 @@ def laid_out(steps: Sequence[Step], temporaries: Set[Buffer]) -> tuple[dict[Buff
     used = [
         [x.buffer for x in step.inputs + step.outputs if x.buffer in temporaries] for step in steps
     ]
+    # A small buffer that lasts would keep the gaps on its two sides apart.
+    least = max(map(_size, temporaries), default=0) // _SMALL_SHARE
+    (offsets, start), (others, size) = (
+        _in_order([[x for x in own if (_size(x) < least) is is_small] for own in used])
+        for is_small in (False, True)
+    )
+    return offsets | {buffer: start + offset for buffer, offset in others.items()}, start + size
+
+
+def _in_order(used: Sequence[Sequence[Buffer]]) -> tuple[dict[Buffer, int], int]:
     ending: defaultdict[int, list[Buffer]] = defaultdict(list)
     for buffer, last in {buffer: n for n, own in enumerate(used) for buffer in own}.items():
         ending[last].append(buffer)

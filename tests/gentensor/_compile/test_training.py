@@ -1,14 +1,18 @@
 """A compiled training step does what the plain one does, while everything changes under it."""
 
+import contextlib
 import copy
+import itertools
 import pickle
 import threading
+import weakref
 
 import numpy as np
 import pytest
 
 import gentensor as gt
 from gentensor import nn, optim
+from gentensor._compile import replay
 from gentensor.algebras import Quaternion
 from gentensor.nn import functional
 from tests.gentensor._compile.twins import check, recordings_of
@@ -343,3 +347,39 @@ def test_steps_that_set_train_and_eval_themselves():
             yield [function(*batch()) for function in (step, evaluate) for _ in range(4)]
 
     check(program, 1e-9, replays=14)
+
+
+def test_old_gradients_are_freed_before_the_new_ones_are_made(monkeypatch):
+    w, kept = gt.ones(3, requires_grad=True), gt.ones(3, requires_grad=True)
+
+    @gt.compile
+    def step(x):
+        w.grad = None
+        (w * kept * x).sum().backward()
+
+    for x in (1.0, 2.0, 3.0):
+        step(x)
+    old, freed, run = weakref.ref(w.grad._array), [], replay.Replay.run
+    monkeypatch.setattr(replay.Replay, "run", lambda *x: freed.append(old() is None) or run(*x))
+    step(4.0)
+    assert (freed, w.grad.tolist(), kept.grad.tolist()) == ([True], [4] * 3, [10] * 3)
+
+
+def test_old_gradients_stay_if_they_are_used_or_the_call_fails_first():
+    def program(compile):
+        w = gt.ones(2, requires_grad=True)
+        w.grad = gt.zeros(2)
+
+        def step(matrix, hand_back):
+            old, x = w.grad, gt.linalg.inv(matrix)[0]
+            w.grad = None
+            (w * x).sum().backward()
+            return [None, old, old[1:], old + 1][hand_back]
+
+        f = compile(step)
+        for hand_back, scale in itertools.product(range(4), (1, 2, 0, 4)):
+            with contextlib.suppress(gt.linalg.SingularMatrixError):
+                yield f(gt.eye(2) * scale, hand_back)
+            yield w.grad
+
+    check(program, replays=8)

@@ -9,7 +9,7 @@ from gentensor.kernels.cpu import methods
 from gentensor.kernels.cpu.contract import Tiling
 from gentensor.kernels.runtime import together
 
-USES = 4
+USES = together.LEAST_USES
 
 
 @pytest.fixture
