@@ -58,8 +58,8 @@ results = report.run(chosen(rows), arguments.rounds, limit)
 if arguments.chart:
     report.chart(results, machine, arguments.chart)
 
-print("\n| Work | Extra memory, over operands and result | At most |\n|---|---|---|")
+table = report.Table({"Work": 32, "Extra memory, over operands and result": 0, "At most": 0})
 for name, most, set_up in chosen(growth.MEMORY):
-    print(f"| {name} | {growth.extra_memory(set_up()):.2f} | {most} |")
+    table.add([name, f"{growth.extra_memory(set_up()):.2f}", str(most)])
 for name, most, measure in chosen(files.MEMORY):
-    print(f"| {name} | {measure():.2f} | {most} |")
+    table.add([name, f"{measure():.2f}", str(most)])

@@ -19,12 +19,14 @@ class Table:
 
     def __init__(self, columns):
         self._widths = [max(len(heading), width) for heading, width in columns.items()]
-        print()
-        self.add(columns)
-        self.add(["-" * width for width in self._widths])
+        self._head = f"\n{self._line(columns)}\n{self._line(['-' * n for n in self._widths])}\n"
+
+    def _line(self, cells):
+        return f"| {' | '.join(map(str.ljust, cells, self._widths))} |"
 
     def add(self, cells):
-        print("|", " | ".join(map(str.ljust, cells, self._widths)), "|", flush=True)
+        print(self._head + self._line(cells), flush=True)
+        self._head = ""
 
 
 def figure(number):

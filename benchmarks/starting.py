@@ -62,7 +62,7 @@ def step():
 
 
 def first_steps():
-    """The seconds of the demo's first compiled step, and of three, of which the last is a replay."""
+    """The seconds of the demo's first compiled step, and of three, as the third is a replay."""
     return [seconds_of(DEMO, "step();" * count) for count in (1, 3)]
 
 

@@ -91,7 +91,9 @@ class Recording:
         self._steps, self._given, self._moments = listener.steps, listener.given, listener.moments
         self._note_memory(listener)
         self._sort_results(listener)
-        self._replaced = {} if self._live else self._replaced_gradients(listener)
+        self._replaced = (
+            {} if self._live or listener.obstacle else self._replaced_gradients(listener)
+        )
         self._outputs.finished()
 
     def _note_memory(self, listener: Listener) -> None:
