@@ -42,6 +42,7 @@ from gentensor._ops.reducing.ordering import argmax, argmin, argsort, max, min, 
 from gentensor._ops.reducing.reductions import sum
 from gentensor._ops.reducing.scans import cumprod, cumsum, fold, prod, scan
 from gentensor._ops.reducing.statistics import all, any, square_mean, square_sum, std, var
+from gentensor._ops.shaping.blocks import from_blocks, to_blocks
 from gentensor._ops.shaping.indexing import ndenumerate, take, take_along_axis
 from gentensor._ops.shaping.joining import concat, stack
 from gentensor._ops.shaping.ranges import (
@@ -238,7 +239,8 @@ __all__ = [
     "custom_gradient", "derivative", "diagonal", "divide", "dot", "einsum", "elementwise",
     "enable_grad", "epsilon", "equal", "exp", "exp2", "expand_dims", "expm1", "eye", "factory",
     "fields_of", "flip", "float32", "float64", "floating_point", "floor", "floor_divide", "fma",
-    "fold", "from_dlpack", "from_function", "from_table", "full", "full_like", "get_num_threads",
+    "fold", "from_blocks",
+    "from_dlpack", "from_function", "from_table", "full", "full_like", "get_num_threads",
     "grad", "graph", "greater", "greater_equal", "in_float64", "int8", "int16", "int32", "int64",
     "inverse", "inverse_by_solving", "isclose", "isfinite", "isinf", "isnan", "kernel_source",
     "kron", "laws", "laws_of", "less", "less_equal", "linalg", "linspace", "load", "log", "log1p",
@@ -252,7 +254,8 @@ __all__ = [
     "saturating_add", "save", "scan", "set_num_threads", "set_precision", "sign", "sin", "sinh",
     "sort", "split", "sqrt", "square", "square_mean", "square_sum", "squeeze", "stack", "staged",
     "std", "step", "structure_constants", "subtract", "sum", "swapaxes", "take", "take_along_axis",
-    "tan", "tanh", "tensor", "tensor_vector_dot_product", "tensordot", "tile", "trace", "transpose",
+    "tan", "tanh", "tensor", "tensor_vector_dot_product", "tensordot", "tile",
+    "to_blocks", "trace", "transpose",
     "tril", "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack",
     "upper_bound", "var", "vecdot", "where", "zeros", "zeros_like", "zip",
 ]  # fmt: skip
