@@ -8,7 +8,7 @@ from typing import Any, Self, SupportsIndex, cast
 
 from gentensor._compile.compiled import Compiled, compile
 from gentensor._core.tensor import Tensor
-from gentensor.nn._module import Module
+from gentensor.nn._module import Module, UnmatchedKeys
 
 
 class CompiledModule(Module):
@@ -48,14 +48,22 @@ class CompiledModule(Module):
     def parameters(self) -> list[Tensor]:
         return self._original.parameters()
 
+    def named_parameters(self, prefix: str = "", recurse: bool = True) -> list[tuple[str, Tensor]]:
+        return self._original.named_parameters(prefix, recurse)
+
+    def named_modules(self, *, prefix: str = "") -> list[tuple[str, Module]]:
+        return self._original.named_modules(prefix=prefix)
+
     def zero_grad(self) -> None:
         self._original.zero_grad()
 
     def state_dict(self) -> dict[str, Tensor]:
         return self._original.state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._original.load_state_dict(state)
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
+        if strict:  # A subclass's own method may take nothing but the state.
+            return self._original.load_state_dict(state)
+        return self._original.load_state_dict(state, strict=False)
 
     def extra_repr(self) -> str:
         return self._original.extra_repr()

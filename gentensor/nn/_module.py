@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
 
 from gentensor._core import calls, tape
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
@@ -39,6 +39,17 @@ class _HasForward(Protocol[R]):
     """Lets a type checker see that a call of a module gives what its own `forward` does."""
 
     def forward(self, *args: Any, **kwargs: Any) -> R: ...
+
+
+class UnmatchedKeys(NamedTuple):
+    """The names that only the module has, and those that only the loaded state has."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _dotted(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix and name else prefix or name
 
 
 def _as_path(place: Path | str) -> Path:
@@ -183,11 +194,43 @@ class Module(Holder):
             ValueError: If an attribute holds a recorded result that stands for a weight.
             TypeError: If a weight is only in a set, a function or an object of some other kind.
         """
+        return [place.tensor for place in self._listed_weights()]
+
+    def _listed_weights(self) -> list[Place]:
+        """The places of the parameters, noted for the optimisers that may be made of them."""
         places = self._places()
-        weights = [place.tensor for place in places if place.tensor._is_leaf]
+        weights = [place for place in places if place.tensor._is_leaf]
         self._ledger.listing = listing = Listing(self, places)
-        optimised.note_listing(listing, weights)
+        optimised.note_listing(listing, [place.tensor for place in weights])
         return weights
+
+    def named_parameters(self, prefix: str = "", recurse: bool = True) -> list[tuple[str, Tensor]]:
+        """The tensors to train, each once, with their names in `state_dict`.
+
+        Args:
+            prefix: It is put before each name, with a dot.
+            recurse: Whether to include the parameters of the modules inside this one.
+
+        >>> import gentensor as gt
+        >>> model = gt.nn.Sequential(gt.nn.Linear(3, 2))
+        >>> [(name, weight.shape) for name, weight in model.named_parameters()]
+        [('0.weight', (3, 2)), ('0.bias', (2,))]
+        """
+        places = [place for place in self._listed_weights() if recurse or not place.prefix]
+        return [(_dotted(prefix, place.name), place.tensor) for place in places]
+
+    def named_modules(self, *, prefix: str = "") -> list[tuple[str, Module]]:
+        """This module and those inside it, each once, with their dotted names.
+
+        Args:
+            prefix: The name of this module, with which the others begin.
+
+        >>> import gentensor as gt
+        >>> model = gt.nn.Sequential(gt.nn.Linear(3, 2), gt.nn.Dropout(0.1))
+        >>> [(name, type(module).__name__) for name, module in model.named_modules()]
+        [('', 'Sequential'), ('0', 'Linear'), ('1', 'Dropout')]
+        """
+        return [(_dotted(prefix, name), module) for name, module in modules_in(self)]
 
     def zero_grad(self) -> None:
         """Forget the gradients of all parameters."""
@@ -198,16 +241,36 @@ class Module(Holder):
         """A copy of the state, by dotted name."""
         return {name: tensor.detach().copy() for name, tensor in self._state().items()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
-        own = self._state()
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
+        """Copy in a state. If that raises, nothing is changed.
+
+        Args:
+            state: Tensors or arrays by dotted name, as `state_dict` gives.
+            strict: Whether a missing or an extra entry is a `KeyError`. An entry of the wrong
+                shape or algebra is always a `ShapeError` or an `AlgebraError`.
+
+        Returns:
+            The lists `missing_keys` and `unexpected_keys`.
+
+        >>> import gentensor as gt
+        >>> gt.nn.Linear(3, 2).load_state_dict({"bias": [1.0, 2.0], "gain": 3.0}, strict=False)
+        UnmatchedKeys(missing_keys=['weight'], unexpected_keys=['gain'])
+        """
+        own, unmatched = self._state(), UnmatchedKeys([], [])
         with tape.no_grad():
-            values = checked_state(own, without_repeats(self, own, state))
+            state = without_repeats(self, own, state)
+            if not strict and isinstance(state, Mapping):
+                unmatched.missing_keys.extend(name for name in own if name not in state)
+                unmatched.unexpected_keys.extend(name for name in state if name not in own)
+                own = {name: tensor for name, tensor in own.items() if name in state}
+                state = {name: state[name] for name in own}
+            values = checked_state(own, state)
             for name, tensor in own.items():
                 if tensor._origin:  # A call computed it, and its memory may be the tape's.
                     rebind(tensor, tensor.copy())
                     tensor._origin, tensor._version = None, Version()
                 assignment.assign(tensor, values[name])
+        return unmatched
 
     def train(self, mode: bool = True) -> Self:
         """Set `training` on this module and those inside it."""
