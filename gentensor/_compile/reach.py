@@ -48,6 +48,13 @@ class Stepping(Protocol):
     def _kept(self) -> list[object]: ...
 
 
+@runtime_checkable
+class OfStepping(Protocol):
+    """A parameter group, which is only a way to the options of an optimiser."""
+
+    def _place(self) -> tuple[object, int]: ...
+
+
 class _Live:
     """A list that is made anew each time that it is looked at."""
 
@@ -205,6 +212,9 @@ class Reach(Fingerprint):
             self._tokens.append(cls)
         elif issubclass(cls, Stepping):
             self._optimizer(value)
+        elif issubclass(cls, OfStepping) and is_ours(cls.__module__):
+            self._waiting.hear(["param_groups"])
+            self._add(cls, value._place())
         elif _is_plain_numpy(value):
             self._tokens.append(value)
         else:
@@ -215,7 +225,8 @@ class Reach(Fingerprint):
     def _optimizer(self, optimizer: Stepping) -> None:
         self.optimizers.append(optimizer)
         self.holders.append(vars(optimizer))
-        named = vars(optimizer) if members.ANY_NAME in self._named else self._named
+        may_name_all = members.ANY_NAME in self._named
+        named = {*vars(optimizer), "param_groups"} if may_name_all else self._named
         settings = self.evidence.items(_Live(partial(optimizer._settings, named)))
         self._add(ref(optimizer), [type(optimizer), *settings])
         self._add("kept", self.inner_evidence.items(_Live(optimizer._kept)))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TypedDict, Unpack
 
-from gentensor._core.tensor import Tensor
 from gentensor.algebras.protocol import maximum, sqrt
 from gentensor.kernels.scalar.nodes import Node
-from gentensor.optim._base import Buffers, Method, Optimizer, fixed
+from gentensor.optim._base import Method, Optimizer
 from gentensor.optim._clocks import Tick
 from gentensor.optim._descent import average
+from gentensor.optim._groups import Params
+from gentensor.optim._rules import Buffers, fixed
 
 
 @fixed
@@ -40,7 +41,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-3,
         *,
         betas: Sequence[float] = (0.9, 0.999),
@@ -80,7 +81,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-3,
         *,
         weight_decay: float = 1e-2,
@@ -108,7 +109,7 @@ class Adamax(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 2e-3,
         *,
         betas: Sequence[float] = (0.9, 0.999),
@@ -146,7 +147,7 @@ class NAdam(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 2e-3,
         *,
         betas: Sequence[float] = (0.9, 0.999),

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import math
+import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import FunctionType, SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 from weakref import ref
 
 import numpy as np
@@ -18,42 +18,27 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import conversion, copying, maps, views
-from gentensor._data.options import without_gradient
 from gentensor._data.writing import check_writable
-from gentensor._engine import door, tracing
+from gentensor._engine import door
 from gentensor._engine.moving import real_zeros
-from gentensor._engine.tracing import Traced
-from gentensor._guard import memory
 from gentensor._ops.training import optimised
 from gentensor._ops.training.states import checked_state
-from gentensor.algebras.double_word import two_sum
-from gentensor.algebras.protocol import fields_of, where
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
-from gentensor.kernels.scalar.nodes import Node, select
 from gentensor.optim._clocks import Clock, Rates, Reading, unchanged
-
-Buffers: TypeAlias = dict[str, Node]
-Rule: TypeAlias = Callable[..., Node]
-"""Takes the gradient, the `Buffers`, which it updates, and the rates. Gives the step down."""
-
-R = TypeVar("R", bound=Rule)
-
-
-def as_parameters(params: Iterable[Tensor]) -> list[Tensor]:
-    if isinstance(params, GenTensor):
-        raise TypeError("an optimiser takes a list of tensors; put this one in a list")
-    listed = list({id(parameter): parameter for parameter in params}.values())
-    if not listed and isinstance(params, Iterator):
-        raise ValueError("this iterator of parameters is empty or used up; keep them in a list")
-    if any(isinstance(parameter, Mapping) for parameter in listed):
-        raise TypeError("there are no parameter groups; make an optimiser for each")
-    if any(not isinstance(parameter, GenTensor) or parameter._origin for parameter in listed):
-        raise TypeError("an optimiser takes tensors that no recorded operation has made")
-    if any(parameter._view and not parameter._view.on_tape for parameter in listed):
-        raise TypeError("a view of a parameter gets no gradient; pass the parameter itself")
-    return listed
+from gentensor.optim._groups import (
+    ParamGroup,
+    Params,
+    as_groups,
+    attribute_for,
+    check_own_key,
+    checked_options,
+    option_in,
+    parameters_of,
+    without_own_entries,
+)
+from gentensor.optim._rules import Rule, step_kernel
 
 
 class Method(NamedTuple):
@@ -77,70 +62,7 @@ class _Progress:
 
 _RATE_TYPES = frozenset({float, int, tuple, np.float32, np.float64})
 
-_Group: TypeAlias = list[tuple[Tensor, _Progress]]
-
-_fixed_rules: set[Rule] = set()
-
-
-def fixed(rule: R) -> R:
-    """Marks a rule that reads nothing but its arguments, so that a step need not check it."""
-    _fixed_rules.add(rule)
-    return rule
-
-
-def _stepped(
-    rule: Rule, decouples: bool, gradient: Node, value: Node, buffers: Buffers, *numbers: Node
-) -> Node:
-    """The rule with weight decay before it, and the update of the value after."""
-    decay, *rates = numbers
-    is_finite = abs(value) < math.inf  # A tropical zero stays where it is.
-    pull = select(is_finite, decay * value, 0)
-    if decouples:
-        down = pull + rule(gradient, buffers, *rates)
-    else:
-        down = rule(gradient + pull, buffers, *rates)
-    if "rounding_error" in buffers:
-        value, error = two_sum(value, buffers["rounding_error"] - down)
-        buffers["rounding_error"] = where(error == error, error, 0)
-    else:
-        value = value - down
-    return value
-
-
-def _trace_step(rule: Rule, names: tuple[str, ...], decouples: bool, numbers: Layout) -> Traced:
-    """The step on what `Clock.tick` gives, a gradient, a value and the named buffers."""
-
-    def step(given: object, gradient: Node, value: Node, *kept: Node) -> tuple[Node, ...]:
-        (counts, *rest), buffers = fields_of(given), dict(zip(names, kept, strict=True))
-        after = _stepped(rule, decouples, gradient, value, buffers, *rest), *buffers.values()
-        pairs = zip(after, (value, *kept), strict=True)
-        return tuple(where(counts, new, old) for new, old in pairs)
-
-    return tracing.trace(step, (numbers, *[numbers.real] * (2 + len(names))))
-
-
-_fixed_step, _guarded_step = memory.derived(_trace_step), memory.Memo(_trace_step)
-
-
-def _kernel(rule: Rule, names: tuple[str, ...], decouples: bool, numbers: Layout) -> Traced:
-    """The traced step. A subclass's own rule is traced again once what it reads has changed."""
-    if isinstance(rule, FunctionType) and rule in _fixed_rules:
-        return _fixed_step(rule, names, decouples, numbers)
-    return _guarded_step(rule, (), names, decouples, numbers)
-
-
-def _checked_options(options: dict[str, Any]) -> dict[str, Any]:
-    for name, value in options.items():
-        if name == "betas":
-            if len(value) != 2 or not all(0 <= without_gradient(name, beta) < 1 for beta in value):
-                raise ValueError(f"betas must be two numbers from 0 up to but not 1, got {value}")
-            options[name] = tuple(map(float, value))
-        elif not without_gradient(name, value) >= 0 or (
-            name in ("rho", "alpha", "dampening") and value > 1
-        ):
-            wrong = "negative or above 1" if value > 1 else "negative"
-            raise ValueError(f"{name} must not be {wrong}, got {value}")
-    return options
+_Cohort: TypeAlias = list[tuple[Tensor, _Progress]]
 
 
 @dataclass(slots=True)
@@ -148,19 +70,23 @@ class _PresentOptions:
     """A recording calls this at each step, and must not keep the optimiser alive."""
 
     optimizer: ref[Optimizer]
+    group_number: int
 
     def __call__(self) -> HostArray:
         optimizer = self.optimizer()
         assert optimizer is not None
-        decay = optimizer.weight_decay * (optimizer.lr if optimizer._decouples else 1)
-        return np.array([float(x) for x in (decay, *optimizer._method().options)])
+        group = optimizer._for_group(self.group_number)
+        decay = group.weight_decay * (group.lr if group._decouples else 1)
+        return np.array([float(x) for x in (decay, *group._method().options)])
 
 
 class Optimizer(ABC):
     """The base class of optimisers. A step is one fused kernel for each parameter.
 
-    Options are attributes, and may be changed between steps. With `compensated`, each update's
-    rounding error is carried into the next, so that steps below half an ulp still add up.
+    `params` is a list of tensors, or of groups such as `{"params": tensors, "lr": 0.1}`. Options
+    may be changed between steps, in `param_groups` or as attributes. An attribute gives the first
+    group's value, and assigning it sets all groups, which must agree. With `compensated`, each
+    update's rounding error is carried into the next, so that steps below half an ulp still add up.
     """
 
     lr: float
@@ -174,22 +100,88 @@ class Optimizer(ABC):
         optimised.register(self)
         return self
 
-    def __init__(self, params: Iterable[Tensor], **options: object) -> None:
-        if isinstance(params, set | frozenset):
-            raise TypeError(
-                "a set has no order for a saved state to follow; pass a list of tensors"
-            )
-        self.params = as_parameters(params)
+    def __init__(self, params: Params, **options: object) -> None:
+        self._options, self._defaults = tuple(options), checked_options(options)
+        self.params: list[Tensor] = []
+        self._progress: list[_Progress] = []
+        self._group_sizes: tuple[int, ...] = ()
+        self._own_entries: tuple[dict[str, object], ...] = ()
+        for group in as_groups(params):
+            self.add_param_group(group)
         if not self.params:
             raise ValueError("the optimiser got no parameters")
+
+    @property
+    def param_groups(self) -> tuple[ParamGroup, ...]:
+        """A mapping for each group, with its "params" and its options, which may be assigned.
+
+        >>> import gentensor as gt
+        >>> layer = gt.nn.Linear(3, 2)
+        >>> groups = [{"params": layer.weight}, {"params": layer.bias, "lr": 0.5}]
+        >>> optimizer = gt.optim.SGD(groups, lr=0.1)
+        >>> for group in optimizer.param_groups:
+        ...     group["lr"] /= 2
+        >>> [group["lr"] for group in optimizer.param_groups]
+        [0.05, 0.25]
+        """
+        return tuple(ParamGroup(self, number) for number in range(len(self._group_sizes)))
+
+    def add_param_group(self, param_group: Mapping[str, object]) -> None:
+        """Train more parameters from now on.
+
+        Args:
+            param_group: "params", a tensor or a list of them that no other group has, and the
+                options that differ from the constructor's. Other entries are only kept.
+
+        >>> import gentensor as gt
+        >>> optimizer = gt.optim.Adam(gt.nn.Linear(3, 2).parameters())
+        >>> optimizer.add_param_group({"params": gt.nn.Linear(2, 1).parameters(), "lr": 0.1})
+        >>> [group["lr"] for group in optimizer.param_groups]
+        [0.001, 0.1]
+        """
+        params, number = parameters_of(param_group), len(self._group_sizes)
+        held = set(map(id, self.params))
+        if repeated := [t for t in params if id(t) in held]:
+            raise ValueError(
+                f"a parameter of shape {repeated[0].shape} in group {number} is in an earlier "
+                "group too, and would be stepped twice"
+            )
+        own = {key: value for key, value in param_group.items() if key != "params"}
+        options = {attribute_for(number, n): own.pop(n, x) for n, x in self._defaults.items()}
+        for key in own:
+            check_own_key(key, self._options)
+        vars(self).update(checked_options(options))
+        self.params = self.params + params  # A shallow copy keeps the old lists.
+        self._progress = self._progress + [_Progress() for _ in params]
+        self._group_sizes += (len(params),)
+        self._own_entries += (own,)
         optimised.take_listings(self)
-        vars(self).update(_checked_options(options))
-        self._options, self._progress = tuple(options), [_Progress() for _ in self.params]
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self).get("_options", ()):
-            value = _checked_options({name: value})[name]
-        super().__setattr__(name, value)
+        if name not in vars(self).get("_options", ()):
+            super().__setattr__(name, value)
+            return
+        groups = self.param_groups
+        if any(group[name] != groups[0][name] for group in groups[1:]):
+            raise ValueError(
+                f"the parameter groups differ in {name}, so no one value can stand for them; "
+                f"set group[{name!r}] for each group in param_groups"
+            )
+        for group in groups:
+            group[name] = value
+
+    def _for_group(self, number: int) -> Self:
+        """A view whose attributes are the options of one group, for the methods that read them."""
+        if not number:
+            return self
+        view, own = object.__new__(type(self)), vars(self)
+        vars(view).update(own, **{name: own[attribute_for(number, name)] for name in self._options})
+        return view
+
+    def _members(self) -> Iterator[tuple[int, Tensor, _Progress]]:
+        """Each parameter, after the number of its group."""
+        numbers = (n for n, size in enumerate(self._group_sizes) for _ in range(size))
+        return zip(numbers, self.params, self._progress, strict=True)
 
     @abstractmethod
     def _buffers(self) -> dict[str, bool]:
@@ -212,13 +204,21 @@ class Optimizer(ABC):
     def __setstate__(self, state: dict[str, Any]) -> None:
         kept = [_Progress(Reading(p.steps, p.factor), p.buffers) for p in state["_progress"]]
         vars(self).update(state, _progress=kept)
+        if "_group_sizes" not in state:  # Release 0.1.0 had no groups.
+            self._group_sizes, self._own_entries = (len(kept),), ({},)
+            self._defaults = {name: state[name] for name in self._options}
 
     def _settings(self, named: Container[str]) -> list[object]:
         """What a recorded step depends on. That is no rate, unless other code has `named` it."""
-        found: list[object] = [*self._buffers().values()]
+        found: list[object] = []
+        for number in range(len(self._group_sizes)):
+            found += self._for_group(number)._buffers().values()
+        reads_groups = "param_groups" in named
         for name, value in vars(self).items():
-            is_rate = value.__class__ in _RATE_TYPES and name in self._options
-            if not ((is_rate and name not in named) or name == "_progress"):
+            if name in ("_progress", "_defaults") or (name == "_own_entries" and not reads_groups):
+                continue
+            is_rate = value.__class__ in _RATE_TYPES and option_in(name) in self._options
+            if not is_rate or reads_groups or option_in(name) in named:
                 found += name, value
         return found
 
@@ -250,26 +250,26 @@ class Optimizer(ABC):
         progress.buffers = buffers
         return buffers
 
-    def _groups(self) -> Iterator[tuple[Clock, Layout, _Group]]:
-        """The parameters that have a gradient, in groups that each have a clock to themselves."""
-        groups: dict[tuple[Clock | Reading, Layout, Device, bool], _Group] = {}
-        for parameter, progress in zip(self.params, self._progress, strict=True):
+    def _cohorts(self) -> Iterator[tuple[int, Clock, Layout, _Cohort]]:
+        """The parameters that have a gradient, in parts of groups that each have a clock."""
+        cohorts: dict[tuple[Clock | Reading, Layout, Device, bool, int], _Cohort] = {}
+        for number, parameter, progress in self._members():
             if moves := parameter._grad is not None:
                 check_writable(parameter)
-            key = progress.clock, parameter._layout.real, parameter._device, moves
-            groups.setdefault(key, []).append((parameter, progress))
-        if len(groups) > 1 and len(devices := {key[2] for key in groups}) > 1:
+            key = progress.clock, parameter._layout.real, parameter._device, moves, number
+            cohorts.setdefault(key, []).append((parameter, progress))
+        if len(cohorts) > 1 and len(devices := {key[2] for key in cohorts}) > 1:
             for device in devices:  # No device sees another's failure, and none may step alone.
                 door.check(device)
-        sharing = Counter(key[0] for key in groups)
-        for (clock, real, device, moves), group in groups.items():
+        sharing = Counter(key[0] for key in cohorts)
+        for (clock, real, device, moves, number), cohort in cohorts.items():
             if not moves:
                 continue
             if isinstance(clock, Reading) or clock.device is not device or sharing[clock] > 1:
                 clock = Clock(clock, device)
-                for _, progress in group:
+                for _, progress in cohort:
                     progress.clock = clock
-            yield clock, real, group
+            yield number, clock, real, cohort
 
     @timed
     def step(self) -> None:
@@ -278,49 +278,56 @@ class Optimizer(ABC):
         Nothing changes if a kernel on the device has failed, which the next read raises.
         """
         optimised.check_replacements(self, self.params)
-        rule, options, rates = self._method()
-        given = _PresentOptions(ref(self))
         with tape.no_grad():
-            for clock, real, group in self._groups():
-                numbers = clock.tick(rates, given, len(options), real)
-                for parameter, progress in group:
-                    self._update(rule, numbers, parameter, self._prepared(parameter, progress))
+            for number, clock, real, cohort in self._cohorts():
+                group = self._for_group(number)
+                rule, options, rates = group._method()
+                numbers = clock.tick(rates, _PresentOptions(ref(self), number), len(options), real)
+                for parameter, progress in cohort:
+                    self._update(rule, numbers, parameter, group._prepared(parameter, progress))
 
     def _update(
         self, rule: Rule, numbers: Tensor, parameter: Tensor, buffers: dict[str, Tensor]
     ) -> None:
         assert parameter._grad is not None
-        traced = _kernel(rule, tuple(buffers), self._decouples, numbers._layout)
+        traced = step_kernel(rule, tuple(buffers), self._decouples, numbers._layout)
         changed = [views.plain_components(parameter), *buffers.values()]
         maps.run_into(traced, [numbers, views.plain_components(parameter._grad), *changed], changed)
+
+    def _all_options(self) -> dict[str, Any]:
+        numbers = range(len(self._group_sizes))
+        names = [attribute_for(number, name) for number in numbers for name in self._options]
+        return {name: getattr(self, name) for name in names}
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the options, and of what is kept for each parameter, under its number."""
         state: dict[str, Any] = {"optimizer": type(self).__name__}
-        for name in self._options:
-            value = getattr(self, name)
+        for name, value in self._all_options().items():
             state[name] = value.item() if isinstance(value, np.generic | GenTensor) else value
-        for n, (parameter, progress) in enumerate(zip(self.params, self._progress, strict=True)):
-            buffers, (steps, factor) = self._prepared(parameter, progress), progress.read()
+        if len(self._group_sizes) > 1:
+            state["group_sizes"] = self._group_sizes
+        if any(self._own_entries):
+            state["own_entries"] = list(map(dict, self._own_entries))
+        for n, (number, parameter, progress) in enumerate(self._members()):
+            buffers = self._for_group(number)._prepared(parameter, progress)
+            steps, factor = progress.read()
             state |= {f"{n}.steps": steps, f"{n}.factor": factor}
             state |= {f"{n}.{name}": buffer.copy() for name, buffer in buffers.items()}
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
+        state, entries = without_own_entries(state, self._group_sizes)
         # The options decide which buffers there are, so a twin tries them first.
-        twin, own = copy.copy(self), {name: getattr(self, name) for name in self._options}
-        given = (
-            {name: state.get(name, own[name]) for name in own}
-            if isinstance(state, Mapping)
-            else own
-        )
-        vars(twin).update(_checked_options(checked_state(own, given)))
-        twin._progress = [_Progress() for _ in self.params]
+        twin, own = copy.copy(self), self._all_options()
+        given = {name: state.get(name, own[name]) for name in own}
+        vars(twin).update(checked_options(checked_state(own, given)))
+        twin._progress, twin._own_entries = [_Progress() for _ in self.params], ()
         values = checked_state(twin.state_dict(), state)
         for n, progress in enumerate(twin._progress):
             if not (steps := values[f"{n}.steps"]) >= 0:
                 raise ValueError(f"{n}.steps must not be negative, got {steps}")
             progress.clock = Reading(int(steps), float(values[f"{n}.factor"]))
             progress.buffers = {name: values[f"{n}.{name}"] for name in progress.buffers}
+        twin._own_entries = tuple(map(operator.or_, self._own_entries, entries))
         vars(self).update(vars(twin))

@@ -8,7 +8,7 @@ from gentensor import linalg
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data.options import without_gradient
 from gentensor.algebras.protocol import clip, minimum
-from gentensor.optim._base import as_parameters
+from gentensor.optim._groups import as_parameters
 
 
 def _gradients(params: Tensor | Iterable[Tensor], limit: float) -> list[Tensor]:

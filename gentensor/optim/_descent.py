@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from gentensor._core.tensor import Tensor
 from gentensor.algebras.protocol import maximum, sqrt
 from gentensor.kernels.scalar.nodes import Node, select
-from gentensor.optim._base import Buffers, Method, Optimizer, fixed
+from gentensor.optim._base import Method, Optimizer
 from gentensor.optim._clocks import Tick
+from gentensor.optim._groups import Params
+from gentensor.optim._rules import Buffers, fixed
 
 
 @fixed
@@ -33,7 +32,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-3,
         *,
         momentum: float = 0.0,
@@ -80,7 +79,7 @@ class Adagrad(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-2,
         *,
         lr_decay: float = 0.0,
@@ -129,7 +128,7 @@ class Adadelta(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1.0,
         *,
         rho: float = 0.9,
@@ -170,7 +169,7 @@ class RMSprop(Optimizer):
 
     def __init__(
         self,
-        params: Iterable[Tensor],
+        params: Params,
         lr: float = 1e-2,
         *,
         alpha: float = 0.99,

@@ -1,4 +1,4 @@
-"""Schedules, which set an optimiser's `lr` each time that their own `step` is called."""
+"""Schedules, which set the `lr` of each parameter group when their own `step` is called."""
 
 from __future__ import annotations
 
@@ -14,20 +14,32 @@ from gentensor.optim._base import Optimizer
 
 
 class _Schedule(ABC):
+    other_initial_lrs: tuple[float, ...] = ()
+    """Those of the groups after the first. With one group, this is no part of the state."""
+
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer, self.initial_lr, self.steps = optimizer, float(optimizer.lr), 0
+        self._note_new_groups()
+
+    def _note_new_groups(self) -> None:
+        if new := self.optimizer.param_groups[1 + len(self.other_initial_lrs) :]:
+            self.other_initial_lrs += tuple(float(group["lr"]) for group in new)
 
     @abstractmethod
-    def _next(self, lr: float) -> float:
+    def _next(self, lr: float, initial_lr: float) -> float:
         """It changes the current rate, so that schedules combine, and a rate set by hand stays."""
 
     def step(self) -> None:
         """Go on by one epoch, or whatever the schedule counts."""
+        self._note_new_groups()
         self.steps += 1
-        self.optimizer.lr = self._next(self.optimizer.lr)
+        initial_lrs = self.initial_lr, *self.other_initial_lrs
+        for group, initial_lr in zip(self.optimizer.param_groups, initial_lrs, strict=True):
+            group["lr"] = self._next(group["lr"], initial_lr)
 
     def state_dict(self) -> dict[str, Any]:
         """The settings, and the number of steps so far. The rate is in the optimiser's state."""
+        self._note_new_groups()
         return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -50,7 +62,7 @@ class StepLR(_Schedule):
             raise ValueError(f"gamma must not be negative, got {gamma}")
         self.step_size, self.gamma = _length("step_size", step_size), float(gamma)
 
-    def _next(self, lr: float) -> float:
+    def _next(self, lr: float, initial_lr: float) -> float:
         return lr if self.steps % self.step_size else lr * self.gamma
 
 
@@ -71,10 +83,10 @@ class CosineAnnealingLR(_Schedule):
             float(without_gradient("eta_min", eta_min)),
         )
 
-    def _next(self, lr: float) -> float:
+    def _next(self, lr: float, initial_lr: float) -> float:
         before, now = (
             (1 + math.cos(math.pi * n / self.T_max)) / 2 for n in (self.steps - 1, self.steps)
         )
         if not before:  # It rises again from its least.
-            return lr + (self.initial_lr - self.eta_min) * now
+            return lr + (initial_lr - self.eta_min) * now
         return self.eta_min + (lr - self.eta_min) * now / before
