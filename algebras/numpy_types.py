@@ -27,7 +27,7 @@ def dtype_of(
     families: tuple[type, ...], component: np.dtype[np.generic]
 ) -> np.dtype[np.generic] | None:
     """NumPy's own dtype for an algebra with several components, if it has one."""
-    if families == (Complex,) and component.kind == "f":
+    if families == (Complex,) and component.kind == "f" and component.itemsize >= 4:
         return np.result_type(component, np.complex64)
     return None
 

@@ -1,5 +1,6 @@
 """Maps and sums."""
 
+import operator
 from functools import partial
 
 import jax
@@ -9,7 +10,7 @@ import torch
 
 import gentensor as gt
 from benchmarks.timing import Contest, Row, check, random
-from gentensor.algebras import Quaternion
+from gentensor.algebras import Quaternion, Real
 
 jax.config.update("jax_enable_x64", True)
 
@@ -58,6 +59,16 @@ def real(name, **options):
     return Contest(ours, {"NumPy": peer}, (a.nbytes + peer().nbytes, "bytes"))
 
 
+def in_halves(half, algebra, function):
+    """The peer is the same work in float32, on 2^24 reals."""
+    size = (1 << 24) // gt.zeros((), algebra).components.size
+    wide = [gt.random.normal(size, algebra[gt.float32]) for _ in range(2)]
+    narrow = [t.astype(algebra[half]) for t in wide]
+    check(function(*wide).numpy(), function(*narrow).numpy(), 4 * gt.epsilon(half(1)))
+    peers = {"float32": partial(function, *wide)}
+    return Contest(partial(function, *narrow), peers, (3 * 2 << 24, "bytes"))
+
+
 def tiny_product():
     """The peer multiplies 8 reals, a sixteenth of the work."""
     a, b = random.standard_normal((2, 8, 4), np.float32)
@@ -75,5 +86,13 @@ ROWS = [
     Row("real tanh, 2^22", 1, partial(real, "tanh")),
     Row("real sum down columns, 2^22", 1, partial(real, "sum", axis=0)),
     Row("real sum along rows, 2^22", 1, partial(real, "sum", axis=1)),
+    *(
+        Row(f"{work} in {half.__name__}", 1.6, partial(in_halves, half, algebra, function))
+        for work, algebra, function in (
+            ("real addition", Real, operator.add),
+            ("quaternion product", Quaternion, operator.mul),
+        )
+        for half in (gt.float16, gt.bfloat16)
+    ),
     Row("product of 8 quaternions", 1 / 5, tiny_product),
 ]

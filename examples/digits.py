@@ -3,6 +3,8 @@
 Each net has as many reals in each layer, so the larger algebras have fewer parameters.
 """
 
+import argparse
+
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -19,7 +21,7 @@ BATCH = 64
 def network(algebra, dimension):
     narrow, wide = 16 // dimension, 32 // dimension
     return nn.Sequential(
-        lambda images: images.astype(algebra[gt.float32]),
+        lambda images: images.astype(algebra),
         nn.Conv2d(1, narrow, 3, padding="same", algebra=algebra),
         nn.BatchNorm(narrow, algebra=algebra),
         relu,
@@ -56,10 +58,10 @@ def train(name, model, images, labels, epochs):
     return losses
 
 
-def main(epochs=12, output="digits.png"):
+def main(epochs=12, output="digits.png", scalar=gt.float32):
     """Returns, for each algebra, the held-out accuracy and the number of real parameters."""
     digits = load_digits()
-    images = gt.tensor(digits.images[..., None] / 16, gt.float32)
+    images = gt.tensor(digits.images[..., None] / 16, scalar)
     seen, unseen = train_test_split(np.arange(len(images)), random_state=0, stratify=digits.target)
     curves, results = {}, {}
     for name, algebra, dimension in (
@@ -68,7 +70,7 @@ def main(epochs=12, output="digits.png"):
         ("quaternion", Quaternion, 4),
     ):
         gt.random.seed(0)
-        model = network(algebra, dimension)
+        model = network(algebra[scalar], dimension)
         curves[name] = train(name, model, images[seen], gt.tensor(digits.target[seen]), epochs)
         guesses = model.eval()(images[unseen]).argmax(-1).numpy()
         results[name] = (
@@ -84,4 +86,6 @@ def main(epochs=12, output="digits.png"):
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--scalar", choices=["float32", "bfloat16", "float16"], default="float32")
+    main(scalar=getattr(gt, parser.parse_args().scalar))

@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+import ml_dtypes as _ml_dtypes
 import numpy as _np
 
 from gentensor import _moved, algebras, laws
@@ -214,6 +215,8 @@ uint8 = _np.uint8
 uint16 = _np.uint16
 uint32 = _np.uint32
 uint64 = _np.uint64
+float16 = _np.float16
+bfloat16 = _ml_dtypes.bfloat16
 float32 = _np.float32
 float64 = _np.float64
 
@@ -233,30 +236,28 @@ __all__ = [
     "VectorSpace", "WideReal", "abs", "abs2", "absorbing_product", "acos", "acosh", "add",
     "algebras", "all", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
     "arctan2", "arctanh", "argmax", "argmin", "argsort", "asarray", "asin", "asinh", "atan",
-    "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor", "bool",
-    "broadcast_to", "cbrt", "ceil", "clip", "compile", "componentwise", "concat", "concatenate",
-    "conj", "conv", "conv_transpose", "cos", "cosh", "cross", "cube", "cumprod", "cumsum",
-    "custom_gradient", "derivative", "diagonal", "divide", "dot", "einsum", "elementwise",
+    "atan2", "atanh", "bfloat16", "bitwise_and", "bitwise_invert", "bitwise_or", "bitwise_xor",
+    "bool", "broadcast_to", "cbrt", "ceil", "clip", "compile", "componentwise", "concat",
+    "concatenate", "conj", "conv", "conv_transpose", "cos", "cosh", "cross", "cube", "cumprod",
+    "cumsum", "custom_gradient", "derivative", "diagonal", "divide", "dot", "einsum", "elementwise",
     "enable_grad", "epsilon", "equal", "exp", "exp2", "expand_dims", "expm1", "eye", "factory",
-    "fields_of", "flip", "float32", "float64", "floating_point", "floor", "floor_divide", "fma",
-    "fold", "from_blocks",
-    "from_dlpack", "from_function", "from_table", "full", "full_like", "get_num_threads",
-    "grad", "graph", "greater", "greater_equal", "in_float64", "int8", "int16", "int32", "int64",
-    "inverse", "inverse_by_solving", "isclose", "isfinite", "isinf", "isnan", "kernel_source",
-    "kron", "laws", "laws_of", "less", "less_equal", "linalg", "linspace", "load", "log", "log1p",
-    "log2", "log10", "log_cosh", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "magnitude", "map", "matmul", "max", "maximum", "mean", "min", "minimum", "moveaxis",
-    "multiplication_table", "multiply",
-    "multiply_mod", "nan_as_zero", "ndenumerate", "negative", "next_up", "nn", "no_grad",
-    "normalize", "not_equal", "one_hot", "ones", "ones_like", "optim", "outer", "pad",
-    "permute_dims", "pow", "power", "precision", "prod", "profile", "random", "reciprocal",
-    "remainder", "repeat", "require", "reshape", "residue", "roll", "rot90", "round", "rsqrt",
-    "saturating_add", "save", "scan", "set_num_threads", "set_precision", "sign", "sin", "sinh",
-    "sort", "split", "sqrt", "square", "square_mean", "square_sum", "squeeze", "stack", "staged",
-    "std", "step", "structure_constants", "subtract", "sum", "swapaxes", "take", "take_along_axis",
-    "tan", "tanh", "tensor", "tensor_vector_dot_product", "tensordot", "tile",
-    "to_blocks", "trace", "transpose",
-    "tril", "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack",
+    "fields_of", "flip", "float16", "float32", "float64", "floating_point", "floor", "floor_divide",
+    "fma", "fold", "from_blocks", "from_dlpack", "from_function", "from_table", "full", "full_like",
+    "get_num_threads", "grad", "graph", "greater", "greater_equal", "in_float64", "int8", "int16",
+    "int32", "int64", "inverse", "inverse_by_solving", "isclose", "isfinite", "isinf", "isnan",
+    "kernel_source", "kron", "laws", "laws_of", "less", "less_equal", "linalg", "linspace", "load",
+    "log", "log1p", "log2", "log10", "log_cosh", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "magnitude", "map", "matmul", "max", "maximum", "mean", "min", "minimum",
+    "moveaxis", "multiplication_table", "multiply", "multiply_mod", "nan_as_zero", "ndenumerate",
+    "negative", "next_up", "nn", "no_grad", "normalize", "not_equal", "one_hot", "ones",
+    "ones_like", "optim", "outer", "pad", "permute_dims", "pow", "power", "precision", "prod",
+    "profile", "random", "reciprocal", "remainder", "repeat", "require", "reshape", "residue",
+    "roll", "rot90", "round", "rsqrt", "saturating_add", "save", "scan", "set_num_threads",
+    "set_precision", "sign", "sin", "sinh", "sort", "split", "sqrt", "square", "square_mean",
+    "square_sum", "squeeze", "stack", "staged", "std", "step", "structure_constants", "subtract",
+    "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor",
+    "tensor_vector_dot_product", "tensordot", "tile", "to_blocks", "trace", "transpose", "tril",
+    "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack",
     "upper_bound", "var", "vecdot", "where", "zeros", "zeros_like", "zip",
 ]  # fmt: skip
 

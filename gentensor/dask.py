@@ -17,7 +17,7 @@ from gentensor._core.axes import Axes, as_axes, broadcast_shape
 from gentensor._core.extras import needing
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import AlgebraOf, GenTensor, Tensor
-from gentensor._data import conversion, creation, singles, views
+from gentensor._data import conversion, creation, halves, singles, views
 from gentensor._data.host_data import Order
 from gentensor._engine import door, memory
 from gentensor._ops.contracting import products
@@ -31,6 +31,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import holds
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.scalar.scalars import BFLOAT16
 
 with needing("dask"):
     import dask.array as da
@@ -167,10 +168,17 @@ class DaskTensor:
             meta=np.empty((0,) * (like.ndim - 1), like.dtype),
         )
 
+    def _in_float32(self, operation: Callable[[DaskTensor], DaskTensor]) -> DaskTensor:
+        """For a half, whose partial results must not be rounded."""
+        result = operation(_each(halves.widened, [self]))
+        return _each(partial(halves.rounded, scalar=self._layout.scalar), [result])
+
     def _reduce(
         self, reduce: Callable[..., Tensor], associative: bool, axis: Axes, keepdims: bool
     ) -> DaskTensor:
         """From the last axis to the first, which keeps the order. Else, all terms in one chunk."""
+        if self._layout.scalar.is_half:
+            return self._in_float32(lambda wide: wide._reduce(reduce, associative, axis, keepdims))
         axes, array, layout = sorted(as_axes(axis, self.shape)), self.array, self._layout
         array = array.rechunk({n: tuple(filter(None, self.chunks[n])) or (0,) for n in axes})
         if not associative or not axes:
@@ -202,6 +210,8 @@ class DaskTensor:
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
         """`gt.mean`."""
+        if self._layout.scalar.is_half:
+            return self._in_float32(partial(DaskTensor.mean, axis=axis, keepdims=keepdims))
         count = math.prod(self.shape[n] for n in as_axes(axis, self.shape))
         terms = _each(means.divisible, [self])
         total = terms.sum(axis, keepdims=keepdims)
@@ -251,7 +261,11 @@ def asarray(
         own, source = (data._layout, data.array) if isinstance(data, DaskTensor) else (None, data)
         if math.isnan(source.size):
             raise ShapeError("the sizes of the chunks are unknown; call compute_chunk_sizes()")
-        is_real = not own.families if own else source.dtype.kind in "biuf"
+        is_real = (
+            not own.families
+            if own
+            else source.dtype.kind in "biuf" or source.dtype == BFLOAT16.dtype
+        )
         has_axis = is_real and algebra is not None and layout_of(algebra).width > 1
         like = np.empty((0, *source.shape[-1:]) if has_axis else (0,), source.dtype)
         read = partial(_read, own, algebra, order)
@@ -323,7 +337,7 @@ def matmul(a: object, b: object, **options: Any) -> DaskTensor:
     layout = products.matmul(*(_like(x, 0, 0) for x in layouts), **options)._layout
     left = a.array[None] if len(a.shape) == 1 else a.array
     right = b.array[:, None] if len(b.shape) == 1 else b.array
-    if not _adds_in_pieces(layout) or options.get("accumulate"):
+    if not _adds_in_pieces(layout) or options.get("accumulate") or layout.scalar.is_half:
         left, right = left.rechunk({left.ndim - 1: -1}), right.rechunk({right.ndim - 2: -1})
     batch = max(left.ndim, right.ndim) - 2
     i, k, j = range(batch, batch + 3)

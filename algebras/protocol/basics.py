@@ -34,7 +34,7 @@ from gentensor.kernels.errors import Failure
 from gentensor.kernels.lowering import evaluation
 from gentensor.kernels.scalar import nodes
 from gentensor.kernels.scalar.nodes import Node
-from gentensor.kernels.scalar.scalars import BOOL, floating
+from gentensor.kernels.scalar.scalars import BFLOAT16, BOOL, floating
 
 T = TypeVar("T")
 
@@ -230,9 +230,10 @@ def direction(x: T, /) -> T:
 def next_up(x: T, /) -> T:
     """The next float above a real. An exact number has none, and stays."""
     if isinstance(x, Node):
-        return cast(T, nodes.apply("next_up", x)) if x.type.is_float else x
-    if isinstance(x, np.floating):
-        return cast(T, np.nextafter(x, np.inf))
+        stored = x.args[0] if x.op == "cast" and x.args[0].type.is_half else x
+        return cast(T, nodes.cast(nodes.neighbour(stored, 1), x.type)) if x.type.is_float else x
+    if isinstance(x, np.floating | BFLOAT16.dtype.type):
+        return cast(T, np.nextafter(x, type(x)(np.inf)))
     return cast(T, math.nextafter(x, math.inf)) if isinstance(x, float) else x
 
 

@@ -29,7 +29,15 @@ from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.interning import cached_property, interned
 from gentensor.kernels.scalar.graph import Slot
-from gentensor.kernels.scalar.nodes import Node, apply, as_node, cast, constant, joint_type, select
+from gentensor.kernels.scalar.nodes import (
+    Node,
+    as_node,
+    cast,
+    constant,
+    joint_type,
+    neighbour,
+    select,
+)
 from gentensor.kernels.scalar.scalars import (
     FLOAT32,
     FLOAT64,
@@ -110,8 +118,10 @@ def over(family: AlgebraType, scalar: object) -> object:
         return family
     if hasattr(family, "scalar_type") or family.scalar is not None:
         raise AlgebraError(f"{family.__name__} is a scalar itself, and takes no subscript")
-    if family.rounding and (families or not (type_ is None or type_ in (FLOAT32, FLOAT64))):
-        raise AlgebraError(f"{family.__name__} takes float32 or float64, got {scalar!r}")
+    if family.rounding and (
+        families or not (type_ is None or type_.computed in (FLOAT32, FLOAT64))
+    ):
+        raise AlgebraError(f"{family.__name__} takes a float of 16 to 64 bits, got {scalar!r}")
     return _nested((family, *families), type_)
 
 
@@ -195,6 +205,11 @@ class Layout:
         """The layout of one component."""
         return layout_for((), self.scalar)
 
+    @cached_property
+    def computed(self) -> Layout:
+        """The layout of arithmetic on it, which is over float32 for a half."""
+        return self.over(self.scalar.computed)
+
     def over(self, scalar: ScalarType) -> Layout:
         return layout_for(self.families, scalar)
 
@@ -249,15 +264,15 @@ class Layout:
         if direction and node.op == "const":
             return constant(self._encode(node.value, direction)[0], self.scalar)
         converted = cast(node, self.scalar)
-        if not direction or node.type is self.scalar:
+        if not direction or self.scalar in (node.type, node.type.computed):
             return converted
         back = cast(converted, node.type)
         if direction > 0:
-            return select(back < node, apply("next_up", converted), converted)
+            return select(back < node, neighbour(converted, 1), converted)
         is_above = back > node
         if node.type.is_integer:  # Converting back saturates.
             is_above |= converted >= float(np.iinfo(node.type.dtype).max + 1)
-        return select(is_above, -apply("next_up", -converted), converted)
+        return select(is_above, neighbour(converted, -1), converted)
 
     def decode(self, stored: Sequence[Any]) -> Any:
         """The element that these stored scalars hold, with Python numbers for plain scalars."""
@@ -316,7 +331,7 @@ def layout_for(families: Families, scalar: ScalarType) -> Layout:
     if families and families[-1].scalar is not None:
         scalar = plain(families[-1].scalar)
     elif families and families[-1].rounding:
-        scalar = FLOAT32 if scalar is FLOAT32 else FLOAT64
+        scalar = scalar if scalar.computed is FLOAT32 else FLOAT64
     if (width := _layout(families, scalar).width) > MOST_COMPONENTS:
         raise AlgebraError(
             f"{describe(families)} has {width:,} components, and at most {MOST_COMPONENTS} compile "

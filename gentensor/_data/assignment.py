@@ -70,7 +70,7 @@ def update(t: Tensor, function: Binary, other: object) -> Tensor:
         ]
     before = failures.checked_calls(t._device)
     result = function(*inputs)
-    kinds = (result._layout.scalar.dtype, t._layout.scalar.dtype)
+    kinds = (result._layout.scalar.computed.dtype, t._layout.scalar.computed.dtype)
     if result._layout.families != t._layout.families or not np.can_cast(*kinds, "same_kind"):
         raise AlgebraError(f"the result, of {result._layout}, does not fit in place in {t._layout}")
     if result.shape != t.shape:

@@ -8,13 +8,13 @@ that none is imported.
 from __future__ import annotations
 
 import array
-import math
 from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any
 
 import numpy as np
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data import dlpack
 from gentensor._engine import door
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.nesting import Layout
@@ -97,6 +97,12 @@ def opened(data: Any, exactly: bool) -> object:
     return data
 
 
+def half_on_host(data: Any) -> HostArray | None:
+    """NumPy's view of a PyTorch tensor of float16 or bfloat16 on the CPU. Otherwise None."""
+    is_half = hasattr(data, "bfloat16") and data.is_floating_point() and data.element_size() == 2
+    return dlpack.imported(np, data.resolve_neg()) if is_half and data.is_cpu else None
+
+
 def opened_throughout(data: object, exactly: bool) -> object:
     """Data with the containers at every depth opened. Those that are no array are refused."""
     data = opened(data, exactly)
@@ -142,5 +148,5 @@ def check_no_nan(data: Tensor, layout: Layout) -> None:
     source, target = data._layout.scalar, layout.scalar
     # An algebra that validates its integers sees the NaN, and has its own words for it.
     loses_nan = target is BOOL or (target.is_integer and not layout.validates)
-    if source.is_float and loses_nan and data.size and math.isnan(door.read(data).min()):
+    if source.is_float and loses_nan and data.size and np.isnan(door.read(data)).any():
         raise ValueError(f"the data has a NaN, which {layout} cannot hold; fill or drop it first")

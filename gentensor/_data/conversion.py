@@ -9,13 +9,14 @@ from gentensor._core.operations import Unary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import maps, objects
+from gentensor._engine.tracing import Conversion
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node
-from gentensor.kernels.scalar.scalars import FLOAT64, floating
+from gentensor.kernels.scalar.scalars import FLOAT64, common_type, floating
 
 
 @lru_cache(maxsize=1024)
@@ -25,7 +26,7 @@ def converter(layout: Layout) -> Unary:
     def astype(x: Value) -> object:
         return layout.build(layout.convert(x))
 
-    return astype
+    return Conversion(astype)
 
 
 @lru_cache(maxsize=1024)
@@ -35,7 +36,7 @@ def reader(layout: Layout) -> Unary:
     def asarray(vector: Value) -> object:
         return layout.build(layout.convert(layout.build(components_of(vector), lambda cls: cls)))
 
-    return asarray
+    return Conversion(asarray)
 
 
 def convert(t: Tensor, layout: Layout) -> Tensor:
@@ -92,13 +93,13 @@ def accumulating(
 ) -> Tensor:
     """`operation` carried out in the scalar `accumulate`, and rounded once, as is its gradient."""
     families, wide = parse(accumulate)
-    narrow = max((floating(t._layout.scalar) for t in tensors), key=lambda type_: -type_.epsilon)
+    narrow = common_type(floating(t._layout.scalar) for t in tensors)
     if families or wide is None or not 0 < wide.epsilon <= narrow.epsilon:
         raise AlgebraError(
             f"accumulate= takes a float scalar at least as precise as {narrow}, such as "
             f"DoubleFloat for float32 or DoubleDouble for float64; got {accumulate!r}"
         )
-    result = operation(*(convert(t, t._layout.over(wide)) for t in tensors))
+    result = operation(*(convert(t, t._layout.over(wide.computed)) for t in tensors))
     return convert(result, result._layout.over(narrow))
 
 

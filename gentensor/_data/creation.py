@@ -11,7 +11,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._data import containers, conversion, copying, host_data, maps, views, writing
+from gentensor._data import containers, conversion, copying, dlpack, host_data, maps, views, writing
 from gentensor._data.concatenation import stacked
 from gentensor._data.copying import device_of
 from gentensor._data.exposure import expose, shared_version
@@ -34,10 +34,17 @@ from gentensor.kernels.scalar.scalars import (
 _DLPACK_CUDA = 2
 
 
+def _names_half(algebra: AlgebraOf) -> bool:
+    """Other libraries' halves become float32 unless it does."""
+    return algebra is not None and layout_of(algebra).scalar.is_half
+
+
 def _gathered(data: object, algebra: AlgebraOf) -> object:
     """The data out of its containers, with a list of tensors stacked."""
     if containers.is_plain(type(data)):
         return data
+    if _names_half(algebra) and (half := containers.half_on_host(data)) is not None:
+        return half
     wanted, kinds = layout_of(Real if algebra is None else algebra), containers.kinds_in(data)
     # An object may itself be a container.
     if not (wanted.scalar.objects or all(map(containers.is_plain, kinds))):
@@ -53,7 +60,7 @@ def owning(array: HostArray, device: str | Device | None) -> Tensor:
     return copying.to(host_data.from_host(array, None, None), find_device(device))
 
 
-def _from_gpu(data: object) -> Tensor | None:
+def _from_gpu(data: Any, algebra: AlgebraOf) -> Tensor | None:
     """Another library's array, if it lies on a GPU."""
     if isinstance(data, GenTensor) or not hasattr(data, "__dlpack_device__"):
         return None
@@ -62,10 +69,8 @@ def _from_gpu(data: object) -> Tensor | None:
         return None
     device = find_device(f"cuda:{number}")
     with device.current():
-        array = device.library.from_dlpack(data)
-        return host_data.adopted(
-            array.astype(np.float32) if array.dtype == np.float16 else array, device
-        )
+        t = host_data.adopted(dlpack.imported(device.library, data), device)
+    return t if _names_half(algebra) else conversion.convert(t, t._layout.computed)
 
 
 def _from_reals(t: Tensor, layout: Layout, order: Order) -> Tensor:
@@ -126,7 +131,7 @@ def asarray(
         data = data.resolve_conj().resolve_neg()
     if (elements := foreign_elements(data)) is not None:
         data = asarray(*elements)
-    t = data if (on_gpu := _from_gpu(data)) is None else on_gpu
+    t = data if (on_gpu := _from_gpu(data, algebra)) is None else on_gpu
     target = t._device if device is None and isinstance(t, GenTensor) else find_device(device)
     if not isinstance(t, GenTensor):
         t = host_data.from_host(data, algebra, order)
@@ -153,7 +158,7 @@ def from_dlpack(
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"a {type(x).__name__} has no __dlpack__; use gt.asarray")
     needs_numpy = x.__dlpack_device__()[0] != _DLPACK_CUDA and not hasattr(x, "__array__")
-    return asarray(np.from_dlpack(x) if needs_numpy else x, algebra, order=order)
+    return asarray(dlpack.imported(np, x) if needs_numpy else x, algebra, order=order)
 
 
 @timed

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._data import conversion, copying
+from gentensor._data import conversion, copying, dlpack
 from gentensor._data.exposure import expose, shared_version
 from gentensor._engine import door, memory
 from gentensor._engine.recording import about_to_read, current
@@ -19,7 +19,7 @@ from gentensor.algebras.numpy_types import algebra_of, dtype_of
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.runtime.arrays import HostArray, Role
-from gentensor.kernels.scalar.scalars import FLOAT64
+from gentensor.kernels.scalar.scalars import BFLOAT16, FLOAT64
 
 
 def _without_hidden_axis(array: HostArray, layout: Layout) -> HostArray:
@@ -28,12 +28,20 @@ def _without_hidden_axis(array: HostArray, layout: Layout) -> HostArray:
     return array[..., 0] if array.shape[-1] == 1 else array
 
 
+def _lacks_dtype(layout: Layout) -> bool:
+    """Whether NumPy has its elements only over a wider scalar. It has no complex halves."""
+    has_own = dtype_of(layout.families, layout.scalar.computed.dtype) is not None
+    return layout.scalar is BFLOAT16 or (layout.scalar.is_half and has_own)
+
+
 def to_numpy(
     t: Tensor, order: str | Sequence[str] | None = None, *, read_only: bool = False
 ) -> HostArray:
     layout, read_only = t._layout, read_only or t.requires_grad
     if layout.scalar.wide:
         t = conversion.convert(t.detach(), layout.over(FLOAT64))
+    elif _lacks_dtype(layout):
+        t = conversion.convert(t.detach(), layout.computed)
     array = door.read(t)
     if order is not None:
         array = array[..., conversion.positions(order, layout)]
@@ -60,7 +68,8 @@ def as_numpy(t: Tensor, dtype: DTypeLike | None, copy: bool | None) -> HostArray
         if t._layout.families != native[:1]:
             raise AlgebraError(f"NumPy's {np.dtype(dtype)} cannot hold elements of {t._layout}")
         return np.asarray(np.array(array, native[1], copy=copy).view(np.dtype(dtype))[..., 0])
-    if copy is False and array.size and (t._layout.scalar.wide or not t._device.is_host):
+    is_converted = t._layout.scalar.wide or _lacks_dtype(t._layout)
+    if copy is False and array.size and (is_converted or not t._device.is_host):
         raise ValueError(f"NumPy cannot view a tensor of {t._layout} on {t.device} without a copy")
     return np.array(array, dtype, copy=copy)
 
@@ -91,7 +100,7 @@ def to_dlpack(t: Tensor, **options: Any) -> object:
     about_to_read(t)
     door.check(t._device)
     with t._device.current():
-        return exported(t, options.get("copy")).__dlpack__(**options)
+        return dlpack.capsule_of(exported(t, options.get("copy")), **options)
 
 
 def dlpack_device(t: Tensor) -> tuple[int, int]:

@@ -125,7 +125,7 @@ def from_host(data: object, algebra: AlgebraOf, order: Order) -> Tensor:
     array = _as_array(data, holds_more_than_floats(wanted))
     if array.dtype == object:
         return _from_values(array, wanted, bare, order)
-    dtype = held_as(array.dtype)
+    dtype = array.dtype if array.dtype == wanted.scalar.dtype else held_as(array.dtype)
     if dtype.kind in "iu" and wanted.families and bare and not hasattr(data, "dtype"):
         dtype = FLOAT64.dtype
     check_rank(array.shape)

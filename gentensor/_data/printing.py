@@ -11,6 +11,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._engine import door
 from gentensor.algebras.protocol.families import components_of
 from gentensor.kernels.scalar.objects import object_array
+from gentensor.kernels.scalar.scalars import BFLOAT16
 
 _PREFIX = "GenTensor("
 _ENDS = 5
@@ -25,6 +26,8 @@ def _elements(t: Tensor) -> str:
             [tuple(row) if layout.width > 1 else row[0] for row in array.reshape(-1, layout.width)]
         )
         return np.array2string(shown.reshape(t.shape), separator=", ", prefix=_PREFIX)
+    if layout.scalar is BFLOAT16:  # NumPy prints only its own floats in columns.
+        array = array.astype(np.float32)
     if not layout.scalar.wide:
         fields = np.dtype([(f"f{n}", array.dtype) for n in range(layout.width)])
         shown = (array.view(fields) if layout.width > 1 else array)[..., 0]

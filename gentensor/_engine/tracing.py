@@ -8,13 +8,20 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from gentensor._core.operations import Binary
+from gentensor._core.operations import Binary, Unary
 from gentensor._engine.calls import Checks
 from gentensor._guard import memory
 from gentensor._guard.fingerprints import Counted, Doubt
 from gentensor.algebras.protocol import floor, require
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.families import Families, components_of, families_of, is_real
+from gentensor.algebras.protocol.families import (
+    Families,
+    components_of,
+    equal,
+    families_of,
+    is_real,
+    unequal,
+)
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import check_unchanged
 from gentensor.kernels.analysis.derivatives import pull_back
@@ -25,7 +32,7 @@ from gentensor.kernels.scalar import graph as graphs
 from gentensor.kernels.scalar.checks import with_flag
 from gentensor.kernels.scalar.graph import Graph
 from gentensor.kernels.scalar.nodes import Node, as_node, cast, joint_type
-from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, common_type
+from gentensor.kernels.scalar.scalars import FLOAT32, FLOAT64, ScalarType, common_type
 
 
 class Uniform(NamedTuple):
@@ -73,17 +80,45 @@ class Traced:
 _interned = lru_cache(maxsize=4096)(Traced)
 
 
-def _input_layouts(kinds: Sequence[Layout | Uniform]) -> list[Layout]:
-    strong = [kind.scalar for kind in kinds if not (isinstance(kind, Uniform) and kind.weak)]
-    return [
-        layout_for(kind.families, common_type(strong, [kind.scalar]) if kind.weak else kind.scalar)
-        if isinstance(kind, Uniform)
-        else kind
-        for kind in kinds
+_COMPARISONS = equal, unequal, operator.lt, operator.le, operator.gt, operator.ge
+
+
+class Conversion:
+    """Marks an element function that chooses its result's scalar, also for halves."""
+
+    def __init__(self, function: Unary) -> None:
+        self._function, self.__name__ = function, function.__name__
+
+    def __call__(self, x: object, /) -> object:
+        return self._function(x)
+
+
+def _is_weak(kind: Layout | Uniform) -> bool:
+    return isinstance(kind, Uniform) and kind.weak
+
+
+def _input_layouts(
+    kinds: Sequence[Layout | Uniform], compares: bool
+) -> tuple[list[Layout], ScalarType]:
+    """Those of the operands, and their common scalar.
+
+    A Python number beside halves is a float32, unless it is compared with them, as in NumPy.
+    """
+    is_weak = list(map(_is_weak, kinds))
+    strong = [kind.scalar for kind, weak in zip(kinds, is_weak, strict=True) if not weak]
+    layouts = [
+        layout_for(kind.families, common_type(strong, [kind.scalar]) if weak else kind.scalar)
+        for kind, weak in zip(kinds, is_weak, strict=True)
     ]
+    pairs = zip(layouts, is_weak, strict=True)
+    given = [layout.computed if weak and not compares else layout for layout, weak in pairs]
+    return given, common_type(layout.scalar for layout in layouts)
 
 
-def _flatten(name: str, result: object, context: ScalarType) -> tuple[Layout, list[Node]]:
+def _flatten(
+    name: str, result: object, context: ScalarType, stored: ScalarType
+) -> tuple[Layout, list[Node]]:
+    """A result of float32 is `stored` in that scalar."""
     if not (is_real(result) or isinstance(result, Algebra)):
         raise TraceError(
             f"`{name}` must return a number, an element or a tuple of them, got "
@@ -93,7 +128,7 @@ def _flatten(name: str, result: object, context: ScalarType) -> tuple[Layout, li
     scalar = joint_type(nodes)
     if all(node.weak for node in nodes) and (scalar.is_float or families_of(result)):
         scalar = common_type([context], [scalar])
-    layout = layout_for(families_of(result), scalar)
+    layout = layout_for(families_of(result), stored if scalar is FLOAT32 else scalar)
     is_cut = scalar.is_float and layout.scalar.is_integer and not layout.validates
     if is_cut and (context.is_float or layout.is_vector_space):
         message = (
@@ -111,12 +146,14 @@ def trace(
     """Run `function` on traced elements.
 
     Scalars promote as they meet. Integer elements are converted beforehand, by their algebra, if
-    some of their values stand for infinities, and with `promote` in any case.
+    some of their values stand for infinities, and with `promote` in any case. The function sees
+    halves as float32, and its results are rounded to them.
     """
     name = getattr(function, "__name__", "map").strip("_")
     present = [kind for kind in kinds if kind is not None]
-    inputs = _input_layouts(present)
-    common = common_type(layout.scalar for layout in inputs)
+    inputs, common = _input_layouts(present, any(function is each for each in _COMPARISONS))
+    floats = common_type(x.scalar for x in present if x.scalar.is_float and not _is_weak(x))
+    stored = floats if floats.is_half and not isinstance(function, Conversion) else FLOAT32
     for layout in inputs:
         if layout.scalar.wide:
             check_unchanged(layout.scalar.wide)
@@ -127,17 +164,17 @@ def trace(
         nonlocal returns_tuple
         elements = []
         for layout, vector in zip(inputs, vectors, strict=True):
-            element = layout.build(vector)
+            element = layout.build([cast(node, node.type.computed) for node in vector])
             if layout.families and layout.scalar.is_integer and (promote or layout.infinities):
                 peers = (x.scalar for x in inputs if promote or x.families == layout.families)
-                element = layout.build(layout.over(common_type(peers)).convert(element))
+                element = layout.build(layout.over(common_type(peers).computed).convert(element))
             elements.append(element)
         with graphs.within_reason():
             result = function(*(0 if kind is None else elements.pop(0) for kind in kinds))
         parts = [result]
         if isinstance(result, tuple) and len(result) > 0:
             parts, returns_tuple = list(result), True
-        flat = [_flatten(name, part, common) for part in parts]
+        flat = [_flatten(name, part, common, stored) for part in parts]
         outputs.extend(layout for layout, _ in flat)
         return [nodes for _, nodes in flat]
 
@@ -211,6 +248,24 @@ def then(first: Traced, second: Traced) -> Traced:
     """`second` applied to the results of `first`."""
     graph = graphs.trace(lambda *x: second.graph(*first.graph(*x)), *first.graph.inputs)
     return _interned(first.name, graph, first.inputs, second.outputs, first.uniform)
+
+
+@lru_cache(maxsize=1024)
+def unrounded(traced: Traced) -> Traced:
+    """The same function, with float32 results in place of halves."""
+    outputs = tuple(layout.computed for layout in traced.outputs)
+    if outputs == traced.outputs:
+        return traced
+
+    def before_rounding(node: Node) -> Node:
+        is_rounded = node.op == "cast" and node.type.is_half and node.args[0].type is FLOAT32
+        return node.args[0] if is_rounded else cast(node, node.type.computed)
+
+    def function(*inputs: list[Node]) -> list[list[Node]]:
+        return [list(map(before_rounding, result)) for result in traced.graph(*inputs)]
+
+    graph = graphs.trace(function, *traced.graph.inputs)
+    return _interned(traced.name, graph, traced.inputs, outputs, traced.uniform)
 
 
 def _makes_bits(step: graphs.Step) -> bool:

@@ -1,7 +1,7 @@
 """The safetensors layout: the length of a header, the header in JSON, and the arrays' bytes.
 
 Arrays go between memory and the file a piece at a time. The `safetensors` package would need each
-of them contiguous and on the host before it wrote any, and reads no bfloat16 into NumPy.
+of them contiguous and on the host before it wrote any.
 """
 
 from __future__ import annotations
@@ -15,13 +15,14 @@ from dataclasses import dataclass
 from io import BufferedReader
 from typing import Any, BinaryIO
 
+import ml_dtypes
 import numpy as np
 
 from gentensor._core.tensor import Tensor
 from gentensor._engine import door, memory
-from gentensor._files import narrow
 from gentensor.kernels.programs.loops import Shape
 from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.scalar.scalars import BFLOAT16
 
 METADATA = "__metadata__"
 PIECE_BYTES = 1 << 20
@@ -34,10 +35,19 @@ _LARGEST_CHECKSUM = 2**32 - 1
 _DTYPES: dict[str, np.dtype[np.generic]] = {
     "BOOL": np.dtype("?"),
     "C64": np.dtype("<c8"),
-    **{f"F{bits}": np.dtype(f"<f{bits // 8}") for bits in (32, 64)},
+    **{f"F{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)},
+    "BF16": BFLOAT16.dtype,
     **{f"I{bits}": np.dtype(f"<i{bits // 8}") for bits in (8, 16, 32, 64)},
     **{f"U{bits}": np.dtype(f"<u{bits // 8}") for bits in (8, 16, 32, 64)},
 }
+_BYTE_FLOATS = {
+    "F8_E5M2": np.dtype(ml_dtypes.float8_e5m2),
+    "F8_E4M3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "F8_E8M0": np.dtype(ml_dtypes.float8_e8m0fnu),
+    "F8_E5M2FNUZ": np.dtype(ml_dtypes.float8_e5m2fnuz),
+    "F8_E4M3FNUZ": np.dtype(ml_dtypes.float8_e4m3fnuz),
+}
+_READABLE = _DTYPES | _BYTE_FLOATS
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
@@ -80,7 +90,7 @@ def _write_array(file: BinaryIO, source: Source) -> int:
     crc = None
     for piece in _pieces(source.tensor):
         copy = np.array(door.read(piece), order="C")
-        file.write(copy.reshape(-1).data)
+        file.write(copy.reshape(-1).view(np.uint8).data)
         crc = checksum(copy, crc)
     assert crc is not None
     return crc
@@ -131,20 +141,15 @@ class _Entry:
     end: int
 
 
-def _stored_dtype(name: str) -> np.dtype[np.generic]:
-    """For a float that gentensor lacks, it is the unsigned integer that holds the bits."""
-    return _DTYPES.get(name) or np.dtype(f"<u{narrow.FORMATS[name].bits // 8}")
-
-
 def _entry(name: str, fields: dict[str, Any]) -> _Entry:
     entry = _Entry(fields["dtype"], tuple(fields["shape"]), *fields["data_offsets"])
-    if entry.dtype not in _DTYPES and entry.dtype not in narrow.FORMATS:
+    if entry.dtype not in _READABLE:
         raise ValueError(
             f"{name!r} has the dtype {entry.dtype!r}, which gentensor does not read; save it as "
             "float32"
         )
     are_counts = all(type(n) is int and n >= 0 for n in (*entry.shape, entry.start, entry.end))
-    itemsize = _stored_dtype(entry.dtype).itemsize
+    itemsize = _READABLE[entry.dtype].itemsize
     if not are_counts or entry.end - entry.start != math.prod(entry.shape) * itemsize:
         raise ValueError(f"its header is damaged: the shape of {name!r} does not fit its bytes")
     return entry
@@ -181,18 +186,19 @@ class Reader:
         """The names of the arrays that have not been taken, in the header's order."""
         return list(self._entries)
 
-    def take(self, name: str) -> HostArray:
-        """An array in memory of its own. Floats of fewer than 32 bits become float32."""
+    def take(self, name: str, widens: bool = False) -> HostArray:
+        """A new array. Floats of 8 bits become float32, and so do halves if it `widens`."""
         entry = self._entries.pop(name)
         self._file.seek(self._origin + entry.start)
-        stored, size = _stored_dtype(entry.dtype), math.prod(entry.shape)
-        if entry.dtype in _DTYPES:
+        stored, size = _READABLE[entry.dtype], math.prod(entry.shape)
+        if entry.dtype not in _BYTE_FLOATS and not (widens and entry.dtype in ("F16", "BF16")):
             return self._read(size, stored).reshape(entry.shape)
-        values, wide = narrow.values(entry.dtype), np.empty(size, np.float32)
+        wide = np.empty(size, np.float32)
         step = PIECE_BYTES // wide.itemsize
         for start in range(0, size, step):
             piece = wide[start : start + step]
-            piece[:] = values[self._read(len(piece), stored)]
+            with np.errstate(invalid="ignore"):  # A NaN may be a signalling one.
+                piece[:] = self._read(len(piece), stored)
         return wide.reshape(entry.shape)
 
     def _read(self, size: int, dtype: np.dtype[np.generic]) -> HostArray:

@@ -82,7 +82,7 @@ def _own_data(reader: arrays.Reader, given: list[object], device: Device) -> obj
 def _foreign_data(reader: arrays.Reader, device: Device) -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     for name in reader.remaining():
-        array = reader.take(name)
+        array = reader.take(name, widens=True)
         if array.dtype == bool:  # Any byte but 0 is true, and kernels expect it to be 1.
             np.minimum(array.view(np.uint8), 1, out=array.view(np.uint8))
         found[name] = creation.owning(array, device)

@@ -82,7 +82,7 @@ def is_generator(value: object) -> bool:
 
 def is_pure_class(cls: type) -> bool:
     """Whether calling it, or a method of it, depends on the arguments alone."""
-    if cls.__module__ == "numpy":
+    if cls.__module__ in ("numpy", "ml_dtypes"):
         return issubclass(cls, np.generic | np.dtype | np.finfo | np.iinfo)
     home = home_of(cls)
     if home == "builtins" or home in _STANDARD_MODULES:

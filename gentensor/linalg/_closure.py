@@ -6,6 +6,7 @@ import numpy as np
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._data.halves import in_float32
 from gentensor._engine import door
 from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
@@ -43,6 +44,7 @@ def _closure(a: Tensor) -> Tensor:
 
 @timed
 @reads_values
+@in_float32
 def closure(a: Data[Element], /) -> GenTensor[Element]:
     """`1 + a + a @ a + ...` for matrices `(..., n, n)`: all shortest paths, or all that is reached.
 

@@ -15,6 +15,7 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, saving, views
+from gentensor._data.halves import in_float32
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
 from gentensor._engine.recording import reads_values
@@ -173,6 +174,7 @@ def _by_pivots(a: Tensor) -> Tensor:
 
 @timed
 @reads_values
+@in_float32
 def det(a: Data[Element], /) -> GenTensor[Element]:
     """The determinants of matrices `(..., n, n)` over a commutative ring.
 
@@ -218,6 +220,7 @@ def _by_inverse(a: Tensor) -> Tensor | None:
 
 @timed
 @reads_values
+@in_float32
 def adjugate(a: Data[Element], /) -> GenTensor[Element]:
     """The transposed cofactors of matrices `(..., n, n)` over a commutative ring.
 

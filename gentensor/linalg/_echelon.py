@@ -11,6 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
 from gentensor._data.creation import as_tensors
+from gentensor._data.halves import in_float32
 from gentensor._data.options import without_gradient
 from gentensor._engine import door
 from gentensor._engine.recording import reads_values
@@ -220,6 +221,7 @@ def row_echelon(
 ) -> Any: ...
 @timed
 @reads_values
+@in_float32
 def row_echelon(
     a: object,
     /,
@@ -244,6 +246,7 @@ def row_echelon(
 
 @timed
 @reads_values
+@in_float32
 def rref(a: Data[Element], /, *, tolerance: Tolerance = None) -> GenTensor[Element]:
     """The reduced row echelon form of matrices `(..., m, n)` over a division ring.
 

@@ -12,6 +12,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, maps, views
 from gentensor._data.creation import alike
+from gentensor._data.halves import in_float32
 from gentensor._engine import tracing
 from gentensor._engine.recording import reads_values
 from gentensor._engine.routines import lapack
@@ -111,6 +112,7 @@ def _nan_from_a_zero_pivot(r: Tensor, rows: int) -> Tensor:
 
 @timed
 @reads_values
+@in_float32
 def qr(a: object, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
     """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
 
@@ -192,6 +194,7 @@ def whitening(covariance: Tensor) -> Tensor:
 
 @timed
 @reads_values
+@in_float32
 def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
     """The lower triangular l with `a = l @ l.H`, for positive definite matrices `(..., n, n)`.
 
@@ -204,6 +207,7 @@ def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
 
 @timed
 @reads_values
+@in_float32
 def lstsq(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The x that brings `a @ x` nearest to b, and if several reach it, the shortest.
 

@@ -13,6 +13,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, filling
 from gentensor._data.creation import as_tensor
+from gentensor._data.halves import in_float32
 from gentensor._data.options import without_gradient
 from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
@@ -95,6 +96,7 @@ def _matrix_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
 
 
 @timed
+@in_float32
 def norm(
     t: object,
     /,
@@ -141,6 +143,7 @@ def _rank_of_integers(a: Tensor) -> Tensor:
 
 @timed
 @reads_values
+@in_float32
 def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
 

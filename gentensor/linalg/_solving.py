@@ -11,6 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
 from gentensor._data.creation import alike
+from gentensor._data.halves import in_float32
 from gentensor._engine import door
 from gentensor._engine.recording import reads_values
 from gentensor._ops.reducing import statistics
@@ -68,6 +69,7 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
 
 @timed
 @reads_values
+@in_float32
 def solve(
     a: Data[Element], b: object, /, *, side: Literal["left", "right"] = "left"
 ) -> GenTensor[Element]:
@@ -91,6 +93,7 @@ def solve(
 
 @timed
 @reads_values
+@in_float32
 def inv(a: Data[Element], /) -> GenTensor[Element]:
     """The inverses of matrices `(..., n, n)`. A pivot of exactly 0 is a `SingularMatrixError`."""
     a = as_matrices("inv", a, square=True, divisible=True)
@@ -98,6 +101,7 @@ def inv(a: Data[Element], /) -> GenTensor[Element]:
 
 
 @timed
+@in_float32
 def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
     """Matrices `(..., m, m)` to the integer power n, by repeated squaring.
 
@@ -117,6 +121,7 @@ def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
 
 @timed
 @reads_values
+@in_float32
 def lu(a: object, /) -> tuple[Tensor, Tensor, Tensor]:
     """p, l and u with `p @ a = l @ u`, for matrices `(..., m, n)`.
 

@@ -15,6 +15,7 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import maps
+from gentensor._data.halves import in_float32
 from gentensor._engine import tracing
 from gentensor._engine.recording import reads_values
 from gentensor._engine.routines import lapack
@@ -123,6 +124,7 @@ def svd(a: object, /, full_matrices: bool = True, *, compute_uv: Literal[False])
 def svd(a: object, /, full_matrices: bool = True, *, compute_uv: bool) -> Any: ...
 @timed
 @reads_values
+@in_float32
 def svd(
     a: object, /, full_matrices: bool = True, *, compute_uv: bool = True
 ) -> Tensor | tuple[Tensor, ...]:
@@ -152,6 +154,7 @@ def _eigh(a: Tensor) -> list[Tensor]:
 
 @timed
 @reads_values
+@in_float32
 def eigh(a: object, /) -> tuple[Tensor, Tensor]:
     """The real, rising w and the unitary v with `a @ v = v * w[..., None, :]`, for a Hermitian a.
 

@@ -13,6 +13,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, operands, views
 from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._data.halves import in_float32
 from gentensor._data.options import differentiable, may_hold
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import ordering
@@ -209,6 +210,7 @@ def _shifted(x: Tensor, axis: int) -> Tensor:
 
 
 @timed
+@in_float32
 def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     """`exp(c)` over its sum along an axis, for each component c apart."""
     x, axis = operands.along(floats(x), operator.index(axis))
@@ -217,6 +219,7 @@ def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
 
 
 @timed
+@in_float32
 def log_softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     """The logarithm of `softmax`, without underflow."""
     x, axis = operands.along(floats(x), operator.index(axis))

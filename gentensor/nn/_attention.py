@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Unpack
 
 from gentensor._core.tensor import AlgebraOf, Tensor
-from gentensor._data import views
+from gentensor._data import halves, views
 from gentensor._data.creation import as_tensors
 from gentensor.algebras import Real
 from gentensor.kernels.errors import ShapeError
@@ -93,6 +93,7 @@ class MultiheadAttention(Module):
         q, k, v = in_one_scalar(
             *(self._heads(x) for x in (self.query(query), self.key(key), self.value(value)))
         )
+        stored, (q, k, v) = q._layout.scalar, map(halves.widened, (q, k, v))
         n, heads, length, sources = full = *q.shape[:3], k.shape[2]
         masks = []
         if attn_mask is not None:
@@ -105,11 +106,14 @@ class MultiheadAttention(Module):
         terms = Terms(tuple(masks), bool(is_causal), drops)
         weights = weights_of(q, k, terms) if need_weights else None
         mixed = attend(q, k, v, terms, joins_heads=True) if weights is None else weights @ v
+        mixed = halves.rounded(mixed, stored)
         shape = n, length, self.embed_dim, *query._layout.component_shape
         joined = views.from_components(
             mixed.swapaxes(1, 2).reshape(shape), query._layout.over(mixed._layout.scalar)
         )
-        return self.output(joined), None if weights is None else weights.mean(1)
+        return self.output(joined), None if weights is None else halves.rounded(
+            weights.mean(1), stored
+        )
 
     def extra_repr(self) -> str:
         return f"{self.embed_dim}, {self.num_heads}"

@@ -7,7 +7,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Si
 from typing import Any, Self, SupportsIndex, cast
 
 from gentensor._compile.compiled import Compiled, compile
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor.nn._module import Module, UnmatchedKeys
 
 
@@ -43,6 +43,10 @@ class CompiledModule(Module):
 
     def to(self, device: str) -> Self:
         self._original.to(device)
+        return self
+
+    def astype(self, scalar: AlgebraOf) -> Self:
+        self._original.astype(scalar)
         return self
 
     def parameters(self) -> list[Tensor]:

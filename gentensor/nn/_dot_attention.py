@@ -12,6 +12,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, maps, saving, views
 from gentensor._data.creation import as_tensors
+from gentensor._data.halves import in_float32
 from gentensor._data.options import without_gradient
 from gentensor._ops.gradients import rules
 from gentensor._ops.reducing import statistics
@@ -130,6 +131,7 @@ def _broadcast_mask(mask: object, query: Tensor, shape: Shape) -> Mask:
 
 
 @timed
+@in_float32
 def scaled_dot_product_attention(
     query: object,
     key: object,

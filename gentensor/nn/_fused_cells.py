@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._data import conversion, views
+from gentensor._data import conversion, halves, views
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
 from gentensor._ops.contracting.contraction import with_weight
@@ -64,6 +64,7 @@ def fused(
         return None
     if (layout := _common_layout(linears, x, state)) is None:
         return None
+    stored, layout = layout.scalar, layout.computed
     methods, weights = [], []
     for each in linears:
         product = tracing.Pure(_product_for(layout, each.side))
@@ -78,5 +79,6 @@ def fused(
     by_time = in_order(views.permute_dims(conversion.convert(x, layout), (1, 0, 2)))
     first = [conversion.convert(t, layout) for t in state]
     biases = _biases(rule, linears, layout)
-    outputs, *others = recurrence(rule, methods, by_time, weights, biases, first)
+    results = recurrence(rule, methods, by_time, weights, biases, first)
+    outputs, *others = (halves.rounded(t, stored) for t in results)
     return views.permute_dims(in_order(outputs), (1, 0, 2)), [views.index(outputs, -1), *others]

@@ -11,6 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import copying, creation, filling, views
 from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._data.halves import in_float32
 from gentensor._data.options import differentiable, may_hold, without_gradient
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import means, ordering, reductions
@@ -101,6 +102,7 @@ def _huber(x: Value, target: Value, delta: Value) -> Value:
 
 
 @timed
+@in_float32
 def huber_loss(
     input: object, target: object, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
@@ -168,6 +170,7 @@ def _weighed(chance: Node, logarithm: Node) -> Node:
 
 
 @timed
+@in_float32
 def cross_entropy(
     input: object,
     target: object,
@@ -215,6 +218,7 @@ def cross_entropy(
 
 
 @timed
+@in_float32
 def multibox_loss(
     loc: object,
     gt: object,

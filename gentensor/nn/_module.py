@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
 
 from gentensor._core import calls, tape
-from gentensor._core.tensor import Data, Element, GenTensor, Tensor
+from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
 from gentensor._core.versions import Version
 from gentensor._data import assignment, copying, views
 from gentensor._ops.training import optimised
@@ -21,6 +21,7 @@ from gentensor.nn._hidden import refuse_hidden_weights
 from gentensor.nn._ledger import Holder, Ledger, living
 from gentensor.nn._listing import Listing
 from gentensor.nn._refusals import check_result, state_places
+from gentensor.nn._scalars import convert_state
 from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_of, state_in, walk
 from gentensor.nn._ties import rebind, tie, ties_of, without_repeats
 
@@ -290,6 +291,21 @@ class Module(Holder):
             t._version.writes += 1
             t._origin = None
             rebind(t, copying.to(t.detach(), target))
+        tie_again(self)
+        return self
+
+    def astype(self, scalar: AlgebraOf) -> Self:
+        """Convert the state of floats and its gradients in place, so that optimisers keep it.
+
+        Args:
+            scalar: A float scalar, such as `gt.bfloat16`. Running statistics stay float32 or wider.
+
+        >>> import gentensor as gt
+        >>> layer = gt.nn.BatchNorm(3, algebra=gt.algebras.Complex).astype(gt.bfloat16)
+        >>> layer.bias.algebra, layer.running_mean.algebra
+        (Complex[bfloat16], Complex[float32])
+        """
+        convert_state(self._places(), [module for _, module in modules_in(self)], scalar)
         tie_again(self)
         return self
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from gentensor._core import tape
 from gentensor._core.axes import as_shape
 from gentensor._core.tensor import AlgebraOf, GenTensor, Tensor
-from gentensor._data import creation, filling, views
+from gentensor._data import creation, filling, halves, views
 from gentensor._data.options import without_gradient
 from gentensor._ops.contracting.einsum import einsum
 from gentensor._ops.elementwise import mapping
@@ -24,10 +26,12 @@ from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalar.nodes import Node
-from gentensor.kernels.scalar.scalars import FLOAT32
+from gentensor.kernels.scalar.scalars import FLOAT32, common_type
 from gentensor.linalg._orthogonal import whitening
 from gentensor.nn._module import Preserving
 from gentensor.nn._weighted import check_input, float_layout, positive
+
+_N = TypeVar("_N", bound="_Norm")
 
 _LEAST_RIDGE = 1e-30
 """Keeps a covariance of zero invertible, where `eps` is 0."""
@@ -61,6 +65,20 @@ def _blended_variance(old: Node, total: Node, scale: Node, count: Node, momentum
 def _ridge(trace: Node, scale: Node, eps: Node) -> Node:
     """Rounding can leave a singular covariance slightly indefinite, by more than eps."""
     return maximum(maximum(4 * epsilon(trace) * trace, eps * scale * scale), _LEAST_RIDGE)
+
+
+def _in_float32(forward: Callable[[_N, Tensor], Tensor]) -> Callable[[_N, Any], Tensor]:
+    """Halves are normalised as float32, and rounded once."""
+
+    @functools.wraps(forward)
+    def with_halves(self: _N, x: Any) -> Tensor:
+        given = x._layout.scalar if isinstance(x, GenTensor) else None
+        if given is None or not given.is_half:
+            return forward(self, x)
+        own = (t._layout.scalar for t in (self.weight, self.bias) if t is not None)
+        return halves.rounded(forward(self, halves.widened(x)), common_type([given, *own]))
+
+    return with_halves
 
 
 class _Norm(Preserving):
@@ -109,6 +127,9 @@ class BatchNorm(_Norm):
     serve, which follow PyTorch's rule.
     """
 
+    _statistics = ("running_mean", "running_var")
+    """The attributes that `astype` keeps at float32 or wider."""
+
     def __init__(
         self,
         channels: int,
@@ -124,14 +145,17 @@ class BatchNorm(_Norm):
         if momentum is None or not 0 <= without_gradient("momentum", momentum) <= 1:
             raise ValueError(f"momentum must be from 0 to 1, got {momentum}")
         self.momentum, self.whiten, layout = float(momentum), whiten, layout_of(self.algebra)
-        self.running_mean = filling.zeros(channels, self.algebra, device=device)
-        self.running_var = filling.ones(channels, layout.real.algebra, device=device)
+        real = layout.real.computed.algebra  # A variance soon passes the largest float16.
+        self.running_mean = filling.zeros(channels, layout.computed.algebra, device=device)
+        self.running_var = filling.ones(channels, real, device=device)
         if whiten:
             self.running_var = self.running_var[:, None, None] * ranges.eye(
-                layout.width, layout.real.algebra, device=device
+                layout.width, real, device=device
             )
-            self.weight = creation.tensor(self.running_var, requires_grad=True) if affine else None
+            weight = creation.tensor(self.running_var, layout.real.algebra, requires_grad=True)
+            self.weight = weight if affine else None
 
+    @_in_float32
     def forward(self, x: Any) -> Tensor:
         x = self._input(x, "N")
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
@@ -211,6 +235,7 @@ class LayerNorm(_Norm):
     ) -> None:
         super().__init__(shape, eps, affine, bias, algebra, device)
 
+    @_in_float32
     def forward(self, x: Any) -> Tensor:
         x = self._input(x)
         axes = tuple(range(x.ndim - len(self.shape), x.ndim))
@@ -235,6 +260,7 @@ class GroupNorm(_Norm):
         if channels % groups:
             raise ShapeError(f"GroupNorm's groups={groups} must divide its channels={channels}")
 
+    @_in_float32
     def forward(self, x: Any) -> Tensor:
         x = self._input(x, "N")
         grouped = x.reshape(
@@ -258,9 +284,10 @@ class RMSNorm(_Norm):
         algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
-        eps = layout_of(algebra, FLOAT32).scalar.epsilon if eps is None else eps
+        eps = layout_of(algebra, FLOAT32).computed.scalar.epsilon if eps is None else eps
         super().__init__(shape, eps, affine, False, algebra, device)
 
+    @_in_float32
     def forward(self, x: Any) -> Tensor:
         x = self._input(x)
         axes = tuple(range(x.ndim - len(self.shape), x.ndim))

@@ -15,6 +15,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, views
 from gentensor._data.creation import as_tensor
+from gentensor._data.halves import in_float32
 from gentensor._engine import memory
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import means, ordering
@@ -142,6 +143,7 @@ def _repeated(x: Tensor, scales: tuple[int, ...]) -> Tensor:
 
 
 @timed
+@in_float32
 def upsample(
     x: Data[Element], scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"
 ) -> GenTensor[Element]:
@@ -214,6 +216,7 @@ def image_to_column(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
 
 
 @timed
+@in_float32
 def column_to_image(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
     """`(N, H, W, C, kH * kW)` to `(N, H + kH - 1, W + kW - 1, C)`; likewise for 1 and 3 axes.
 

@@ -87,6 +87,7 @@ class Optimizer(ABC):
     may be changed between steps, in `param_groups` or as attributes. An attribute gives the first
     group's value, and assigning it sets all groups, which must agree. With `compensated`, each
     update's rounding error is carried into the next, so that steps below half an ulp still add up.
+    That is always so for float16 and bfloat16, whose running values are float32.
     """
 
     lr: float
@@ -236,10 +237,10 @@ class Optimizer(ABC):
             parameter.grad = None
 
     def _prepared(self, parameter: Tensor, progress: _Progress) -> dict[str, Tensor]:
-        """The buffers in use, with the parameter's scalar and device."""
-        used, device = {**self._buffers(), "rounding_error": self.compensated}, parameter._device
-        layout, kept = parameter._layout, progress.buffers
-        real, buffers = layout.real, {}
+        """The buffers in use, with the parameter's device and scalar, or float32 for a half."""
+        layout, device, kept = parameter._layout, parameter._device, progress.buffers
+        used = {**self._buffers(), "rounding_error": self.compensated or layout.scalar.is_half}
+        real, buffers = layout.real.computed, {}
         for name in filter(used.get, used):
             buffer = kept.get(name)
             if buffer is None:
@@ -256,7 +257,7 @@ class Optimizer(ABC):
         for number, parameter, progress in self._members():
             if moves := parameter._grad is not None:
                 check_writable(parameter)
-            key = progress.clock, parameter._layout.real, parameter._device, moves, number
+            key = progress.clock, parameter._layout.real.computed, parameter._device, moves, number
             cohorts.setdefault(key, []).append((parameter, progress))
         if len(cohorts) > 1 and len(devices := {key[2] for key in cohorts}) > 1:
             for device in devices:  # No device sees another's failure, and none may step alone.
@@ -290,7 +291,9 @@ class Optimizer(ABC):
         self, rule: Rule, numbers: Tensor, parameter: Tensor, buffers: dict[str, Tensor]
     ) -> None:
         assert parameter._grad is not None
-        traced = step_kernel(rule, tuple(buffers), self._decouples, numbers._layout)
+        traced = step_kernel(
+            rule, tuple(buffers), self._decouples, numbers._layout, parameter._layout.real
+        )
         changed = [views.plain_components(parameter), *buffers.values()]
         maps.run_into(traced, [numbers, views.plain_components(parameter._grad), *changed], changed)
 

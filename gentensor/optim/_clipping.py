@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from gentensor import linalg
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._data.halves import widened
 from gentensor._data.options import without_gradient
 from gentensor.algebras.protocol import clip, minimum
 from gentensor.optim._groups import as_parameters
@@ -30,10 +31,10 @@ def clip_grad_norm(
 ) -> Tensor:
     """Scale the gradients down, so that all their components together have at most this norm.
 
-    It gives the norm that they had.
+    It gives the norm that they had, which for halves is a float32.
     """
     gradients, norm_type = _gradients(params, max_norm), without_gradient("norm_type", norm_type)
-    norms = [linalg.norm(gradient.reshape(-1), norm_type) for gradient in gradients]
+    norms = [linalg.norm(widened(t).reshape(-1), norm_type) for t in gradients]
     total = linalg.norm([norm.to(norms[0].device) for norm in norms] or [0.0], norm_type)
     scale = minimum(float(max_norm) / (total + 1e-6), 1)
     for gradient in gradients:

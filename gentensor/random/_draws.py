@@ -28,7 +28,7 @@ from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import Shape, check_size
 from gentensor.kernels.runtime.arrays import HostArray, dense_strides
 from gentensor.kernels.scalar.nodes import Node, cast, select
-from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType
+from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType, exact, nearest
 from gentensor.random import _philox, _streams
 from gentensor.random._philox import UINT64, Bits
 
@@ -161,7 +161,8 @@ def uniform(
     layout = _of_floats(algebra)
     if not -np.inf < without_gradient("low", low) < without_gradient("high", high) < np.inf:
         raise ValueError(f"uniform needs finite bounds with low < high, got {low} and {high}")
-    most = np.nextafter(layout.scalar.dtype.type(high), -np.inf)  # Rounding could reach `high`.
+    top, bottom = (nearest(exact(float(x)), layout.scalar.dtype) for x in (high, -np.inf))
+    most = np.nextafter(top, bottom)  # Rounding could reach `high`.
     distribution = _Distribution(_uniform, (float(low), float(high), float(most)))
     return _drawn(distribution, FLOAT64, shape, layout, device, requires_grad)
 

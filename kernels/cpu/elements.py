@@ -7,7 +7,7 @@ and store it to that element's place, so a tail runs the same code as the body.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from gentensor.kernels.cpu.builder import Function, Value, Variables
@@ -24,10 +24,12 @@ from gentensor.kernels.cpu.vectors import (
 )
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.scalar.graph import Slot
-from gentensor.kernels.scalar.scalars import BOOL, ScalarType
+from gentensor.kernels.scalar.scalars import BFLOAT16, BOOL, ScalarType, plain
 
 _PIECE_BYTES = 16
 """Shuffles within 16 bytes are cheap on every processor, and those across them only on some."""
+
+_WORD = plain("u4")
 
 
 def _to_registers(vector: Value, type_: ScalarType) -> Value:
@@ -112,13 +114,31 @@ def _unzipped(vectors: Sequence[Value]) -> list[Value]:
     return list(vectors)
 
 
-def _zipped(vectors: Sequence[Value]) -> list[Value]:
+def _interleaved(vectors: Sequence[Value], times: int) -> list[Value]:
+    """Each time, the first half of all the lanes is shuffled into the second, as cards are."""
     lanes, half = lane_count(vectors[0]), len(vectors) // 2
     order = [n // 2 + n % 2 * lanes for n in range(2 * lanes)]
-    for _ in range(half.bit_length()):
+    for _ in range(times):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [shuffle(*pair, order[n : n + lanes]) for pair in pairs for n in (0, lanes)]
     return list(vectors)
+
+
+def _zipped(vectors: Sequence[Value]) -> list[Value]:
+    return _interleaved(vectors, len(vectors).bit_length() - 1)
+
+
+def _unpaired(pair: Value) -> list[Value]:
+    """The two scalars of 16 bits in each lane of 32."""
+    f, lanes = pair.function, lane_count(pair)
+    high = f.emit(pair.type, f"lshr {pair}, splat (i32 16)")
+    return [f.emit(f"<{lanes} x i16>", f"trunc {x} to <{lanes} x i16>") for x in (pair, high)]
+
+
+def _paired(low: Value, high: Value) -> Value:
+    f, type_ = low.function, f"<{lane_count(low)} x i32>"
+    low, high = (f.emit(type_, f"zext {x} to {type_}") for x in (low, high))
+    return f.emit(type_, f"or {low}, {f.emit(type_, f'shl {high}, splat (i32 16)').name}")
 
 
 @dataclass
@@ -192,6 +212,22 @@ class Elements:
         type_, width = stored(self.slot)
         return self.lanes * type_.dtype.itemsize == 64 and width in (4, 8, 16) and type_.is_float
 
+    @property
+    def _as_pairs(self) -> Elements | None:
+        """Two bfloat16 move as one word, since they widen by a shift and a mask with no shuffle."""
+        type_, width = self.slot
+        return (
+            None
+            if type_ is not BFLOAT16 or width % 2
+            else replace(self, slot=Slot(_WORD, width // 2))
+        )
+
+    @property
+    def _fills_pieces(self) -> bool:
+        """Whether each component's vector is one 16-byte piece, and an element half of one."""
+        item = self.slot.type.dtype.itemsize
+        return self.lanes * item == _PIECE_BYTES == 2 * self.slot.nbytes and item == 2
+
     def _places(self, adjacent: bool) -> list[Value]:
         steps = (self.slot.nbytes if adjacent else self.step(n) for n in range(1, self.lanes))
         return list(accumulate(steps, Value.__add__, initial=self.start))
@@ -215,6 +251,11 @@ class Elements:
     def _read(self, adjacent: bool) -> list[Value]:
         type_, width = stored(self.slot)
         places, item = self._places(adjacent), type_.dtype.itemsize
+        if pairs := self._as_pairs:
+            return [half for pair in pairs._read(adjacent) for half in _unpaired(pair)]
+        if adjacent and self._fills_pieces:
+            pieces = load_planar(self.slot, places[0], self.lanes)
+            return _interleaved(pieces, self.lanes.bit_length() - 1)
         if adjacent and self._permutes:
             return _unzipped(load_planar(self.slot, places[0], self.lanes))
         if piece := self._piece:
@@ -241,7 +282,10 @@ class Elements:
     def _write(self, vectors: Sequence[Value], adjacent: bool) -> None:
         function, (type_, width) = self._function, stored(self.slot)
         places, item = self._places(adjacent), type_.dtype.itemsize
-        if adjacent and self._permutes:
+        if pairs := self._as_pairs:
+            pairs._write(list(map(_paired, vectors[::2], vectors[1::2])), adjacent)
+            return
+        if adjacent and (self._permutes or self._fills_pieces):
             store_planar(self.slot, places[0], _zipped(vectors))
             return
         if adjacent and not self._piece:

@@ -12,6 +12,7 @@ from itertools import count
 import llvmlite.binding as llvm
 
 from gentensor.kernels.compiling import compiling, inner_locks
+from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.runtime.cache import cached
 
 LINE = 64
@@ -46,6 +47,10 @@ class Target:
         if "+avx512f" in features:
             return 64
         return 32 if "+avx" in features else 16
+
+    @property
+    def converts_float16(self) -> bool:
+        return self.is_arm or "+f16c" in self.features.split(",")
 
     @property
     def registers(self) -> int:
@@ -92,6 +97,8 @@ class Library:
     """Compiled functions, loaded into this process."""
 
     def __init__(self, source: str, names: Sequence[str], target: Target) -> None:
+        if not target.converts_float16 and " x half>" in source:
+            raise DeviceError("float16 needs a processor with F16C instructions; use gt.bfloat16")
         options = f"{target} llvm {llvm.llvm_version_info} {_CODE_OPTIONS}"
         with compiling:
             code = cached(lambda: compile_object(source, target), source, options)

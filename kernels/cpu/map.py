@@ -39,6 +39,7 @@ MOST_PLAIN_OPERATIONS = 96
 """Beside a longer function, asking at each step how the operands lie costs little."""
 
 _LEAST_PLAIN_VECTORS = 4
+_CONVERSION_OPERATIONS = 6
 
 _AHEAD = 2048
 """How many bytes ahead to prefetch."""
@@ -48,9 +49,14 @@ _FEW_POINTS = 4096
 
 
 def _lanes(program: Map, target: Target) -> int:
-    """Each step of a polynomial waits for the last, so two vectors keep a core busier."""
-    is_chain = program.function.ops & ELEMENTARY and operations_in(program.function) < _LONG_CHAIN
-    return lanes_for([program.function], target.vector_bytes) * (2 if is_chain else 1)
+    """Each step of a polynomial waits for the last, so two vectors keep a core busier.
+
+    Single halves also go two vectors at a time, as it takes two to fill a register with them.
+    """
+    graph, slots = program.function, program.inputs + program.outputs
+    has_halves = any(x.type.is_half for x in slots) and all(x.width == 1 for x in slots)
+    is_double = (has_halves or graph.ops & ELEMENTARY) and operations_in(graph) < _LONG_CHAIN
+    return lanes_for([graph], target.vector_bytes) * (2 if is_double else 1)
 
 
 def _counted(place: Elements) -> list[Value]:
@@ -85,11 +91,11 @@ def _step(program: Map, places: list[Elements], uniform: dict[int, list[Value]])
         place.store(result)
 
 
-def _fetch_ahead(program: Map, places: list[Elements], length: Value) -> None:
-    with length.function.when(length > _AHEAD):  # The processor's own stops at each page.
-        for n, place in enumerate(places):
-            if n not in program.uniform + program.counted:
-                prefetch(place.slot, place.lanes, place.start + _AHEAD)
+def _fetch_ahead(program: Map, places: list[Elements], distance: Value | int) -> None:
+    """The processor's own prefetching stops at each page."""
+    for n, place in enumerate(places):
+        if n not in program.uniform + program.counted:
+            prefetch(place.slot, place.lanes, place.start + distance)
 
 
 def _plain_steps(
@@ -113,15 +119,22 @@ def _plain_steps(
             x.laid_adjacent() if n < inputs and n not in uniform else x.start
             for n, x in enumerate(firsts)
         ]
+        ahead = f.select(length > _AHEAD, f.integer(_AHEAD), f.integer(0))
         with f.loop(0, stop, lanes) as column:
             return_if_stopped(plan)
             places = [
                 Elements.whole(x.slot, lanes, start + column * x.step(0))
                 for x, start in zip(firsts, starts, strict=True)
             ]
-            _fetch_ahead(program, places, length)
+            _fetch_ahead(program, places, ahead)
             _step(program, places, uniform)
     return stop
+
+
+def _plain_operations(program: Map) -> int:
+    """Those that do not only widen or round halves, which a load or a store would hide."""
+    halves = sum(x.width for x in program.inputs + program.outputs if x.type.is_half)
+    return operations_in(program.function) - _CONVERSION_OPERATIONS * halves
 
 
 def map_source(program: Map, target: Target) -> str:
@@ -129,7 +142,7 @@ def map_source(program: Map, target: Target) -> str:
     f, plan, arrays, begin, end, _ = Kernel.of(module, len(slots))
     table = Table(plan, len(slots))
     uniform = {n: load_repeated(slots[n], arrays[n], lanes) for n in program.uniform}
-    is_short = operations_in(program.function) <= MOST_PLAIN_OPERATIONS
+    is_short = _plain_operations(program) <= MOST_PLAIN_OPERATIONS
 
     with table.runs(begin, end) as run:
 
@@ -147,7 +160,8 @@ def map_source(program: Map, target: Target) -> str:
         with f.loop(done, run.length, lanes) as column:
             return_if_stopped(plan)
             own = places(column, (run.length - column).at_most(lanes))
-            _fetch_ahead(program, own, run.length)
+            with f.when(run.length > _AHEAD):
+                _fetch_ahead(program, own, _AHEAD)
             _step(program, own, uniform)
     return str(module)
 

@@ -38,7 +38,7 @@ _CYCLES_BY_LANE = {"fmod": 200, "quot": 10}
 
 
 def memory_type(type_: ScalarType) -> str:
-    if type_.is_float:
+    if type_.is_float and not type_.is_half:
         return "float" if type_.dtype.itemsize == 4 else "double"
     return f"i{8 * type_.dtype.itemsize}"
 
@@ -146,6 +146,16 @@ def compute(
         match step.op:
             case "where":
                 return function.select(*args)
+            case "cast" if source.is_half:
+                halves = function.emit(
+                    f"<{lanes} x half>", f"bitcast {args[0]} to <{lanes} x half>"
+                )
+                return function.emit(type_, f"fpext {halves} to {type_}")
+            case "cast" if step.type.is_half:
+                halves = function.emit(
+                    f"<{lanes} x half>", f"fptrunc {args[0]} to <{lanes} x half>"
+                )
+                return function.emit(type_, f"bitcast {halves} to {type_}")
             case "cast" | "bitcast":
                 name = _conversion(source, step.type) if step.op == "cast" else "bitcast"
                 return function.emit(type_, f"{name} {args[0]} to {type_}")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.lowering.rewriting import expand_wide
+from gentensor.kernels.lowering.rewriting import expand_wide, without_halves
 from gentensor.kernels.scalar.graph import Graph, Step
 from gentensor.kernels.scalar.nodes import ELEMENTARY
 from gentensor.kernels.scalar.objects import object_array
@@ -118,5 +118,5 @@ def evaluate(graph: Graph, *arrays: Any) -> list[Any]:
     """Apply a graph to arrays that hold the stored scalars on their last axis."""
     inputs = [[array[..., n] for n in range(array.shape[-1])] for array in arrays]
     with np.errstate(all="ignore"):
-        results = expand_wide(graph).evaluate(_with_numpy, inputs)
+        results = without_halves(expand_wide(graph)).evaluate(_with_numpy, inputs)
     return [np.stack(np.broadcast_arrays(*result), axis=-1) for result in results]

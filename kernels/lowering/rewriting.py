@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.lowering import halves
 from gentensor.kernels.lowering.activations import IN_FLOAT32
 from gentensor.kernels.lowering.elementary import approximate, rounded
 from gentensor.kernels.lowering.long_division import floor_divmod
@@ -188,6 +189,8 @@ def _cast_wide(value: Wide | Node, type_: ScalarType) -> Wide | Node:
         return reduce(operator.add, (widen(limb, type_) for limb in limbs))
     if not type_.is_float:
         return _wide_to_integer(value, type_)
+    if type_.is_half:
+        return cast(_rounded_to_odd(*(cast(limb, FLOAT64) for limb in limbs[:2])), type_)
     wider = promote(type_, limbs[0].type)
     if wider is not type_:
         return cast(_rounded_to_odd(*limbs[:2]), type_)
@@ -348,13 +351,20 @@ def _rewritten(graph: Graph, rule: Callable[[Step, list[Node]], Node]) -> Graph:
     return _check_size(trace(lambda *vectors: graph.evaluate(rule, vectors), *graph.inputs))
 
 
+def without_halves(graph: Graph, converts_float16: bool = False) -> Graph:
+    """The same function, in which a float of 16 bits is no more than its bits."""
+    if not any(step.type.is_half for step in graph.steps):
+        return graph
+    return _rewritten(graph, partial(halves.on_bits, converts_float16=converts_float16))
+
+
 @lru_cache(maxsize=1024)
 def lower(graph: Graph, cuda: bool = False) -> Graph:
     """The graph in the operations that the compiling back ends spell.
 
     CUDA has the elementary functions of plain floats, and a float32 `max` that propagates NaN.
     """
-    narrow = _check_size(expand_wide(_check_size(graph)))
+    narrow = without_halves(_check_size(expand_wide(_check_size(graph))), not cuda)
     if not cuda and narrow.ops & ELEMENTARY:
         narrow = _rewritten(narrow, _polynomial)
     return _rewritten(narrow, _for_cuda if cuda else _simple)

@@ -10,7 +10,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gentensor.kernels.errors import DeviceError, ShapeError
+from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError
 from gentensor.kernels.programs.loops import Loop, Nest, Walk, ceil_div, merged, points, resolve
 from gentensor.kernels.programs.primitives import (
     Contract,
@@ -197,6 +197,10 @@ def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
     counted = tuple(n for n, form in enumerate(forms) if form.role is Role.COUNTER)
     if counted and not isinstance(program, Map):
         raise ShapeError("only a map can read a counter")
+    if isinstance(program, Fold | Contract | Scan) and program.outputs[0].type.is_half:
+        raise AlgebraError(
+            f"this operation would sum in {program.outputs[0].type}; convert to float32 first"
+        )
     if any(slot.type.objects for slot in program.inputs + program.outputs):
         device = device.for_objects()
     if not points(walk.kept):

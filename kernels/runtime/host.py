@@ -33,7 +33,8 @@ def at_address(
         "strides": strides,
         "typestr": dtype.str,
     }
-    return np.asarray(_Memory(interface, whole))
+    array = np.asarray(_Memory(interface, whole))
+    return array if array.dtype == dtype else array.view(dtype)  # bfloat16 has no such text.
 
 
 def as_numpy(array: Array) -> HostArray:

@@ -26,7 +26,7 @@ from weakref import WeakValueDictionary
 from gentensor.kernels.compiling import compiling
 from gentensor.kernels.errors import AlgebraError, TraceError
 from gentensor.kernels.interning import cached_property
-from gentensor.kernels.scalar.nodes import Node, watch
+from gentensor.kernels.scalar.nodes import Node, cast, watch
 from gentensor.kernels.scalar.scalars import Exact, ScalarType
 
 T = TypeVar("T")
@@ -204,7 +204,11 @@ def identity(slot: Slot) -> Graph:
 
 def componentwise(function: Callable[..., Node], slot: Slot, arity: int = 2) -> Graph:
     """The graph that applies `function` to each position of `arity` vectors."""
-    return trace(lambda *vectors: [map(function, *vectors)], *[slot] * arity)
+
+    def each(*nodes: Node) -> Node:
+        return cast(function(*nodes), slot.type) if slot.type.is_half else function(*nodes)
+
+    return trace(lambda *vectors: [map(each, *vectors)], *[slot] * arity)
 
 
 def without_rules(graph: Graph) -> Graph:

@@ -148,7 +148,7 @@ class Node:
 
 
 def _constant_power(base: Node, exponent: int) -> Node:
-    type_ = base.type
+    base = cast(base, type_ := base.type.computed)
     if powers.needs_float64(type_, exponent):
         wide = cast(base, FLOAT64)
         return cast(powers.by_squaring(wide, exponent, lambda: wide, lambda: 1 / wide), type_)
@@ -216,12 +216,24 @@ def cast(value: object, type_: ScalarType) -> Node:
         return node
     if type_ is BOOL:
         return apply("ne", node, 0)
+    if node.op == "cast" and type_.is_half and node.args[0].type is type_ and node.type.is_float:
+        return node.args[0]
     return Node("cast", type_, (node,))
 
 
 def bitcast(node: Node, type_: ScalarType) -> Node:
     """The same bits, read as another type of the same size."""
     return Node("bitcast", type_, (node,))
+
+
+def neighbour(x: Node, direction: int) -> Node:
+    """The next float above, for a direction of 1, or below, for -1. A half gives a half."""
+    if not x.type.is_half:
+        return apply("next_up", x) if direction > 0 else -apply("next_up", -x)
+    start = select(x == 0, constant(0.0 * direction, x.type), x)
+    bits = bitcast(start, plain(np.int16))
+    moved = bitcast(select(bits < 0, bits - direction, bits + direction), x.type)
+    return select(x * direction < math.inf, moved, x)
 
 
 def joint_type(nodes: list[Node]) -> ScalarType:
@@ -262,7 +274,7 @@ def apply(op: str, *operands: object) -> Node:
     if watch.left < 0:
         watch.check(as_node(operands[0]))
     nodes = [as_node(operand) for operand in operands]
-    type_ = joint_type(nodes)
+    type_ = joint_type(nodes).computed
     if op in COMPARISONS and type_.is_float and all(node.type.is_integer for node in nodes):
         return _compare_across_signs(op, *nodes)
     if op in _FLOAT_ONLY:

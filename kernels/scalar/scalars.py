@@ -10,6 +10,7 @@ from fractions import Fraction
 from functools import cache, reduce
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -53,7 +54,17 @@ class ScalarType:
 
     @cached_property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return self.dtype.kind == "f" or self.is_half
+
+    @cached_property
+    def is_half(self) -> bool:
+        """Whether it is a float of 16 bits. Those are only stored, and computed with as float32."""
+        return self.dtype in (np.float16, ml_dtypes.bfloat16)
+
+    @cached_property
+    def computed(self) -> ScalarType:
+        """The type of arithmetic on it."""
+        return FLOAT32 if self.is_half else self
 
     @property
     def is_integer(self) -> bool:
@@ -62,7 +73,9 @@ class ScalarType:
     @property
     def epsilon(self) -> float:
         """The relative spacing of neighbouring values, or 0 for the exact types."""
-        return 2 * (float(np.finfo(self.dtype).eps) / 2) ** self.limbs if self.is_float else 0.0
+        if not self.is_float:
+            return 0.0
+        return 2 * (float(ml_dtypes.finfo(self.dtype).eps) / 2) ** self.limbs  # type: ignore[no-untyped-call]
 
     def __reduce__(self) -> tuple[object, ...]:
         """Types are compared by identity, so a pickle names the one that there is."""
@@ -75,7 +88,21 @@ class ScalarType:
 
 _PLAIN = {
     np.dtype(code): ScalarType(np.dtype(code).name, np.dtype(code))
-    for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+    for code in (
+        "?",
+        "i1",
+        "i2",
+        "i4",
+        "i8",
+        "u1",
+        "u2",
+        "u4",
+        "u8",
+        "f2",
+        "f4",
+        "f8",
+        ml_dtypes.bfloat16,
+    )
 }
 
 
@@ -86,11 +113,12 @@ def plain(dtype: DTypeLike) -> ScalarType:
     except KeyError:
         raise AlgebraError(
             f"{np.dtype(dtype)} is not a scalar of gentensor, which has bool, 8- to 64-bit "
-            "integers, float32 and float64; convert the data to one of them"
+            "integers, and floats of 16 to 64 bits; convert the data to one of them"
         ) from None
 
 
 BOOL, INT64, FLOAT32, FLOAT64 = plain(bool), plain(np.int64), plain(np.float32), plain(np.float64)
+FLOAT16, BFLOAT16 = plain(np.float16), plain(ml_dtypes.bfloat16)
 
 
 @cache
@@ -104,6 +132,9 @@ def promote(first: ScalarType, second: ScalarType) -> ScalarType:
         return first if first.objects else second
     if first.wide or second.wide:
         return max(first, second, key=lambda type_: (bool(type_.wide), -type_.epsilon))
+    if first is not second and (first.is_half or second.is_half):
+        half, other = (first, second) if first.is_half else (second, first)
+        return half if other.dtype.itemsize == 1 else promote(FLOAT32, other.computed)
     return plain(np.promote_types(first.dtype, second.dtype))
 
 
@@ -126,7 +157,8 @@ def floating(type_: ScalarType) -> ScalarType:
 def type_of(number: object) -> tuple[ScalarType, bool] | None:
     """A number's type and whether that is weak, as Python's numbers are. None for other objects."""
     if isinstance(number, np.generic):
-        return (plain(number.dtype), False) if number.dtype.kind in "biuf" else None
+        is_real = number.dtype.kind in "biuf" or number.dtype == BFLOAT16.dtype
+        return (plain(number.dtype), False) if is_real else None
     if isinstance(number, PYTHON_NUMBERS):
         whole = BOOL if isinstance(number, bool) else INT64
         return (whole if isinstance(number, int) else FLOAT64), True
@@ -185,7 +217,16 @@ def nearest(value: Exact, dtype: np.dtype[np.floating]) -> np.floating:
     if math.isfinite(double) and double != value and not np.float64(double).view(np.int64) & 1:
         double = math.nextafter(double, math.inf if value > double else -math.inf)
     with np.errstate(over="ignore"):
-        return dtype.type(double)
+        return dtype.type(double if dtype.itemsize == 4 else _odd_float32(double))
+
+
+def _odd_float32(double: float) -> np.float32:
+    """ml_dtypes would go through the nearest float32, and so round twice."""
+    single = np.float32(double)
+    if not math.isfinite(single) or float(single) == double or single.view(np.int32) & 1:
+        return single
+    end = np.float32(math.inf if double > float(single) else -math.inf)
+    return np.float32(np.nextafter(single, end))
 
 
 def encode(number: object, type_: ScalarType) -> list[Any]:
@@ -194,7 +235,7 @@ def encode(number: object, type_: ScalarType) -> list[Any]:
         return [type_.objects.own(number)]
     if (
         type_.is_float
-        and not type_.wide
+        and not (type_.wide or type_.is_half)
         and type(number) is float
         and abs(number) < _WITHIN_FLOAT32
     ):

@@ -297,7 +297,7 @@ def test_what_holds_no_real_is_refused(value):
 
 
 def test_double_words_are_refused_as_ends_and_enclosed_as_operands():
-    with pytest.raises(gt.AlgebraError, match="takes float32 or float64"):
+    with pytest.raises(gt.AlgebraError, match="takes a float of 16 to 64 bits"):
         Interval[DoubleDouble]
     third = gt.tensor(Fraction(1, 3), DoubleDouble)
     for result in (third.astype(Interval), gt.ones((), Interval) * third):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import gentensor as gt
 from tests.declared import doubled_table
 
 pytest.importorskip("matplotlib")
@@ -19,6 +20,8 @@ def test_digits(plot):
     accuracies, sizes = zip(*digits.main(epochs=4, output=plot).values(), strict=True)
     assert min(accuracies) >= 0.97
     assert sizes[0] > sizes[1] > sizes[2]
+    in_halves = [accuracy for accuracy, _ in digits.main(4, plot, gt.bfloat16).values()]
+    assert in_halves == pytest.approx(accuracies, abs=0.01)
 
 
 def test_learn_rotation(plot):

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gentensor._core import tape
 from gentensor._core.operations import Binary
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import AlgebraOf, Tensor
-from gentensor._data import conversion, maps, saving
+from gentensor._data import conversion, halves, maps, saving
 from gentensor._engine import tracing
 from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
@@ -26,7 +26,7 @@ from gentensor.kernels.analysis.schemes import direct_scheme, fast_scheme
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.programs import recipes, residues
 from gentensor.kernels.programs.primitives import Contract
-from gentensor.kernels.scalar.scalars import INT64
+from gentensor.kernels.scalar.scalars import INT64, ScalarType, promote
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +37,8 @@ class Bilinear:
     layouts: tuple[Layout, Layout, Layout]
     fast: bool
     """Whether it may use a scheme, and terms that vanish unless they meet an infinity."""
+    half: ScalarType | None = None
+    """What the three tensors are stored in, if that is not the layouts' float32."""
 
     @cache  # noqa: B019
     def program(self, target: int) -> Contract:
@@ -53,9 +55,11 @@ class Bilinear:
         """One of the three tensors, or its gradient, from the other two."""
         inputs = sorted(known.items())
         layout = self.layouts[target]
+        operands = [(n, halves.widened(t.detach())) for n, t in inputs] if self.half else inputs
         result = run_passes(
-            self.program(target), pattern, inputs, target, layout, exact=not self.fast
+            self.program(target), pattern, operands, target, layout, exact=not self.fast
         )
+        result = halves.rounded(result, self.half) if self.half else result
         tensors = [tensor for _, tensor in inputs]
         if wanted := tape.wanted(tensors):
             # Each gradient reads the other operand alone.
@@ -67,6 +71,11 @@ class Bilinear:
             step = BilinearProduct(self, pattern, target, others)
             tape.record(pattern.name, tensors, [result], step, saved)
         return result
+
+
+@lru_cache(maxsize=256)
+def _on_halves(bilinear: Bilinear, half: ScalarType) -> Bilinear:
+    return replace(bilinear, half=half)
 
 
 class BilinearProduct(NamedTuple):
@@ -125,6 +134,7 @@ def with_weight(
 
     It is None unless the product is linear in those elements, and gives more of them.
     """
+    weight = halves.widened(weight)
     traced = tracing.trace_product(product, layout, weight._layout)
     method = None if traced.returns_tuple else _linear_method(traced, is_fast(fast), False)
     if method is None or traced.outputs != (layout,) or LEFT in method[1]:
@@ -188,10 +198,17 @@ def contract(
         return conversion.accumulating(
             accumulate, lambda x, y: contract(pattern, x, y, product, False, None), a, b
         )
-    traced = tracing.trace_product(product, a._layout, b._layout)
+    traced = tracing.trace_product(product, a._layout.computed, b._layout.computed)
     if traced.returns_tuple:
         raise AlgebraError("product= must return one element, not a tuple")
     method = _linear_method(traced, is_fast(fast), pattern.pads_left)
+    if a._layout.scalar.is_half or b._layout.scalar.is_half:
+        scalar = promote(a._layout.scalar, b._layout.scalar)
+        layouts = None if method is None or method[1] else method[0].layouts[:RESULT]
+        if method and layouts == traced.inputs and a._layout.scalar is b._layout.scalar:
+            return _on_halves(method[0], scalar).solve(pattern, RESULT, {LEFT: a, RIGHT: b})
+        wide = contract(pattern, halves.widened(a), halves.widened(b), product, fast, None)
+        return halves.rounded(wide, scalar)
     if method is None:
         return _general(traced, pattern, a, b)
     bilinear, matrices = method

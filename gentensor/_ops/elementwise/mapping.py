@@ -13,6 +13,7 @@ from gentensor._core.operations import Binary, Unary
 from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Other, Tensor
 from gentensor._data import maps, operands, singles, views
 from gentensor._data.creation import as_tensor, as_tensors
+from gentensor._data.halves import in_float32
 from gentensor._engine import tracing
 from gentensor._engine.recording import reads_values
 from gentensor._engine.tracing import Traced
@@ -68,7 +69,7 @@ def staged_method(t: object, name: str) -> Callable[..., Tensor] | None:
     """The method of a tensor's algebra, if it asks to be run on the tensor a step at a time."""
     families = t._layout.families if isinstance(t, GenTensor) else ()
     method = getattr(families[0], name, None) if families else None
-    return reads_values(method) if method and hasattr(method, "staged") else None
+    return reads_values(in_float32(method)) if method and hasattr(method, "staged") else None
 
 
 def divide(a: Any, b: Any) -> Tensor:
@@ -116,7 +117,7 @@ def map(f: Callable[..., object], /, *tensors: object, compiler: Compiler = None
     if not tensors:
         raise TypeError("gt.map needs at least one tensor")
     if compiler == "numba":
-        return other_compilers[compiler](f, tensors)
+        return in_float32(other_compilers[compiler])(f, tensors)
     if compiler is not None:
         raise ValueError(f"compiler must be None or 'numba', got {compiler!r}")
     if any(isinstance(t, GenTensor) and t._layout.scalar.objects for t in tensors):

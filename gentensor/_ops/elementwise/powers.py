@@ -12,6 +12,7 @@ from gentensor._core.axes import broadcast_shape
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, singles
 from gentensor._data.creation import as_tensors
+from gentensor._data.halves import in_float32
 from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor.algebras import DoubleDouble
@@ -172,6 +173,13 @@ def _counts_factors(base: Tensor, exponent: Tensor) -> bool:
 
 def power(t: Tensor, exponent: object) -> Tensor:
     """`t ** exponent`."""
+    is_square = isinstance(exponent, int) and exponent == 2
+    if t._layout.scalar.is_half and not is_square:
+        return in_float32(_power)(t, exponent)
+    return _power(t, exponent)
+
+
+def _power(t: Tensor, exponent: object) -> Tensor:
     if isinstance(exponent, np.integer):
         exponent = int(exponent)
     if bounds_its_powers(t._layout.families) and isinstance(exponent, PYTHON_NUMBERS):

@@ -53,6 +53,8 @@ def _have_equal_polynomials(first: Graph, second: Graph) -> bool:
 
 @remembered
 def addition_of(layout: Layout) -> Addition:
+    """For a half it is that of float32, in which its sums are taken."""
+    layout = layout.computed
     traced = tracing.trace_once(operator.add, (layout, layout))
     if traced.outputs != (layout,):
         raise AlgebraError(f"a sum of {layout} must be a {layout}, got {traced.outputs[0]}")

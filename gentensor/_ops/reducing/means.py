@@ -13,7 +13,7 @@ from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
-from gentensor._data import conversion, views
+from gentensor._data import conversion, halves, views
 from gentensor._data.creation import as_tensor
 from gentensor._engine import tracing
 from gentensor._ops.elementwise import mapping
@@ -92,19 +92,20 @@ def mean_of(
     If scaling all the operands by s scales the term by `s ** degree`, single terms may overflow.
     """
     count, layouts = reductions.count_of(inputs[0], axes), tuple([t._layout for t in inputs])
-    plain = tracing.trace_once(term, layouts)
-    (layout,) = plain.outputs
+    stored = tracing.trace_once(term, layouts)
+    plain, (layout,) = tracing.unrounded(stored), stored.outputs
     if not adds_as_floats(layout) or 2 * layout.width > MOST_COMPONENTS:
-        return averaged(reductions.sum_of(term, inputs, axes), count)
+        total = reductions.sum_of(term, list(map(halves.widened, inputs)), axes)
+        return halves.rounded(averaged(total, count), layout.scalar)
     is_long = len(plain.graph.steps) > _MOST_REPEATED_STEPS
-    both = tracing.trace_once(_with_shrunk(term, degree, is_long), layouts)
+    both = tracing.unrounded(tracing.trace_once(_with_shrunk(term, degree, is_long), layouts))
     sums = reductions.fold_terms(both, inputs, axes, real_addition(both.outputs[0].slot))
     result = mapping.apply(_mean, (sums, float(count)))
     if tape.wanted(inputs):
         total = result.detach()  # It stands for the sum, whose value no gradient reads.
         reductions.record_sum(plain, inputs, axes, total)
         tape.record("mean", [total], [result], tape.Custom(lambda g: [g / float(count)]))
-    return result
+    return halves.rounded(result, layout.scalar)
 
 
 def _element(x: Value) -> Value:

@@ -17,6 +17,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import operands, saving, views
 from gentensor._data.creation import as_tensor
+from gentensor._data.halves import in_float32, widened
 from gentensor._engine import routines, tracing
 from gentensor._guard.memory import derived
 from gentensor._ops.elementwise import mapping
@@ -55,7 +56,8 @@ class Chosen(NamedTuple):
 def keys_of(t: Tensor, key: Key) -> Tensor:
     """What to compare: reals, wherever the order is that of the one component."""
     with tape.no_grad():
-        keys: Tensor = t.detach() if key is None else mapping.map(key, t)
+        t = widened(t.detach())
+        keys: Tensor = t if key is None else mapping.map(key, t)
     if not isinstance(keys, GenTensor):
         raise AlgebraError("key= must return one value for each element, not a tuple")
     if carrier_depth(keys._layout.families) == 0:
@@ -143,6 +145,7 @@ def _extreme(choose: Choice, t: object, axis: Axes, keepdims: bool, key: Key) ->
 
 
 @timed
+@in_float32
 def max(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
 ) -> GenTensor[Element]:
@@ -154,6 +157,7 @@ def max(
 
 
 @timed
+@in_float32
 def min(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
 ) -> GenTensor[Element]:

@@ -15,7 +15,7 @@ from gentensor._core.axes import Axes, as_axes, broadcast_shape
 from gentensor._core.operations import Unary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Data, Element, GenTensor, Tensor
-from gentensor._data import conversion, maps, saving, views
+from gentensor._data import conversion, halves, maps, saving, views
 from gentensor._data.creation import as_tensor
 from gentensor._engine import memory, tracing
 from gentensor._engine.calls import Call
@@ -29,6 +29,7 @@ from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.programs.loops import Index, Nest, Shape, broadcast_access, counters
 from gentensor.kernels.programs.primitives import Fold, Monoid
 from gentensor.kernels.programs.recipes import real_addition
+from gentensor.kernels.scalar.graph import identity
 from gentensor.kernels.scalar.scalars import INT64, plain
 
 
@@ -103,7 +104,8 @@ def sum_to(t: Tensor, shape: Shape) -> Tensor:
         return t
     added = t.ndim - len(shape)
     axes = (*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1])
-    total = _linear_sum(tracing.trace_once(_itself, (t._layout,)), [t], axes)
+    term = tracing.unrounded(tracing.trace_once(_itself, (t._layout,)))
+    total = halves.rounded(_linear_sum(term, [t], axes), t._layout.scalar)
     return views.reshape(total, shape) if 1 in shape else total
 
 
@@ -146,7 +148,13 @@ def sum_of(
     function: Callable[..., object], inputs: Sequence[Tensor], axes: tuple[int, ...]
 ) -> Tensor:
     """The sum over `axes` of `function` of broadcast tensors, in one kernel."""
-    term = _widened(tracing.trace_once(function, tuple([t._layout for t in inputs])))
+    term = tracing.trace_once(function, tuple([t._layout for t in inputs]))
+    if (scalar := term.outputs[0].scalar).is_half:
+        return halves.rounded(_sum_of(tracing.unrounded(term), inputs, axes), scalar)
+    return _sum_of(_widened(term), inputs, axes)
+
+
+def _sum_of(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
     kind, monoid = addition_of(term.outputs[0])
     if kind is Kind.LINEAR:
         return _linear_sum(term, inputs, axes)
@@ -154,7 +162,8 @@ def sum_of(
         monoid = monoid_of_terms(term.outputs[0])
     if tape.wanted(inputs) is None:
         return fold_terms(term, inputs, axes, monoid)
-    terms = inputs[0] if function is _itself else maps.broadcast(term, inputs)
+    is_itself = term.graph is identity(inputs[0]._layout.slot) and term.inputs == term.outputs
+    terms = inputs[0] if is_itself else maps.broadcast(term, inputs)
     if kind is Kind.SELECTIVE or not terms.size:
         return _selective_sum(terms, axes, monoid)
     return in_pairs(operator.add, shapes.flattened(terms, axes), monoid.associative)

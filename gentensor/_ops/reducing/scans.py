@@ -15,6 +15,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import assignment, conversion, maps, operands, saving
 from gentensor._data.creation import as_tensor
+from gentensor._data.halves import in_float32
 from gentensor._engine import memory, moving, tracing
 from gentensor._engine.calls import Call
 from gentensor._engine.door import submit
@@ -112,6 +113,7 @@ def _start(initial: object, layout: Layout, t: Tensor) -> Tensor:
 
 
 @timed
+@in_float32
 def fold(f: Binary, t: object, /, axis: Axes = None, initial: object = None) -> Tensor:
     """`f(f(initial, t[0]), t[1])` and so on, from left to right along some axes, by default all.
 
@@ -152,6 +154,7 @@ def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
 
 
 @timed
+@in_float32
 def scan(f: Binary, t: object, /, axis: int = 0) -> Tensor:
     """`t[0]`, `f(t[0], t[1])` and so on: each result of a fold from left to right along an axis."""
     t = shapes.moveaxis(as_tensor(t), operator.index(axis), 0)
@@ -183,18 +186,21 @@ def _cumulative(function: Binary, law: laws.Laws, t: object, axis: int | None) -
 
 
 @timed
+@in_float32
 def cumsum(t: Data[Element], /, axis: int | None = None) -> GenTensor[Element]:
     """The running sums along an axis, or along the flattened tensor."""
     return _cumulative(operator.add, laws.associative_addition, t, axis)
 
 
 @timed
+@in_float32
 def cumprod(t: Data[Element], /, axis: int | None = None) -> GenTensor[Element]:
     """The running products along an axis, or along the flattened tensor. Later factors go right."""
     return _cumulative(operator.mul, laws.associative_multiplication, t, axis)
 
 
 @timed
+@in_float32
 def prod(t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False) -> GenTensor[Element]:
     """The product over `axis`, with the factors in order. That of nothing is the algebra's one.
 

@@ -11,6 +11,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, views
 from gentensor._data.creation import as_tensor
+from gentensor._data.halves import in_float32
 from gentensor._data.options import without_gradient
 from gentensor._engine import tracing
 from gentensor._ops.elementwise import mapping
@@ -45,12 +46,14 @@ def _dispersion(t: object, axis: Axes, ddof: float, keepdims: bool, *, root: boo
 
 
 @timed
+@in_float32
 def var(t: object, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The sum of `abs2(t - mean)` over `axis`, divided by the count less `ddof`. It is real."""
     return _dispersion(t, axis, ddof, keepdims, root=False)
 
 
 @timed
+@in_float32
 def std(t: object, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     """The square root of `gt.var`, even if that is out of range. At 0, the gradient is 0."""
     return _dispersion(t, axis, ddof, keepdims, root=True)

@@ -27,7 +27,7 @@ from gentensor.kernels.programs.loops import Index, Nest, Shape, broadcast_acces
 from gentensor.kernels.programs.primitives import Gather, SegmentedFold
 from gentensor.kernels.programs.recipes import real_addition
 from gentensor.kernels.scalar.graph import Slot, identity, trace
-from gentensor.kernels.scalar.nodes import Node, select
+from gentensor.kernels.scalar.nodes import Node, cast, select
 
 
 class Gathered(NamedTuple):
@@ -135,14 +135,14 @@ def _adding(real: Layout) -> SegmentedFold:
         return SegmentedFold(real_addition(slot).start, real_addition(slot).combine, identity(slot))
 
     def step(total: list[Node], value: list[Node]) -> list[list[Node]]:
-        rounded, lost = two_sum(total[0], value[0])
+        rounded, lost = two_sum(total[0], cast(value[0], total[0].type))
         return [[rounded, total[1] + lost]]
 
     def finish(total: list[Node]) -> list[list[Node]]:
         rounded, lost = total
-        return [[select(lost == lost, rounded + lost, rounded)]]
+        return [[cast(select(lost == lost, rounded + lost, rounded), real.scalar)]]
 
-    pair = Slot(real.scalar, 2)
+    pair = Slot(real.scalar.computed, 2)
     return SegmentedFold(real_addition(pair).start, trace(step, pair, slot), trace(finish, pair))
 
 

@@ -15,6 +15,7 @@ from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._data import conversion, creation, filling, host_data, views
 from gentensor._data.copying import device_of
 from gentensor._data.creation import alike, as_tensor
+from gentensor._data.halves import in_float32
 from gentensor._engine import memory, moving
 from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
@@ -164,6 +165,7 @@ def _finished(t: Tensor, algebra: AlgebraOf, requires_grad: bool) -> Tensor:
     return t
 
 
+@in_float32
 def arange(
     start: object,
     /,
@@ -197,6 +199,7 @@ def _between(start: Value, stop: Value, position: Node, intervals: Node) -> obje
     return where(position == 0, start, where(position == intervals, stop, inside))
 
 
+@in_float32
 def linspace(
     start: object,
     stop: object,

@@ -54,8 +54,8 @@ def test_subscripts():
     assert pickle.loads(pickle.dumps(Dual[Quaternion])) is Dual[Quaternion]
     assert repr(Dual[Quaternion[DoubleFloat]]) == "Dual[Quaternion[DoubleFloat]]"
     assert Complex[DoubleFloat](Fraction(1, 3), 0).re == DoubleFloat(Fraction(1, 3))
-    with pytest.raises(gt.AlgebraError, match="float16"):
-        Complex[np.float16]
+    with pytest.raises(gt.AlgebraError, match="complex64 is not a scalar"):
+        Complex[np.complex64]
 
 
 def test_elements_are_frozen_values():
