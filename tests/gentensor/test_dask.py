@@ -236,5 +236,5 @@ def test_a_masked_dask_array_is_refused():
 
 
 def test_a_mean_whose_sum_overflows():
-    x = gd.from_tensor(gt.full(8, 3e38, gt.float32), 3)
+    x = gd.asarray(gt.full(8, 3e38, gt.float32), chunks=3)
     assert x.mean().compute().item() == pytest.approx(3e38, rel=1e-6)
