@@ -5,10 +5,18 @@ from __future__ import annotations
 from gentensor._core.axes import as_axis
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._data import creation, views
+from gentensor._data import containers, creation, views
 from gentensor._ops.shaping.shapes import moveaxis
-from gentensor.algebras.protocol.nesting import layout_of
+from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.kernels.errors import AlgebraError, ShapeError
+
+
+def _read(data: object, layout: Layout) -> Tensor:
+    """As in `gt.tensor`, Fractions stay exact where they fit, and integers refuse a NaN."""
+    holds_more = layout.scalar.wide or layout.scalar.objects
+    t: Tensor = creation.asarray(data, layout.real.algebra if holds_more else None)
+    containers.check_no_nan(t, layout)
+    return t
 
 
 @timed
@@ -31,7 +39,8 @@ def from_blocks(reals: object, algebra: AlgebraOf[Element], axis: int = -1) -> G
     >>> gt.from_blocks([1.0, 2.0, 10.0, 20.0], gt.algebras.Complex).numpy()
     array([1.+10.j, 2.+20.j])
     """
-    t, layout = creation.as_tensor(reals), layout_of(algebra)
+    layout = layout_of(algebra)
+    t = reals if isinstance(reals, GenTensor) else _read(reals, layout)
     if t._layout.families:
         raise AlgebraError(f"from_blocks takes real numbers, but the data is {t._layout} already")
     axis = as_axis(axis, t.shape)

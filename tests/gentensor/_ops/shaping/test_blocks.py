@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import torch
@@ -48,6 +50,8 @@ def test_scalars_and_empty_axes():
     assert gt.from_blocks(np.ones(4, np.float32), Complex).algebra is Complex[gt.float32]
     assert gt.from_blocks([1, 2], Complex[DoubleDouble]).algebra is Complex[DoubleDouble]
     assert gt.to_blocks(gt.from_blocks([1, 2, 3, 9], Complex[GF(7)])).tolist() == [1, 2, 3, 2]
+    thirds, words = [Fraction(1, 3), Fraction(2, 3)], Complex[DoubleDouble]
+    assert gt.from_blocks(thirds, words).limbs.tolist() == gt.tensor([thirds], words).limbs.tolist()
     for shape in [(0,), (0, 3), (3, 0)]:
         blocks = gt.to_blocks(gt.zeros(shape, Quaternion))
         assert blocks.shape == (*shape[:-1], 4 * shape[-1])
@@ -62,6 +66,8 @@ def test_compiled(device, rng):
 
 
 def test_bad_input():
+    with pytest.raises(ValueError, match="has a NaN, which .* cannot hold"):
+        gt.from_blocks([1.0, np.nan], Complex[gt.int64])
     with pytest.raises(gt.ShapeError, match=r"has 6 reals, which do not divide .* 4 components"):
         gt.from_blocks(gt.ones((4, 6)), Quaternion)
     with pytest.raises(gt.AlgebraError, match="takes real numbers, but the data is Complex"):
