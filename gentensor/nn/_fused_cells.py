@@ -52,7 +52,12 @@ def _biases(rule: Rule, linears: Sequence[Linear], layout: Layout) -> list[Tenso
 
 
 def fused(
-    rule: Rule, linears: tuple[Linear, Linear], x: Tensor, way: int, state: Sequence[Tensor]
+    rule: Rule,
+    linears: tuple[Linear, Linear],
+    x: Tensor,
+    way: int,
+    state: Sequence[Tensor],
+    mask: Tensor | None,
 ) -> tuple[Tensor, list[Tensor]] | None:
     """The outputs and the final state for the input's map and the state's, as views to be copied.
 
@@ -79,6 +84,8 @@ def fused(
     by_time = in_order(views.permute_dims(conversion.convert(x, layout), (1, 0, 2)))
     first = [conversion.convert(t, layout) for t in state]
     biases = _biases(rule, linears, layout)
-    results = recurrence(rule, methods, by_time, weights, biases, first)
+    if mask is not None:
+        mask = conversion.convert(in_order(views.permute_dims(mask, (1, 0))), layout.real)
+    results = recurrence(rule, methods, by_time, weights, biases, first, mask)
     outputs, *others = (halves.rounded(t, stored) for t in results)
     return views.permute_dims(in_order(outputs), (1, 0, 2)), [views.index(outputs, -1), *others]

@@ -9,7 +9,7 @@ from gentensor import _moved
 from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import filling
 from gentensor._engine.moving import real_zeros
-from gentensor._ops.recurring.gates import Rule, next_states
+from gentensor._ops.recurring.gates import Rule, masked, next_states
 from gentensor._ops.reducing.addition import Kind, addition_of
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras import Real
@@ -17,6 +17,7 @@ from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._fused_cells import fused
 from gentensor.nn._gates import GRU_RULE, LSTM_RULE, RELU_RULE, TANH_RULE
+from gentensor.nn._lengths import real_steps, without_padding
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
 from gentensor.nn._state import follow_wrappers
@@ -44,10 +45,12 @@ class _Cell(Module):
         self.hidden = Linear(hidden, gates * hidden, algebra=algebra, **options)
 
 
-def _step(rule: Rule, given: Tensor, hidden: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+def _step(
+    rule: Rule, given: Tensor, hidden: Tensor, state: Sequence[Tensor], mask: Tensor | None
+) -> list[Tensor]:
     """The next state, from the two linear maps' results."""
     drives = [given + hidden] if rule.is_summed else [given, hidden]
-    return next_states(rule, drives, state)
+    return next_states(rule if mask is None else masked(rule), drives, state, mask)
 
 
 class _Recurrent(Module):
@@ -88,17 +91,23 @@ class _Recurrent(Module):
         raise NotImplementedError
 
     def _along_time(
-        self, linears: tuple[Linear, Linear], x: Tensor, way: int, state: Sequence[Tensor]
+        self,
+        linears: tuple[Linear, Linear],
+        x: Tensor,
+        way: int,
+        state: Sequence[Tensor],
+        mask: Tensor | None,
     ) -> tuple[Tensor, Sequence[Tensor]]:
         """The outputs of one direction of one layer, and its final state."""
         for linear in linears:
             if isinstance(linear, Module):  # A call of it would do this, and it may not be called.
                 follow_wrappers(linear, self)
-        if found := fused(self._rule, linears, x, way, state):
+        if found := fused(self._rule, linears, x, way, state, mask):
             return found
         (of_input, of_state), steps = linears, []
-        for given in shapes.unstack(of_input(x), 1)[::way]:
-            state = _step(self._rule, given, of_state(state[0]), state)
+        masks = [None] * x.shape[1] if mask is None else shapes.unstack(mask, 1)
+        for given, own in zip(shapes.unstack(of_input(x), 1)[::way], masks[::way], strict=True):
+            state = _step(self._rule, given, of_state(state[0]), state, own)
             steps.append(state[0])
         return joining.stack(steps[::way], 1), state
 
@@ -116,21 +125,37 @@ class _Recurrent(Module):
             raise TypeError(f"the state of an {type(self).__name__} is a pair (h, c)")
         return [check_input(self, part, shape, x) for part in state]
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, x: Any, state: Any = None, *, lengths: object = None) -> tuple[Tensor, Any]:
+        """The outputs at each step, and the final state.
+
+        Args:
+            x: Sequences of shape `(N, time, input_size)`.
+            state: The first state, by default zero.
+            lengths: For each sequence, how many of its first steps are real: integers from 0 to
+                `time`, in any order. The other steps give zeros, and change no state and no
+                gradient, whatever they hold. The backward direction starts at the last real step.
+
+        >>> import gentensor as gt
+        >>> y, h = gt.nn.GRU(1, 2)(gt.ones((2, 3, 1)), lengths=[3, 1])
+        >>> y[1, 1:].tolist(), y[1, 0].tolist() == h[0, 1].tolist()
+        ([[0.0, 0.0], [0.0, 0.0]], True)
+        """
         x = check_input(self, x, ("N", "time", self.input_size), self.cells[0].input.weight)
         if not x.shape[1]:
             raise ShapeError(
                 f"{type(self).__name__} needs at least one step of time, got shape {x.shape}"
             )
         initial, finals, directions = self._initial(x, state), [], 1 + self.bidirectional
+        mask = None if lengths is None else real_steps(type(self).__name__, lengths, x)
+        x = without_padding(x, mask)
         for layer in range(self.num_layers):
             x, outputs = dropout(x, self.dropout, self.training and layer > 0), []
             for number, way in enumerate((1, -1)[:directions], layer * directions):
                 cell, first = self.cells[number], [t[number] for t in initial]
-                output, final = self._along_time((cell.input, cell.hidden), x, way, first)
+                output, final = self._along_time((cell.input, cell.hidden), x, way, first, mask)
                 outputs.append(output)
                 finals.append(final)
-            x = joining.concat(outputs, -1)
+            x = without_padding(joining.concat(outputs, -1), mask)
         last = tuple(map(joining.stack, zip(*finals, strict=True)))
         return x, last if self._rule.states > 1 else last[0]
 
@@ -143,7 +168,8 @@ class RNN(_Recurrent):
 
     It gives the last layer's `(N, time, directions * hidden_size)`, and the final state
     `(layers * directions, N, hidden_size)`, which is also the shape of a first one. `dropout` acts
-    between layers. The other options go to each `Linear`.
+    between layers. The other options go to each `Linear`. A call takes `lengths=` for padded
+    sequences.
     """
 
     def __init__(

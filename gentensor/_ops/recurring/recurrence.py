@@ -42,15 +42,17 @@ def _times(method: Bilinear, x: Tensor, weight: Tensor) -> Tensor:
     return method.solve(matmul_pattern(x.shape, weight.shape), RESULT, {LEFT: x, RIGHT: weight})
 
 
-def _step_by_step(rule: Rule, methods: Sequence[Bilinear], *tensors: Tensor) -> list[Tensor]:
+def _step_by_step(
+    rule: Rule, methods: Sequence[Bilinear], masks: Sequence[Tensor], *tensors: Tensor
+) -> list[Tensor]:
     """The same results from recorded operations, which have derivatives of every order."""
     x, weights, biases, states = _Operands.of(rule, tensors)
     outputs = []
-    for given in shapes.unstack(_times(methods[0], x, weights[0])):
+    for now, given in enumerate(shapes.unstack(_times(methods[0], x, weights[0]))):
         hidden = _times(methods[1], states[0], weights[1])
         products = [given + hidden] if rule.is_summed else [given, hidden]
         drives = [product + bias for product, bias in zip(products, biases, strict=True)]
-        states = gates.next_states(rule, drives, states)
+        states = gates.next_states(rule, drives, states, masks[0][now] if masks else None)
         outputs.append(states[0])
     return [stacked(outputs, 0), *states[1:]]
 
@@ -64,11 +66,12 @@ class _Saved(NamedTuple):
     wanted: tuple[bool, ...]
     drives: Sequence[Tensor]
     histories: Sequence[Tensor]
+    masks: Sequence[Tensor]
 
     def gradients(self, *arrived: Tensor | None) -> tape.Gradients:
-        rule, methods, operands, wanted, drives, histories = self
+        rule, methods, operands, wanted, drives, histories, masks = self
         if tape.is_recording():
-            _, back = rules.pullback(lambda *x: _step_by_step(rule, methods, *x), *operands)
+            _, back = rules.pullback(lambda *x: _step_by_step(rule, methods, masks, *x), *operands)
             return back(*arrived)
         x, weights, biases, states = _Operands.of(rule, operands)
         outside, *of_last = arrived
@@ -85,7 +88,9 @@ class _Saved(NamedTuple):
         sweep = sweeps.Sweep(
             rule, methods[1].program(LEFT), step, batch, size, layout.component_shape
         )
-        of_drives = sweeps.backward(sweep, weights[1], drives, histories, outside, passed, carried)
+        of_drives = sweeps.backward(
+            sweep, weights[1], drives, histories, masks, outside, passed, carried
+        )
 
         def solved(number: int, left: Tensor, target: int) -> Tensor:
             known = {LEFT: left, RIGHT: weights[number], RESULT: of_drives[-number]}
@@ -113,12 +118,15 @@ def recurrence(
     weights: Sequence[Tensor],
     biases: Sequence[Tensor],
     states: Sequence[Tensor],
+    mask: Tensor | None = None,
 ) -> list[Tensor]:
     """The first state after each step of `(time, batch, inputs)`, and the last of each other one.
 
     `methods` and `weights` give the products of the input and of the first state, and there is a
     bias for each drive. All but the weights have one layout. Nothing may write to the results.
+    `mask` is reals of `(time, batch)`, which nothing writes to. The states stay where it is 0.
     """
+    rule, masks = (rule, []) if mask is None else (gates.masked(rule), [mask])
     (batch, size), layout, device = states[0].shape, x._layout, x._device
     histories = [memory.empty((len(x) + 1, batch, size), layout, device) for _ in states]
     for history, state in zip(histories, states, strict=True):
@@ -129,7 +137,7 @@ def recurrence(
     sweep = sweeps.Sweep(
         rule, methods[1].program(RESULT), step, batch, size, layout.component_shape
     )
-    drives = sweeps.forward(sweep, weights[1], biases, given, histories)
+    drives = sweeps.forward(sweep, weights[1], biases, given, histories, masks)
     results = [memory.part(histories[0], (slice(1, None),))]
     results += [memory.part(history, (-1,)) for history in histories[1:]]
 
@@ -137,6 +145,7 @@ def recurrence(
     if wanted := tape.wanted(operands):
         if not wanted[1]:  # Only a higher derivative reads x then, so its owner may change it.
             operands[0] = x.copy()
-        saved = _Saved(rule, methods, [*map(saving.kept, operands)], wanted, drives, histories)
+        kept = [*map(saving.kept, operands)]
+        saved = _Saved(rule, methods, kept, wanted, drives, histories, masks)
         tape.record("recurrence", operands, results, tape.Custom(saved.gradients), operands)
     return results

@@ -1,7 +1,8 @@
 """Goes through all the steps of time as series of calls, with no Python between the steps.
 
 Time is the first axis, and the batch the second. A history has the state before each step, and
-the one after the last. Nothing here is on the tape.
+the one after the last. `masks` holds one tensor of `(time, batch)` if the rule `is_masked`, and is
+else empty. Nothing here is on the tape.
 """
 
 from __future__ import annotations
@@ -75,7 +76,8 @@ def _gating(sweep: Sweep, inputs: Sequence[_Operand], outputs: Sequence[_Operand
 def _forward_calls(sweep: Sweep, steps: int) -> Parts:
     """Its tensors are those of `forward`, in order. Products take elements, and maps reals."""
     rule, (row, inner, column), parts = sweep.rule, counters(3), []
-    weight, product, given, hidden, first, *rest = range(5 + rule.states + rule.drives)
+    weight, product, given, hidden, *rest = range(5 + rule.is_masked + rule.states + rule.drives)
+    masks, (first, *rest) = rest[: rule.is_masked], rest[rule.is_masked :]
     histories, biases = rest[: rule.states], rest[rule.states :]
     drives, state = (given, hidden)[: rule.drives], sweep.state
     for now in map(Index, range(steps)):
@@ -84,6 +86,7 @@ def _forward_calls(sweep: Sweep, steps: int) -> Parts:
         inputs = [x for n in (given, hidden) for x in _each_gate(sweep, n, now, row)]
         inputs += [x for n in biases for x in _each_gate(sweep, n)]
         inputs += [(n, (now, *state)) for n in histories]
+        inputs += [(n, (now, row)) for n in masks]
         outputs = [x for n in drives for x in _each_gate(sweep, n, now, row)]
         outputs += [(n, (now + 1, *state)) for n in histories]
         parts.append(Part(sweep.product, nest, (first, weight), (product,)))
@@ -97,6 +100,7 @@ def forward(
     biases: Sequence[Tensor],
     given: Tensor,
     histories: Sequence[Tensor],
+    masks: Sequence[Tensor],
 ) -> list[Tensor]:
     """Fill the histories on from their first states, and give the drives.
 
@@ -107,7 +111,7 @@ def forward(
         product = broadcast_to(memory.empty(given.shape[1:], layout, device), given.shape)
     else:
         product = memory.empty(given.shape, layout, device)
-    by_step = [product, *map(plain_components, (given, product))]
+    by_step = [product, *map(plain_components, (given, product)), *masks]
     by_state = [histories[0], *map(plain_components, histories)]
     constants = [*map(plain_components, biases)]
     for start, length in _stretches(steps):
@@ -120,13 +124,15 @@ def forward(
 def _backward_calls(sweep: Sweep, steps: int) -> Parts:
     """Its tensors are those of `backward`, in order. The product writes what is `passed`."""
     rule, (row, inner, column), parts = sweep.rule, counters(3), []
-    weight, product, passed, *rest = range(5 + 2 * (rule.states + rule.drives))
+    weight, product, passed, *rest = range(5 + 2 * (rule.states + rule.drives) + rule.is_masked)
     carried, (last_gradient, outside, *rest) = rest[: rule.states], rest[rule.states :]
     histories, rest = rest[: rule.states], rest[rule.states :]
-    drives, gradients, state = rest[: rule.drives], rest[rule.drives :], sweep.state
+    drives, rest = rest[: rule.drives], rest[rule.drives :]
+    gradients, masks, state = rest[: rule.drives], rest[rule.drives :], sweep.state
     for now in map(Index, reversed(range(steps))):
         inputs = [x for n in drives for x in _each_gate(sweep, n, now, row)]
         inputs += [(n, (now, *state)) for n in histories]
+        inputs += [(n, (now, row)) for n in masks]
         inputs += [(n, state) for n in (*carried, passed)]
         inputs.append((outside, (now, *state)))
         outputs = [x for n in gradients for x in _each_gate(sweep, n, now, row)]
@@ -143,6 +149,7 @@ def backward(
     weight: Tensor,
     drives: Sequence[Tensor],
     histories: Sequence[Tensor],
+    masks: Sequence[Tensor],
     outside: Tensor,
     passed: Tensor,
     carried: Sequence[Tensor],
@@ -156,6 +163,6 @@ def backward(
     constants = [weight, passed, *map(plain_components, (passed, *carried))]
     by_step = [gradients[-1], *map(plain_components, (outside, *histories, *drives, *gradients))]
     for start, length in reversed([*_stretches(len(outside))]):
-        own = _during(by_step, start, length)
+        own = _during([*by_step, *masks], start, length)
         submit(Series(_backward_calls(sweep, length), [*constants, *own], steady=(0,)))
     return gradients
