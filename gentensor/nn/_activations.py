@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from decimal import Decimal, localcontext
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
@@ -39,13 +39,19 @@ from gentensor.algebras.protocol.families import (
     families_of,
     holds_bounds,
     identity_element,
+    is_element,
+    is_real,
+    is_traced,
+    is_unrelated,
     map_components,
 )
 from gentensor.algebras.protocol.values import Condition, Value
-from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.errors import AlgebraError, TraceError
 from gentensor.kernels.scalar.constants import pi
 from gentensor.kernels.scalar.nodes import Node
 from gentensor.nn import _bounds
+
+T = TypeVar("T")
 
 _ROOT_OF_A_HALF = Decimal("0.70710678118654752440084436210484904")
 
@@ -55,14 +61,45 @@ _END_OF_THE_TAIL = 50
 _CUBIC_WEIGHT = 0.044715
 """From Hendrycks and Gimpel's approximation of the GELU by tanh."""
 
+_END_OF_THE_LOGISTIC = 800
+"""Beyond this size, `c * exp(-abs(c))` is 0 in every scalar."""
+
+
+def _in_a_map(*values: object) -> bool:
+    """Whether some are the stand-ins for elements on which `gt.map` calls a function."""
+    singles = [x for x in values if is_real(x) or is_element(x)]
+    return any(is_traced(*components_of(x)) for x in singles)
+
 
 def _apply(function: Callable[..., object], x: object, *others: object) -> Tensor:
-    return mapping.apply(function, (as_tensor(x), *others))
+    """`function` mapped over tensors. Inside `gt.map`, it becomes a part of that kernel."""
+    if not _in_a_map(x, *others):
+        return mapping.apply(function, (as_tensor(x), *others))
+    if any(map(is_unrelated, (x, *others))):
+        raise TraceError("a traced function used a tensor from outside; pass it as an operand")
+    return cast(Tensor, function(x, *others))
+
+
+@elements.floating_point
+def _as_float(x: Value) -> Value:
+    return x
+
+
+def _on_floats(function: Callable[..., object], x: object) -> Tensor:
+    return _apply(function, _as_float(cast(Value, x)) if _in_a_map(x) else floats(x))
+
+
+def _real(name: str, value: T) -> T:
+    if is_element(value):
+        raise AlgebraError(f"{name} must be real, got {type(value).__name__}")
+    return value
 
 
 def _with_option(
     function: Callable[..., object], x: object, name: str, value: float | Tensor
 ) -> Tensor:
+    if _in_a_map(x, value):
+        return _apply(function, x, _real(name, value))
     t = as_tensor(x)
     return _apply(function, t, differentiable(name, value, t))
 
@@ -108,6 +145,13 @@ def _hardtanh(c: Node, low: Node, high: Node) -> Node:
     return where(c <= low, low, where(c >= high, high, c))
 
 
+def _checked_hardtanh(x: Value, low: Node, high: Node) -> Value:
+    checked: Node = elements.require(
+        low, low <= high, "min_val must not exceed max_val", ValueError
+    )
+    return _hardtanh(x, checked, high)
+
+
 def hardtanh(
     x: Data[Element], min_val: float | Tensor = -1.0, max_val: float | Tensor = 1.0
 ) -> GenTensor[Element]:
@@ -115,6 +159,8 @@ def hardtanh(
 
     A bound may be a real tensor, which broadcasts against x and gets its gradient.
     """
+    if _in_a_map(x, min_val, max_val):
+        return _apply(_checked_hardtanh, x, _real("min_val", min_val), _real("max_val", max_val))
     if isinstance(min_val, GenTensor):
         min_val = differentiable("min_val", min_val, as_tensor(x))
     if isinstance(max_val, GenTensor):
@@ -166,7 +212,7 @@ def gelu(x: Data[Element], *, approximate: Literal["none", "tanh"] = "none") -> 
     """Each component c, times the probability that a standard normal number is below c."""
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
-    return _apply(_gelu if approximate == "none" else _gelu_by_tanh, floats(x))
+    return _on_floats(_gelu if approximate == "none" else _gelu_by_tanh, x)
 
 
 @_on_components
@@ -190,7 +236,26 @@ _sigmoid, _tanh = _on_components(logistic), _on_components(elements.tanh)
 
 def sigmoid(x: Data[Element]) -> GenTensor[Element]:
     """`1 / (1 + exp(-c))` for each component c."""
-    return _apply(_sigmoid, floats(x))
+    return _on_floats(_sigmoid, x)
+
+
+@_on_components
+def _silu(c: Node) -> Node:
+    flat = where(c < 0, -0.0, c)  # At an infinity, the product or its derivatives would be NaN.
+    return where(abs(c) > _END_OF_THE_LOGISTIC, flat, c * logistic(c))
+
+
+def silu(x: Data[Element]) -> GenTensor[Element]:
+    """`c * sigmoid(c)` for each component c, which is also called swish. It is 0 at -inf.
+
+    Args:
+        x: A tensor of any algebra. Integers give floats.
+
+    >>> import gentensor as gt
+    >>> [round(y, 4) for y in gt.nn.functional.silu([-1.0, 0.0, 1.0]).tolist()]
+    [-0.2689, 0.0, 0.7311]
+    """
+    return _on_floats(_silu, x)
 
 
 def tanh(x: Data[Element]) -> GenTensor[Element]:
@@ -200,6 +265,15 @@ def tanh(x: Data[Element]) -> GenTensor[Element]:
 
 def floats(x: object) -> Tensor:
     return conversion.with_division(as_tensor(x))
+
+
+def _along(name: str, x: object, axis: int) -> tuple[Tensor, int]:
+    if _in_a_map(x):
+        raise TraceError(
+            f"{name} works along an axis, but gt.map gives it one element; write {name}(t, axis) "
+            "for the whole tensor"
+        )
+    return operands.along(floats(x), operator.index(axis))
 
 
 def _shifted(x: Tensor, axis: int) -> Tensor:
@@ -213,7 +287,7 @@ def _shifted(x: Tensor, axis: int) -> Tensor:
 @in_float32
 def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     """`exp(c)` over its sum along an axis, for each component c apart."""
-    x, axis = operands.along(floats(x), operator.index(axis))
+    x, axis = _along("softmax", x, axis)
     powers = exp(_shifted(x, axis))
     return views.from_components(powers / powers.sum(axis, keepdims=True), x._layout)
 
@@ -222,7 +296,7 @@ def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
 @in_float32
 def log_softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
     """The logarithm of `softmax`, without underflow."""
-    x, axis = operands.along(floats(x), operator.index(axis))
+    x, axis = _along("log_softmax", x, axis)
     shifted = _shifted(x, axis)
     return views.from_components(shifted - log(exp(shifted).sum(axis, keepdims=True)), x._layout)
 
@@ -233,7 +307,7 @@ def _squash(x: Value) -> Value:
 
 def squash(x: Data[Element]) -> GenTensor[Element]:
     """`x / (1 + r)`, where r is `magnitude(x)`."""
-    return _apply(_squash, floats(x))
+    return _on_floats(_squash, x)
 
 
 def _nonlinear_decay(x: Value) -> Value:
@@ -243,7 +317,7 @@ def _nonlinear_decay(x: Value) -> Value:
 
 def nonlinear_decay(x: Data[Element]) -> GenTensor[Element]:
     """`x r² / (1 + r²)`, where r is `magnitude(x)`."""
-    return _apply(_nonlinear_decay, floats(x))
+    return _on_floats(_nonlinear_decay, x)
 
 
 def _real_relu(x: Value) -> object:
@@ -291,5 +365,7 @@ def _yamatani(x: Value, y: Value, slope: Node) -> object:
 
 def yamatani(a: object, b: object, slope: float | Tensor = 0.0) -> Tensor:
     """For each component, `slope (a + b)`, plus the one nearer 0 if both have one strict sign."""
+    if _in_a_map(a, b, slope):
+        return _apply(_yamatani, a, b, _real("slope", slope))
     a, b = as_tensors(a, b)
     return _apply(_yamatani, a, b, differentiable("slope", slope, a))

@@ -34,6 +34,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "elu": lambda x, alpha: maximum(x, 0) + expm1(minimum(x, 0)) * alpha,
     "softplus": _softplus,
     "logistic": lambda x: 1 / (exp(-x) + 1),
+    "silu": lambda x: x / (exp(-x) + 1),
     "tanh": tanh,
 }
 

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
-from gentensor._data import copying, creation, filling, views
+from gentensor._data import conversion, copying, creation, filling, views
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._data.halves import in_float32
 from gentensor._data.options import differentiable, may_hold, without_gradient
@@ -17,14 +17,14 @@ from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import means, ordering, reductions
 from gentensor._ops.shaping import bounds, ranges
 from gentensor.algebras import protocol as elements
-from gentensor.algebras.protocol import abs2, magnitude, maximum, where
+from gentensor.algebras.protocol import abs2, exp, log1p, magnitude, maximum, where
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import ScalarType, floating, promote
-from gentensor.nn._activations import log_softmax
+from gentensor.nn._activations import floats, log_softmax
 
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 
@@ -129,6 +129,64 @@ def hinge_loss(input: object, target: object, *, reduction: Reduction = "mean") 
     """`max(0, 1 - input * target)`, for real scores and targets of -1 or 1."""
     _reals("hinge_loss", "scores", as_tensor(input))
     return _loss(_hinge, None, input, target, reduction)
+
+
+def _binary_entropy(x: Node, target: Node, weight: Node, pos_weight: Node) -> Node:
+    """No terms cancel, and a class that cannot occur adds nothing, even at an infinite score."""
+    times = elements.absorbing_product
+    yes, no = pos_weight * target, 1 - target
+    linear = where(x > 0, times(no, x), times(yes, -x))
+    loss: Node = times(weight, linear + (yes + no) * log1p(exp(where(x > 0, -x, x))))
+    return loss
+
+
+def _factor(name: str, given: object, logits: Tensor) -> Tensor:
+    """A real factor for each of the logits, on their device and over their scalar."""
+    if given is None:
+        return _constant(1.0, logits._layout.scalar, logits._device)
+    factor = as_tensor(given)
+    _reals("binary_cross_entropy_with_logits", name, factor)
+    sizes = zip(factor.shape[::-1], logits.shape[::-1], strict=False)
+    if factor.ndim > logits.ndim or any(size not in (1, whole) for size, whole in sizes):
+        raise ShapeError(
+            f"{name} must broadcast to the input's shape {logits.shape}, got {factor.shape}"
+        )
+    return copying.to(conversion.convert(factor, logits._layout), logits._device)
+
+
+@timed
+def binary_cross_entropy_with_logits(
+    input: object,
+    target: object,
+    weight: object = None,
+    *,
+    reduction: Reduction = "mean",
+    pos_weight: object = None,
+) -> Tensor:
+    """`-weight (pos_weight y log(p) + (1 - y) log(1 - p))`, where p is `sigmoid(input)`.
+
+    It keeps its digits at any score, and a term whose factor is 0 adds nothing.
+
+    Args:
+        input: Real scores.
+        target: y, the probabilities of the positive class, in the input's shape. They may be
+            booleans or integers.
+        weight: A factor for each loss. It broadcasts to the input's shape.
+        reduction: "mean", which divides by the number of scores, "sum" or "none".
+        pos_weight: A factor for the positive class, such as one for each entry of the last axis.
+            It broadcasts to the input's shape.
+
+    >>> from gentensor.nn.functional import binary_cross_entropy_with_logits
+    >>> binary_cross_entropy_with_logits([-1000.0, 1000.0], [1, 1], reduction="none").tolist()
+    [1000.0, 0.0]
+    """
+    logits, expected = as_tensors(input, target)
+    _reals("binary_cross_entropy_with_logits", "scores", logits)
+    _reals("binary_cross_entropy_with_logits", "targets", expected)
+    logits = floats(logits)
+    factors = _factor("weight", weight, logits), _factor("pos_weight", pos_weight, logits)
+    chances = conversion.convert(expected, logits._layout)
+    return _loss(_binary_entropy, None, logits, chances, reduction, *factors)
 
 
 def _label_shapes(name: str, labels: Tensor, logits: Tensor) -> str:

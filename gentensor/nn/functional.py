@@ -12,6 +12,7 @@ from gentensor.nn._activations import (
     real_relu,
     relu,
     sigmoid,
+    silu,
     softmax,
     softplus,
     squash,
@@ -21,6 +22,7 @@ from gentensor.nn._activations import (
 )
 from gentensor.nn._dot_attention import scaled_dot_product_attention
 from gentensor.nn._losses import (
+    binary_cross_entropy_with_logits,
     cross_entropy,
     hinge_loss,
     huber_loss,
@@ -42,6 +44,7 @@ from gentensor.nn._stateless import dropout
 
 __all__ = [
     "avg_pool",
+    "binary_cross_entropy_with_logits",
     "channel_to_space",
     "column_to_image",
     "cross_entropy",
@@ -64,6 +67,7 @@ __all__ = [
     "relu",
     "scaled_dot_product_attention",
     "sigmoid",
+    "silu",
     "softmax",
     "softplus",
     "space_to_channel",

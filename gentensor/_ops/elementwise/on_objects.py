@@ -17,12 +17,18 @@ from gentensor.algebras import Object
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import families_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.errors import AlgebraError
 
 
 def _gathered(results: list[object], shape: tuple[int, ...], like: Layout) -> Tensor:
     """Results as a tensor: of the operand's kind of object if they are that, else of their own."""
     assert like.scalar.objects is not None
     first = results[0] if results else like.scalar.objects.zero
+    if isinstance(first, GenTensor):
+        raise AlgebraError(
+            "the mapped function gave a tensor for one object; call a function of tensors, such as "
+            "an activation, on the whole tensor, with no gt.map"
+        )
     if isinstance(first, bool | np.bool_ | float) and like.scalar.objects.cls is not type(first):
         return views.reshape(creation.tensor(results), shape)
     fits = isinstance(first, like.scalar.objects.cls | type(like.scalar.objects.zero) | int)
