@@ -115,6 +115,11 @@ class Hypercomplex(Composition[gt.Scalar]):
         return self.power(Fraction(1, 3))
 
     def analytic(self, function: Callable[..., object]) -> Self:
+        if function is gt.erf:
+            raise gt.AlgebraError(
+                f"{type(self).__name__} has no `erf`; for that of each component, write "
+                "gt.componentwise(gt.erf, x)"
+            )
         return _extension(function.__name__)(self)
 
     def cast_to(self, algebra: Any) -> Any:

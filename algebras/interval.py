@@ -196,6 +196,8 @@ def _log(n: int) -> Interval[float]:
     return Interval(math.nextafter(math.log(n), 0), math.nextafter(math.log(n), math.inf))
 
 
+_TWO_OVER_ROOT_OF_PI = Interval(1.1283791670955123, 1.1283791670955128)
+
 _SLOPES: dict[Callable[..., object], Callable[[Value], Value]] = {
     gt.sqrt: lambda x: 0.5 / gt.sqrt(x),
     gt.cbrt: lambda x: 1 / (3 * gt.cbrt(x) ** 2),
@@ -218,6 +220,7 @@ _SLOPES: dict[Callable[..., object], Callable[[Value], Value]] = {
     gt.asinh: lambda x: 1 / gt.sqrt(x**2 + 1),
     gt.acosh: lambda x: 1 / gt.sqrt(x**2 - 1),
     gt.atanh: lambda x: 1 / (1 - x**2),
+    gt.erf: lambda x: gt.exp(-(x**2)) * _TWO_OVER_ROOT_OF_PI,
 }
 
 

@@ -117,7 +117,7 @@ _MONOTONE = (
     *(_Monotone(f, anchor=1, domain=_POSITIVE, is_open=True) for f in (gt.log, gt.log2, gt.log10)),
     _Monotone(gt.expm1, values=(-1, math.inf)),
     _Monotone(gt.log1p, domain=(-1, math.inf), is_open=True),
-    _Monotone(gt.tanh, values=_UNIT),
+    *(_Monotone(f, values=_UNIT) for f in (gt.tanh, gt.erf)),
     _Monotone(gt.asin, domain=_UNIT),
     _Monotone(gt.acos, anchor=1, domain=_UNIT, falls=True),
     _Monotone(gt.acosh, anchor=1, domain=(1, math.inf)),

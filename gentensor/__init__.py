@@ -38,11 +38,13 @@ from gentensor._ops.elementwise.named_operators import (
     subtract,
 )
 from gentensor._ops.gradients.autograd import custom_gradient, grad, graph
+from gentensor._ops.reducing.exponentials import logsumexp
 from gentensor._ops.reducing.means import mean
 from gentensor._ops.reducing.ordering import argmax, argmin, argsort, max, min, sort
 from gentensor._ops.reducing.reductions import sum
 from gentensor._ops.reducing.scans import cumprod, cumsum, fold, prod, scan
 from gentensor._ops.reducing.statistics import all, any, square_mean, square_sum, std, var
+from gentensor._ops.reducing.top import topk
 from gentensor._ops.shaping.blocks import from_blocks, to_blocks
 from gentensor._ops.shaping.indexing import ndenumerate, take, take_along_axis
 from gentensor._ops.shaping.joining import concat, stack
@@ -101,6 +103,7 @@ from gentensor.algebras.protocol import (
     derivative,
     elementwise,
     epsilon,
+    erf,
     exp,
     exp2,
     expm1,
@@ -240,24 +243,25 @@ __all__ = [
     "bool", "broadcast_to", "cbrt", "ceil", "clip", "compile", "componentwise", "concat",
     "concatenate", "conj", "conv", "conv_transpose", "cos", "cosh", "cross", "cube", "cumprod",
     "cumsum", "custom_gradient", "derivative", "diagonal", "divide", "dot", "einsum", "elementwise",
-    "enable_grad", "epsilon", "equal", "exp", "exp2", "expand_dims", "expm1", "eye", "factory",
-    "fields_of", "flip", "float16", "float32", "float64", "floating_point", "floor", "floor_divide",
-    "fma", "fold", "from_blocks", "from_dlpack", "from_function", "from_table", "full", "full_like",
-    "get_num_threads", "grad", "graph", "greater", "greater_equal", "in_float64", "int8", "int16",
-    "int32", "int64", "inverse", "inverse_by_solving", "isclose", "isfinite", "isinf", "isnan",
-    "kernel_source", "kron", "laws", "laws_of", "less", "less_equal", "linalg", "linspace", "load",
-    "log", "log1p", "log2", "log10", "log_cosh", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "magnitude", "map", "matmul", "max", "maximum", "mean", "min", "minimum",
-    "moveaxis", "multiplication_table", "multiply", "multiply_mod", "nan_as_zero", "ndenumerate",
-    "negative", "next_up", "nn", "no_grad", "normalize", "not_equal", "one_hot", "ones",
-    "ones_like", "optim", "outer", "pad", "permute_dims", "pow", "power", "precision", "prod",
-    "profile", "random", "reciprocal", "remainder", "repeat", "require", "reshape", "residue",
-    "roll", "rot90", "round", "rsqrt", "saturating_add", "save", "scan", "set_num_threads",
-    "set_precision", "sign", "sin", "sinh", "sort", "split", "sqrt", "square", "square_mean",
-    "square_sum", "squeeze", "stack", "staged", "std", "step", "structure_constants", "subtract",
-    "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensor",
-    "tensor_vector_dot_product", "tensordot", "tile", "to_blocks", "trace", "transpose", "tril",
-    "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64", "unit_scale", "unstack",
+    "enable_grad", "epsilon", "equal", "erf", "exp", "exp2", "expand_dims", "expm1", "eye",
+    "factory", "fields_of", "flip", "float16", "float32", "float64", "floating_point", "floor",
+    "floor_divide", "fma", "fold", "from_blocks", "from_dlpack", "from_function", "from_table",
+    "full", "full_like", "get_num_threads", "grad", "graph", "greater", "greater_equal",
+    "in_float64", "int8", "int16", "int32", "int64", "inverse", "inverse_by_solving", "isclose",
+    "isfinite", "isinf", "isnan", "kernel_source", "kron", "laws", "laws_of", "less", "less_equal",
+    "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_cosh", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logsumexp", "magnitude", "map", "matmul", "max",
+    "maximum", "mean", "min", "minimum", "moveaxis", "multiplication_table", "multiply",
+    "multiply_mod", "nan_as_zero", "ndenumerate", "negative", "next_up", "nn", "no_grad",
+    "normalize", "not_equal", "one_hot", "ones", "ones_like", "optim", "outer", "pad",
+    "permute_dims", "pow", "power", "precision", "prod", "profile", "random", "reciprocal",
+    "remainder", "repeat", "require", "reshape", "residue", "roll", "rot90", "round", "rsqrt",
+    "saturating_add", "save", "scan", "set_num_threads", "set_precision", "sign", "sin", "sinh",
+    "sort", "split", "sqrt", "square", "square_mean", "square_sum", "squeeze", "stack", "staged",
+    "std", "step", "structure_constants", "subtract", "sum", "swapaxes", "take", "take_along_axis",
+    "tan", "tanh", "tensor", "tensor_vector_dot_product", "tensordot", "tile", "to_blocks", "topk",
+    "trace", "transpose", "tril", "trim", "triu", "trunc", "uint8", "uint16", "uint32", "uint64",
+    "unit_scale", "unstack",
     "upper_bound", "var", "vecdot", "where", "zeros", "zeros_like", "zip",
 ]  # fmt: skip
 

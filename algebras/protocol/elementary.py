@@ -171,6 +171,23 @@ def atanh(x: T, /) -> T:
     return _function("atanh", x)
 
 
+@elementwise
+def erf(x: T, /) -> T:
+    """The error function: `2 / sqrt(pi)` times the integral of `exp(-t * t)` from 0 to x.
+
+    Args:
+        x: A real number, a dual number or an interval, or a tensor of them.
+
+    Raises:
+        AlgebraError: For complex numbers, quaternions and other algebras that define no `erf`.
+
+    >>> import gentensor as gt
+    >>> [round(y, 6) for y in gt.erf([0.0, 1.0, -float("inf")]).tolist()]
+    [0.0, 0.842701, -1.0]
+    """
+    return _function("erf", x)
+
+
 @overload
 def atan2(y: Given, x: Given, /) -> Any: ...
 @overload

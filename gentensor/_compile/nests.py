@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 from gentensor._compile.floats import FLOATS, Varying
 from gentensor._core.tensor import GenTensor, Tensor
@@ -57,7 +57,7 @@ def _outline(value: object, leaves: Flat) -> Hashable:
 
 
 def _is_named_tuple(value: object) -> bool:
-    return hasattr(value, "_fields") and type(value).__bases__ == (tuple,)
+    return hasattr(value, "_fields") and set(type(value).__bases__) <= {tuple, Generic}
 
 
 def _built(outline: Hashable, leaves: Mapping[str, Iterator[object]]) -> object:

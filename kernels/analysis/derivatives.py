@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import NamedTuple
 
-from gentensor.kernels.scalar.constants import natural_logarithm
+from gentensor.kernels.scalar.constants import natural_logarithm, root_of_pi
 from gentensor.kernels.scalar.graph import Graph, Step, replay
 from gentensor.kernels.scalar.nodes import Node, apply, cast, constant, select
 
@@ -68,6 +68,16 @@ def _asinh_rule(g: Node, y: Node, a: Node) -> tuple[Node]:
     return (g * scale / apply("sqrt", (a * scale) ** 2 + scale * scale),)
 
 
+_END_OF_THE_BELL = 30
+"""Beyond this size, exp(-a * a) is 0 in every scalar."""
+
+
+def _erf_rule(g: Node, y: Node, a: Node) -> tuple[Node]:
+    """The choice keeps higher derivatives from being 0 times an infinity."""
+    slope = constant(2 / root_of_pi(), a.type) * apply("exp", -a * a)
+    return (select(abs(a) > _END_OF_THE_BELL, 0, g * slope),)
+
+
 def _log(n: int, like: Node) -> Node:
     return constant(natural_logarithm(n), like.type)
 
@@ -113,6 +123,7 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "asinh": _asinh_rule,
     "acosh": lambda g, y, a: (g / apply("sqrt", a - 1) / apply("sqrt", a + 1),),
     "atanh": lambda g, y, a: (g / ((1 - a) * (1 + a)),),
+    "erf": _erf_rule,
     "floordiv": lambda g, y, a, b: (None, None),
     "mod": lambda g, y, a, b: (g, -g * (a // b)),
 }

@@ -14,6 +14,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from gentensor.kernels.lowering import error_function
 from gentensor.kernels.lowering.expansions import (
     Expansion,
     limbs_for,
@@ -262,6 +263,14 @@ def _atanh(x: Expansion, bits: int) -> Expansion:
     return _odd(x, result.where(gap.head == 0, math.inf).where(gap.head < 0, math.nan))
 
 
+def _erf(x: Expansion, bits: int) -> Expansion:
+    size = abs(x)
+    tail = _exp(-(size * size), bits) * error_function.scaled_complement(size, bits)
+    result = (-tail).plus_larger(1).where(size.head > error_function.end_of_tail(bits), 1)
+    is_near_zero = size.head < error_function.START_OF_TAIL
+    return _odd(x, result.where(is_near_zero, error_function.near_zero(size, bits)).normalised())
+
+
 _FUNCTIONS: dict[str, Callable[..., Expansion]] = {
     "exp": _exp,
     "log": _log,
@@ -284,6 +293,7 @@ _FUNCTIONS: dict[str, Callable[..., Expansion]] = {
     "asinh": _asinh,
     "acosh": _acosh,
     "atanh": _atanh,
+    "erf": _erf,
 }
 
 

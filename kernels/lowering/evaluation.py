@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -39,6 +40,14 @@ def unit_scale(x: NDArray[np.floating]) -> NDArray[np.floating]:
     size = np.clip(np.nan_to_num(np.abs(x), nan=float(limits.max)), limits.tiny, 1 / limits.tiny)
     scale: NDArray[np.floating] = np.ldexp(x.dtype.type(2), -np.frexp(size)[1])
     return scale
+
+
+def _erf(x: NDArray[np.floating]) -> ArrayLike:
+    """NumPy has none. An object computes it by its method, as it does NumPy's functions."""
+    given = np.asarray(x)
+    each = operator.methodcaller("erf") if given.dtype == object else math.erf
+    values: ArrayLike = np.vectorize(each, [given.dtype])(given)[()]
+    return values
 
 
 def _cast(x: NDArray[np.number], type_: ScalarType) -> NDArray[np.number]:
@@ -78,7 +87,8 @@ _FUNCTIONS: dict[str, Callable[..., ArrayLike]] = {
     "next_up": lambda x: np.nextafter(x, np.inf),
     "times_zero": lambda a, b: np.where(a == 0, a, a * b),
     "conj": np.conjugate,
-    **{name: getattr(np, name) for name in (*ELEMENTARY, "rint")},
+    "erf": _erf,
+    **{name: getattr(np, name) for name in (*ELEMENTARY - {"erf"}, "rint")},
 }
 
 

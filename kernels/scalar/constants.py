@@ -19,6 +19,11 @@ def pi() -> Fraction:
 
 
 @cache
+def root_of_pi() -> Fraction:
+    return Fraction(math.isqrt(int(pi() * 4**_CONSTANT_BITS)), 2**_CONSTANT_BITS)
+
+
+@cache
 def natural_logarithm(n: int) -> Fraction:
     """That of 2 or of 10."""
     two = 2 * _inverse_tangent(3, 1)

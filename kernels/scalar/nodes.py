@@ -26,7 +26,7 @@ from gentensor.kernels.scalar.scalars import (
 
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 ELEMENTARY = frozenset(
-    {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "atan2"}
+    {"exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "pow", "cbrt", "atan2", "erf"}
     | {"sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"}
 )
 _FLOAT_ONLY = frozenset({"div", "sqrt", "fma", "unit_scale", "rint", "next_up", *ELEMENTARY})

@@ -33,6 +33,7 @@ DOMAINS = {
     **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "tanh", "asinh", "atan", "cbrt"), (-INF, INF)),
     **dict.fromkeys(("log", "log2", "log10", "sqrt"), (0, INF)),
     **dict.fromkeys(("asin", "acos", "atanh"), (-1, 1)),
+    "erf": (-INF, INF),
     "log1p": (-1, INF),
     "acosh": (1, INF),
 }

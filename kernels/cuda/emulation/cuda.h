@@ -26,7 +26,7 @@ long long shared_memory[(SHARED_BYTES + GUARD_BYTES) / 8];
 UNARY(fabs) UNARY(sqrt) UNARY(rint) UNARY(exp) UNARY(log) UNARY(log1p)
 UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
 UNARY(asin) UNARY(acos) UNARY(asinh) UNARY(acosh) UNARY(atanh)
-UNARY(exp2) UNARY(expm1) UNARY(log2) UNARY(log10) UNARY(cbrt)
+UNARY(exp2) UNARY(expm1) UNARY(log2) UNARY(log10) UNARY(cbrt) UNARY(erf)
 BINARY(pow) BINARY(atan2) BINARY(fmod)
 #define fma __builtin_fma
 #define fmaf __builtin_fmaf

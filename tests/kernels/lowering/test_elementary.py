@@ -24,6 +24,7 @@ UNARY += [
     "asinh",
     "acosh",
     "atanh",
+    "erf",
 ]
 BINARY = ["atan2", "pow"]
 LIMBS = {
@@ -85,6 +86,8 @@ def arguments(name, limb, rng):
         return [np.r_[*common, anywhere]]
     if name in ("log", "log1p", "log2", "log10", "cbrt"):
         return [np.r_[abs(anywhere), near_one - (name == "log1p"), abs(common[0])]]
+    if name == "erf":
+        return [np.r_[*common, anywhere, near_one, rng.uniform(-9.5, 9.5, 240)]]
     if name == "atan2":
         return [np.r_[anywhere, common[0]], rng.permutation(np.r_[anywhere, common[0]])]
     if name == "pow":
@@ -133,7 +136,8 @@ def test_special_values_are_numpys(name, scalar, device):
     values = np.array(SPECIAL, LIMBS[scalar])
     operands = [values[:, None], values] if name in BINARY else [values]
     with np.errstate(all="ignore"):
-        expected = getattr(np, name)(*(x.astype(float) for x in operands)).astype(values.dtype)
+        oracle = np.vectorize(math.erf) if name == "erf" else getattr(np, name)
+        expected = oracle(*(x.astype(float) for x in operands)).astype(values.dtype)
     found = ours(name)(*(gt.tensor(x, scalar, device=device) for x in operands)).numpy()
     found = found.astype(values.dtype)
     np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(values.dtype).eps, atol=3e-45)
