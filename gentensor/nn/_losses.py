@@ -155,6 +155,7 @@ def _factor(name: str, given: object, logits: Tensor) -> Tensor:
 
 
 @timed
+@in_float32
 def binary_cross_entropy_with_logits(
     input: object,
     target: object,

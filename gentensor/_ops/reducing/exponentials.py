@@ -10,6 +10,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
 from gentensor._data.creation import as_tensor
+from gentensor._data.halves import in_float32
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import ordering, reductions
 from gentensor.algebras.protocol import exp, isfinite, log, maximum, where
@@ -56,6 +57,7 @@ def _logsumexp(total: Node, shift: Node) -> Node:
 
 
 @timed
+@in_float32
 def logsumexp(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False
 ) -> GenTensor[Element]:

@@ -117,6 +117,13 @@ OF_REALS = {
         gt.isfinite(a),
         a.astype(gt.int32),
     ),
+    "logistic": lambda a, b: (
+        gt.erf(a),
+        gt.map(f.silu, a),
+        gt.logsumexp(gt.broadcast_to(a[0, 0], 70_000)),  # The sum is beyond the largest float16.
+        *gt.topk(a, 2),
+        f.binary_cross_entropy_with_logits(a, b > 0, pos_weight=2.5),
+    ),
     "entropy": lambda a, b: (
         f.cross_entropy(a, LABELS, label_smoothing=0.1),
         gt.linalg.det(a),
@@ -176,6 +183,11 @@ def test_operations(name):
         assert_close(*pair, half)
 
 
+class Padded(nn.GRU):
+    def forward(self, x):
+        return super().forward(x, lengths=[5, 0, 2])
+
+
 LAYERS = {
     "linear": lambda own: nn.Linear(4, 3, algebra=own, polar=True),
     "convolution": lambda own: nn.Conv1d(4, 3, 2, padding=1, algebra=own),
@@ -188,6 +200,7 @@ LAYERS = {
     "gru": lambda own: nn.Sequential(
         nn.GRU(4, 3, 2, bidirectional=True, algebra=own), lambda pair: pair[1]
     ),
+    "padded": lambda own: nn.Sequential(Padded(4, 3, algebra=own), lambda pair: pair[0]),
     "transformer": lambda own: nn.TransformerEncoderLayer(
         4, 2, 8, dropout=0, activation=f.gelu, algebra=own
     ),

@@ -66,7 +66,7 @@ def test_compiled(device, rng):
 
 
 def test_bad_input():
-    with pytest.raises(ValueError, match="has a NaN, which .* cannot hold"):
+    with pytest.raises(ValueError, match=r"has a NaN, which .* cannot hold"):
         gt.from_blocks([1.0, np.nan], Complex[gt.int64])
     with pytest.raises(gt.ShapeError, match=r"has 6 reals, which do not divide .* 4 components"):
         gt.from_blocks(gt.ones((4, 6)), Quaternion)
