@@ -2,6 +2,7 @@ site_name: gentensor
 site_dir: build/manual
 strict: true
 use_directory_urls: false
+exclude_docs: "*.py"
 theme:
   name: readthedocs
   highlightjs: false
@@ -14,6 +15,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/fenced_examples.py]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true

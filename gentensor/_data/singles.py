@@ -49,7 +49,10 @@ def uniform_kind(values: Iterable[object]) -> Uniform:
     families = max(map(families_of, values), key=len, default=())
     components = [component for value in values for component in components_of(value)]
     if any(isinstance(component, Node) for component in components):
-        raise TraceError("a traced function used a tensor from outside; pass it as an operand")
+        raise TraceError(
+            "a traced function used a tensor from outside; pass it as an operand. A function of "
+            "whole tensors, such as a loss or dropout, is called on them without gt.map"
+        )
     # Where an infinity is an identity, as in a tropical algebra, integers can hold it too.
     holds_infinity = not layout_for(families, FLOAT64).is_vector_space
     types = {
