@@ -7,7 +7,14 @@ from typing import Any
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.interval import Interval
 from gentensor.algebras.interval_rounding import total
-from gentensor.algebras.toolkit import Value
+from gentensor.algebras.toolkit import Value, stored_epsilon
+
+_LARGEST_FLOATS = {
+    2.0**-7: (2 - 2.0**-7) * 2.0**127,
+    2.0**-10: 65504.0,
+    2.0**-23: (2 - 2.0**-23) * 2.0**127,
+}
+"""Those of bfloat16, float16 and float32, by their epsilons."""
 
 
 def _as_interval(x: object) -> Interval:
@@ -34,21 +41,27 @@ def midpoint(x: object, /) -> Any:
 def _midpoint(x: Interval) -> Value:
     # Halving first cannot overflow, and adding first loses nothing among the subnormal floats.
     middle = gt.where(gt.isfinite(x.lo + x.hi), (x.lo + x.hi) / 2, x.lo / 2 + x.hi / 2)
-    largest = sys.float_info.max if gt.epsilon(x) < 2.0**-23 else (2 - 2.0**-23) * 2.0**127
+    largest = _LARGEST_FLOATS.get(stored_epsilon(x), sys.float_info.max)
+    finite = gt.where(gt.isinf(middle), gt.clip(gt.sign(middle) * largest, x.lo, x.hi), middle)
     is_whole_line = (x.lo == -math.inf) & (x.hi == math.inf)
-    point: Value = gt.where(is_whole_line, 0, gt.clip(middle, -largest, largest))
+    point: Value = gt.where(is_whole_line, 0, finite)
     return point
 
 
-@gt.elementwise
 def width(x: object, /) -> Any:
     """`hi - lo` of the interval x, a real that is rounded up.
 
     >>> width(Interval(1.0, 2.5))
     1.5
     """
+    return _up_to_width(x).hi
+
+
+@gt.elementwise
+def _up_to_width(x: object, /) -> Any:
+    """As an upper end, the width is also rounded up where it is stored in a half."""
     x = _as_interval(x)
-    return total(x.hi, -x.lo)[1]
+    return Interval.unchecked(0, total(x.hi, -x.lo)[1])
 
 
 @gt.elementwise

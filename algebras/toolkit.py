@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 from gentensor import _moved
 from gentensor.algebras.protocol import families
+from gentensor.algebras.protocol.calculus import stored_epsilon
 from gentensor.algebras.protocol.families import is_real, kind_of
 from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
 from gentensor.algebras.protocol.lifting import elementwise
@@ -36,6 +37,7 @@ __all__ = [
     "nesting_of",
     "pi",
     "primal",
+    "stored_epsilon",
     "vanishing_with",
     "with_derivatives",
     "with_gradient_of",

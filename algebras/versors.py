@@ -13,7 +13,7 @@ from functools import reduce
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.blades import Blades, G, Graded, choose, half
-from gentensor.algebras.toolkit import Condition, Value, is_real, kind_of, pi
+from gentensor.algebras.toolkit import Condition, Value, is_real, kind_of, pi, stored_epsilon
 
 MOST_GENERATORS = 5
 """With more, the square of a 4-vector need not be a scalar."""
@@ -55,7 +55,7 @@ def _is_finite(x: Blades) -> Condition:
 
 def _is_negligible(error: Blades, x: Blades) -> Condition:
     """Whether it is within half the digits of x, whose body is near 1. Null blades may be large."""
-    tolerance, size = math.sqrt(gt.epsilon(x.largest)), gt.maximum(x.largest, 1)
+    tolerance, size = math.sqrt(stored_epsilon(x.largest)), gt.maximum(x.largest, 1)
     small = (abs(c) <= tolerance * size ** x.null_generators(b) for b, c in error.parts.items())
     return _all_of([True, *small])
 

@@ -139,6 +139,23 @@ def epsilon(x: object, /) -> float:
     return floating(_scalar_of(x)).epsilon
 
 
+def stored_epsilon(x: object, /) -> float:
+    """`epsilon`, or that of a half from which a traced value was computed, if that is larger.
+
+    >>> import gentensor as gt
+    >>> gt.map(stored_epsilon, gt.ones(1, gt.bfloat16)).tolist()
+    [0.0078125]
+    """
+    coarsest, seen = epsilon(x), set()
+    pending = [c for c in components_of(x) if isinstance(c, Node)]
+    while pending:
+        if id(node := pending.pop()) not in seen:
+            seen.add(id(node))
+            pending += node.args
+            coarsest = max(coarsest, node.type.epsilon) if node.type.is_half else coarsest
+    return coarsest
+
+
 def upper_bound(x: object, /, *, if_traced: float) -> float:
     """The largest value of a real number or tensor, to size a loop in a `gt.staged` method."""
     if isinstance(x, Node):

@@ -193,9 +193,18 @@ def as_tensors(*operands: object) -> list[Tensor]:
     return [x if isinstance(x, GenTensor) else beside(x, operands, device) for x in operands]
 
 
+def _names_dtype(data: object, name: str) -> bool:
+    return str(getattr(data, "dtype", "")).removeprefix("torch.") == name
+
+
 def beside(data: object, operands: Sequence[object], device: Device | None) -> Tensor:
-    """Data as a tensor. Fractions and the like stay exact beside a tensor that can hold them."""
+    """Data as a tensor. Fractions and the like stay exact beside a tensor that can hold them.
+
+    Another library's halves stay halves beside a tensor of the same.
+    """
     for layout in (x._layout for x in operands if isinstance(x, GenTensor)):
+        if layout.scalar.is_half and _names_dtype(data, layout.scalar.name):
+            return asarray(data, layout.real.algebra, device=device)
         holds_more = layout.scalar.objects or layout.scalar.wide or layout.validates
         if holds_more and host_data.needs_exactness(data):
             return copying.to(host_data.exactly(data, layout), device or find_device(None))

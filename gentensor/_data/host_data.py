@@ -108,7 +108,7 @@ def _from_values(array: HostArray, wanted: Layout, bare: bool, order: Order) -> 
             else kind.families
         )
     default = floating(kind.scalar) if kind.weak and (own or families) else kind.scalar
-    return of_elements(values, shape, layout_for(own, default if bare else wanted.scalar))
+    return of_elements(values, shape, layout_for(own, default.computed if bare else wanted.scalar))
 
 
 def holds_more_than_floats(layout: Layout) -> bool:

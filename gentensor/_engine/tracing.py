@@ -31,7 +31,7 @@ from gentensor.kernels.programs.primitives import Map
 from gentensor.kernels.scalar import graph as graphs
 from gentensor.kernels.scalar.checks import with_flag
 from gentensor.kernels.scalar.graph import Graph
-from gentensor.kernels.scalar.nodes import Node, as_node, cast, joint_type
+from gentensor.kernels.scalar.nodes import Node, as_node, cast, joint_type, select
 from gentensor.kernels.scalar.scalars import FLOAT32, FLOAT64, ScalarType, common_type
 
 
@@ -153,7 +153,8 @@ def trace(
     present = [kind for kind in kinds if kind is not None]
     inputs, common = _input_layouts(present, any(function is each for each in _COMPARISONS))
     floats = common_type(x.scalar for x in present if x.scalar.is_float and not _is_weak(x))
-    stored = floats if floats.is_half and not isinstance(function, Conversion) else FLOAT32
+    is_rounded = floats.is_half and common is not FLOAT32 and not isinstance(function, Conversion)
+    stored = floats if is_rounded else FLOAT32
     for layout in inputs:
         if layout.scalar.wide:
             check_unchanged(layout.scalar.wide)
@@ -251,18 +252,23 @@ def then(first: Traced, second: Traced) -> Traced:
 
 
 @lru_cache(maxsize=1024)
-def unrounded(traced: Traced) -> Traced:
-    """The same function, with float32 results in place of halves."""
-    outputs = tuple(layout.computed for layout in traced.outputs)
+def unrounded(traced: Traced, among: tuple[bool, ...] | None = None) -> Traced:
+    """The same function, with float32 results in place of halves: all, or those marked `among`."""
+    chosen = among or (True,) * len(traced.outputs)
+    pairs = zip(traced.outputs, chosen, strict=True)
+    outputs = tuple(layout.computed if is_chosen else layout for layout, is_chosen in pairs)
     if outputs == traced.outputs:
         return traced
 
     def before_rounding(node: Node) -> Node:
+        if node.op == "where" and node.type.is_half:
+            return select(node.args[0], *map(before_rounding, node.args[1:]))
         is_rounded = node.op == "cast" and node.type.is_half and node.args[0].type is FLOAT32
         return node.args[0] if is_rounded else cast(node, node.type.computed)
 
     def function(*inputs: list[Node]) -> list[list[Node]]:
-        return [list(map(before_rounding, result)) for result in traced.graph(*inputs)]
+        results = zip(traced.graph(*inputs), chosen, strict=True)
+        return [list(map(before_rounding, nodes)) if flag else nodes for nodes, flag in results]
 
     graph = graphs.trace(function, *traced.graph.inputs)
     return _interned(traced.name, graph, traced.inputs, outputs, traced.uniform)

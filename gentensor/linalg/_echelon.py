@@ -68,6 +68,7 @@ def scale_row(a: object, i: int, factor: object, /) -> Tensor:
     return scaled
 
 
+@in_float32
 def add_row(a: object, target: int, source: int, /, factor: object = None) -> Tensor:
     """A copy of matrices `(..., m, n)` with `factor * row source` added to row `target`.
 

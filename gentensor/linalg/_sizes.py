@@ -13,7 +13,7 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, filling
 from gentensor._data.creation import as_tensor
-from gentensor._data.halves import in_float32
+from gentensor._data.halves import in_float32, widened
 from gentensor._data.options import without_gradient
 from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
@@ -143,14 +143,15 @@ def _rank_of_integers(a: Tensor) -> Tensor:
 
 @timed
 @reads_values
-@in_float32
 def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
 
     In an inexact algebra, it counts the singular values above `tolerance`, by default max(m, n)
     units in the last place of the largest. For double words and objects, it counts pivots instead.
+    For halves, the default also allows for the rounding of the entries.
     """
     a, tolerance = as_matrices("matrix_rank", a).detach(), without_gradient("tolerance", tolerance)
+    stored, a = a._layout.scalar, widened(a)
     if method_for(a._layout) is not Method.FRACTION_FREE:
         a = as_matrices("matrix_rank", a, divisible=True)
         require_division("matrix_rank", a._layout)
@@ -163,7 +164,9 @@ def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
         least = default_tolerance(a, (-2, -1)) if tolerance is None else tolerance
         return _rank_by_largest_pivots(a, comparable(least, a))
     values = svd(a, compute_uv=False)
-    least = (
-        values[..., :1] * (max(a.shape[-2:]) * scalar.epsilon) if tolerance is None else tolerance
-    )
+    if tolerance is not None:
+        return reductions.sum(values > tolerance, -1)
+    least = values[..., :1] * (max(a.shape[-2:]) * scalar.epsilon)
+    if stored.is_half:  # Rounding the entries moves no singular value by more than this.
+        least = least + norm(values, axis=-1, keepdims=True) * (stored.epsilon / 2)
     return reductions.sum(values > least, -1)

@@ -72,6 +72,7 @@ def _in_float32(forward: Callable[[_N, Tensor], Tensor]) -> Callable[[_N, Any], 
 
     @functools.wraps(forward)
     def with_halves(self: _N, x: Any) -> Tensor:
+        x = halves.stacked_if_halves(x)
         given = x._layout.scalar if isinstance(x, GenTensor) else None
         if given is None or not given.is_half:
             return forward(self, x)

@@ -8,14 +8,14 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 from gentensor._core.operations import Binary
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import AlgebraOf, Tensor
-from gentensor._data import conversion, filling
+from gentensor._data import conversion, filling, halves
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._engine import tracing
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.scalar.scalars import FLOAT32
+from gentensor.kernels.scalar.scalars import FLOAT32, common_type
 from gentensor.nn._initialisation import Init, initial_weights
 from gentensor.nn._module import Pickled, Preserving
 
@@ -179,11 +179,12 @@ class Weighted(Preserving):
             return y + bias[0] if bias else y
 
         tensors = [t for t in (x, weight, bias) if t is not None]
-        return (
-            conversion.accumulating(self.accumulate, affine, *tensors)
-            if self.accumulate
-            else affine(*tensors)
-        )
+        if self.accumulate:
+            return conversion.accumulating(self.accumulate, affine, *tensors)
+        if bias is not None and weight._layout.scalar.is_half:  # The bias comes before rounding.
+            scalar = common_type(t._layout.scalar for t in tensors)
+            return halves.rounded(affine(x, halves.widened(weight), bias), scalar)
+        return affine(*tensors)
 
     def extra_repr(self) -> str:
         options = {"side": self.side, "accumulate": self.accumulate}

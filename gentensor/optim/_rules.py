@@ -31,6 +31,11 @@ def fixed(rule: R) -> R:
     return rule
 
 
+def _unless_stale(residual: Node, value: Node, stored: ScalarType) -> Node:
+    """One that is too large for the value was left by another, which has been overwritten."""
+    return select(cast(value + residual / 2, stored) == value, residual, 0)
+
+
 def _stepped(
     rule: Rule,
     decouples: bool,
@@ -42,6 +47,8 @@ def _stepped(
 ) -> Node:
     """The rule with weight decay before it, and the update of the value after."""
     decay, *rates = numbers
+    if stored.is_half:
+        buffers["rounding_error"] = _unless_stale(buffers["rounding_error"], value, stored)
     is_finite = abs(value) < math.inf  # A tropical zero stays where it is.
     pull = select(is_finite, decay * value, 0)
     if decouples:

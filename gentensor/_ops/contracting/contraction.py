@@ -37,8 +37,8 @@ class Bilinear:
     layouts: tuple[Layout, Layout, Layout]
     fast: bool
     """Whether it may use a scheme, and terms that vanish unless they meet an infinity."""
-    half: ScalarType | None = None
-    """What the three tensors are stored in, if that is not the layouts' float32."""
+    stored: tuple[ScalarType, ScalarType, ScalarType] | None = None
+    """What the three tensors are stored in, if some are halves and the layouts are float32."""
 
     @cache  # noqa: B019
     def program(self, target: int) -> Contract:
@@ -55,11 +55,11 @@ class Bilinear:
         """One of the three tensors, or its gradient, from the other two."""
         inputs = sorted(known.items())
         layout = self.layouts[target]
-        operands = [(n, halves.widened(t.detach())) for n, t in inputs] if self.half else inputs
+        operands = [(n, halves.widened(t.detach())) for n, t in inputs] if self.stored else inputs
         result = run_passes(
             self.program(target), pattern, operands, target, layout, exact=not self.fast
         )
-        result = halves.rounded(result, self.half) if self.half else result
+        result = halves.rounded(result, self.stored[target]) if self.stored else result
         tensors = [tensor for _, tensor in inputs]
         if wanted := tape.wanted(tensors):
             # Each gradient reads the other operand alone.
@@ -74,8 +74,8 @@ class Bilinear:
 
 
 @lru_cache(maxsize=256)
-def _on_halves(bilinear: Bilinear, half: ScalarType) -> Bilinear:
-    return replace(bilinear, half=half)
+def _on_halves(bilinear: Bilinear, left: ScalarType, right: ScalarType) -> Bilinear:
+    return replace(bilinear, stored=(left, right, promote(left, right)))
 
 
 class BilinearProduct(NamedTuple):
@@ -203,12 +203,12 @@ def contract(
         raise AlgebraError("product= must return one element, not a tuple")
     method = _linear_method(traced, is_fast(fast), pattern.pads_left)
     if a._layout.scalar.is_half or b._layout.scalar.is_half:
-        scalar = promote(a._layout.scalar, b._layout.scalar)
+        scalars = a._layout.scalar, b._layout.scalar
         layouts = None if method is None or method[1] else method[0].layouts[:RESULT]
-        if method and layouts == traced.inputs and a._layout.scalar is b._layout.scalar:
-            return _on_halves(method[0], scalar).solve(pattern, RESULT, {LEFT: a, RIGHT: b})
+        if method and layouts == traced.inputs:
+            return _on_halves(method[0], *scalars).solve(pattern, RESULT, {LEFT: a, RIGHT: b})
         wide = contract(pattern, halves.widened(a), halves.widened(b), product, fast, None)
-        return halves.rounded(wide, scalar)
+        return halves.rounded(wide, promote(*scalars))
     if method is None:
         return _general(traced, pattern, a, b)
     bilinear, matrices = method

@@ -13,7 +13,7 @@ from typing import TypeAlias
 from gentensor._core.precision import is_fast
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Tensor
-from gentensor._data import conversion, maps, views
+from gentensor._data import conversion, halves, maps, views
 from gentensor._data.creation import as_tensors
 from gentensor._engine.tracing import Traced
 from gentensor._ops.contracting import contraction
@@ -122,7 +122,7 @@ def contracted(
     _sizes(zip(labels, (t.shape for t in tensors), strict=True))
     scalar = common_type(t._layout.scalar for t in tensors)
     if len(tensors) > 2:  # The first products would otherwise wrap or round in a narrower type.
-        tensors = [conversion.convert(t, t._layout.over(scalar)) for t in tensors]
+        tensors = [conversion.convert(t, t._layout.over(scalar.computed)) for t in tensors]
     (total, own), *rest = map(_without_repeats, tensors, labels)
     if not rest:
         (spread,), summed = _side_by_side([own, result], total)
@@ -136,7 +136,7 @@ def contracted(
             needed = set(itertools.chain(result, *(later for _, later in rest[n:])))
             kept = tuple(x for x in kept if x in needed)
         total, own = _pair((own, theirs, kept), total, factor, fast), kept
-    return total
+    return halves.rounded(total, scalar)
 
 
 def _labels_of(text: str, rank: int) -> Labels:

@@ -174,9 +174,8 @@ def _counts_factors(base: Tensor, exponent: Tensor) -> bool:
 def power(t: Tensor, exponent: object) -> Tensor:
     """`t ** exponent`."""
     is_square = isinstance(exponent, int) and exponent == 2
-    if t._layout.scalar.is_half and not is_square:
-        return in_float32(_power)(t, exponent)
-    return _power(t, exponent)
+    is_widened = t._layout.scalar.is_half and not is_square
+    return (_power_of_halves if is_widened else _power)(t, exponent)
 
 
 def _power(t: Tensor, exponent: object) -> Tensor:
@@ -202,3 +201,6 @@ def reflected_power(base: object, t: Tensor) -> Tensor:
         if _counts_factors(bases, t):
             return _to_exponents(bases, t)
     return _mapped(base, t)
+
+
+_power_of_halves = in_float32(_power)

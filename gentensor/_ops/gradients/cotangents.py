@@ -6,6 +6,7 @@ one `Total`, so that n rows cost as much as the whole tensor, and not n times th
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ from gentensor._engine.moving import real_zeros
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import Shape
-from gentensor.kernels.scalar.graph import componentwise
+from gentensor.kernels.scalar.graph import componentwise, trace
+from gentensor.kernels.scalar.nodes import Node, cast, select
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class Total(tape.Deferred):
     """A cotangent whose memory nothing else refers to, so that its holder may write to it."""
 
     tensor: Tensor
+    residual: Tensor | None = None
+    """What the rounding of halves has lost so far, without which a long sum would stall."""
 
     def whole(self) -> Tensor:
         return self.tensor
@@ -59,8 +63,37 @@ def add(first: Tensor, second: Tensor) -> Tensor:
     return maps.broadcast(_real_addition(first._layout), [first, second])
 
 
+@lru_cache(maxsize=256)
+def _compensated_addition(layout: Layout) -> tracing.Traced:
+    """From a sum of halves, its residual and a term, to the next sum and residual."""
+
+    def step(*vectors: list[Node]) -> list[list[Node]]:
+        exact = [total + (residual + term) for total, residual, term in zip(*vectors, strict=True)]
+        totals = [cast(x, layout.scalar) for x in exact]
+        lost = (select(abs(t) < math.inf, x - t, 0) for x, t in zip(exact, totals, strict=True))
+        return [totals, [cast(x, layout.scalar) for x in lost]]
+
+    return tracing.of_graph("add", trace(step, *[layout.slot] * 3), [layout] * 3, layout, layout)
+
+
+def _accumulate_halves(first: Total, second: tape.Cotangent) -> Total:
+    total, residual = first.tensor, first.residual
+    if residual is None:
+        residual = real_zeros(total.shape, total._layout, total._device)
+    traced = _compensated_addition(total._layout)
+    if not isinstance(second, Part):
+        return Total(*maps.run(traced, [total, residual, tape.whole(second)], None, total._device))
+    parts = [second.select(total), second.select(residual)]
+    results = maps.run(traced, [*parts, second.values], None, total._device)
+    for part, result in zip(parts, results, strict=True):
+        write(part, result)
+    return Total(total, residual)
+
+
 def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total:
     """The sum of two cotangents of one tensor. It may take over the memory of a `Total`."""
+    if isinstance(first, Total) and first.tensor._layout.scalar.is_half:
+        return _accumulate_halves(first, second)
     if not isinstance(second, Part):
         first, second = second, first
     if not isinstance(second, Part):

@@ -6,7 +6,7 @@ from gentensor._core import tape
 from gentensor._core.axes import at_axis, undoing
 from gentensor._core.tape import Cotangent, Gradients
 from gentensor._core.tensor import Tensor
-from gentensor._data import copying, views
+from gentensor._data import copying, halves, views
 from gentensor._data.concatenation import Concatenated
 from gentensor._data.writing import Overwritten, write
 from gentensor._engine.moving import real_zeros
@@ -57,6 +57,8 @@ def slid(step: views.Slid, cotangent: Tensor) -> Gradients:
     # The axis is cut into rows of `apart`. Each window begins a row, so equal rows do not overlap.
     spanned = ceil_div(size, apart)
     rows = max(ceil_div(length, apart), count + spanned - 1)
+    stored = cotangent._layout.scalar
+    cotangent = halves.widened(cotangent) if spanned > 1 else cotangent
     total = real_zeros((*before, rows, apart, *after), cotangent._layout, cotangent._device)
     for row in range(spanned):
         places = slice(row * apart, (row + 1) * apart)
@@ -64,7 +66,7 @@ def slid(step: views.Slid, cotangent: Tensor) -> Gradients:
         key = (*at_axis(axis, slice(row, row + count)), slice(values.shape[axis + 1]))
         part = views.index(total, key)
         write(part, add(part, values) if row else values)
-    line = views.reshape(total, (*before, rows * apart, *after))
+    line = views.reshape(halves.rounded(total, stored), (*before, rows * apart, *after))
     return [views.index(line, at_axis(axis, slice(length)))]
 
 
@@ -92,6 +94,10 @@ def overwritten(step: Overwritten, cotangent: Cotangent) -> Gradients:
     written = step.select(rest)
     gradient = sum_to(copying.copy(written), step.value_shape)
     write(written, real_zeros((), written._layout, written._device))
+    residual = cotangent.residual if isinstance(cotangent, Total) else None
+    if residual is not None and (lost := step.select(residual))._version is residual._version:
+        write(lost, real_zeros((), lost._layout, lost._device))
+        return [Total(rest, residual), gradient]
     return [Total(rest), gradient]
 
 

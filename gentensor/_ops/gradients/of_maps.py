@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from gentensor._core.tape import Gradients
 from gentensor._core.tensor import Tensor
-from gentensor._data import conversion, maps, views
+from gentensor._data import conversion, halves, maps, views
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
 from gentensor._engine.tracing import Traced
@@ -28,10 +28,14 @@ def mapped(step: maps.Mapped, *arrived: Tensor | None) -> Gradients:
             known[n] = cotangent if step.held is None else views.reshape(cotangent, step.held)
     found = {n: views.broadcast_to(known[source], step.shape) for n, source in how.copies.items()}
     if how.traced is not None:
-        results = maps.run(how.traced, [known[n] for n in how.reads], step.shape, step.device)
+        is_summed = tuple([step.operand_shapes[n] != step.shape for n in how.computed])
+        traced = tracing.unrounded(how.traced, is_summed) if True in is_summed else how.traced
+        results = maps.run(traced, [known[n] for n in how.reads], step.shape, step.device)
         found.update(zip(how.computed, results, strict=True))
     return [
-        reductions.sum_to(found[n], shape) if n in found else None
+        halves.rounded(reductions.sum_to(found[n], shape), step.traced.inputs[n].scalar)
+        if n in found
+        else None
         for n, shape in enumerate(step.operand_shapes)
     ]
 

@@ -12,17 +12,16 @@ import numpy as np
 
 from gentensor._core.axes import as_shape
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
-from gentensor._data import conversion, creation, filling, host_data, views
+from gentensor._data import conversion, creation, filling, halves, host_data, views
 from gentensor._data.copying import device_of
 from gentensor._data.creation import alike, as_tensor
-from gentensor._data.halves import in_float32
 from gentensor._engine import memory, moving
 from gentensor._engine.recording import reads_values
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import exact_indices, index_functions
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol.families import is_real
-from gentensor.algebras.protocol.nesting import layout_for, layout_of
+from gentensor.algebras.protocol.nesting import layout_for, layout_of, parse
 from gentensor.algebras.protocol.selection import where
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.devices import find_device
@@ -165,7 +164,6 @@ def _finished(t: Tensor, algebra: AlgebraOf, requires_grad: bool) -> Tensor:
     return t
 
 
-@in_float32
 def arange(
     start: object,
     /,
@@ -187,6 +185,7 @@ def arange(
     # With floats, the length is rounded as NumPy rounds it.
     length = (float(last) - float(first)) / float(stride) if is_float else (last - first) / stride
     origin, spacing, _ = _numbers((start, step, stop), algebra, device)
+    origin = halves.widened(origin)
     steps = conversion.convert(counting(max(0, math.ceil(length)), origin._device), origin._layout)
     return _finished(origin + steps * spacing, algebra, requires_grad)
 
@@ -199,7 +198,6 @@ def _between(start: Value, stop: Value, position: Node, intervals: Node) -> obje
     return where(position == 0, start, where(position == intervals, stop, inside))
 
 
-@in_float32
 def linspace(
     start: object,
     stop: object,
@@ -213,7 +211,8 @@ def linspace(
 ) -> Tensor:
     """`num` evenly spaced values along a new first axis. The ends may be elements or tensors."""
     first, last = _numbers((start, stop), algebra, device)
-    real = layout_for((), floating(first._layout.scalar))
+    given = first._layout.scalar
+    real = layout_for((), floating(given).computed)
     steps = conversion.convert(counting(_count("num", num), first._device), real)
     steps = steps.reshape(num, *[1] * max(first.ndim, last.ndim))
     first, last = (conversion.convert(t, t._layout.over(real.scalar)) for t in (first, last))
@@ -221,6 +220,8 @@ def linspace(
     values = mapping.apply(_between, (first, last, steps, intervals))
     if algebra is not None and floating(scalar := layout_of(algebra).scalar) is not scalar:
         values = elements.floor(values)
+    elif algebra is None or parse(algebra)[1] is None:
+        values = halves.rounded(values, given)
     return _finished(values, algebra, requires_grad)
 
 

@@ -1,5 +1,7 @@
 """Each operation on halves, and its gradient, against the same numbers in float32."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,11 @@ def image(t):
     return t.reshape(1, 4, 2, 2)
 
 
+def below_one(t):
+    """Scaled exactly, so that a high power of the largest element is within float16's range."""
+    return t / 2 ** math.frexp(abs(t).max().item())[1]
+
+
 def with_write(a, b):
     c = a.copy()
     c[1:, [0, 2]] = b[:-1, :2]
@@ -33,7 +40,13 @@ def with_write(a, b):
 
 OF_ELEMENTS = {
     "arithmetic": lambda a, b: (a * b, a - b, a / b, -a, 2 * a + 1, 1 / a, gt.conj(a)),
-    "powers": lambda a, b: (a**2, a**3, a**-2, (a / 4) ** 17, a ** gt.tensor(LABELS, gt.int8)),
+    "powers": lambda a, b: (
+        a**2,
+        a**3,
+        a**-2,
+        below_one(a) ** 17,
+        a ** gt.tensor(LABELS, gt.int8),
+    ),
     "functions": lambda a, b: (gt.exp(a), gt.sqrt(a * a), abs(a), gt.abs2(a), gt.normalize(a)),
     "sums": lambda a, b: (
         a.sum(),

@@ -40,6 +40,19 @@ def test_no_update_is_lost_to_rounding(make, half, device):
 
 
 @halves
+def test_an_overwritten_weight_gets_no_residual_of_the_old_one(half, device):
+    w = gt.full(2, 4096, half, device=device, requires_grad=True)
+    optimizer, w.grad = optim.SGD([w], lr=1), gt.full(2, 0.5, half, device=device)
+    optimizer.step()
+    w.detach()[0] = 0
+    optimizer.step()
+    assert (w.tolist(), optimizer.state_dict()["0.rounding_error"].tolist()) == (
+        [-0.5, 4096],
+        [0, -1],
+    )
+
+
+@halves
 def test_statistics_pass_the_range_of_a_half(half):
     norm = nn.BatchNorm(1, momentum=1, algebra=half)
     x = gt.tensor([[-1024], [1024]], half)
