@@ -20,6 +20,7 @@ from gentensor._data.writing import write
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.analysis.derivatives import without_gradient
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import Shape
 from gentensor.kernels.scalar.graph import componentwise, trace
@@ -65,13 +66,16 @@ def add(first: Tensor, second: Tensor) -> Tensor:
 
 @lru_cache(maxsize=256)
 def _compensated_addition(layout: Layout) -> tracing.Traced:
-    """From a sum of halves, its residual and a term, to the next sum and residual."""
+    """From a sum of halves, its residual and a term, to the next sum and residual.
+
+    The residual has no gradient, so nothing is saved, and the operands may be written over.
+    """
 
     def step(*vectors: list[Node]) -> list[list[Node]]:
         exact = [total + (residual + term) for total, residual, term in zip(*vectors, strict=True)]
         totals = [cast(x, layout.scalar) for x in exact]
         lost = (select(abs(t) < math.inf, x - t, 0) for x, t in zip(exact, totals, strict=True))
-        return [totals, [cast(x, layout.scalar) for x in lost]]
+        return [totals, [without_gradient(cast(x, layout.scalar)) for x in lost]]
 
     return tracing.of_graph("add", trace(step, *[layout.slot] * 3), [layout] * 3, layout, layout)
 

@@ -79,6 +79,14 @@ def test_many_uses_keep_infinities_and_second_derivatives(device):
     assert gt.grad(loss)(w * 100).tolist() == [np.inf, np.inf]
 
 
+def test_many_uses_of_parts_have_second_derivatives():
+    def loss(w):
+        return w[0] * w[0] * w[1] + w[0] * w[1]
+
+    w = gt.tensor([2, 3], gt.float16)
+    assert gt.grad(lambda v: gt.grad(loss)(v).sum())(w).tolist() == [11, 5]
+
+
 def test_the_gradient_of_overlapping_windows_does_not_stall():
     gradient = gt.grad(lambda x: f.image_to_column(x, 320).sum())(gt.ones((1, 640, 1), gt.bfloat16))
     assert (gradient.algebra, gradient[0, 320].item()) == (gt.bfloat16, 320)
