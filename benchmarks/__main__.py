@@ -28,7 +28,7 @@ import flint  # noqa: E402
 import threadpoolctl  # noqa: E402
 import torch  # noqa: E402
 
-from benchmarks import elementwise, files, growth, matrices, networks, starting, steps  # noqa: E402
+from benchmarks import elementwise, files, growth, matrices, networks, starting, steps, wrapped  # noqa: E402
 
 gt.set_num_threads(threads)
 torch.set_num_threads(threads)
@@ -40,7 +40,7 @@ def chosen(rows):
     return [row for row in rows if any(word in row[0] for word in arguments.words or [""])]
 
 
-rows = [*matrices.PRODUCTS, *networks.ROWS, *elementwise.ROWS, *starting.ROWS]
+rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *starting.ROWS]
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(

@@ -9,7 +9,6 @@ from benchmarks.blocks import BlockConvolution, as_image, right_blocks, rotation
 from benchmarks.timing import Contest, Row, check
 from gentensor import nn
 from gentensor.algebras import Quaternion, Trivector
-from gentensor.torch import wrap
 
 FORMATS = {"PyTorch": torch.contiguous_format, "PyTorch, channels last": torch.channels_last}
 
@@ -58,19 +57,6 @@ def convolution(
     return Contest(ours, peers, (3 * x.size * channels // groups * products, "float32"))
 
 
-def bridged_convolution():
-    """The peer is the same layer, used from gentensor itself."""
-    layer = nn.Conv2d(32, 32, 3, padding=1, algebra=Quaternion, fast=True)
-    image, seed = torch.randn(2, 32, 32, 32, 32, 4)
-    x, cotangent = gt.asarray(image, Quaternion, requires_grad=True), gt.asarray(seed, Quaternion)
-    model, image = wrap(layer), image.detach().requires_grad_()
-    ours = partial(passes, model, image, seed, [image, model.weight, model.bias])
-    peer = partial(passes, layer, x, cotangent, [x, layer.weight, layer.bias])
-    for bridged, own in zip(ours(), peer(), strict=True):
-        check(bridged.detach(), own.numpy(), 0)
-    return Contest(ours, {"unwrapped": peer})
-
-
 ROWS = [
     Row("quaternion convolution, fast", 1.5, partial(convolution, Quaternion, right_blocks, 9 * 8)),
     Row(
@@ -91,5 +77,4 @@ ROWS = [
         1.5,
         partial(convolution, Quaternion, right_blocks, 9 * 8, 1, (29, 31, 33, 35)),
     ),
-    Row("convolution wrapped for PyTorch, fast", 0.91, bridged_convolution),
 ]

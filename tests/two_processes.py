@@ -1,5 +1,10 @@
-"""What `torchrun` runs for the test of DistributedDataParallel. Each rank has half of the batch."""
+"""One of two processes in DistributedDataParallel. Each rank has half of the batch.
 
+Its argument is a folder, where the processes meet and leave their weights. It takes its rank from
+the environment, as `torchrun` sets it.
+"""
+
+import os
 import sys
 from pathlib import Path
 
@@ -28,8 +33,8 @@ def trained(net, share):
 
 
 if __name__ == "__main__":
-    torch.distributed.init_process_group("gloo")
-    rank = torch.distributed.get_rank()
+    rank, store = int(os.environ["RANK"]), Path(sys.argv[1], "store").resolve().as_uri()
+    torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
     net = trained(torch.nn.parallel.DistributedDataParallel(model(seed=rank)), slice(rank, None, 2))
     torch.save(net.module.state_dict(), Path(sys.argv[1], f"{rank}.pt"))
     torch.distributed.destroy_process_group()

@@ -2,38 +2,55 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from gentensor._bridge.tracers import has_memory
 from gentensor._core.tensor import Tensor
-from gentensor._data import creation, exchange, views
+from gentensor._data import creation, dlpack, exchange, views
+from gentensor._engine import memory
 from gentensor._engine.memory import view_of
+from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.scalars import BFLOAT16, FLOAT16
 from gentensor.nn._ties import rebind
 
 Place: TypeAlias = tuple[int, torch.Size, tuple[int, ...], torch.dtype, torch.device]
 
-_HALF = (torch.float16, torch.bfloat16)
+HALVES = {torch.float16: FLOAT16, torch.bfloat16: BFLOAT16}
 
 
 def ours(x: torch.Tensor) -> Tensor:
-    if x.is_complex() or x.dtype in _HALF:
-        way = "torch.view_as_real(x)" if x.is_complex() else "x.float()"
-        raise AlgebraError(f"a wrapped module does not compute in {x.dtype}; pass {way}")
-    return creation.asarray(x.detach().resolve_neg())
+    if x.is_complex():
+        raise AlgebraError(f"a wrapped module holds its weights as reals, and cannot use {x.dtype}")
+    half = HALVES.get(x.dtype)  # Unless it is named, a half is widened.
+    algebra = None if half is None else layout_for((), half).algebra
+    return creation.asarray(x.detach().resolve_neg(), algebra)
 
 
 def theirs(t: Tensor) -> torch.Tensor:
-    return from_dlpack(exchange.exported(t.detach().components))
+    array = exchange.exported(t.detach().components)
+    x = from_dlpack(dlpack.capsule_of(array) if t._layout.scalar is BFLOAT16 else array)
+    return x if t.size else x.new_empty(x.shape)  # It then has the strides that torch would give.
+
+
+@cache
+def dtype_of(layout: Layout) -> torch.dtype:
+    """That of a tensor of plain reals."""
+    return theirs(memory.empty((0,), layout, find_device(None))).dtype
 
 
 def can_share(x: torch.Tensor) -> bool:
-    return x.device.type in ("cpu", "cuda") and not x.is_complex() and x.dtype not in _HALF
+    is_near = x.device.type in ("cpu", "cuda")
+    return is_near and has_memory(x) and not x.is_complex()
 
 
 def place_of(x: torch.Tensor) -> Place:
@@ -128,6 +145,9 @@ def reconcile(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) -> 
     return True
 
 
+lock = threading.RLock()
+"""It is held while a module is `borrowing`, which another thread must not take for a change."""
+
 _STOOD_IN_FOR: list[int] = []
 
 
@@ -151,4 +171,22 @@ def standing_in(stand_ins: Iterable[tuple[Tensor, Tensor, bool]]) -> Iterator[No
         for t, own, is_leaf in changed:
             rebind(t, own)
             t._is_leaf = is_leaf
+            _STOOD_IN_FOR.remove(id(t))
+
+
+@contextmanager
+def borrowing(state: Sequence[Tensor], others: Sequence[Tensor]) -> Iterator[None]:
+    """Within it, each tensor of the state is in every way the other, so it notices nothing."""
+    before = [(t.detach(), t._view, t._origin, t._grad, t._is_leaf) for t in state]
+    _STOOD_IN_FOR.extend(map(id, state))
+    try:
+        for t, other in zip(state, others, strict=True):
+            memory.rebind(t, other)
+            t._version, t._origin, t._grad, t._is_leaf = other._version, None, None, False
+        yield
+    finally:
+        for t, (own, view, origin, gradient, is_leaf) in zip(state, before, strict=True):
+            memory.rebind(t, own)
+            t._version = own._version
+            t._view, t._origin, t._grad, t._is_leaf = view, origin, gradient, is_leaf
             _STOOD_IN_FOR.remove(id(t))

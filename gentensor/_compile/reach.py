@@ -92,7 +92,7 @@ class Reach(Fingerprint):
     Nor do the members of the user's objects that none of the reached code can use.
     """
 
-    def __init__(self, *values: object, named: Container[str] = ()) -> None:
+    def __init__(self, *values: object, named: Container[str] = (), hasty: bool = True) -> None:
         self.tensors: list[Tensor] = []
         self.floats: list[float] = []
         """They are no part of the key."""
@@ -110,7 +110,7 @@ class Reach(Fingerprint):
         """That of the optimisers' own tensors, which they make in their first step."""
         self._obstacle: str | None = None
         self._named = named
-        super().__init__(*values, known=self._doubt_of, hasty=True)
+        super().__init__(*values, known=self._doubt_of, hasty=hasty)
 
     @classmethod
     def of(cls, *values: object, guess: Set[str] = frozenset()) -> Reach:

@@ -63,18 +63,18 @@ class Replay:
         used = set().union(*(buffers_of(step.inputs + step.outputs) for step in steps))
         constants = [buffer for buffer in used if buffer.constant is not None]
         self._made = list(made)
-        self._lasting = [*(used & given), *made]
-        self._places = {buffer: Place(n) for n, buffer in enumerate(self._lasting)}
+        self.lasting = [*(used & given), *made]
+        self._places = {buffer: Place(n) for n, buffer in enumerate(self.lasting)}
         self._constants = constants  # The plans hold their addresses.
         for buffer in constants:
             assert buffer.constant is not None
-            self._places[buffer] = Place(len(self._lasting), buffer.constant.address)
+            self._places[buffer] = Place(len(self.lasting), buffer.constant.address)
         self.arena_bytes: dict[Device, int] = {}
         temporaries = used.difference(self._places)
         for device in {buffer.device for buffer in temporaries}:
             own = {buffer for buffer in temporaries if buffer.device is device}
             offsets, self.arena_bytes[device] = laid_out(steps, own)
-            number = len(self._lasting) + len(self.arena_bytes)
+            number = len(self.lasting) + len(self.arena_bytes)
             self._places |= {buffer: Place(number, offset) for buffer, offset in offsets.items()}
         self.stages = list(self._staged(steps))
         self.launches = sum(x.launches for x in self.stages if isinstance(x, _Stretch))
@@ -101,7 +101,7 @@ class Replay:
                 writes.update(x.buffer for x in step.outputs)
             if device is not None:
                 whole = plan_together(device, get_num_threads(), calls)
-                arrays = len(self._lasting) + 1 + len(self.arena_bytes)
+                arrays = len(self.lasting) + 1 + len(self.arena_bytes)
                 yield _Stretch(device, device.joined(whole, arrays), len(whole.launches))
 
     def run(
@@ -115,8 +115,19 @@ class Replay:
         arrays = memory.arrays
         for buffer in self._made:
             arrays[buffer] = buffer.device.empty(buffer.form)
+        addresses = [arrays[buffer].address for buffer in self.lasting]
+        return self.run_at(addresses, arrays, arenas, floats, on_failure)
+
+    def run_at(
+        self,
+        addresses: list[int],
+        owner: object,
+        arenas: Arenas,
+        floats: Sequence[float] = (),
+        on_failure: Callable[[int], None] | None = None,
+    ) -> list[HostArray]:
+        """`run`, with the `lasting` buffers at these addresses, which `owner` keeps alive."""
         blocks = [arenas.take(device, nbytes) for device, nbytes in self.arena_bytes.items()]
-        addresses = [arrays[buffer].address for buffer in self._lasting]
         addresses += 0, *[block.address for block in blocks]
         drawn = []
         for stage in self.stages:
@@ -131,7 +142,7 @@ class Replay:
                 ctypes.memmove(addresses[array] + offset, values.tobytes(), values.nbytes)
             else:
                 try:
-                    self._run_opaque(stage, addresses, (arrays, blocks))
+                    self._run_opaque(stage, addresses, (owner, blocks))
                 except BaseException:
                     if on_failure is not None:
                         on_failure(stage.moment)

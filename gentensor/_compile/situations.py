@@ -27,7 +27,7 @@ _MOST_STATES = 4
 
 
 @memory.derived
-def _edition_of_algebras() -> object:
+def edition_of_algebras() -> object:
     """It is another object once any algebra is found to have changed."""
     return object()
 
@@ -186,7 +186,7 @@ class States:
         _, reach, key = self._state(given.others)
         slots = Slots(given.tensors + reach.tensors)
         modes = tape.is_recording(), current_mode(), get_num_threads(), saving.is_watching()
-        state, tensors = (key, _edition_of_algebras()), (slots.key, slots.sharing(reach.arrays))
+        state, tensors = (key, edition_of_algebras()), (slots.key, slots.sharing(reach.arrays))
         arguments = given.outline, _identities(given.containers, reach)
         return Situation(given, reach, slots, Key(arguments, state, tensors, modes))
 

@@ -43,7 +43,8 @@ class _Stream:
             return [self.forks, self.key, self.draw]
 
 
-_stream = _Stream.seeded(None)
+_stream = _first_stream = _Stream.seeded(None)
+_own_seed: list[int] = []
 _forking = threading.local()
 
 
@@ -87,8 +88,20 @@ def seed(n: int) -> None:
 
     Processes forked afterwards each draw numbers of their own, which are repeatable too.
     """
-    global _stream
+    global _stream, _own_seed
     _stream = _Stream.seeded(n)
+    _own_seed = [_stream.key]
+
+
+def follow_seed(n: int) -> None:
+    """Start again from another library's seed, together with the last one given to `seed`."""
+    global _stream
+    _stream = _Stream.seeded([n % _WORD, *_own_seed])
+
+
+def is_untouched() -> bool:
+    """Whether the numbers still follow from the entropy that the process began with."""
+    return _stream is _first_stream
 
 
 def get_state() -> dict[str, Any]:

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from torch._subclasses import FakeTensorMode
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils import prune
@@ -24,11 +23,6 @@ def with_a_tangent(model):
         model(forward_ad.make_dual(X, X))
 
 
-def with_fake_tensors(model):
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        model(torch.ones(1, 2))
-
-
 def traced(model):
     with pytest.warns(DeprecationWarning, match="deprecated"):
         torch.jit.trace(model, X)
@@ -44,14 +38,8 @@ TRACERS = {
     "onnx": exported_to_onnx,
     "fx": torch.fx.symbolic_trace,
     "fx, on a constant": lambda model: torch.fx.symbolic_trace(lambda x: x + model[1].forward(X)),
-    "fake tensors": with_fake_tensors,
-    "make_fx": lambda model: make_fx(model)(X),
-    "make_fx before dispatch": lambda model: make_fx(model, pre_dispatch=True)(X),
-    "export": lambda model: torch.export.export(model, (X,)),
-    "vmap": lambda model: torch.func.vmap(model)(X),
-    "grad": lambda model: torch.func.grad(lambda x: model(x).sum())(X),
-    "functionalize": lambda model: torch.func.functionalize(model)(X),
     "forward mode": with_a_tangent,
+    "jvp": lambda model: torch.func.jvp(model, (X,), (X,)),
 }
 
 
@@ -74,33 +62,30 @@ def test_torch_compile_runs_the_layer():
         assert [model(n * X).item() for n in (1, 2, 3)] == [3, 6, 9]
 
 
-@pytest.mark.filterwarnings("ignore:`torch.jit.script.*:DeprecationWarning")
-@pytest.mark.parametrize(
-    "capture",
-    [
-        lambda model: torch.export.export(model, (X,), strict=True),
-        lambda model: torch.compile(model, fullgraph=True, backend="eager")(X),
-    ],
-)
-def test_a_graph_that_must_be_whole_is_refused(capture):
-    torch.compiler.reset()
-    with pytest.raises(RuntimeError, match="wrapped gentensor layer is no part of any graph"):
-        capture(torch.nn.Sequential(torch.nn.ReLU(), pair()[1]))
+SEEING = {
+    "make_fx": lambda model: make_fx(model)(X),
+    "make_fx before dispatch": lambda model: make_fx(model, pre_dispatch=True)(X),
+    "export": lambda model: torch.export.export(model, (X,)).module(),
+    "vmap": torch.func.vmap,
+    "functionalize": torch.func.functionalize,
+}
 
 
-@pytest.mark.parametrize("tracer", ["make_fx", "vmap", "batched"])
-def test_a_tracer_of_the_backward_pass_alone_is_refused(tracer):
-    x, seeds = X.clone().requires_grad_(), torch.full((3, 1, 1), 2.0)
-    y = pair()[1](x)
-    pull = partial(torch.autograd.grad, y, x, retain_graph=True)
-    traces = {
-        "make_fx": lambda: make_fx(lambda seed: pull(seed))(seeds[0]),
-        "vmap": lambda: torch.func.vmap(pull)(seeds),
-        "batched": lambda: pull(seeds, is_grads_batched=True),
-    }
-    with pytest.raises(RuntimeError, match="would not see"):
-        traces[tracer]()
-    assert pull(seeds[0])[0].tolist() == [[2, 2]]
+@pytest.mark.parametrize("recording", [False, True])
+@pytest.mark.parametrize("name", SEEING)
+def test_a_tracer_does_not_take_the_result_for_a_constant(name, recording):
+    with torch.set_grad_enabled(recording):
+        traced = SEEING[name](torch.nn.Sequential(torch.nn.ReLU(), pair()[1]))
+        assert traced(2 * X).item() == 6
+
+
+def test_a_vectorised_backward_pass_is_refused():
+    model, x, seeds = pair()[1], X.clone().requires_grad_(), torch.full((3, 1, 1), 2.0)
+    for _ in range(3):
+        pull = partial(torch.autograd.grad, model(x), x, retain_graph=True)
+        with pytest.raises(RuntimeError, match="would not see"):
+            pull(seeds, is_grads_batched=True)
+        assert pull(seeds[0])[0].tolist() == [[2, 2]]
 
 
 @pytest.mark.parametrize("use_reentrant", [False, True])
@@ -272,13 +257,18 @@ def test_a_torch_parameter_inside_a_wrapped_function_is_refused(use):
     assert model(X).tolist() == (X * use(p)).tolist()
 
 
-def test_a_hook_that_would_never_compute_its_weight_is_refused():
-    model = wrap(nn.Sequential(pair()[0]))
-    prune.custom_from_mask(model.get_submodule("0"), "weight", torch.tensor([[0], [1]]))
-    with torch.no_grad():
-        assert model(X).item() == 2
-    with pytest.raises(RuntimeError, match=r"0\.weight is computed by a hook"):
-        model(X)
+@pytest.mark.parametrize("is_inner", [False, True])
+def test_a_hook_that_computes_a_weight_runs(is_inner):
+    model = wrap(nn.Sequential(pair()[0])) if is_inner else pair()[1]
+    layer = model.get_submodule("0") if is_inner else model
+    prune.custom_from_mask(layer, "weight", torch.tensor([[0], [1]]))
+    optimizer = torch.optim.SGD([layer.weight_orig], 1)
+    for step in range(4):
+        optimizer.zero_grad()
+        y = model(X)
+        y.backward()
+        optimizer.step()
+        assert (y.item(), layer.weight_orig.grad.tolist()) == (2 - 4 * step, [[0], [2]])
 
 
 def test_our_optimiser_follows_a_change_of_scalar():

@@ -1,0 +1,48 @@
+"""Makes gentensor's random numbers follow PyTorch's seed."""
+
+from __future__ import annotations
+
+import functools
+
+import torch
+
+from gentensor.random import _streams
+
+_SEEDS = 2**62
+
+
+def drawn() -> torch.Tensor:
+    """The seed of one call's random numbers, from torch's own generator."""
+    return torch.randint(_SEEDS, (), device="cpu")
+
+
+class Seed:
+    """That of an eager call. It is drawn only if the call needs it."""
+
+    __slots__ = ("value",)
+
+    def __init__(self) -> None:
+        self.value: torch.Tensor | None = None
+
+    def __call__(self) -> int:
+        self.value = drawn()
+        return int(self.value)
+
+
+def follow_manual_seed() -> None:
+    """From now on `torch.manual_seed` seeds gentensor too, as it does each kind of device.
+
+    Torch has no public hook for that, and its state cannot show that one seed was set twice. So
+    this extends the step that seeds other vendors' devices, which is reached by any name that
+    `manual_seed` was imported under.
+    """
+    seed_devices = torch.random._seed_custom_device
+
+    @functools.wraps(seed_devices)
+    def seed_gentensor_too(seed: int) -> None:
+        seed_devices(seed)
+        _streams.follow_seed(int(seed))
+
+    torch.random._seed_custom_device = seed_gentensor_too
+    if _streams.is_untouched():
+        _streams.follow_seed(torch.initial_seed())
