@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import traceback
 
 import torch
 
 from gentensor.random import _streams
 
 _SEEDS = 2**62
+_WORKER_LOOP = "torch.utils.data._utils.worker"
 
 
 def drawn() -> torch.Tensor:
@@ -29,6 +31,12 @@ class Seed:
         return int(self.value)
 
 
+def _is_starting_a_worker() -> bool:
+    """A `DataLoader` seeds each worker, whose fork has given it repeatable numbers already."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return torch.utils.data.get_worker_info() is None and _WORKER_LOOP in modules
+
+
 def follow_manual_seed() -> None:
     """From now on `torch.manual_seed` seeds gentensor too, as it does each kind of device.
 
@@ -41,7 +49,8 @@ def follow_manual_seed() -> None:
     @functools.wraps(seed_devices)
     def seed_gentensor_too(seed: int) -> None:
         seed_devices(seed)
-        _streams.follow_seed(int(seed))
+        if not _is_starting_a_worker():
+            _streams.follow_seed(int(seed))
 
     torch.random._seed_custom_device = seed_gentensor_too
     if _streams.is_untouched():

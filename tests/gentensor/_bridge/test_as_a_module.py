@@ -67,6 +67,25 @@ def test_our_own_seed_still_counts():
     assert built(1, 0) == built(1, 0) != built(2, 0)
 
 
+class Draws(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return gt.random.normal(()).item()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*")
+@pytest.mark.parametrize("seed", [gt.random.seed, manual_seed])
+def test_either_seed_fixes_the_numbers_of_a_data_loaders_worker(seed):
+    def drawn():
+        seed(1)
+        loader = torch.utils.data.DataLoader(Draws(), num_workers=1, multiprocessing_context="fork")
+        return [x.item() for x in loader]
+
+    assert drawn() == drawn()
+
+
 HOOKS = ["forward", "forward_pre", "backward", "full_backward", "full_backward_pre"]
 
 
