@@ -264,7 +264,8 @@ class Editions:
 
     def known(self, others: Sequence[object]) -> Edition | None:
         for edition in self._known:
-            if are_same(others, edition.others) and edition.holds():
+            is_for_these = not (others or edition.others) or are_same(others, edition.others)
+            if is_for_these and edition.holds():
                 self._misses = self._rest = 0
                 return edition
         return None

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 import torch
+from torch._C._functorch import unwrap_if_dead
 
 from gentensor._bridge import calls, registration, replays, sharing, tracers
 from gentensor._bridge.apart import NoOperatorError
@@ -328,6 +329,10 @@ class _Replayed(torch.autograd.Function):
         return _along_the_recording(ctx, cotangents)
 
 
+_apply_replayed: Callable[..., Tensors] = super(torch.autograd.Function, _Replayed).apply
+"""`apply` without its search for transforms, since none is active."""
+
+
 def _along_the_recording(ctx: _ReplayedContext, cotangents: Cotangents) -> Gradients:
     past, recording, kept = ctx.past, ctx.recording, ctx.kept
     site, tensors = past.site, past.with_buffers(ctx.saved_tensors)
@@ -359,7 +364,7 @@ def replay(site: Site, tensors: Tensors) -> tuple[Tensors, Outline] | None:
     if written and replays.overlaps(tensors, written):
         return None
     if site.has_gradients:
-        results = _Replayed.apply((site, own), *tensors)  # type: ignore[no-untyped-call]
+        results = _apply_replayed((site, own), *map(unwrap_if_dead, tensors))
     else:
         results = own.run(tensors, Seed())[0]
     if written:

@@ -136,6 +136,8 @@ class Mirror(Part):
 
     def _held(self, name: str) -> torch.Tensor | None:
         """The twin, unless a hook or a parametrisation computes it."""
+        if name in self._parameters:
+            return self._parameters[name]
         *path, last = name.split(".")
         part: torch.nn.Module | None = self
         for step in path:

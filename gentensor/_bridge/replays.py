@@ -33,11 +33,16 @@ from gentensor.kernels.runtime.arrays import Array
 
 _address_of = torch.Tensor.data_ptr
 _address_in = operator.attrgetter("address")
+_description = operator.attrgetter("shape", "dtype", "device")
 
 
-def described(tensors: Iterable[torch.Tensor]) -> list[Hashable]:
+def described(tensors: Sequence[torch.Tensor]) -> list[Hashable]:
     """All that a recording assumes of some tensors."""
-    return [(x.shape, x.stride(), x.dtype, x.device, x.is_neg()) for x in tensors]
+    return [
+        *map(_description, tensors),
+        *map(torch.Tensor.stride, tensors),
+        *map(torch.Tensor.is_neg, tensors),
+    ]
 
 
 def situation(tensors: Sequence[torch.Tensor], *more: Hashable) -> Hashable:
