@@ -13,6 +13,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 from gentensor._bridge.tracers import has_memory
+from gentensor._bridge.writes import share_count
 from gentensor._core.tensor import Tensor
 from gentensor._data import creation, dlpack, exchange, views
 from gentensor._engine import memory
@@ -86,6 +87,8 @@ class Binding(NamedTuple):
 def agree(t: Tensor, x: torch.Tensor) -> Binding:
     if id(t) not in _AGREEMENTS:
         weakref.finalize(t, _AGREEMENTS.pop, id(t))
+    if isinstance(x, torch.nn.Parameter):
+        share_count(t._version, x)
     place = place_of(x)
     _AGREEMENTS[id(t)] = _Agreement(view_of(t), t._version.writes, t._is_leaf, place)
     return Binding(t, place, isinstance(x, torch.nn.Parameter))

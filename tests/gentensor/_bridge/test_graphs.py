@@ -259,3 +259,15 @@ def test_a_saved_program_raises_where_its_layer_is_unknown():
     gc.collect()
     with pytest.raises(RuntimeError, match="layer Linear is unknown in this process"):
         loaded(x)
+
+
+def test_a_write_by_gentensor_between_the_two_passes_is_refused():
+    layer = nn.Linear(3, 2, algebra=Quaternion)
+    compiled, x = whole(wrap(layer)), torch.randn(5, 3, 4, requires_grad=True)
+    row, total = layer.weight[0], compiled(x).sum()
+    with gt.no_grad():
+        row *= 2
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        total.backward()
+    compiled(x).sum().backward()
+    torch.testing.assert_close(x.grad, *torch.autograd.grad(wrap(layer)(x).sum(), x))
