@@ -88,5 +88,6 @@ class CosineAnnealingLR(_Schedule):
             (1 + math.cos(math.pi * n / self.T_max)) / 2 for n in (self.steps - 1, self.steps)
         )
         if not before:  # It rises again from its least.
-            return lr + (initial_lr - self.eta_min) * now
-        return self.eta_min + (lr - self.eta_min) * now / before
+            return max(lr + (initial_lr - self.eta_min) * now, 0.0)
+        # A rate that began below `eta_min` falls back to its start, and may be rounded past 0.
+        return max(self.eta_min + (lr - self.eta_min) * now / before, 0.0)

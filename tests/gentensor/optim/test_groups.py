@@ -253,3 +253,13 @@ def test_compiled_code_that_sets_a_rate_and_puts_it_back():
             yield step(gain)
 
     check(program, replays=3)
+
+
+def test_a_cosine_takes_a_rate_of_zero_up_to_its_least_and_back():
+    groups = [{"params": gt.ones(1, requires_grad=True), "lr": lr} for lr in (0.05, 0.0)]
+    optimizer = gt.optim.SGD(groups, lr=0.1)
+    schedule = gt.optim.CosineAnnealingLR(optimizer, 4, 0.01)
+    for step in range(1, 17):
+        schedule.step()
+        expected = 0.01 * (1 - np.cos(np.pi * step / 4)) / 2
+        assert optimizer.param_groups[1]["lr"] == pytest.approx(expected, abs=1e-15)
