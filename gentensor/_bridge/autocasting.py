@@ -6,7 +6,8 @@ Arguments in half precision are widened, and results are rounded as those of tor
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 
@@ -38,6 +39,20 @@ def widened(call: Call, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return [
         x if x.dtype == computing_type(call, n, x) else x.float() for n, x in enumerate(tensors)
     ]
+
+
+@contextmanager
+def widening(call: Call, tensors: Sequence[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
+    """Gives the `widened` tensors, and then passes a write to any of them on to its original."""
+    # A tensor that is made in inference mode does not count its writes.
+    is_recording = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(is_recording):
+        wide = widened(call, tensors)
+    copies = [(x, y, y._version) for x, y in zip(tensors, wide, strict=True) if y is not x]
+    yield wide
+    for x, y, version in copies:
+        if y._version != version:
+            x.detach().copy_(y.detach())
 
 
 def rounded(results: Sequence[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:

@@ -123,15 +123,21 @@ class Call:
     def run(self, inputs: Sequence[Tensor], is_recording: bool) -> tuple[list[Tensor], Outline]:
         """The state among the `inputs` is the module's own, or stands in for it already."""
         function, reading, arguments = self.edition.function, self.edition.reading, self.arguments
-        given = zip(inputs[self.first : self.count], self._names, arguments.complexes, strict=True)
+        reals = inputs[self.first : self.count]
+        given = zip(reals, self._names, arguments.complexes, strict=True)
         with precision(self.mode), _refusing_torch_weights(is_recording):
             assert arguments.spec is not None
-            values = arguments.filled([reading.elements(*each) for each in given])
-            args, kwargs = pytree.tree_unflatten(values, arguments.spec)
+            elements = [reading.elements(*each) for each in given]
+            writes = [t._version.writes for t in elements]
+            args, kwargs = pytree.tree_unflatten(arguments.filled(elements), arguments.spec)
             if isinstance(function, Module):
                 result = function(*args, **kwargs)
             else:
                 result = run_as_call(_NO_MODULE, function, args, kwargs)
+            for n, (x, t) in enumerate(zip(reals, elements, strict=True)):
+                is_copy = t._version is not x._version and t._layout.scalar is x._layout.scalar
+                if is_copy and t._version.writes != writes[n]:  # The write is the caller's too.
+                    x[...] = reading.reals(t, arguments.complexes[n])
         leaves, spec = pytree.tree_flatten(result)
         results = {n: y for n, y in enumerate(leaves) if isinstance(y, GenTensor)}
         flags = tuple(

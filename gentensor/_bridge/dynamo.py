@@ -33,7 +33,9 @@ _TRACINGS: WeakValueDictionary[str, Tracing] = WeakValueDictionary()
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _operate(name: str, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    return tuple(_TRACINGS[name].operate(programs.named(name).origin, tensors))
+    results = _TRACINGS[name].operate(programs.named(name).origin, tensors)
+    # A compiled backward pass cannot view a lazily conjugated gradient as reals, but can negate it.
+    return tuple(y.neg().neg() if y.is_complex() and y.requires_grad else y for y in results)
 
 
 def _guard(source: Source, edition: Edition, tracing: Tracing | None) -> None:

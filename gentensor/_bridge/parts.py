@@ -14,7 +14,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 from torch.utils.hooks import RemovableHandle
 
 from gentensor._bridge import sharing
-from gentensor._core.tensor import Tensor
+from gentensor._core.tensor import GenTensor, Tensor
 from gentensor.nn._ledger import known_weights
 from gentensor.nn._module import Module, modules_in, tie_again
 from gentensor.nn._refusals import named_state
@@ -31,17 +31,42 @@ def _parameter(t: Tensor) -> torch.nn.Parameter:
     return known
 
 
+def _refuse_setting(function: Module, name: str) -> None:
+    settings = {str(key) for key, x in function._attributes() if not isinstance(x, GenTensor)}
+    if name in settings:
+        raise AttributeError(
+            f"{name} is a setting of the wrapped {type(function).__name__}, which would not see "
+            "this value; set it on that module"
+        )
+
+
 class Part(torch.nn.Module):
     """Holds the state of one gentensor module, and passes `train` and `eval` on to it."""
 
+    _function: Any
+
     def __init__(self, function: Any) -> None:
         super().__init__()
-        self._function, self.training = function, getattr(function, "training", True)
+        vars(self).update(_function=function, training=getattr(function, "training", True))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, torch.nn.Module):
             self._refuse_replacing(name)
+        if isinstance(function := vars(self).get("_function"), Module):
+            if name == "training":
+                self._pass_on_mode(function, value)
+            elif not (name.startswith("_") or hasattr(self, name)):
+                _refuse_setting(function, name)
         super().__setattr__(name, value)
+
+    def _pass_on_mode(self, function: Module, mode: bool) -> None:
+        """The layers without state have no parts, so they follow the one that holds them."""
+        inner = (x._function for x in torch.nn.Module.modules(self) if isinstance(x, _Part))
+        mirrored = (x for x in inner if isinstance(x, Module) and x is not function)
+        others = {id(layer) for x in mirrored for _, layer in modules_in(x)}
+        for _, layer in modules_in(function):
+            if id(layer) not in others:
+                layer.training = mode
 
     def add_module(self, name: str, module: torch.nn.Module | None) -> None:
         self._refuse_replacing(name)
@@ -57,9 +82,20 @@ class Part(torch.nn.Module):
             )
 
     def train(self, mode: bool = True) -> Self:
-        if isinstance(self._function, Module):
-            self._function.train(mode)
-        return super().train(mode)
+        """The module decides for its layers, since its own `train` may keep some as they are."""
+        if not (isinstance(self._function, Module) and isinstance(mode, bool)):
+            return super().train(mode)
+        self._function.train(mode)
+        self._follow_mode(mode)
+        return self
+
+    def _follow_mode(self, mode: bool) -> None:
+        mode = vars(self)["training"] = getattr(self._function, "training", mode)
+        for child in self.children():
+            if isinstance(child, _Part):
+                child._follow_mode(mode)
+            else:
+                child.train(mode)
 
 
 def _refuse_hook(self: torch.nn.Module, *args: object, **kwargs: object) -> NoReturn:
@@ -219,6 +255,8 @@ class Mirror(Part):
         if isinstance(part, _Part):
             part.compute(last)
         computed = getattr(part, last, None)
+        if computed is None and name in self._bound:
+            raise RuntimeError(f"the wrapper has lost {name}, which the module uses; wrap it again")
         if not isinstance(computed, torch.Tensor):
             raise RuntimeError(f"the module has gained {name}; wrap it again")
         return computed

@@ -101,13 +101,16 @@ def _hand_over(name: str, t: Tensor, x: torch.Tensor, before: Binding | None) ->
             f"{name} has changed both in the module and in its wrapper, and one change would be "
             "lost; wrap the module again to keep its own value"
         )
-    new = theirs(t)
+    with torch.inference_mode(False):  # The twin must still be able to train.
+        new = theirs(t)
     if before.is_parameter and (new.shape, new.dtype, new.device) != (x.shape, x.dtype, x.device):
         raise RuntimeError(
             f"the module's {name} is now {new.dtype} of shape {tuple(new.shape)} on {new.device}, "
             "which its wrapper's parameter is not; wrap the module again"
         )
     x.data = new
+    if before.is_parameter:  # An earlier call may have saved it for its backward pass.
+        torch.autograd.graph.increment_version(x)
 
 
 def has_moved(before: Binding, x: torch.Tensor) -> bool:

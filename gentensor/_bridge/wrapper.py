@@ -71,10 +71,11 @@ class Wrapper(Mirror):
         if is_traced:
             return _traced(caller, tensors)
         dtype = autocasting.result_type(caller.call, tensors)
-        if dtype is not None:
-            tensors = autocasting.widened(caller.call, tensors)
-        results, outline = self._eagerly(caller, tensors)
-        if dtype is not None:
+        if dtype is None:
+            results, outline = self._eagerly(caller, tensors)
+        else:
+            with autocasting.widening(caller.call, tensors) as wide:
+                results, outline = self._eagerly(caller, wide)
             results = autocasting.rounded(results, dtype)
         return outline.rebuilt(outline.as_torch_has_them(results))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextvars import ContextVar
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar, cast
 
@@ -26,6 +27,9 @@ from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_o
 from gentensor.nn._ties import rebind, tie, ties_of, without_repeats
 
 R = TypeVar("R", covariant=True)
+
+_changing_mode: ContextVar[frozenset[int]] = ContextVar("changing_mode", default=frozenset())
+"""The ids of the modules whose `train` is under way, since a layer may refer to its parent."""
 
 Pickled: TypeAlias = tuple[
     dict[str, Any], Mapping[Any, tuple[views.Description | views.Select, Tensor]]
@@ -274,9 +278,21 @@ class Module(Holder):
         return unmatched
 
     def train(self, mode: bool = True) -> Self:
-        """Set `training` on this module and those inside it."""
-        for _, module in modules_in(self):
-            module.training = mode
+        """Set `training` on this module and those inside it, by their own `train` if any."""
+        done = {*_changing_mode.get(), id(self)}
+        token = _changing_mode.set(frozenset(done))
+        try:
+            self.training = mode
+            for _, module in modules_in(self):
+                if id(module) in done:
+                    continue
+                if type(module).train is Module.train:
+                    module.training = mode
+                else:
+                    module.train(mode)
+                    done.update(id(inner) for _, inner in modules_in(module))
+        finally:
+            _changing_mode.reset(token)
         return self
 
     def eval(self) -> Self:
