@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, TypeVar, cast, get_args
 
 from gentensor._core.contexts import Scope, Stack
 
 Mode: TypeAlias = Literal["strict", "fast", "tf32"]
+
+F = TypeVar("F", bound=Callable[..., object])
 
 _MODES = get_args(Mode)
 _default: Mode = "strict"
@@ -62,6 +66,17 @@ def set_precision(mode: Mode) -> None:
 
 def current_mode() -> Mode:
     return _scopes.get()[0] or _default
+
+
+def without_tf32(operation: F) -> F:
+    """An operation whose tolerances count on every digit of float32. For it, "tf32" is "fast"."""
+    in_fast_mode = precision("fast")(operation)
+
+    @functools.wraps(operation)
+    def choosing(*arguments: object, **options: object) -> object:
+        return (in_fast_mode if current_mode() == "tf32" else operation)(*arguments, **options)
+
+    return cast(F, choosing)
 
 
 def is_fast(fast: bool | None) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from gentensor._core.operations import Unary
+from gentensor._core.precision import precision
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import maps, objects
@@ -99,7 +100,8 @@ def accumulating(
             f"accumulate= takes a float scalar at least as precise as {narrow}, such as "
             f"DoubleFloat for float32 or DoubleDouble for float64; got {accumulate!r}"
         )
-    result = operation(*(convert(t, t._layout.over(wide.computed)) for t in tensors))
+    with precision("strict"):
+        result = operation(*(convert(t, t._layout.over(wide.computed)) for t in tensors))
     return convert(result, result._layout.over(narrow))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data.halves import in_float32
@@ -45,6 +46,7 @@ def _closure(a: Tensor) -> Tensor:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def closure(a: Data[Element], /) -> GenTensor[Element]:
     """`1 + a + a @ a + ...` for matrices `(..., n, n)`: all shortest paths, or all that is reached.
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gentensor._core import tape
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, saving, views
@@ -175,6 +176,7 @@ def _by_pivots(a: Tensor) -> Tensor:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def det(a: Data[Element], /) -> GenTensor[Element]:
     """The determinants of matrices `(..., n, n)` over a commutative ring.
 
@@ -221,6 +223,7 @@ def _by_inverse(a: Tensor) -> Tensor | None:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def adjugate(a: Data[Element], /) -> GenTensor[Element]:
     """The transposed cofactors of matrices `(..., n, n)` over a commutative ring.
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, overload
 
 import numpy as np
 
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
@@ -223,6 +224,7 @@ def row_echelon(
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def row_echelon(
     a: object,
     /,
@@ -248,6 +250,7 @@ def row_echelon(
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def rref(a: Data[Element], /, *, tolerance: Tolerance = None) -> GenTensor[Element]:
     """The reduced row echelon form of matrices `(..., m, n)` over a division ring.
 

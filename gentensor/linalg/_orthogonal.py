@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, maps, views
@@ -113,6 +114,7 @@ def _nan_from_a_zero_pivot(r: Tensor, rows: int) -> Tensor:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def qr(a: object, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
     """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
 
@@ -195,6 +197,7 @@ def whitening(covariance: Tensor) -> Tensor:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
     """The lower triangular l with `a = l @ l.H`, for positive definite matrices `(..., n, n)`.
 
@@ -208,6 +211,7 @@ def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def lstsq(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The x that brings `a @ x` nearest to b, and if several reach it, the shortest.
 

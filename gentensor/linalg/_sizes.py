@@ -9,6 +9,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from gentensor._core.axes import Axes, as_axes
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, filling
@@ -97,6 +98,7 @@ def _matrix_norm(t: Tensor, order: Any, axes: tuple[int, ...]) -> Tensor:
 
 @timed
 @in_float32
+@without_tf32
 def norm(
     t: object,
     /,
@@ -143,6 +145,7 @@ def _rank_of_integers(a: Tensor) -> Tensor:
 
 @timed
 @reads_values
+@without_tf32
 def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
     """The ranks of matrices `(..., m, n)` over a division ring or the integers.
 

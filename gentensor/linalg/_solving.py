@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Literal
 
 from gentensor._core.axes import broadcast_shape
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, filling, views
@@ -70,6 +71,7 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def solve(
     a: Data[Element], b: object, /, *, side: Literal["left", "right"] = "left"
 ) -> GenTensor[Element]:
@@ -94,6 +96,7 @@ def solve(
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def inv(a: Data[Element], /) -> GenTensor[Element]:
     """The inverses of matrices `(..., n, n)`. A pivot of exactly 0 is a `SingularMatrixError`."""
     a = as_matrices("inv", a, square=True, divisible=True)
@@ -102,6 +105,7 @@ def inv(a: Data[Element], /) -> GenTensor[Element]:
 
 @timed
 @in_float32
+@without_tf32
 def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
     """Matrices `(..., m, m)` to the integer power n, by repeated squaring.
 
@@ -122,6 +126,7 @@ def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def lu(a: object, /) -> tuple[Tensor, Tensor, Tensor]:
     """p, l and u with `p @ a = l @ u`, for matrices `(..., m, n)`.
 

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Literal, overload
 
 from gentensor._core import tape
+from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Tensor
 from gentensor._data import maps
@@ -125,6 +126,7 @@ def svd(a: object, /, full_matrices: bool = True, *, compute_uv: bool) -> Any: .
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def svd(
     a: object, /, full_matrices: bool = True, *, compute_uv: bool = True
 ) -> Tensor | tuple[Tensor, ...]:
@@ -155,6 +157,7 @@ def _eigh(a: Tensor) -> list[Tensor]:
 @timed
 @reads_values
 @in_float32
+@without_tf32
 def eigh(a: object, /) -> tuple[Tensor, Tensor]:
     """The real, rising w and the unitary v with `a @ v = v * w[..., None, :]`, for a Hermitian a.
 

@@ -19,6 +19,7 @@ from gentensor._data import maps, views
 from gentensor._engine import memory, moving, tracing
 from gentensor._engine.calls import Call
 from gentensor._engine.door import submit
+from gentensor._ops.contracting import tensor_cores
 from gentensor._ops.reducing import reductions
 from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import Algebra, exp, fields_of, maximum
@@ -124,7 +125,7 @@ _plain_fold = lru_cache(maxsize=64)(Fold.of)
 
 
 def _multiply(form: str, a: Tensor, b: Tensor, result: Tensor) -> Tensor:
-    program = _real_product(result._layout.scalar)
+    program = tensor_cores.for_floats(_real_product(result._layout.scalar), result._device)
     submit(Call(program, _product_nest(a.shape, result.shape, form), (a, b), (result,)))
     return result
 

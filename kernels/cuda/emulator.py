@@ -1,6 +1,7 @@
 """The emulator: the CUDA kernels, unchanged, compiled by g++ and run on the host.
 
-It shows results, indexing, barriers, shuffles and launch planning. It says nothing of speed.
+It shows results, indexing, barriers, shuffles, asynchronous copies, tensor cores, graphs and launch
+planning. It says nothing of speed.
 Its memory is as opaque as a GPU's: values come and go only as copies, and its addresses are not the
 host's, so that mixing the two up is an error here too.
 """
@@ -14,15 +15,16 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 
-from gentensor.kernels.cuda.device import Argument, CudaDevice, Function, Grid
-from gentensor.kernels.cuda.tiles import MOST_SHARED_BYTES
+from gentensor.kernels.cuda.device import CudaDevice
+from gentensor.kernels.cuda.driver import MOST_SHARED_BYTES, Argument, Function, Gemm, Grid
+from gentensor.kernels.cuda.emulated_blas import multiply
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.runtime import host
 from gentensor.kernels.runtime.arrays import Array, Form, HostArray
@@ -32,7 +34,8 @@ _OPTIONS = (
     *("-std=c++17", "-shared", "-fPIC", "-pipe", "-w"),
     *("-ffp-contract=off", "-fno-strict-aliasing", "-fno-math-errno", "-fno-exceptions"),
 )
-_SCHEDULER_OPTIONS = ("-O1",)
+# A fortified `longjmp`, or a shadow stack, would refuse to go to another fiber.
+_SCHEDULER_OPTIONS = ("-O2", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-D_XOPEN_SOURCE=600")
 # Most kernels take longer to build than to run. -Og is the quickest level that keeps a long
 # kernel's values off its small stack, and C++'s own library is slow to link.
 _KERNEL_OPTIONS = ("-Og", "-nodefaultlibs", "-lm", "-lc")
@@ -44,6 +47,9 @@ _FAR = 1 << 60
 """What the emulator adds to the host's address."""
 
 _KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\([\w, ]+\) )?(\w+)\(")
+
+_one_at_a_time = threading.Lock()
+"""The scheduler has one set of fibers."""
 
 
 def _text(name: str) -> str:
@@ -78,28 +84,46 @@ def _library(source: str, *options: str) -> ctypes.CDLL:
         return ctypes.CDLL(str(path))
 
 
+class _Capture(threading.local):
+    launches: list[Callable[[], None]] | None = None
+    """What the thread has launched since it began a graph."""
+
+
 class Emulator(CudaDevice):
     """Runs blocks one at a time, and their threads in the opposite order at every launch."""
 
     name = "emulator"
     most_blocks = 61  # Few, so that tests reach the kernels' grid-stride loops.
+    workspace_bytes = 256
+    checks_tiles = False  # The tests compare its tiles with NumPy.
 
     def __init__(self) -> None:
-        self._run = _library(_text("machine.h") + _text("scheduler.cpp"), *_SCHEDULER_OPTIONS).run
+        source = "".join(map(_text, ("machine.h", "tensor_cores.h", "scheduler.cpp")))
+        self._run = _library(source, *_SCHEDULER_OPTIONS).run
         self._run.restype = ctypes.c_char_p
-        self._one_at_a_time = threading.Lock()
+        self._capture = _Capture()
         self.backwards = False
 
+    def _outside_a_graph(self, action: str) -> None:
+        if self.is_capturing():
+            raise DeviceError(f"nothing may {action} while a graph is being captured")
+
     def empty(self, form: Form) -> Array:
+        self._outside_a_graph("allocate")
         if form.dtype.hasobject:
             self.for_objects()
         array = super().empty(form)
         return Array(array.owner, array.address + _FAR, form)
 
     def upload(self, values: HostArray) -> Array:
+        self._outside_a_graph("allocate")
         return self.from_library(np.array(values, order="C"))
 
+    def synchronize(self) -> None:
+        self._outside_a_graph("wait")
+
     def download(self, array: Array) -> HostArray:
+        self.synchronize()
         return np.array(self.to_library(array), order="C")
 
     def to_library(self, array: Array) -> HostArray:
@@ -116,6 +140,33 @@ class Emulator(CudaDevice):
             raise DeviceError("the emulator was given an address of the host")
         return address - _FAR
 
+    def is_capturing(self) -> bool:
+        return self._capture.launches is not None
+
+    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
+        self._outside_a_graph("begin another")
+        launches = self._capture.launches = []
+        try:
+            work()
+        finally:
+            self._capture.launches = None
+
+        def replay() -> None:
+            self._outside_a_graph("launch a graph")
+            for launch in launches:
+                launch()
+
+        return replay
+
+    def _enqueue(self, launch: Callable[[], None]) -> None:
+        if self._capture.launches is None:
+            launch()
+        else:
+            self._capture.launches.append(launch)
+
+    def multiply(self, gemm: Gemm, a: int, b: int, c: int, workspace: int) -> None:
+        self._enqueue(partial(multiply, gemm, *map(self.pointer, (a, b, c))))
+
     def kernel(self, source: str, name: str) -> Function:
         exports = "".join(f"\nEMULATE({kernel})" for kernel in _KERNEL_NAMES.findall(source))
         library = _library(
@@ -124,7 +175,7 @@ class Emulator(CudaDevice):
         sizes = (ctypes.c_int * _MOST_PARAMETERS)()
         expected = sizes[: library[f"sizes_of_{name}"](sizes)]
         entry = library[f"entry_of_{name}"]
-        cooperative = "__syncthreads" in source or "__shfl" in source
+        cooperative = any(word in source for word in ("__syncthreads", "__shfl", "multiply_"))
 
         def launch(grid: Grid, arguments: Sequence[Argument]) -> None:
             values = [np.asarray(argument) for argument in arguments]
@@ -134,8 +185,11 @@ class Emulator(CudaDevice):
             fits = 0 < grid.blocks <= _MOST_BLOCKS and 0 < grid.threads <= _MOST_THREADS
             if not fits or grid.shared_bytes > MOST_SHARED_BYTES:
                 raise DeviceError(f"no GPU could launch {name} on {grid}")
+            self._enqueue(partial(run, grid, values))
+
+        def run(grid: Grid, values: Sequence[HostArray]) -> None:
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-            with self._one_at_a_time:
+            with _one_at_a_time:
                 self.backwards = not self.backwards
                 fault = self._run(entry, pointers, *grid, cooperative, self.backwards)
             if fault:

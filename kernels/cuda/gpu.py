@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gentensor.kernels.cuda.device import Argument, CudaDevice, Function, Grid
+from gentensor.kernels.cuda.cublas import Cublas
+from gentensor.kernels.cuda.device import CudaDevice
+from gentensor.kernels.cuda.driver import Argument, Function, Gemm, Grid
 from gentensor.kernels.cuda.nvrtc import cubin, import_cupy
 from gentensor.kernels.errors import DeviceError
+from gentensor.kernels.interning import cached_property
 from gentensor.kernels.runtime.arrays import Array, Form, HostArray, Role, form, reach
 
 
@@ -72,12 +75,43 @@ class Gpu(CudaDevice):
         with self.current() as device:
             device.synchronize()
 
+    def stream(self) -> Hashable:
+        with self.current():
+            return int(self.library.cuda.get_current_stream().ptr)
+
+    def is_capturing(self) -> bool:
+        with self.current():
+            return bool(self.library.cuda.get_current_stream().is_capturing())
+
+    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
+        with self.current(), self.library.cuda.Stream(non_blocking=True) as aside:
+            aside.begin_capture()
+            try:
+                work()
+            finally:
+                graph = aside.end_capture()
+
+        def replay() -> None:
+            with self.current():
+                graph.launch()
+
+        return replay
+
+    def multiply(self, gemm: Gemm, a: int, b: int, c: int, workspace: int) -> None:
+        with self.current():
+            self._cublas.multiply(gemm, (a, b, c), workspace, self.workspace_bytes)
+
+    @cached_property
+    def _cublas(self) -> Cublas:
+        return Cublas(self.library)
+
     def _load(self, source: str, name: str) -> Callable[..., None]:
         with self.current() as device, tempfile.TemporaryDirectory() as directory:
             path = Path(directory, "kernels.cubin")
             path.write_bytes(cubin(source, f"sm_{device.compute_capability}"))
             module = self.library.RawModule(path=str(path))
             function: Callable[..., None] = module.get_function(name)
+            function.max_dynamic_shared_size_bytes = self.shared_bytes  # type: ignore[attr-defined]
             return function
 
     def kernel(self, source: str, name: str) -> Function:

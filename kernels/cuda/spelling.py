@@ -19,7 +19,7 @@ _TYPES = {
     "uint16": "unsigned short",
     "uint32": "unsigned",
     "uint64": "unsigned long long",
-    "float16": "unsigned short",
+    "float16": "Float16",
     "bfloat16": "unsigned short",
     "float32": "float",
     "float64": "double",

@@ -364,7 +364,7 @@ def lower(graph: Graph, cuda: bool = False) -> Graph:
 
     CUDA has the elementary functions of plain floats, and a float32 `max` that propagates NaN.
     """
-    narrow = without_halves(_check_size(expand_wide(_check_size(graph))), not cuda)
+    narrow = without_halves(_check_size(expand_wide(_check_size(graph))), converts_float16=True)
     if not cuda and narrow.ops & ELEMENTARY:
         narrow = _rewritten(narrow, _polynomial)
     return _rewritten(narrow, _for_cuda if cuda else _simple)

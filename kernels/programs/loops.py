@@ -122,20 +122,29 @@ class Walk(NamedTuple):
             return terms.size > points(self.kept)
         return max(map(abs, terms.strides[:-1])) < max(map(abs, results.strides[:-1]))
 
-    def flipped(self) -> Walk:
-        """That of a contraction, with its inputs in the other order."""
+    def of_arrays(self, numbers: Sequence[int]) -> Walk:
+        """The same loops over some of the arrays, in the given order."""
+
+        def chosen(values: Sequence[int]) -> tuple[int, ...]:
+            return tuple([values[n] for n in numbers])
+
         kept, reduced = (
-            [Loop(size, (b, a, c)) for size, (a, b, c) in loops]
+            merged([Loop(size, chosen(strides)) for size, strides in loops], len(numbers))
             for loops in (self.kept, self.reduced)
         )
-        return Walk((self.offsets[1], self.offsets[0], self.offsets[2]), kept, reduced)
+        return Walk(chosen(self.offsets), kept, reduced)
+
+    def flipped(self) -> Walk:
+        """That of a contraction, with its inputs in the other order."""
+        return self.of_arrays([1, 0, *range(2, len(self.offsets))])
 
     def contraction_loops(self) -> tuple[list[Loop], list[Loop], list[Loop]]:
         """The kept loops as (batch, rows, columns): which move both inputs, the left, the right."""
         rows = [loop for loop in self.kept if not loop.strides[1]]
         columns = [loop for loop in self.kept if loop.strides[1] and not loop.strides[0]]
         batch = [loop for loop in self.kept if loop.strides[0] and loop.strides[1]]
-        return merged(batch, 3), merged(rows, 3), merged(columns, 3)
+        arrays = len(self.offsets)
+        return merged(batch, arrays), merged(rows, arrays), merged(columns, arrays)
 
 
 def resolve(

@@ -7,14 +7,19 @@ In a fold or a contraction, a loop that does not move the output is reduced.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
 from gentensor.kernels.analysis.linearity import Table
 from gentensor.kernels.interning import cached_property
+from gentensor.kernels.programs.loops import Walk
 from gentensor.kernels.scalar.graph import Graph, Slot, identity, trace
-from gentensor.kernels.scalar.scalars import INT64
+from gentensor.kernels.scalar.scalars import BFLOAT16, FLOAT16, INT64, ScalarType
 
 SETTLING_PERIOD = 8
+
+MOST_FUSED_ARRAYS = 7
+"""A contraction with an epilogue has at most so many arrays."""
 
 INDEX = Slot(INT64, 1)
 
@@ -78,6 +83,18 @@ class Fold(NamedTuple):
         return self.term.outputs
 
 
+class Factors(Enum):
+    """What tensor cores round the factors of a product to. Their sums are in float32."""
+
+    TF32 = auto()
+    FLOAT16 = auto()
+    BFLOAT16 = auto()
+
+    @property
+    def half(self) -> ScalarType | None:
+        return {Factors.FLOAT16: FLOAT16, Factors.BFLOAT16: BFLOAT16}.get(self)
+
+
 @dataclass(frozen=True, eq=False)
 class Contract:
     """`output` = the sum, under `monoid`, of products of two inputs over the reduced loops.
@@ -91,6 +108,8 @@ class Contract:
     and after at most `SETTLING_PERIOD` in a row.
 
     `product` is the unstaged product, and `table` its structure constants if it is bilinear.
+
+    With `factors`, the step is a multiply-add in float32, whose planes a device may round.
     """
 
     pack_left: Graph
@@ -103,6 +122,7 @@ class Contract:
     product: Graph
     table: Table | None = None
     settle: Graph | None = None
+    factors: Factors | None = None
 
     @property
     def inputs(self) -> tuple[Slot, ...]:
@@ -125,6 +145,33 @@ class Contract:
             product=trace(lambda b, a: self.product(a, b), *self.product.inputs[::-1]),
             table=self.table and self.table.permuted((1, 0, 2)),
         )
+
+
+class WithEpilogue(NamedTuple):
+    """A contraction, and then a map whose first input is its result, as one kernel if it can be.
+
+    The inputs are the contraction's, and then the rest of the map's. The outputs are the map's, and
+    last the contraction's own, which need not be written unless it `keeps_sum`.
+    """
+
+    contract: Contract
+    epilogue: Map
+    keeps_sum: bool
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return self.contract.inputs + self.epilogue.inputs[1:]
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.epilogue.outputs + self.contract.outputs
+
+    @property
+    def uniform(self) -> tuple[int, ...]:
+        return tuple(n + 1 for n in self.epilogue.uniform)
+
+    def walk_of_contract(self, walk: Walk) -> Walk:
+        return walk.of_arrays([0, 1, len(walk.offsets) - 1])
 
 
 class Scan(NamedTuple):
@@ -185,4 +232,4 @@ class SegmentedFold(NamedTuple):
         return self.finish.outputs
 
 
-Program: TypeAlias = Map | Fold | Contract | Scan | Gather | SegmentedFold
+Program: TypeAlias = Map | Fold | Contract | WithEpilogue | Scan | Gather | SegmentedFold

@@ -10,10 +10,10 @@ from functools import lru_cache
 
 from gentensor.kernels.analysis.linearity import Table
 from gentensor.kernels.analysis.schemes import Scheme, Vector, direct_scheme
-from gentensor.kernels.programs.primitives import Contract, Monoid
+from gentensor.kernels.programs.primitives import Contract, Factors, Monoid
 from gentensor.kernels.scalar.graph import Graph, Slot, componentwise, identity, trace
 from gentensor.kernels.scalar.nodes import Node, apply, cast, constant
-from gentensor.kernels.scalar.scalars import ScalarType
+from gentensor.kernels.scalar.scalars import FLOAT32, ScalarType
 
 
 @lru_cache(maxsize=256)
@@ -127,3 +127,30 @@ def in_one_step(table: Table, type_: ScalarType) -> Contract:
 
     whole = from_product(staged.product, staged.monoid)
     return replace(whole, step=trace(step, *whole.step.inputs))
+
+
+@lru_cache(maxsize=256)
+def on_tensor_cores(program: Contract, factors: Factors | None, stored: ScalarType) -> Contract:
+    """A contraction of float32 multiply-adds, for inputs that are `stored` as float32 or halves."""
+
+    def widening(graph: Graph) -> Graph:
+        def call(*inputs: list[Node]) -> list[list[Node]]:
+            return graph(*([cast(x, FLOAT32) for x in element] for element in inputs))
+
+        return trace(call, *(slot._replace(type=stored) for slot in graph.inputs))
+
+    return replace(
+        program,
+        pack_left=widening(program.pack_left),
+        pack_right=widening(program.pack_right),
+        product=widening(program.product),
+        factors=factors,
+    )
+
+
+def real_like(program: Contract) -> Contract:
+    """The product of single scalars, stored and rounded as those of a bilinear program are."""
+    real, stored = real_product(program.step.outputs[0].type), program.inputs[0].type
+    if program.factors is None and not stored.is_half:
+        return real
+    return on_tensor_cores(real, program.factors, stored)

@@ -19,7 +19,7 @@ from gentensor.kernels.programs.primitives import Contract, Map
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.runtime.plans import Plan, Temporaries, in_turn, places
 from gentensor.kernels.scalar.graph import Slot, trace
-from gentensor.kernels.scalar.nodes import Node
+from gentensor.kernels.scalar.nodes import Node, cast
 from gentensor.kernels.scalar.scalars import ScalarType
 
 RIGHT, OUTPUT = 1, 2
@@ -38,7 +38,10 @@ def _converter(table: Table, type_: ScalarType, part: int) -> Map | None:
         return None
 
     def expand(x: list[Node]) -> list[list[Node]]:
-        return [[recipes.combination(cells[i, j], x, type_) for j in columns] for i in rows]
+        block = [
+            [recipes.combination(cells[i, j], x, type_.computed) for j in columns] for i in rows
+        ]
+        return [[cast(entry, type_) for entry in row] for row in block]
 
     def gather(*block: list[Node]) -> list[list[Node]]:
         by_component = zip(*(cells[at] for at in product(rows, columns)), strict=True)
@@ -71,19 +74,24 @@ class Blocks(NamedTuple):
     walk: Walk
     converter: Map
     converter_walk: Walk
-    scalars: int
+    nbytes: int
+
+    @property
+    def scalars(self) -> int:
+        return self.nbytes // (self.real.inputs + self.real.outputs)[self.part].nbytes
 
     @classmethod
     def of(cls, program: Contract, walk: Walk, part: int) -> Blocks | None:
-        table, type_ = program.table, program.outputs[0].type
-        converter = table and _converter(table, type_, part)
+        table, slots = program.table, program.inputs + program.outputs
+        converter = table and _converter(table, slots[part].type, part)
         if not (table and converter):
             return None
-        item, height, other = Slot(type_, 1).nbytes, table.shape[0], RIGHT + OUTPUT - part
+        items = [Slot(slot.type, 1).nbytes for slot in slots]
+        item, height, other = items[part], table.shape[0], RIGHT + OUTPUT - part
         batch, rows, columns = walk.contraction_loops()
         # The left components run down a block, and those of the other tensor in place, across it.
-        down = Loop(height, (item, 0, 0))
-        across = _with_stride(Loop(table.shape[other], (0, 0, 0)), other, item)
+        down = Loop(height, (items[0], 0, 0))
+        across = _with_stride(Loop(table.shape[other], (0, 0, 0)), other, items[other])
         before = [*batch, *(walk.reduced if part == RIGHT else rows)]
 
         # The blocks lie as one real matrix, in the order of these loops.
@@ -109,12 +117,17 @@ class Blocks(NamedTuple):
         ]
         starts = arrays(walk.offsets[part], range(0, height * row_bytes, row_bytes))
         converting = Walk(starts, merged(loops, height + 1), [])
-        return cls(part, recipes.real_product(type_), real, converter, converting, size // item)
+        return cls(part, recipes.real_like(program), real, converter, converting, size)
+
+    def plan_expansion(self, device: Device) -> Plan:
+        """The map from the right input to the memory of its blocks, which are its two arrays."""
+        rows = [1] * (len(self.converter_walk.offsets) - 1)
+        return in_turn([(device.plan_map(self.converter, self.converter_walk), places(0, *rows))])
 
     def plan(self, device: Device, plan_real: Callable[[], Plan]) -> Plan:
         contract, convert = plan_real(), device.plan_map(self.converter, self.converter_walk)
         temporaries, (left, right, output) = Temporaries(), places(0, 1, 2)
-        blocks = temporaries.add(self.scalars * self.real.outputs[0].nbytes)
+        blocks = temporaries.add(self.nbytes)
         rows = [blocks] * (len(self.converter_walk.offsets) - 1)
         if self.part == RIGHT:
             parts = [(convert, [right, *rows]), (contract, [left, blocks, output])]

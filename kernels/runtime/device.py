@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from types import ModuleType
@@ -21,6 +21,7 @@ from gentensor.kernels.programs.primitives import (
     Program,
     Scan,
     SegmentedFold,
+    WithEpilogue,
 )
 from gentensor.kernels.runtime import host
 from gentensor.kernels.runtime.arrays import Array, Form, HostArray, Role, dense_form
@@ -49,10 +50,18 @@ class Device(ABC):
     """The array library that sorts and factorises on it."""
     launch_bytes = 150 << 10
     """What could be copied in the time that one more small launch takes."""
+    has_tensor_cores = False
+    """Whether it has a use for a contraction's `factors`."""
+    fuses_epilogues = False
+    """Whether it gains by running a map inside the contraction before it."""
 
     def current(self) -> AbstractContextManager[object]:
         """A context in which `library` makes its arrays on this device."""
         return nullcontext()
+
+    def stream(self) -> Hashable:
+        """What tells the calling thread's queue of work from others, which may run beside it."""
+        return None
 
     def empty(self, form: Form) -> Array:
         """An array of unset elements, in a dense form."""
@@ -122,6 +131,14 @@ class Device(ABC):
 
     @abstractmethod
     def plan_contract(self, program: Contract, walk: Walk) -> Plan: ...
+
+    def plan_with_epilogue(self, program: WithEpilogue, walk: Walk) -> Plan:
+        """The contraction, and then the map."""
+        last = len(walk.offsets) - 1
+        of_map = [last, *range(2, last)]
+        first = self.plan_contract(program.contract, program.walk_of_contract(walk))
+        second = self.plan_map(program.epilogue, walk.of_arrays(of_map)._replace(reduced=[]))
+        return in_turn([(first, places(0, 1, last)), (second, places(*of_map))])
 
     def plan_packing(self, program: Contract, walk: Walk, shared: int) -> Packing | None:
         """The contraction with one of its inputs packed beforehand, if that is quicker."""
@@ -208,6 +225,8 @@ def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
     match program:
         case Map():
             return device.plan_map(program._replace(counted=counted), walk)
+        case WithEpilogue():
+            return device.plan_with_epilogue(program, walk)
         case Scan():
             return device.plan_scan(program, walk)
         case Gather():

@@ -92,6 +92,6 @@ def in_turn(
     return Plan(tuple(launches), shared + scratch)
 
 
-def flipped(plan: Plan) -> Plan:
+def flipped(plan: Plan, arrays: int = 3) -> Plan:
     """A contraction's plan, for its inputs in the other order."""
-    return in_turn([(plan, places(1, 0, 2))])
+    return in_turn([(plan, places(1, 0, *range(2, arrays)))])

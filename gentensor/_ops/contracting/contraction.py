@@ -15,6 +15,7 @@ from gentensor._data import conversion, halves, maps, saving
 from gentensor._engine import tracing
 from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
+from gentensor._ops.contracting import tensor_cores
 from gentensor._ops.contracting.passes import run_passes
 from gentensor._ops.contracting.patterns import LEFT, RESULT, RIGHT, Pattern, depth_of
 from gentensor._ops.reducing.addition import Kind, addition_of
@@ -26,6 +27,7 @@ from gentensor.kernels.analysis.schemes import direct_scheme, fast_scheme
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.programs import recipes, residues
 from gentensor.kernels.programs.primitives import Contract
+from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.scalars import INT64, ScalarType, promote
 
 
@@ -41,24 +43,37 @@ class Bilinear:
     """What the three tensors are stored in, if some are halves and the layouts are float32."""
 
     @cache  # noqa: B019
-    def program(self, target: int) -> Contract:
+    def _staged(self, target: int) -> tuple[Contract, Table]:
         order = [*(n for n in range(3) if n != target), target]
         scalar = self.layouts[target].scalar
         table = self.table.permuted(order)
         found = fast_scheme(self.table, scalar.is_integer) if self.fast else ()
         if not 0 < len(found) < len(direct_scheme(table)):
-            return recipes.by_table(table, scalar)
+            return recipes.by_table(table, scalar), table
         scheme = tuple(tuple(term[n] for n in order) for term in found)
-        return recipes.from_scheme(scheme, table, scalar)
+        return recipes.from_scheme(scheme, table, scalar), table
+
+    def program(self, target: int, device: Device) -> Contract:
+        """That which gives `target` from the other two, in the current precision mode."""
+        return tensor_cores.for_floats(self._staged(target)[0], device)
+
+    def _for_halves(self, target: int, a: Tensor, b: Tensor) -> tuple[Contract, Tensor, Tensor]:
+        """Tensor cores take two operands of one half as they are. Any others are widened."""
+        half, device = a._layout.scalar, a._device
+        if device.has_tensor_cores and half.is_half and half is b._layout.scalar:
+            may_round = tensor_cores.allows_tf32(device)
+            return tensor_cores.for_halves(*self._staged(target), half, may_round), a, b
+        return self.program(target, device), halves.widened(a), halves.widened(b)
 
     def solve(self, pattern: Pattern, target: int, known: dict[int, Tensor]) -> Tensor:
         """One of the three tensors, or its gradient, from the other two."""
-        inputs = sorted(known.items())
-        layout = self.layouts[target]
-        operands = [(n, halves.widened(t.detach())) for n, t in inputs] if self.stored else inputs
-        result = run_passes(
-            self.program(target), pattern, operands, target, layout, exact=not self.fast
-        )
+        (first, a), (second, b) = inputs = sorted(known.items())
+        if self.stored:
+            program, a, b = self._for_halves(target, a.detach(), b.detach())
+        else:
+            program = self.program(target, a._device)
+        operands, layout = [(first, a), (second, b)], self.layouts[target]
+        result = run_passes(program, pattern, operands, target, layout, exact=not self.fast)
         result = halves.rounded(result, self.stored[target]) if self.stored else result
         tensors = [tensor for _, tensor in inputs]
         if wanted := tape.wanted(tensors):

@@ -86,7 +86,7 @@ class _Saved(NamedTuple):
         )
         step = gates.going_back(rule, rule.traced(layout.real))
         sweep = sweeps.Sweep(
-            rule, methods[1].program(LEFT), step, batch, size, layout.component_shape
+            rule, methods[1].program(LEFT, device), step, batch, size, layout.component_shape
         )
         of_drives = sweeps.backward(
             sweep, weights[1], drives, histories, masks, outside, passed, carried
@@ -135,7 +135,7 @@ def recurrence(
         given = _times(methods[0], x, weights[0])
     step = gates.going_forward(rule, rule.traced(layout.real))
     sweep = sweeps.Sweep(
-        rule, methods[1].program(RESULT), step, batch, size, layout.component_shape
+        rule, methods[1].program(RESULT, device), step, batch, size, layout.component_shape
     )
     drives = sweeps.forward(sweep, weights[1], biases, given, histories, masks)
     results = [memory.part(histories[0], (slice(1, None),))]

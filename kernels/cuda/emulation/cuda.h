@@ -8,7 +8,7 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
-static const Machine* machine;
+static Machine* machine;
 #define threadIdx (machine->thread)
 #define blockIdx (machine->block)
 #define blockDim (machine->block_size)
@@ -19,6 +19,17 @@ __attribute__((visibility("hidden"), aligned(16)))
 long long shared_memory[(SHARED_BYTES + GUARD_BYTES) / 8];
 
 #define memcpy __builtin_memcpy
+
+// A GPU faults on a wide access that is not aligned.
+template <int WORDS> struct alignas(4 * WORDS) Wide { unsigned words[WORDS]; };
+typedef Wide<2> uint2;
+typedef Wide<4> uint4;
+#define check_alignment(address, bytes) \
+    if ((unsigned long long)(address) % (bytes)) machine->fault = "an access is not aligned to its width"
+
+#define __ldg(address) (*(address))
+#define __stwb(address, value) { check_alignment(address, sizeof(value)); else *(address) = (value); }
+#define __cvta_global_to_generic(number) (number)
 
 // The compiler knows these by name, and leaves the rest of the work to the host's libm.
 #define UNARY(name) extern "C" double name(double); extern "C" float name##f(float);
@@ -45,6 +56,22 @@ template <class T> T __shfl_xor_sync(unsigned mask, T value, int distance) {
     return value;
 }
 
+#define widened_float16(bits) machine->widened(FLOAT16, bits)
+#define rounded_float16(value) machine->rounded(FLOAT16, value)
+#define word_of_tf32(factors) machine->rounded(TF32, (factors)[0])
+#define word_of_pair(kind, factors) (machine->rounded(kind, (factors)[0]) | machine->rounded(kind, (factors)[1]) << 16)
+#define word_of_float16(factors) word_of_pair(FLOAT16, factors)
+#define word_of_bfloat16(factors) word_of_pair(BFLOAT16, factors)
+#define multiply_tf32(sums, a, b) machine->multiply(TF32, sums, a, b)
+#define multiply_float16(sums, a, b) machine->multiply(FLOAT16, sums, a, b)
+#define multiply_bfloat16(sums, a, b) machine->multiply(BFLOAT16, sums, a, b)
+#define wait_for_copies() machine->wait_for_copies()
+
+template <int BYTES> void start_copy(char* target, const char* source, bool is_zero) {
+    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "cp.async copies 4, 8 or 16 bytes");
+    machine->start_copy(target, source, BYTES, is_zero);
+}
+
 // Arguments come as an array of pointers to their values, as for cuLaunchKernel.
 template <class... Parameters> void call_kernel(void (*kernel)(Parameters...), void** arguments) {
     struct Call {  // Unlike a call's arguments, those in braces are evaluated in order.
@@ -60,7 +87,7 @@ template <class... Parameters> int parameter_sizes(void (*)(Parameters...), int*
 
 #define EMULATE(kernel) \
     extern "C" int sizes_of_##kernel(int* sizes) { return parameter_sizes(kernel, sizes); } \
-    extern "C" void* entry_of_##kernel(const Machine* current, void** arguments) { \
+    extern "C" void* entry_of_##kernel(Machine* current, void** arguments) { \
         machine = current; \
         if (arguments) call_kernel(kernel, arguments); \
         return shared_memory; \

@@ -1,43 +1,87 @@
 // Runs a CUDA grid on one host thread. The threads of a block are fibers, and each warp runs as
 // far as it can before the next begins, which is the schedule most likely to expose a race.
 
-#define _XOPEN_SOURCE 600
+#include <setjmp.h>
 #include <stdlib.h>
-#include <string.h>
 #include <ucontext.h>
 
 namespace {
 
-constexpr int WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 256 << 10;
+constexpr int MOST_THREADS = 1024, STACK_BYTES = 256 << 10;
 
-enum State { READY, AT_BARRIER, AT_SHUFFLE, DONE };
+enum State { READY, AT_BARRIER, AT_SHUFFLE, AT_PRODUCT, DONE };
+
+struct Copy { char* target; const char* source; int bytes; bool is_zero; };
 
 struct Fiber {
-    ucontext_t context;
+    jmp_buf place;
     char* stack;
     State state;
     int site;  // which barrier it waits at
     unsigned mask;
     int distance;
     unsigned long long offered, received;
+    Fragments fragments;
+    Copy* copies;  // those that it has started
+    int started, room;
 };
 
 Machine machine;
 Entry entry;
 void** arguments;
 Fiber fibers[MOST_THREADS];
-ucontext_t scheduler;
+jmp_buf scheduler;
+char* shared;
+int shared_size;
+unsigned char poison;
 
 Fiber& current() { return fibers[machine.thread.x]; }
 
+// Unlike `swapcontext`, this makes no system call.
+void switch_from(jmp_buf here, jmp_buf there) {
+    if (!_setjmp(here)) _longjmp(there, 1);
+}
+
 void pause_as(State state) {
     current().state = state;
-    swapcontext(&current().context, &scheduler);
+    switch_from(current().place, scheduler);
 }
 
 void barrier(int site) {
     current().site = site;
     pause_as(AT_BARRIER);
+}
+
+void multiply(Factors factors, float* sums, const unsigned* a, const unsigned* b) {
+    current().fragments = {factors, sums, a, b};
+    pause_as(AT_PRODUCT);
+}
+
+// A copy may land at any time before its wait. So the old bytes go at once, and the new come last.
+void start_copy(char* target, const char* source, int bytes, bool is_zero) {
+    Fiber& fiber = current();
+    if (((size_t)target | (size_t)source) % bytes) {
+        machine.fault = "an asynchronous copy is not aligned to its width";
+        return;
+    }
+    if (target < shared || target + bytes > shared + shared_size) {
+        machine.fault = "an asynchronous copy does not go to shared memory";
+        return;
+    }
+    if (fiber.started == fiber.room) {
+        fiber.room = 2 * fiber.room + 16;
+        fiber.copies = (Copy*)realloc(fiber.copies, fiber.room * sizeof(Copy));
+    }
+    fiber.copies[fiber.started++] = {target, source, bytes, is_zero};
+    memset(target, poison, bytes);
+}
+
+void wait_for_copies() {
+    for (Fiber& fiber = current(); fiber.started;) {
+        const Copy copy = fiber.copies[--fiber.started];
+        if (copy.is_zero) memset(copy.target, 0, copy.bytes);
+        else memcpy(copy.target, copy.source, copy.bytes);
+    }
 }
 
 unsigned long long shuffle_xor(unsigned mask, unsigned long long value, int distance) {
@@ -48,9 +92,30 @@ unsigned long long shuffle_xor(unsigned mask, unsigned long long value, int dist
     return current().received;
 }
 
-void run_thread() {
-    entry(&machine, arguments);
-    pause_as(DONE);
+// A fiber is made once, and runs a thread of every block.
+void run_threads() {
+    for (;;) {
+        pause_as(DONE);
+        entry(&machine, arguments);
+        if (current().started) machine.fault = "a thread ends before it has waited for its copies";
+    }
+}
+
+// One that a fault left in the middle of a kernel is made again.
+bool make_ready(int thread) {
+    Fiber& fiber = fibers[machine.thread.x = thread];
+    if (!fiber.stack && !(fiber.stack = (char*)malloc(STACK_BYTES))) return false;
+    if (fiber.state != DONE && !_setjmp(scheduler)) {
+        ucontext_t context;
+        getcontext(&context);
+        context.uc_stack.ss_sp = fiber.stack;
+        context.uc_stack.ss_size = STACK_BYTES;
+        makecontext(&context, run_threads, 0);
+        setcontext(&context);
+    }
+    fiber.state = READY;
+    fiber.started = 0;
+    return true;
 }
 
 int ordered(int n, int count, bool backwards) { return backwards ? count - 1 - n : n; }
@@ -61,7 +126,19 @@ const char* run_warp(int first, int count, bool backwards) {
     for (;;) {
         for (int n = 0; n < count; n++) {
             machine.thread.x = first + ordered(n, count, backwards);
-            if (current().state == READY) swapcontext(&scheduler, &current().context);
+            if (current().state == READY) switch_from(scheduler, current().place);
+        }
+        Fragments fragments[WARP];
+        int multiplying = 0;
+        for (int lane = 0; lane < count; lane++) {
+            if (warp[lane].state != AT_PRODUCT) continue;
+            fragments[multiplying++] = warp[lane].fragments;
+            warp[lane].state = READY;
+        }
+        if (multiplying) {
+            if (multiplying < WARP) return "only a part of a warp reaches the tensor cores";
+            multiply_fragments(fragments);
+            continue;
         }
         unsigned waiting = 0;
         for (int lane = 0; lane < count; lane++)
@@ -79,14 +156,8 @@ const char* run_warp(int first, int count, bool backwards) {
 }
 
 const char* run_block(int threads, bool backwards) {
-    for (Fiber* fiber = fibers; fiber < fibers + threads; fiber++) {
-        if (!fiber->stack && !(fiber->stack = (char*)malloc(STACK_BYTES))) return "out of memory";
-        getcontext(&fiber->context);
-        fiber->context.uc_stack.ss_sp = fiber->stack;
-        fiber->context.uc_stack.ss_size = STACK_BYTES;
-        makecontext(&fiber->context, run_thread, 0);
-        fiber->state = READY;
-    }
+    for (int thread = 0; thread < threads; thread++)
+        if (!make_ready(thread)) return "out of memory";
     const int warps = (threads + WARP - 1) / WARP;
     for (;;) {
         for (int n = 0; n < warps; n++) {
@@ -111,10 +182,14 @@ extern "C" const char* run(
 ) {
     entry = kernel;
     arguments = values;
-    machine = {{}, {}, {unsigned(threads), 1, 1}, {unsigned(blocks), 1, 1}, barrier, shuffle_xor};
-    unsigned char* shared = (unsigned char*)entry(&machine, nullptr);
+    machine = {
+        {}, {}, {unsigned(threads), 1, 1}, {unsigned(blocks), 1, 1},
+        barrier, shuffle_xor, multiply, start_copy, wait_for_copies, widened, rounded, nullptr
+    };
+    shared = (char*)entry(&machine, nullptr);
+    shared_size = shared_bytes;
     // Unwritten shared memory reads as NaN, or as a huge number, which a maximum cannot hide.
-    const unsigned char poison = backwards ? 0x7e : 0xff;
+    poison = backwards ? 0x7e : 0xff;
 
     for (int n = 0; n < blocks; n++) {
         machine.block.x = ordered(n, blocks, backwards);
@@ -127,8 +202,9 @@ extern "C" const char* run(
                 entry(&machine, arguments);
             }
         }
+        if (machine.fault) return machine.fault;
         for (int byte = shared_bytes; byte < shared_bytes + GUARD_BYTES; byte++)
-            if (shared[byte] != poison) return "a thread wrote past the end of shared memory";
+            if ((unsigned char)shared[byte] != poison) return "a thread wrote past the end of shared memory";
     }
     return nullptr;
 }
