@@ -25,6 +25,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     gt.set_num_threads(1)
 
 
+DEVICE_FIXTURES = {"device": ["cpu", "emulator"], "cuda_device": ["emulator"]}
+"""What each is, unless --device names another."""
+
+
 def pytest_addoption(parser):
     parser.addoption("--device", help="run the tests that take a device, and only on this one")
     parser.addoption("--fuzz", type=int, default=1, help="try this many times the usual seeds")
@@ -41,7 +45,7 @@ def pytest_configure(config):
 
 def takes_a_device(path):
     nodes = ast.walk(ast.parse(path.read_bytes()))
-    return any(isinstance(node, ast.arg) and node.arg == "device" for node in nodes)
+    return any(isinstance(node, ast.arg) and node.arg in DEVICE_FIXTURES for node in nodes)
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -57,15 +61,15 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_generate_tests(metafunc):
     if seeds := metafunc.definition.get_closest_marker("seeds"):
         metafunc.parametrize("seed", range(seeds.args[0] * metafunc.config.getoption("fuzz")))
-    if "device" in metafunc.fixturenames:
-        chosen = metafunc.config.getoption("device")
-        metafunc.parametrize("device", [chosen] if chosen else ["cpu", "emulator"], indirect=True)
+    chosen = metafunc.config.getoption("device")
+    for name in DEVICE_FIXTURES.keys() & metafunc.fixturenames:
+        metafunc.parametrize(name, [chosen] if chosen else DEVICE_FIXTURES[name], indirect=True)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if config.getoption("device"):
-        items[:] = [item for item in items if "device" in item.fixturenames]
+        items[:] = [item for item in items if DEVICE_FIXTURES.keys() & item.fixturenames]
 
 
 def require(present, reason):
@@ -84,12 +88,15 @@ def nvrtc():
     require(importlib.util.find_spec("cupy"), "NVRTC needs the `cuda` extra")
 
 
-@pytest.fixture
-def device(request):
+def _device(request):
     """A failure that the test left unread is raised at its end, and not in a later test."""
     name = request.getfixturevalue("emulator") if request.param == "emulator" else request.param
     yield name
     gt.zeros((), device=name).item()
+
+
+device = pytest.fixture(_device, name="device")
+cuda_device = pytest.fixture(_device, name="cuda_device")
 
 
 @pytest.fixture

@@ -210,7 +210,7 @@ class Products:
     def microseconds(self) -> float:
         batch, m, n = map(points, self.walk.contraction_loops())
         padded = batch * round_up(m, _LEAST_TILE) * round_up(n, _LEAST_TILE)
-        arithmetic = padded * points(self.walk.reduced) / costs.rates(self.program).of_cublas
+        arithmetic = costs.of_cublas(padded * points(self.walk.reduced), self.program.factors)
         traffic = sum(points(chain(*own.groups)) * own.scalar.nbytes for own in self._planes)
         time = len(self.program.terms) * max(arithmetic, costs.moving(traffic))
         for own, slot in zip(self._planes, self.program.inputs + self.program.outputs, strict=True):

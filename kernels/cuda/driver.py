@@ -16,8 +16,8 @@ from gentensor.kernels.scalar.scalars import ScalarType
 WARP = 32
 THREADS = 256
 
-MOST_SHARED_BYTES = 99 << 10
-"""What every GPU from sm_80 on can give to a block. Past 48 KB, a kernel must ask for it."""
+MOST_SHARED_BYTES = 163 << 10
+"""What an A100 can give to a block. Past 48 KB, a kernel must ask for it."""
 
 
 class Grid(NamedTuple):

@@ -16,10 +16,12 @@ from gentensor.kernels.cuda.blas import Products, allowed_bytes, in_pieces, suit
 from gentensor.kernels.cuda.driver import Driver
 from gentensor.kernels.cuda.tiles import Aspect
 from gentensor.kernels.cuda.tiling import Tiling
+from gentensor.kernels.programs import recipes
 from gentensor.kernels.programs.loops import Walk, points
 from gentensor.kernels.programs.primitives import Contract, Fold, WithEpilogue
 from gentensor.kernels.runtime.blocks import OUTPUT, RIGHT, Blocks
 from gentensor.kernels.runtime.plans import Packing, Plan, flipped, in_turn, places
+from gentensor.kernels.scalar.scalars import FLOAT32
 
 _LEAST_FILLED = 1 / 8
 """If no tile would be as full as this, the contraction is a fold."""
@@ -50,8 +52,7 @@ def _flipped(method: Method) -> Method:
 
     def with_epilogue(program: WithEpilogue, walk: Walk) -> Plan:
         assert own is not None
-        plan = own(program._replace(contract=program.contract.flipped), walk.flipped())
-        return flipped(plan, len(walk.offsets))
+        return flipped(own(program, walk.flipped()), len(walk.offsets))
 
     name, microseconds = f"flipped {method.name}", method.microseconds
     return Method(name, microseconds, lambda: flipped(method.plan()), own and with_epilogue)
@@ -59,18 +60,27 @@ def _flipped(method: Method) -> Method:
 
 def _on_tiles(tiling: Tiling) -> Method:
     with_epilogue = tiling.plan_with_epilogue if tiling.chunks == 1 else None
-    name = f"{tiling.aspect.name.lower()} tiles"
+    name = f"{tiling.aspect.name.lower()} tiles, {len(tiling.program.terms)} terms"
     return Method(name, tiling.microseconds, tiling.plan, with_epilogue)
+
+
+def _stagings(program: Contract) -> list[Contract]:
+    """On tensor cores, packing a scheme's planes can take longer than the products it saves."""
+    if program.factors is None or program.table is None:
+        return [program]
+    direct = recipes.stored_like(program, recipes.by_table(program.table, FLOAT32))
+    return [program, direct] if len(program.terms) < len(direct.terms) else [program]
 
 
 def _tilings(device: Driver, program: Contract, walk: Walk) -> Iterator[tuple[Method, float]]:
     """Each with the share of its tiles that it fills. The usual one is first."""
-    for aspect in (Aspect.SMALL, Aspect.SQUARE, Aspect.NARROW, Aspect.THIN):
-        tiling = Tiling(device, program, walk, aspect)
-        yield _on_tiles(tiling), tiling.filled
-    for aspect in (Aspect.NARROW, Aspect.THIN):
-        tiling = Tiling(device, program.flipped, walk.flipped(), aspect)
-        yield _flipped(_on_tiles(tiling)), tiling.filled
+    for each in _stagings(program):
+        for aspect in (Aspect.SMALL, Aspect.SQUARE, Aspect.NARROW, Aspect.THIN):
+            tiling = Tiling(device, each, walk, aspect)
+            yield _on_tiles(tiling), tiling.filled
+        for aspect in (Aspect.NARROW, Aspect.THIN):
+            tiling = Tiling(device, each.flipped, walk.flipped(), aspect)
+            yield _flipped(_on_tiles(tiling)), tiling.filled
 
 
 def _blocks(

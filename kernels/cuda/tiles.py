@@ -8,12 +8,13 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from gentensor.kernels.cuda.costs import CYCLES_PER_FRAGMENT
 from gentensor.kernels.cuda.driver import WARP
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering.rewriting import lower
 from gentensor.kernels.programs.loops import round_up
 from gentensor.kernels.programs.primitives import MOST_FUSED_ARRAYS, Contract, Factors
-from gentensor.kernels.scalar.graph import Slot
+from gentensor.kernels.scalar.graph import Graph, Slot
 
 WIDEST_ACCESS = 16
 
@@ -25,6 +26,10 @@ _MOST_REGISTERS = 170
 
 _REGISTERS_PER_OPERATION = 3
 """They are set aside for the intermediate values of each operation of a step."""
+
+_INSTRUCTIONS_PER_COPY = 5
+_CYCLES_PER_READ = 8
+"""Of 16 bytes by each thread of a warp, while the other schedulers read shared memory too."""
 
 _MOST_DEPTH = 16
 _MOST_STEPS = 700
@@ -113,6 +118,32 @@ class Tile(NamedTuple):
         return sum(round_up(part, WIDEST_ACCESS) for part in parts)
 
 
+@lru_cache(maxsize=1024)
+def _operations(graph: Graph) -> int:
+    return sum(1 for step in lower(graph, cuda=True).steps if step.args)
+
+
+def cycles_per_term(program: Contract, tile: Tile) -> float:
+    """What a warp spends on each step of the depth, by a count of its instructions."""
+    packs, cells = (program.pack_left, program.pack_right), tile.rows * tile.columns
+    left, right = (_operations(pack) + len(pack.outputs) for pack in packs)
+    copying = _INSTRUCTIONS_PER_COPY * (tile.height + tile.width) / tile.threads
+    if tile.on_tensor_cores:
+        products = cells * len(program.terms) / _fragment_depth(program)
+        packing = tile.rows * _FRAGMENT_ROWS * left + tile.columns * _FRAGMENT_COLUMNS * right
+        return max(products * CYCLES_PER_FRAGMENT, products + packing / WARP + copying)
+    packing = tile.height * left + tile.width * right
+    left_bytes, right_bytes = (sum(slot.nbytes for slot in pack.outputs) for pack in packs)
+    reading = (tile.rows * left_bytes + tile.columns * right_bytes) / WIDEST_ACCESS
+    words = max(1, program.step.outputs[0].type.dtype.itemsize // _REGISTER_BYTES)
+    arithmetic = cells * len(program.terms) * _operations(program.step) * words
+    return max(arithmetic, _CYCLES_PER_READ * reading) + reading + packing / tile.threads + copying
+
+
+def _fragment_depth(program: Contract) -> int:
+    return 8 if program.factors is Factors.TF32 else 16
+
+
 def run_of(plane: Slot, lines: int) -> int:
     """How many of a thread's lines it reads from a panel at once."""
     if WIDEST_ACCESS % plane.nbytes:
@@ -130,7 +161,7 @@ def _of_threads(program: Contract, aspect: Aspect) -> Iterator[Tile]:
     """Those whose sums fit the registers, best first. One spare access spreads lines over banks."""
     groups = (program.pack_left.outputs, program.pack_right.outputs, program.finish.inputs)
     left, right, sums = (sum(slot.nbytes for slot in slots) for slots in groups)
-    operations = sum(1 for step in lower(program.step, cuda=True).steps if step.args)
+    operations = _operations(program.step)
     for down, across, rows, columns in _OF_THREADS[aspect] + _OF_THREADS[Aspect.SMALL]:
         held = rows * columns * sums + min(rows * left, columns * right)
         registers = held / _REGISTER_BYTES + _REGISTERS_PER_OPERATION * operations
@@ -156,7 +187,7 @@ def _fragment_pitch(slot: Slot, depth: int, instruction_depth: int) -> int:
 
 def _of_warps(program: Contract, aspect: Aspect) -> Iterator[Tile]:
     left, right = (len(pack.outputs) for pack in (program.pack_left, program.pack_right))
-    least = 8 if program.factors is Factors.TF32 else 16
+    least = _fragment_depth(program)
     for down, across, rows, columns in _OF_WARPS[aspect] + _OF_WARPS[Aspect.SMALL]:
         sums = rows * columns * len(program.finish.inputs) * _SUM_WORDS
         if sums + rows * left * _LEFT_WORDS + right * _RIGHT_WORDS > _MOST_FRAGMENT_REGISTERS:

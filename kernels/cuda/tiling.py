@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -14,7 +13,7 @@ from gentensor.kernels.cuda import costs
 from gentensor.kernels.cuda.driver import Driver
 from gentensor.kernels.cuda.jobs import Job, loop_words, room_for, structure
 from gentensor.kernels.cuda.source import contract_source
-from gentensor.kernels.cuda.tiles import WIDEST_ACCESS, Aspect, Tile, tile_for
+from gentensor.kernels.cuda.tiles import WIDEST_ACCESS, Aspect, Tile, cycles_per_term, tile_for
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.interning import cached_property
 from gentensor.kernels.programs.loops import Loop, Nest, Walk, ceil_div, counters, points, round_up
@@ -26,11 +25,11 @@ from gentensor.kernels.runtime.plans import Plan
 _LEAST_CHUNK = 128
 """A sum is split to fill the GPU, but into no shorter chunks than this."""
 
+_CHUNK_UNIT = 64
+"""The depth of every tile divides it."""
+
 _MOST_CHUNK = 4096
 """A longer sum is split for its accuracy, if there is memory for the parts."""
-
-_FULL_SPEED_CELLS = 16
-"""With fewer results to a thread, shared memory and not the arithmetic sets the pace."""
 
 _CHECK_TOLERANCE = 0.02
 """Of the largest result. Rounding a plane costs a tenth of this, and a misplaced term far more."""
@@ -128,7 +127,7 @@ class Tiling:
         depth = points(self.walk.reduced)
         chunks = min(depth // _LEAST_CHUNK, costs.PROCESSORS // self._tiles)
         wanted = min(_MOST_CHUNK, ceil_div(depth, max(1, chunks)))
-        return round_up(chunk_length(self.program.monoid, self.walk, wanted), self.tile.depth)
+        return round_up(chunk_length(self.program.monoid, self.walk, wanted), _CHUNK_UNIT)
 
     @property
     def chunks(self) -> int:
@@ -137,11 +136,9 @@ class Tiling:
     @property
     def microseconds(self) -> float:
         tile, program = self.tile, self.program
-        area, depth = tile.height * tile.width, min(self._chunk, points(self.walk.reduced))
-        rate = costs.rates(program if tile.on_tensor_cores else replace(program, factors=None))
-        speed = rate.of_tiles * math.sqrt(min(1, area / tile.threads / _FULL_SPEED_CELLS))
+        cycles = min(self._chunk, points(self.walk.reduced)) * cycles_per_term(program, tile)
         rounds = ceil_div(self._tiles * self.chunks, costs.PROCESSORS)
-        arithmetic = rounds * costs.PROCESSORS * area * depth * len(program.terms) / speed
+        arithmetic = rounds * costs.of_block(cycles, tile.threads)
         written = points(self.walk.kept) * program.outputs[0].nbytes * (2 * self.chunks - 1)
         return min(2, self.chunks) * costs.LAUNCH + arithmetic + costs.moving(written)
 
@@ -156,4 +153,4 @@ class Tiling:
 
     def plan_with_epilogue(self, program: WithEpilogue, walk: Walk) -> Plan:
         """For a sum in one chunk."""
-        return self._plan(program, walk)
+        return self._plan(program._replace(contract=self.program), walk)

@@ -148,9 +148,14 @@ def on_tensor_cores(program: Contract, factors: Factors | None, stored: ScalarTy
     )
 
 
+def stored_like(model: Contract, program: Contract) -> Contract:
+    """A bilinear program whose inputs are stored and rounded as the model's are."""
+    stored = model.inputs[0].type
+    if model.factors is None and not stored.is_half:
+        return program
+    return on_tensor_cores(program, model.factors, stored)
+
+
 def real_like(program: Contract) -> Contract:
-    """The product of single scalars, stored and rounded as those of a bilinear program are."""
-    real, stored = real_product(program.step.outputs[0].type), program.inputs[0].type
-    if program.factors is None and not stored.is_half:
-        return real
-    return on_tensor_cores(real, program.factors, stored)
+    """The product of a bilinear program's single scalars."""
+    return stored_like(program, real_product(program.step.outputs[0].type))

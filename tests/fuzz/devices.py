@@ -7,6 +7,7 @@ import numpy as np
 from gentensor.kernels.cpu import methods
 from gentensor.kernels.cpu.device import Cpu
 from gentensor.kernels.cpu.jit import Target, host
+from gentensor.kernels.cuda import methods as cuda_methods
 from gentensor.kernels.cuda.emulator import Emulator
 from gentensor.kernels.runtime.arrays import Array
 from gentensor.kernels.runtime.device import Device
@@ -57,7 +58,15 @@ class GuardedCpu(Guarded, Cpu):
 
 
 class GuardedEmulator(Guarded, Emulator):
-    pass
+    """Takes any method of contraction too."""
+
+    def __init__(self, rng):
+        super().__init__()
+        self.rng = rng
+
+    def plan_contract(self, program, walk):
+        found = list(cuda_methods.methods(self, program, walk))
+        return found[self.rng.integers(len(found))].plan()
 
 
 class GuardedReference(Guarded, Reference):

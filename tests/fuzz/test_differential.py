@@ -43,4 +43,4 @@ def test_the_cpu_with_each_instruction_set(seed, threads):
 
 @pytest.mark.seeds(3)
 def test_the_emulator(seed, emulator):
-    compare(GuardedEmulator(), seed)
+    compare(GuardedEmulator(np.random.default_rng(seed)), seed)

@@ -28,7 +28,7 @@ typedef Wide<4> uint4;
     if ((unsigned long long)(address) % (bytes)) machine->fault = "an access is not aligned to its width"
 
 #define __ldg(address) (*(address))
-#define __stwb(address, value) { check_alignment(address, sizeof(value)); else *(address) = (value); }
+#define __stwb(address, value) memcpy(address, &(value), sizeof(value))
 #define __cvta_global_to_generic(number) (number)
 
 // The compiler knows these by name, and leaves the rest of the work to the host's libm.

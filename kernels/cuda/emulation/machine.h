@@ -16,7 +16,7 @@ struct Machine {
     const char* fault;
 };
 
-constexpr int SHARED_BYTES = 99 << 10, GUARD_BYTES = 4096;
+constexpr int SHARED_BYTES = 163 << 10, GUARD_BYTES = 4096;
 
 // A module's entry point. Without arguments it only connects the module to the machine and
 // returns its shared memory. With them it runs the current thread.

@@ -23,11 +23,11 @@ float widened(Factors factors, unsigned bits) {
     return bits & 0x8000 ? -size : size;
 }
 
-// To the nearest. Ties go away from zero for TF32, as by `cvt.rna`, and otherwise to even.
+// To the nearest, and ties to even.
 unsigned rounded(Factors factors, float value) {
     const unsigned bits = bits_as<unsigned>(value);
     if (isnan(value)) return factors == TF32 ? 0x7fffe000 : 0x7fff;
-    if (factors == TF32) return (bits + 0x1000) & 0xffffe000;
+    if (factors == TF32) return (bits + 0xfff + (bits >> 13 & 1)) & 0xffffe000;
     if (factors == BFLOAT16) return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     const float size = fminf(fabsf(value), 65536);
     const int exponent = size < 0x1p-14f ? -14 : ilogbf(size);

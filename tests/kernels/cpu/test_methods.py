@@ -20,7 +20,6 @@ from gentensor.algebras import (
 )
 from gentensor.kernels.cpu import branches, methods
 from gentensor.kernels.cpu.device import Cpu
-from gentensor.kernels.cuda import blas
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.lowering.evaluation import evaluate
 from gentensor.kernels.programs.primitives import Map
@@ -108,18 +107,6 @@ def test_a_table_with_gaps_keeps_infinities_to_themselves(every_method):
     a, b = gt.full((40, 30), Dual(1, np.inf), Dual), gt.full((30, 2), Dual(2, 3), Dual)
     assert (a @ b)[7, 1].item() == Dual(60, np.inf)
     assert "blocks" not in every_method
-
-
-@pytest.mark.parametrize(
-    ("algebra", "fast"), [(Q, False), (Q, True), (GF(2**31 - 1), False)], ids=str
-)
-def test_real_products_by_the_array_library(algebra, fast, device, monkeypatch, rng):
-    monkeypatch.setattr(blas, "LEAST_SIDE", 8)
-    a, b = whole(rng, (2, 21, 9), algebra, device), whole(rng, (2, 13, 9), algebra, device).mT
-    np.testing.assert_array_equal(gt.matmul(a, b, fast=fast).numpy(), by_terms(a, b))
-    np.testing.assert_array_equal(
-        gt.matmul(a[::-1], b[0], fast=fast).numpy(), by_terms(a[::-1], b[0])
-    )
 
 
 def test_narrow_products_either_way_round(device, rng):

@@ -48,7 +48,7 @@ def test_a_missing_barrier_shows_in_one_of_the_orders(launch):
         (REVERSE, {"extra": [np.int32(1)]}, "takes arguments"),
         (REVERSE, {"grid": Grid(0)}, "no GPU could launch"),
         (REVERSE, {"grid": Grid(1, 2048)}, "no GPU could launch"),
-        (REVERSE, {"grid": Grid(1, 64, 102_000)}, "no GPU could launch"),
+        (REVERSE, {"grid": Grid(1, 64, 170_000)}, "no GPU could launch"),
     ],
 )
 def test_faults(body, options, message, launch):

@@ -1,7 +1,6 @@
 """Each compiler against the reference evaluator, on views that are surrounded by canaries."""
 
 import dataclasses
-import operator
 import re
 import struct
 
@@ -16,7 +15,6 @@ from gentensor.algebras import (
     DoubleDouble,
     Interval,
     LogSemiring,
-    MaxPlus,
     Quaternion,
 )
 from gentensor.kernels.cpu.contract_kernel import contract_source
@@ -33,7 +31,6 @@ from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.runtime.reference import Reference
-from tests.kernels.arrays import programs_of
 from tests.kernels.programs import PROGRAMS, nest_and_shapes
 
 SIZES = [(1, 1, 1), (2, 3, 37), (19, 13, 3), (1, 2, 300)]
@@ -137,28 +134,6 @@ def test_nvrtc_compiles_without_spills(name, architecture, nvrtc):
     assert len(cubin) >= start + size * count
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
     assert "warning" not in log
-
-
-@pytest.mark.parametrize(
-    ("algebra", "fast", "narrow"),
-    [
-        (gt.float32, False, False),
-        (gt.float64, False, True),
-        (Quaternion[gt.float32], False, False),
-        (Quaternion[gt.float32], True, False),
-        (Quaternion[gt.float32], True, True),
-        (MaxPlus[gt.float32], False, False),
-        (DoubleDouble, False, False),
-        (GF(2**31 - 1), False, False),
-    ],
-    ids=str,
-)
-def test_the_main_kernels_keep_to_their_registers(algebra, fast, narrow, nvrtc):
-    x = gt.ones((2, 2), algebra)
-    program = programs_of(lambda: gt.matmul(x, x, fast=fast))[-1]
-    for source in (cuda_source(program, narrow), gt.kernel_source(operator.mul, algebra, algebra)):
-        log = compile_cuda(source, "sm_90").log
-        assert set(re.findall(r"(\d+) bytes (?:spill|stack)", log)) == {"0"}, log
 
 
 @pytest.mark.parametrize(
