@@ -1,8 +1,9 @@
-# Each target sets up what it needs in .venv, except gpu-check, which uses the Python that it finds.
+# Each target sets up what it needs in .venv, except those for a GPU, which use the Python they find.
 PYTHON ?= python3
 BIN := .venv/bin
+SANITIZE := compute-sanitizer --error-exitcode=1
 
-.PHONY: demo test test-large lint docs fuzz bench gpu-check
+.PHONY: demo test test-large lint docs fuzz bench gpu-check gpu-bench
 
 demo: .venv/examples.installed
 	$(BIN)/python examples/colour_autoencoder.py $(ARGS)
@@ -28,10 +29,16 @@ fuzz: test-large
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# The glue comes first and alone, since a fault in it would fail every other test.
 gpu-check:
-	$(PYTHON) -m pytest --device=cuda $(ARGS)
+	$(PYTHON) -m pytest --device=cuda tests/kernels/cuda/test_glue.py
+	$(PYTHON) -m pytest --device=cuda --numprocesses=auto --dist=worksteal $(ARGS)
+	$(SANITIZE) --tool=memcheck $(PYTHON) -m tests.kernels.cuda.every_tile cuda
+	$(SANITIZE) --tool=racecheck $(PYTHON) -m tests.kernels.cuda.every_tile cuda
 	$(PYTHON) -m examples.colour_autoencoder --device=cuda --output=build/colour_autoencoder.png
-	$(PYTHON) -m benchmarks.gpu
+
+gpu-bench:
+	$(PYTHON) -m benchmarks.gpu $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,7 +6,7 @@ import torch
 
 import gentensor as gt
 from benchmarks.blocks import BlockConvolution, as_image, right_blocks, rotation_blocks
-from benchmarks.timing import Contest, Row, check
+from benchmarks.timing import TOLERANCES, Contest, Row, check
 from gentensor import nn
 from gentensor.algebras import Quaternion, Trivector
 
@@ -53,7 +53,7 @@ def convolution(
             by_parts.permute(2, 3, 4, 1, 0),
         )
         for own, other in zip(ours(), [*theirs, by_bias], strict=True):
-            check(own.numpy().ravel(), other.ravel(), 1e-4)
+            check(own.numpy().ravel(), other.ravel(), TOLERANCES[mode])
     return Contest(ours, peers, (3 * x.size * channels // groups * products, "float32"))
 
 

@@ -48,7 +48,7 @@ NETWORKS = [
 ]
 
 
-def _learn(loss_of, optimizer, x, target):
+def learn_from(loss_of, optimizer, x, target):
     optimizer.zero_grad()
     loss = loss_of(x, target)
     loss.backward()
@@ -60,24 +60,25 @@ def our_step(make, mode, is_compiled):
     gt.random.seed(0)
     model, data, _, _ = make()
     optimizer = gt.optim.Adam(model.parameters(), lr=RATE)
-    learn = partial(_learn, lambda x, target: mse_loss(model(x), target), optimizer)
+    learn = partial(learn_from, lambda x, target: mse_loss(model(x), target), optimizer)
     learn = gt.precision(mode)(gt.compile(learn) if is_compiled else learn)
     return lambda: learn(*data).item()
+
+
+def their_loss(twin, x, target):
+    """Our mean is over elements, and each has four components."""
+    return 4 * torch.nn.functional.mse_loss(twin(x), target)
 
 
 def their_step(make, is_compiled):
     gt.random.seed(0)
     _, _, twin, data = make()
     optimizer = torch.optim.Adam(twin.parameters(), lr=RATE, fused=True)
-
-    def loss_of(x, target):
-        """Our mean is over elements, and each has four components."""
-        return 4 * torch.nn.functional.mse_loss(twin(x), target)
-
+    loss_of = partial(their_loss, twin)
     if is_compiled:
         torch.compiler.reset()
         loss_of = torch.compile(loss_of, dynamic=False)
-    return lambda: _learn(loss_of, optimizer, *data).item()
+    return lambda: learn_from(loss_of, optimizer, *data).item()
 
 
 def contenders(make):

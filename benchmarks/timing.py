@@ -12,6 +12,9 @@ TURN_SECONDS = 0.3
 REST_SECONDS = 0.3
 """Idle BLAS and OpenMP threads spin for a while, and would take cores from the next contender."""
 
+TOLERANCES = {"strict": 1e-4, "fast": 1e-4, "tf32": 5e-3}
+"""How far float32 results may differ in each precision mode, relative to the largest."""
+
 random = np.random.default_rng(0)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import gpu, steps, timing
+from benchmarks import gpu, gpu_methods, steps, timing
 
 
 def test_the_gpu_contests_agree_with_their_peers(emulator, monkeypatch, capsys):
@@ -13,8 +13,18 @@ def test_the_gpu_contests_agree_with_their_peers(emulator, monkeypatch, capsys):
     monkeypatch.setattr(timing, "REST_SECONDS", 0)
     with torch.backends.cudnn.flags():
         results = gpu.main(["--device", emulator, "--rounds", "1"])
-    assert [ratio > 0 for _, ratio in results] == [True] * 4
+    torch.backends.cuda.matmul.allow_tf32 = False
+    assert [ratio > 0 for _, ratio in results] == [True] * 8
     assert "max-plus" in capsys.readouterr().out
+
+
+def test_each_method_of_a_gpu_is_timed(emulator, monkeypatch, capsys):
+    monkeypatch.setattr(timing, "TURN_SECONDS", 1e-6)
+    monkeypatch.setattr(gpu_methods, "REPEATS", 1)
+    monkeypatch.setattr(gpu_methods, "MOST_SLOWDOWN", 1.01)
+    gpu_methods.run(emulator, [partial(gpu_methods.product, 13, 3, 14)], gpu_methods.KINDS[:1])
+    assert "1x13x14x3" in (text := capsys.readouterr().out)
+    assert "**small tiles, 8 terms**" in text
 
 
 @pytest.mark.parametrize(

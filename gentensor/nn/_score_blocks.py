@@ -49,6 +49,9 @@ LEAST_ROWS = 128
 _CAUSAL_STEPS = 16
 """Causal blocks have at most so many widths, as each width needs its own plans."""
 
+_LEAST_SHARE = 4
+"""On a GPU, launches would cost more than they save in a block under a quarter of the size."""
+
 _LINE_BYTES = 64
 _LONG_ROW = 256
 """From so many keys on, it repays a launch to keep a product's columns to whole vectors."""
@@ -92,12 +95,16 @@ def _cuts(size: int, most: int, unit: int = 1) -> list[slice]:
 
 
 @lru_cache(maxsize=64)
-def _blocks(shape: Shape, is_causal: bool, most: int, least_rows: int) -> list[Block]:
-    """Blocks of about `most` scores. Of those with the same batch, the first has the most keys."""
+def _blocks(shape: Shape, is_causal: bool, most: int, least: int, least_rows: int) -> list[Block]:
+    """Blocks of about `most` scores. Of those with the same batch, the first has the most keys.
+
+    Causal blocks are cut lower, to skip the hidden scores, but not to under `least` scores.
+    """
     *batch, length, sources = shape
     height = max(least_rows, most // sources)
     if is_causal:
-        height = min(height, max(least_rows, length // _CAUSAL_STEPS))
+        filling = least // (math.prod(batch) * sources)
+        height = min(height, max(least_rows, filling, length // _CAUSAL_STEPS))
     rows = _cuts(length, height, min(16, least_rows))
     room, groups = most // (rows[0].stop * sources), list[list[slice]]()
     for size in reversed(batch):
@@ -216,7 +223,8 @@ class Sweep:
         self._real, self._device, self._joins_heads = query._layout, query._device, joins_heads
         self._shape = *query.shape[:-1], key.shape[-2]
         most = (HOST_BYTES if self._device.is_host else DEVICE_BYTES) // self._real.slot.nbytes
-        self._blocks = _blocks(self._shape, terms.is_causal, most, LEAST_ROWS)
+        least = 0 if self._device.is_host else most // _LEAST_SHARE
+        self._blocks = _blocks(self._shape, terms.is_causal, most, least, LEAST_ROWS)
         self._line = _LINE_BYTES // self._real.slot.nbytes
         self._spaces: dict[str, Tensor] = {}
         self._views: dict[tuple[str, Shape], Tensor] = {}

@@ -46,6 +46,9 @@ _MOST_THREADS = 1024
 _FAR = 1 << 60
 """What the emulator adds to the host's address."""
 
+_WAITS = ("__syncthreads", "__shfl", "multiply_", "start_copy")
+"""A module that has none of these runs without fibers."""
+
 _KERNEL_NAMES = re.compile(r"__global__ void (?:__launch_bounds__\([\w, ]+\) )?(\w+)\(")
 
 _one_at_a_time = threading.Lock()
@@ -175,7 +178,7 @@ class Emulator(CudaDevice):
         sizes = (ctypes.c_int * _MOST_PARAMETERS)()
         expected = sizes[: library[f"sizes_of_{name}"](sizes)]
         entry = library[f"entry_of_{name}"]
-        cooperative = any(word in source for word in ("__syncthreads", "__shfl", "multiply_"))
+        cooperative = any(word in source for word in _WAITS)
 
         def launch(grid: Grid, arguments: Sequence[Argument]) -> None:
             values = [np.asarray(argument) for argument in arguments]

@@ -32,7 +32,7 @@ _MOST_PRODUCT_STEPS = 1200
 _LEAST_SAVING = 2.0
 """Another method means another compilation, which fewer microseconds do not justify."""
 
-_FEW_BYTES = 1 << 20
+_FEW_BYTES = 16 << 20
 """Planes or blocks may take this much, however small the operands are."""
 
 _MOST_PIECES = 256
@@ -86,13 +86,13 @@ def _tilings(device: Driver, program: Contract, walk: Walk) -> Iterator[tuple[Me
 def _blocks(
     device: Driver, program: Contract, walk: Walk, part: int
 ) -> tuple[Blocks, Products] | None:
-    """Only if cuBLAS can then take all three arrays where they lie."""
+    """None unless the blocks, and any copies that cuBLAS needs of the other two, fit the memory."""
     blocks = Blocks.of(program, walk, part) if _is_short(program) else None
     if blocks is None or not suits_blas(blocks.real, blocks.walk):
         return None
     products = Products(device, blocks.real, blocks.walk)
-    fits = blocks.nbytes <= max(_FEW_BYTES, allowed_bytes(program, walk))
-    return (blocks, products) if fits and not products.nbytes else None
+    fits = blocks.nbytes + products.nbytes <= max(_FEW_BYTES, allowed_bytes(program, walk))
+    return (blocks, products) if fits else None
 
 
 def _in_blocks(device: Driver, program: Contract, walk: Walk) -> Iterator[Method]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import partial
 
 from gentensor._compile.passes.pointwise import Pointwise, is_same_place, meeting, pointwise
 from gentensor._compile.steps import Buffer, Launch, Opaque, Operand, Step, buffers_of
@@ -44,7 +45,7 @@ def _suits(step: Pointwise) -> bool:
     )
 
 
-def _fused(first: Launch, second: Pointwise, is_read_later: bool) -> Launch | None:
+def _fused(first: Launch, second: Pointwise, is_needed: bool) -> Launch | None:
     """None unless the map comes to each result of the contraction once, as a whole element."""
     assert isinstance(first.program, Contract)
     operands, total = first.inputs + first.outputs, first.outputs[0].buffer
@@ -77,43 +78,66 @@ def _fused(first: Launch, second: Pointwise, is_read_later: bool) -> Launch | No
     nest = Nest(kept + depth, tuple(indices[: len(x.form.shape)] for x in (*inputs, *outputs)))
     uniform = tuple(n for n, x in enumerate(others, 1) if x in second.uniform)
     epilogue = Map(_with_first(second.graph, numbers[0]), uniform)
-    program = WithEpilogue(first.program, epilogue, keeps_sum=is_read_later and not overwriting)
+    program = WithEpilogue(first.program, epilogue, keeps_sum=is_needed and not overwriting)
     return Launch(program, nest, tuple(inputs), outputs)
 
 
-def with_epilogues(steps: Sequence[Step], lasting: Set[Buffer]) -> list[Step]:
-    """The map rises to the contraction's place, if the steps between them do not touch it."""
-    last_read = {x.buffer: n for n, step in enumerate(steps) for x in step.inputs}
-    result: list[Step] = []
-    written: dict[Buffer, int] = {}
-    used: dict[Buffer, int] = {}
-    last_opaque = -1
+class _Fuser:
+    """Takes steps in order. A fused one takes the place of its contraction, or of its map."""
 
-    def risen(step: Step, number: int) -> tuple[int, Launch] | None:
-        place = max((written.get(x.buffer, -1) for x in step.inputs), default=-1)
-        if place <= last_opaque or any(used.get(x.buffer, -1) > place for x in step.outputs):
-            return None
-        first = result[place]
-        if not (isinstance(first, Launch) and isinstance(first.program, Contract)):
-            return None
-        total = first.outputs[0].buffer
-        second = pointwise(step) if total.device.fuses_epilogues and type(step) is Launch else None
-        if second is None or not _suits(second) or second.outputs[0].buffer.device != total.device:
-            return None
-        is_read_later = total in lasting or last_read[total] > number
-        fused = _fused(first, second, is_read_later or used[total] > place)
-        return fused and (place, fused)
+    def __init__(self) -> None:
+        self.steps: list[Step | None] = []
+        self._contractions: dict[int, Launch] = {}
+        self._written: dict[Buffer, int] = {}
+        self._used: dict[Buffer, int] = {}
+        """The last step that wrote to each buffer, and the last that read or wrote it."""
 
-    for number, step in enumerate(steps):
-        if found := risen(step, number):
-            place, fused = found
-            result[place] = fused
-        else:
-            place = len(result)
-            result.append(step)
+    def add(self, step: Step, needed_later: Callable[[Buffer], bool]) -> None:
+        place = len(self.steps)
+        self.steps.append(None)
         if isinstance(step, Opaque):
-            last_opaque = place
+            self._contractions.clear()
+        elif isinstance(step, Launch) and step.outputs[0].buffer.device.fuses_epilogues:
+            if isinstance(step.program, Contract):
+                self._contractions[place] = step
+            elif (second := pointwise(step)) and _suits(second):
+                step, place = next(self._fusions(second, place, needed_later), (step, place))
+        self.steps[place] = step
         for operand in step.inputs + step.outputs:
-            used[operand.buffer] = max(place, used.get(operand.buffer, place))
-        written.update(dict.fromkeys(buffers_of(step.outputs), place))
-    return result
+            self._used[operand.buffer] = max(place, self._used.get(operand.buffer, place))
+        self._written.update(dict.fromkeys(buffers_of(step.outputs), place))
+
+    def _last(self, table: dict[Buffer, int], operands: tuple[Operand, ...]) -> int:
+        return max(table.get(operand.buffer, -1) for operand in operands)
+
+    def _fusions(
+        self, second: Pointwise, place: int, needed_later: Callable[[Buffer], bool]
+    ) -> Iterator[tuple[Step, int]]:
+        for total in (x.buffer for x in second.inputs):
+            earlier = self._written.get(total, -1)
+            first = self._contractions.get(earlier)
+            if first is None or total.device is not second.outputs[0].buffer.device:
+                continue
+            is_read_between = self._used[total] > earlier
+            may_rise = (
+                self._last(self._written, second.inputs) == earlier
+                and self._last(self._used, second.outputs) <= earlier
+            )
+            may_sink = not is_read_between and self._last(self._written, first.inputs) < earlier
+            keeps_sum = is_read_between or needed_later(total)
+            if (may_rise or may_sink) and (fused := _fused(first, second, keeps_sum)):
+                del self._contractions[earlier]
+                self.steps[earlier] = None
+                yield fused, earlier if may_rise else place
+
+
+def with_epilogues(steps: Sequence[Step], lasting: Set[Buffer]) -> list[Step]:
+    last_use = {x.buffer: n for n, step in enumerate(steps) for x in step.inputs + step.outputs}
+
+    def is_needed_after(number: int, buffer: Buffer) -> bool:
+        return buffer in lasting or last_use[buffer] > number
+
+    fuser = _Fuser()
+    for number, step in enumerate(steps):
+        fuser.add(step, partial(is_needed_after, number))
+    return [step for step in fuser.steps if step is not None]
