@@ -35,7 +35,7 @@ def loop_words(loops: Sequence[Loop], room: int) -> list[int]:
 
 @lru_cache(maxsize=256)
 def _opaque(nbytes: int) -> DType:
-    return np.dtype([("bytes", np.uint8, (nbytes,))])
+    return np.dtype(f"V{nbytes}")  # CuPy takes longer over a dtype with fields.
 
 
 def by_value(data: bytes) -> HostArray:
