@@ -80,6 +80,8 @@ class Compiled(Generic[P, R]):
                 self._by_age.move_to_end(recording)
                 if recording.sets_gradients:
                     return self._replay(recording, call, values)
+            elif any(t._device.is_capturing() for t in call.slots.tensors):
+                recording = None  # Its constants would have values only once the graph had run.
             elif not (obstacle := self._obstacle_to(call)):
                 return self._record(call, recording, args, kwargs)
             else:

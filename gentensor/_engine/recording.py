@@ -13,6 +13,7 @@ from gentensor._engine import memory
 from gentensor._engine.calls import Call
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.runtime.arrays import HostArray
+from gentensor.kernels.runtime.device import Device
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -99,8 +100,17 @@ def reads_values(function: F) -> F:
     return cast(F, operation)
 
 
-def late(values: Callable[[], HostArray], layout: Layout) -> Tensor:
-    """One element on the host, which a recording asks for anew each time that it runs."""
+def refuse_frozen_values(device: Device) -> None:
+    """For launches that take what `late` gives."""
+    device.refuse_capture(
+        "every replay would have the same random numbers, or the same rates of an optimiser; keep "
+        "dropout, other draws and gentensor's optimisers outside the graph"
+    )
+
+
+def late(values: Callable[[], HostArray], layout: Layout, device: Device) -> Tensor:
+    """One element on the host for a kernel on `device`. A recording asks for it at each replay."""
+    refuse_frozen_values(device)
     recorder = current.recorder
     return memory.on_host(values(), layout) if recorder is None else recorder.late(values, layout)
 

@@ -91,9 +91,17 @@ def l1_loss(input: object, target: object, *, reduction: Reduction = "mean") -> 
 
 
 @lru_cache(maxsize=64)
-def _constant(number: float, scalar: ScalarType, device: Device) -> Tensor:
-    """A sum takes only tensors, and making this one takes longer than a small loss does."""
+def _filled(number: float, scalar: ScalarType, device: Device, stream: object) -> Tensor:
     return filling.full((), number, layout_for((), scalar).algebra, device=device)
+
+
+def _constant(number: float, scalar: ScalarType, device: Device) -> Tensor:
+    """A sum takes only tensors, and making this one takes longer than a small loss does.
+
+    Only the stream that fills it is sure to find it filled, and a CUDA graph must fill its own.
+    """
+    make = _filled.__wrapped__ if device.is_capturing() else _filled
+    return make(number, scalar, device, device.stream())
 
 
 def _huber(x: Value, target: Value, delta: Value) -> Value:

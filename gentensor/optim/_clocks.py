@@ -85,7 +85,7 @@ class Clock:
         whether the step counts, the decay, and the rates.
         """
         traced = _ticking(rates, 1 + count, real)
-        given = late(options, traced.inputs[-1])
+        given = late(options, traced.inputs[-1], self.device)
         numbers = memory.empty((), traced.outputs[-1], self.device)
         inputs = self.shown, failures.flag_of(self.device), given
         maps.run_into(traced, inputs, (self.shown, numbers))

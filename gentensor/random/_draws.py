@@ -94,9 +94,8 @@ def _reals(
     places = memory.counter(shape, dense_strides(shape, 1), target)
     values = zip(numbers, traced.inputs[2:], strict=True)
     uniforms = [memory.on_host(np.array([x], own.scalar.dtype), own) for x, own in values]
-    return maps.run(
-        traced, [places, late(_next_state, traced.inputs[1]), *uniforms], shape, target
-    )[0]
+    state = late(_next_state, traced.inputs[1], target)
+    return maps.run(traced, [places, state, *uniforms], shape, target)[0]
 
 
 def _checked_shape(shape: int | Iterable[int], width: int) -> Shape:

@@ -63,6 +63,18 @@ class Device(ABC):
         """What tells the calling thread's queue of work from others, which may run beside it."""
         return None
 
+    def is_capturing(self) -> bool:
+        """Whether the calling thread's launches go into a graph, and run only at its replays."""
+        return False
+
+    def refuse_capture(self, reason: str) -> None:
+        """For what no graph can hold. The `reason` ends the error's sentence."""
+        if self.is_capturing():
+            raise DeviceError(f"a CUDA graph is being captured on {self.name}, and {reason}")
+
+    def keep_for_graph(self, owner: object) -> None:  # noqa: B027
+        """Keep some memory alive for as long as the graph that is being captured may run."""
+
     def empty(self, form: Form) -> Array:
         """An array of unset elements, in a dense form."""
         values = np.empty(form.nbytes // form.dtype.itemsize, form.dtype)
