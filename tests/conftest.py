@@ -62,6 +62,8 @@ def pytest_generate_tests(metafunc):
     if seeds := metafunc.definition.get_closest_marker("seeds"):
         metafunc.parametrize("seed", range(seeds.args[0] * metafunc.config.getoption("fuzz")))
     chosen = metafunc.config.getoption("device")
+    if metafunc.definition.get_closest_marker("glue") and not (chosen or "").startswith("cuda"):
+        chosen = "stand_in"
     for name in DEVICE_FIXTURES.keys() & metafunc.fixturenames:
         metafunc.parametrize(name, [chosen] if chosen else DEVICE_FIXTURES[name], indirect=True)
 
@@ -88,9 +90,19 @@ def nvrtc():
     require(importlib.util.find_spec("cupy"), "NVRTC needs the `cuda` extra")
 
 
+@pytest.fixture
+def stand_in(emulator):
+    """For one test, "cuda" is the real `Gpu` class on a stand-in for CuPy."""
+    from tests.kernels.cuda.stand_in import installed
+
+    with installed():
+        yield "cuda"
+
+
 def _device(request):
     """A failure that the test left unread is raised at its end, and not in a later test."""
-    name = request.getfixturevalue("emulator") if request.param == "emulator" else request.param
+    is_fixture = request.param in ("emulator", "stand_in")
+    name = request.getfixturevalue(request.param) if is_fixture else request.param
     yield name
     gt.zeros((), device=name).item()
 
