@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
@@ -16,9 +16,8 @@ from gentensor._core import calls, tape
 from gentensor._core.precision import Mode, precision
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import views
-from gentensor._engine import door, memory
+from gentensor._engine import memory
 from gentensor._ops.gradients import autograd
-from gentensor.kernels.devices import find_device
 from gentensor.nn._assignment import run_as_call
 from gentensor.nn._ledger import Holder, known_weights
 from gentensor.nn._module import Module
@@ -202,20 +201,3 @@ def _refusing_torch_weights(is_recording: bool) -> Iterator[None]:
                 "argument, or make it a gentensor parameter of the wrapped module."
             )
         raise
-
-
-def on_their_devices(tensors: Iterable[torch.Tensor]) -> AbstractContextManager[object]:
-    """Within it, work on a GPU goes to torch's current stream.
-
-    It raises an earlier call's failure there, which torch's own reads do not see.
-    """
-    places = {x.device for x in tensors if x.is_cuda}
-    if not places:
-        return nullcontext()
-    with ExitStack() as stack:
-        for place in places:
-            device, stream = find_device(str(place)), torch.cuda.current_stream(place)
-            stack.enter_context(device.current())  # CuPy has a current stream for each GPU.
-            stack.enter_context(device.library.cuda.Stream.from_external(stream))
-            door.check(device)
-        return stack.pop_all()

@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import torch
 from torch._C._functorch import unwrap_if_dead
 
-from gentensor._bridge import calls, registration, replays, sharing, tracers
+from gentensor._bridge import calls, gpus, registration, replays, sharing, tracers
 from gentensor._bridge.apart import NoOperatorError
 from gentensor._bridge.calls import Call, Flags, Outcome, Outline
 from gentensor._bridge.editions import Recent, Walk
@@ -212,7 +212,7 @@ def _along_the_tape(ctx: _TapedContext, cotangents: Cotangents) -> Gradients:
         inputs, own = [*piece.inputs, *seeds], list(found.values())
         return _Piece(inputs, own, calls.unshared(own, inputs), piece.state, None)
 
-    with calls.on_their_devices(arrived):
+    with gpus.on_their_devices([*tensors, *arrived]):
         if creates_graph:
             results = _Taped.apply(compute, *tensors, *arrived)  # type: ignore[no-untyped-call]
         else:
@@ -227,6 +227,7 @@ def run(site: Site, tensors: Tensors) -> tuple[Tensors, Outline]:
     """Call the module itself, whose state is on the memory of the first tensors."""
     call, edition = site.call, site.call.edition
     is_heard = site.has_run and not site.is_hopeless and current.recorder is None
+    is_heard = is_heard and not gpus.is_capturing(tensors)
     may_run_again = site.has_gradients and not site.is_hopeless
     outlines = []
 
@@ -261,7 +262,7 @@ def run(site: Site, tensors: Tensors) -> tuple[Tensors, Outline]:
             inputs, results, handed_out, [(t, t.detach(), t._is_leaf) for t in state], past
         )
 
-    with calls.on_their_devices(tensors):
+    with gpus.on_their_devices(tensors):
         return _Taped.apply(compute, *tensors), outlines[0]  # type: ignore[no-untyped-call]
 
 
@@ -295,7 +296,7 @@ class _Replay(NamedTuple):
     def run(self, tensors: Tensors, seed: Seed) -> tuple[Tensors, list[Array]]:
         if not (self.recording.draws or self.recording.is_on_a_gpu):
             return self.recording.run(tensors)
-        with calls.on_their_devices(tensors), seeded_by(seed):
+        with gpus.on_their_devices(tensors), seeded_by(seed):
             return self.recording.run(tensors)
 
 
@@ -351,7 +352,7 @@ def _along_the_recording(ctx: _ReplayedContext, cotangents: Cotangents) -> Gradi
         return past.by_the_operator(ctx, tensors, cotangents)
     if not recording.is_on_a_gpu:
         return None, *recording.go_back(seeded, tensors, kept, arrived)
-    with calls.on_their_devices(arrived):
+    with gpus.on_their_devices([*tensors, *arrived]):
         return None, *recording.go_back(seeded, tensors, kept, arrived)
 
 

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 
 import torch
 
-from gentensor._bridge import calls, replays, sharing
+from gentensor._bridge import calls, gpus, replays, sharing
 from gentensor._bridge.apart import NoOperatorError, run_apart, taken_in
 from gentensor._bridge.calls import Call, Flags, Outcome
 from gentensor._bridge.editions import Recent
@@ -120,10 +120,13 @@ class _Direct(Program):
         """It writes to those inputs that the call does."""
         origin, key = self.origin, replays.situation(tensors)
         seen = self._seen.get(key, 0)
-        with calls.on_their_devices(tensors), seeded_by(lambda: origin.seed_of(tensors)):
+        with gpus.on_their_devices(tensors), seeded_by(lambda: origin.seed_of(tensors)):
             if isinstance(seen, Recording):
                 return seen.run(tensors)[0]
-            self._seen.add(key, seen + 1)
+            if gpus.is_capturing(tensors):
+                seen = 0
+            else:
+                self._seen.add(key, seen + 1)
             edition = origin.call.edition
             stand_ins, inputs = taken_in(origin.call, tensors)
             unwritten = [t for n, t in enumerate(inputs) if n not in origin.outcome.written]

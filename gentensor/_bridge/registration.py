@@ -20,6 +20,7 @@ from gentensor._bridge.programs import Forward, Program, Sizes, Tensors
 _library = torch.library.Library("gentensor", "DEF")  # type: ignore[no-untyped-call]
 _library.define(  # type: ignore[no-untyped-call]
     "call(str program, Tensor[] tensors, SymInt[] sizes) -> Tensor[]",
+    # Inductor warms a graph up with one run, and would capture what no graph can hold, as dropout.
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe),
 )
 _OPERATOR = torch.ops.gentensor.call.default

@@ -13,7 +13,7 @@ from functools import cached_property
 
 import torch
 
-from gentensor._bridge import calls, sharing
+from gentensor._bridge import calls, gpus, sharing
 from gentensor._bridge.calls import Flags
 from gentensor._bridge.editions import Edition
 from gentensor._compile.customs import Customs
@@ -94,7 +94,10 @@ def _template(x: Operand) -> torch.Tensor | None:
 
 
 def _allocated(x: Operand) -> torch.Tensor:
-    return sharing.theirs(memory.empty(x.form.shape, x.layout, x.buffer.device))
+    shape, device = x.form.shape, x.buffer.device
+    if gpus.is_in_use(device):
+        return torch.empty(shape, dtype=sharing.dtype_of(x.layout), device=device.name)
+    return sharing.theirs(memory.empty(shape, x.layout, device))
 
 
 class Hearing(Listener):

@@ -5,17 +5,18 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import torch
 from torch.utils.dlpack import from_dlpack
 
+from gentensor._bridge import gpus
 from gentensor._bridge.tracers import has_memory
 from gentensor._bridge.writes import share_count
 from gentensor._core.tensor import Tensor
-from gentensor._data import creation, dlpack, exchange, views
+from gentensor._data import creation, exchange, views
 from gentensor._engine import memory
 from gentensor._engine.memory import view_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
@@ -34,12 +35,16 @@ def ours(x: torch.Tensor) -> Tensor:
         raise AlgebraError(f"a wrapped module holds its weights as reals, and cannot use {x.dtype}")
     half = HALVES.get(x.dtype)  # Unless it is named, a half is widened.
     algebra = None if half is None else layout_for((), half).algebra
-    return creation.asarray(x.detach().resolve_neg(), algebra)
+    with gpus.joining_a_capture(str(x.device)) if x.is_cuda else nullcontext():
+        return creation.asarray(x.detach().resolve_neg(), algebra)
 
 
 def theirs(t: Tensor) -> torch.Tensor:
-    array = exchange.exported(t.detach().components)
-    x = from_dlpack(dlpack.capsule_of(array) if t._layout.scalar is BFLOAT16 else array)
+    with gpus.joining_a_capture(t.device) if t.device.startswith("cuda") else nullcontext():
+        reals = exchange.handed_out(t.detach().components)
+        if gpus.is_lent(reals._array):
+            return gpus.given_back(reals._array, dtype_of(reals._layout))
+        x = from_dlpack(exchange.producer_of(reals))
     return x if t.size else x.new_empty(x.shape)  # It then has the strides that torch would give.
 
 

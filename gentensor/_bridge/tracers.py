@@ -65,8 +65,6 @@ def needs_the_operator(tensors: Sequence[torch.Tensor]) -> bool:
             continue
         if not has_memory(x):
             return True
-        if x.is_cuda and torch.cuda.is_current_stream_capturing():
-            raise refusal("the capture of a CUDA graph")
     return False
 
 

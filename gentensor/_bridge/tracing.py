@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from gentensor._bridge import autocasting, calls, registration, seeds, sharing, sizes
+from gentensor._bridge import autocasting, calls, gpus, registration, seeds, sharing, sizes
 from gentensor._bridge.apart import NoOperatorError, run_apart, taken_in
 from gentensor._bridge.calls import Call, Outcome
 from gentensor._bridge.editions import Recent
@@ -108,7 +108,7 @@ class Tracing:
             draws.append(0)
             return 0
 
-        with calls.on_their_devices(tensors), edition.restored(stand_ins), seeded_by(seed):
+        with gpus.on_their_devices(tensors), edition.restored(stand_ins), seeded_by(seed):
             for t, like in zip(inputs, likes, strict=True):
                 t.requires_grad = like.is_leaf
             hearing = Hearing(edition, inputs)

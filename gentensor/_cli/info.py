@@ -7,6 +7,8 @@ from collections.abc import Mapping
 import gentensor as gt
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.cpu.jit import host
+from gentensor.kernels.cuda import toolkit
+from gentensor.kernels.cuda.gpu import Gpu
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.runtime.cache import cache_directory, entries
 
@@ -24,9 +26,14 @@ def _devices() -> dict[str, str]:
     found = {"cpu": f"{host().cpu}, {width}-bit vectors, {gt.get_num_threads()} threads"}
     number = 0
     while not (problem := _problem(f"cuda:{number}")):
-        found[f"cuda:{number}"], number = "available", number + 1
+        gpu = find_device(f"cuda:{number}")
+        assert isinstance(gpu, Gpu)
+        found[gpu.name], number = f"{gpu.model}, {gpu.architecture}", number + 1
     if not number:
         found["cuda"] = problem
+    if missing := toolkit.missing_parts():
+        advice = "" if missing[-1].startswith("a driver") else f"; {toolkit.ADVICE}"
+        found["CUDA lacks"] = ", ".join(missing) + advice
     return {**found, "emulator": _problem("emulator") or "available"}
 
 

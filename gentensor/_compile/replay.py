@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from gentensor._compile.outputs import Memory
@@ -14,22 +14,31 @@ from gentensor._compile.passes.arena import laid_out
 from gentensor._compile.steps import Bound, Buffer, Late, Launch, Opaque, Operand, Step, buffers_of
 from gentensor._engine import door, moving
 from gentensor._engine.calls import Planned
+from gentensor._engine.recording import refuse_frozen_values
 from gentensor.kernels.cpu.threads import get_num_threads
-from gentensor.kernels.runtime.arrays import Array, HostArray
+from gentensor.kernels.runtime.arrays import Array, HostArray, Role
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.runtime.plans import Place, Plan
 from gentensor.kernels.runtime.together import Placed, plan_together
 
+_MOST_ARENAS = 8
+"""Beyond so many devices and streams, the arena that has gone unused the longest is freed."""
+
 
 class Arenas:
-    """The memory for temporaries, which the recordings of one function take turns to use."""
+    """The memory for temporaries, which the recordings of one function take turns to use.
+
+    Streams run side by side, and a CUDA graph at any time, so each has memory of its own.
+    """
 
     def __init__(self) -> None:
-        self._free: dict[Device, Array] = {}
+        self._free: OrderedDict[tuple[Device, Hashable], Array] = OrderedDict()
 
     def take(self, device: Device, nbytes: int) -> Array:
         """A thread that finds it taken gets its own."""
-        arena = self._free.pop(device, None)
+        if device.is_capturing():
+            return device.aligned(nbytes)
+        arena = self._free.pop((device, device.stream()), None)
         if arena is not None and arena.form.nbytes >= nbytes:
             return arena
         del arena
@@ -37,7 +46,10 @@ class Arenas:
         return device.aligned(nbytes)
 
     def give_back(self, device: Device, arena: Array) -> None:
-        self._free[device] = arena
+        if not device.is_capturing():
+            self._free[device, device.stream()] = arena
+            if len(self._free) > _MOST_ARENAS:
+                self._free.popitem(last=False)
 
 
 class _Stretch(NamedTuple):
@@ -79,6 +91,18 @@ class Replay:
         self.stages = list(self._staged(steps))
         self.launches = sum(x.launches for x in self.stages if isinstance(x, _Stretch))
         self.opaque_steps = sum(isinstance(x, Opaque) for x in self.stages)
+        self._gpus = {buffer.device for buffer in used if not buffer.device.is_host}
+        self._has_late_values = any(isinstance(x, Late) for x in self.stages)
+        for device in {
+            buffer.device for buffer in constants if buffer.form.role is not Role.COUNTER
+        }:
+            if not device.is_capturing():  # Another stream than this one may be filling them.
+                device.synchronize()
+
+    def _prepare_capture(self, device: Device) -> None:
+        if self._has_late_values:
+            refuse_frozen_values(device)
+        device.keep_for_graph(self._constants)
 
     def _place(self, operand: Operand) -> Place:
         array, offset = self._places[operand.buffer]
@@ -127,6 +151,9 @@ class Replay:
         on_failure: Callable[[int], None] | None = None,
     ) -> list[HostArray]:
         """`run`, with the `lasting` buffers at these addresses, which `owner` keeps alive."""
+        for device in self._gpus:
+            if device.is_capturing():
+                self._prepare_capture(device)
         blocks = [arenas.take(device, nbytes) for device, nbytes in self.arena_bytes.items()]
         addresses += 0, *[block.address for block in blocks]
         drawn = []

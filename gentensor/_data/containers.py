@@ -100,7 +100,7 @@ def opened(data: Any, exactly: bool) -> object:
 def half_on_host(data: Any) -> HostArray | None:
     """NumPy's view of a PyTorch tensor of float16 or bfloat16 on the CPU. Otherwise None."""
     is_half = hasattr(data, "bfloat16") and data.is_floating_point() and data.element_size() == 2
-    return dlpack.imported(np, data.resolve_neg()) if is_half and data.is_cpu else None
+    return dlpack.imported(data.resolve_neg()) if is_half and data.is_cpu else None
 
 
 def opened_throughout(data: object, exactly: bool) -> object:

@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
@@ -16,6 +14,7 @@ from gentensor._data.concatenation import stacked
 from gentensor._data.copying import device_of
 from gentensor._data.exposure import expose, shared_version
 from gentensor._data.host_data import Order
+from gentensor._engine import memory
 from gentensor.algebras import Real
 from gentensor.algebras.numpy_types import foreign_elements
 from gentensor.algebras.protocol.algebra import Algebra
@@ -30,8 +29,6 @@ from gentensor.kernels.scalar.scalars import (
     common_type,
     floating,
 )
-
-_DLPACK_CUDA = 2
 
 
 def _names_half(algebra: AlgebraOf) -> bool:
@@ -64,12 +61,14 @@ def _from_gpu(data: Any, algebra: AlgebraOf) -> Tensor | None:
     """Another library's array, if it lies on a GPU."""
     if isinstance(data, GenTensor) or not hasattr(data, "__dlpack_device__"):
         return None
-    kind, number = data.__dlpack_device__()
-    if kind != _DLPACK_CUDA:
+    if (name := dlpack.gpu_of(data)) is None:
         return None
-    device = find_device(f"cuda:{number}")
+    device, incoming = find_device(name), dlpack.Incoming(data)
     with device.current():
-        t = host_data.adopted(dlpack.imported(device.library, data), device)
+        t = host_data.adopted(incoming.as_array(device.library), device)
+    if incoming.is_read_only:
+        t = memory.viewing(t, t._array.read_only(), t._layout)
+    t._version = shared_version(t)
     return t if _names_half(algebra) else conversion.convert(t, t._layout.computed)
 
 
@@ -151,14 +150,46 @@ def asarray(
     return t
 
 
+def _address_of(x: dlpack.Producer) -> int:
+    """Where another library's array begins."""
+    device = find_device(dlpack.gpu_of(x))
+    with device.current():
+        values = dlpack.Incoming(x).as_array(device.library)
+    return device.from_library(values[..., None]).address
+
+
 def from_dlpack(
-    x: Any, /, algebra: AlgebraOf[Element] = None, *, order: Order = None
+    x: Any,
+    /,
+    algebra: AlgebraOf[Element] = None,
+    *,
+    order: Order = None,
+    device: str | Device | None = None,
+    copy: bool | None = None,
 ) -> GenTensor[Element]:
-    """`gt.asarray` of any array that speaks DLPack, on the CPU or a GPU where it lies."""
+    """`gt.asarray` of any array that speaks DLPack, on the CPU or a GPU.
+
+    Args:
+        x: The array.
+        algebra: How to read it, as for `gt.tensor`.
+        order: The order of its components, as for `gt.tensor`.
+        device: Where the result goes. By default it is where `x` lies.
+        copy: With True the result has memory of its own, and with False it has that of `x`. By
+            default memory is shared where it can be.
+
+    Raises:
+        BufferError: If `copy` is False, and the device, the algebra or the layout needs a copy.
+    """
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"a {type(x).__name__} has no __dlpack__; use gt.asarray")
-    needs_numpy = x.__dlpack_device__()[0] != _DLPACK_CUDA and not hasattr(x, "__array__")
-    return asarray(dlpack.imported(np, x) if needs_numpy else x, algebra, order=order)
+    needs_numpy = dlpack.gpu_of(x) is None and not hasattr(x, "__array__")
+    make = tensor if copy else asarray
+    t = make(dlpack.imported(x) if needs_numpy else x, algebra, order=order, device=device)
+    if copy is False and t.size:
+        start = x._array.address if isinstance(x, GenTensor) else _address_of(x)
+        if t._array.address != start:
+            raise BufferError(f"this array cannot be {t._layout} on {t.device} without a copy")
+    return t
 
 
 @timed

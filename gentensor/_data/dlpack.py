@@ -1,10 +1,10 @@
-"""bfloat16 through DLPack. NumPy passes only its own dtypes, so it travels as uint16."""
+"""What NumPy and CuPy leave out of DLPack: bfloat16, which travels as uint16, and the flags."""
 
 from __future__ import annotations
 
 import ctypes
 from types import ModuleType
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,12 @@ _UNSIGNED, _BFLOAT = 1, 4
 
 _CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 """Where the code lies in each kind of capsule. The count of bits follows it."""
+
+_FLAGS_OFFSET = 24
+_READ_ONLY, _COPIED = 1, 2
+
+_ON_A_GPU = 2, 13
+"""DLPack's codes for CUDA's memory, plain and managed."""
 
 _name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -40,28 +46,59 @@ def _recoded(capsule: object, old: int, new: int) -> bool:
     return is_found
 
 
-def capsule_of(array: HostArray, **options: object) -> object:
-    """`__dlpack__` of an array of NumPy's or CuPy's."""
-    is_bfloat = array.dtype == BFLOAT16.dtype
-    capsule = (array.view(np.uint16) if is_bfloat else array).__dlpack__(**options)  # type: ignore[arg-type]
-    if is_bfloat:
-        _recoded(capsule, _UNSIGNED, _BFLOAT)
-    return capsule
+def _flags(capsule: object) -> ctypes.c_uint64:
+    """Only a versioned capsule has any."""
+    name = _name_of(capsule)
+    if name != b"dltensor_versioned":
+        return ctypes.c_uint64()
+    return ctypes.c_uint64.from_address(_pointer_of(capsule, name) + _FLAGS_OFFSET)
 
 
-class _AsBits:
+def gpu_of(producer: Producer) -> str | None:
+    """The name of the GPU that an array lies on, if it lies on one."""
+    kind, number = producer.__dlpack_device__()
+    return f"cuda:{number}" if kind in _ON_A_GPU else None
+
+
+class Outgoing(NamedTuple):
+    """An array of NumPy's or CuPy's as a producer. If it `is_copy`, nothing else refers to it."""
+
+    array: HostArray
+    is_copy: bool = False
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, **options: object) -> object:
+        is_bfloat = self.array.dtype == BFLOAT16.dtype
+        if self.is_copy:  # CuPy refuses to copy.
+            options["copy"] = None
+        capsule = (self.array.view(np.uint16) if is_bfloat else self.array).__dlpack__(**options)  # type: ignore[arg-type]
+        if is_bfloat:
+            _recoded(capsule, _UNSIGNED, _BFLOAT)
+        if self.is_copy:
+            _flags(capsule).value |= _COPIED
+        return capsule
+
+
+class Incoming:
+    """Another library's array, and what its capsule has told of it."""
+
     def __init__(self, producer: Producer) -> None:
-        self._producer, self.is_bfloat = producer, False
+        self._producer, self._is_bfloat, self.is_read_only = producer, False, False
         self.__dlpack_device__ = producer.__dlpack_device__
 
     def __dlpack__(self, **options: object) -> object:
         capsule = self._producer.__dlpack__(**options)
-        self.is_bfloat = _recoded(capsule, _BFLOAT, _UNSIGNED)
+        self._is_bfloat = _recoded(capsule, _BFLOAT, _UNSIGNED)
+        self.is_read_only = bool(_flags(capsule).value & _READ_ONLY)
         return capsule
 
+    def as_array(self, library: ModuleType) -> HostArray:
+        array: HostArray = library.from_dlpack(self)
+        return array.view(BFLOAT16.dtype) if self._is_bfloat else array
 
-def imported(library: ModuleType, producer: Producer) -> HostArray:
-    """`library.from_dlpack`, which takes bfloat16 too."""
-    bits = _AsBits(producer)
-    array: HostArray = library.from_dlpack(bits)
-    return array.view(BFLOAT16.dtype) if bits.is_bfloat else array
+
+def imported(producer: Producer) -> HostArray:
+    """`np.from_dlpack`, which takes bfloat16 too."""
+    return Incoming(producer).as_array(np)

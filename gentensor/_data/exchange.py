@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -74,8 +73,8 @@ def as_numpy(t: Tensor, dtype: DTypeLike | None, copy: bool | None) -> HostArray
     return np.array(array, dtype, copy=copy)
 
 
-def exported(t: Tensor, copy: bool | None = None) -> HostArray:
-    """What `t.numpy()` would give, but of the array library of its device, and fit for DLPack."""
+def handed_out(t: Tensor, copy: bool | None = None) -> Tensor:
+    """A tensor whose memory another library may have: `t` itself, or else a copy."""
     layout, form = t._layout, t._array.form
     if layout.scalar.wide or layout.scalar.objects:
         way = "its .limbs" if layout.scalar.wide else "a tensor of floats"
@@ -84,23 +83,28 @@ def exported(t: Tensor, copy: bool | None = None) -> HostArray:
         raise BufferError("a tensor that requires a gradient cannot be shared; detach() it first")
     # PyTorch aborts on a negative stride, and writes to memory that is marked read-only.
     is_odd = any(step < 0 or step % form.dtype.itemsize for step in form.strides)
-    if is_odd or form.role is not Role.WRITABLE:
+    if copy or is_odd or form.role is not Role.WRITABLE:
         if copy is False:
             raise BufferError("a reversed or read-only tensor cannot be shared without a copy")
-        t = copying.copy(t)
-    elif not copy:
-        expose(t)
-        if t._device.is_host:
-            shared_version(t)
-    return _without_hidden_axis(t._device.to_library(t._array), layout)
+        return copying.copy(t)
+    expose(t)
+    shared_version(t)
+    return t
 
 
-def to_dlpack(t: Tensor, **options: Any) -> object:
+def producer_of(t: Tensor, is_copy: bool = False) -> dlpack.Outgoing:
+    """A tensor that has been handed out, in the shape and dtype that `t.numpy()` would give."""
+    return dlpack.Outgoing(_without_hidden_axis(t._device.to_library(t._array), t._layout), is_copy)
+
+
+def to_dlpack(t: Tensor, copy: bool | None = None, **options: object) -> object:
     """The other library's reads go round the door, so a failure must be raised first."""
     about_to_read(t)
-    door.check(t._device)
+    if not t._device.is_capturing():  # The graph can hold nothing that may fail.
+        door.check(t._device)
     with t._device.current():
-        return dlpack.capsule_of(exported(t, options.get("copy")), **options)
+        own = handed_out(t, copy)
+        return producer_of(own, own is not t).__dlpack__(copy=copy, **options)
 
 
 def dlpack_device(t: Tensor) -> tuple[int, int]:

@@ -63,6 +63,7 @@ class _Unread:
         self.flag, self.lock = _clear_flag(device), threading.RLock()
         self.suspects: dict[tuple[_Suspect, int], int] = {}
         self.count = 0
+        device.synchronize()  # Any stream may be the next to use the flag.
 
 
 _unread = interned(_Unread)
@@ -96,6 +97,10 @@ def run_checked(call: Call, checks: Checks, run: Callable[[Call], object]) -> No
         if (code := _code(flag)) != NO_FAILURE:
             raise suspect.error(code, is_late=False)
         return
+    device.refuse_capture(
+        f"nothing would raise a failure of `{checks.operation}` at a replay; keep what checks "
+        "values, such as indices, labels and `gt.require`, outside the graph"
+    )
     unread = _unread(device)
     with unread.lock:
         known = len(unread.suspects)
@@ -140,5 +145,6 @@ def raise_unread(device: Device) -> None:
         # It is cleared in place, since recordings hold its address.
         arrays = host.from_numpy(np.array([NO_FAILURE])), unread.flag._array
         device.run(Map(identity(INDEX), uniform=(0,)), broadcast_nest((), (), ()), arrays)
+        device.synchronize()
     number, code = divmod(code, _CODES_PER_CALL)
     raise suspects[number].error(code, is_late=True)

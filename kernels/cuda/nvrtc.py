@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import NamedTuple
 
+from gentensor.kernels.cuda.toolkit import ADVICE, import_cupy
 from gentensor.kernels.errors import DeviceError
 from gentensor.kernels.runtime.cache import cached
 
@@ -18,20 +19,18 @@ class Compiled(NamedTuple):
     log: str
 
 
-def import_cupy() -> ModuleType:
+def _nvrtc() -> ModuleType:
+    nvrtc: ModuleType = import_cupy().cuda.nvrtc
     try:
-        import cupy
-    except ImportError as error:
-        raise DeviceError(
-            "CUDA needs CuPy: install gentensor's `cuda` extra, or use device='cpu' or 'emulator'"
-        ) from error
-    module: ModuleType = cupy
-    return module
+        nvrtc.getVersion()  # CuPy looks for the library at the first call.
+    except RuntimeError as error:
+        raise DeviceError(f"NVRTC could not be loaded: {ADVICE}") from error
+    return nvrtc
 
 
 def compile_cuda(source: str, architecture: str) -> Compiled:
     """A cubin for, say, "sm_90", and a log that gives each kernel's registers and spills."""
-    nvrtc = import_cupy().cuda.nvrtc
+    nvrtc = _nvrtc()
     program = nvrtc.createProgram(source, "gentensor.cu", [], [])
     try:
         nvrtc.compileProgram(program, [*_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"])
@@ -45,6 +44,6 @@ def compile_cuda(source: str, architecture: str) -> Compiled:
 
 def cubin(source: str, architecture: str) -> bytes:
     """The cubin, through the cache."""
-    version = f"nvrtc {import_cupy().cuda.nvrtc.getVersion()}"
+    version = f"nvrtc {_nvrtc().getVersion()}"
     key = (source, architecture, version, *_OPTIONS)
     return cached(lambda: compile_cuda(source, architecture).cubin, *key)

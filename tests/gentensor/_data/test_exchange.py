@@ -94,6 +94,23 @@ def test_torch_shares_memory_both_ways(device):
     assert gt.asarray(z.conj()).tolist() == [Complex(1, -2)]
 
 
+def test_from_dlpack_copies_or_shares_as_it_is_told(emulator):
+    values = np.arange(8.0).reshape(2, 4)
+    for x in (values, torch.from_numpy(values), gt.asarray(values)):
+        for copies in (None, False, True):
+            q = gt.from_dlpack(x, Quaternion, device="cpu", copy=copies)
+            assert q.numpy().tolist() == values.tolist()
+            assert np.shares_memory(q.numpy(), values) == (not copies)
+        assert gt.from_dlpack(x, device=emulator).device == emulator
+        for options in (
+            {"device": emulator},
+            {"algebra": gt.float32},
+            {"algebra": Quaternion, "order": "xyzw"},
+        ):
+            with pytest.raises(BufferError, match="without a copy"):
+                gt.from_dlpack(x, **options, copy=False)
+
+
 def test_jax_both_ways():
     """In a process of its own, since JAX's threads do not mix with the tests that fork."""
     python("-c", JAX)
