@@ -47,6 +47,11 @@ def combination(coefficients: Vector, nodes: Sequence[Node], type_: ScalarType) 
     return _scale(*_factored(terms, type_.is_integer)) if terms else constant(0, type_)
 
 
+def is_signed_copy(coefficients: Vector) -> bool:
+    """Whether their combination is one component, up to its sign, and so needs no rounding."""
+    return [abs(c) for c in coefficients if c] == [1]
+
+
 def _products(table: Table, a: list[Node], b: list[Node], sums: dict[int, Node]) -> list[Node]:
     """The product by a table, added to whatever `sums` has for each component."""
     for i, j, k, coefficient in table.entries:

@@ -30,11 +30,14 @@ def _converter(table: Table, type_: ScalarType, part: int) -> Map | None:
     """From an element to the rows of its block, or for the output, from those to the element.
 
     A table with gaps has none: a block's zeros would be wasted work, and turn infinities into NaN.
+    Nor has one whose blocks of halves would need rounding, as a sum or a multiple of one does.
     """
     other = RIGHT + OUTPUT - part
     cells = {(t[0].index(1), t[other].index(1)): t[part] for t in direct_scheme(table, part)}
     rows, columns = range(table.shape[0]), range(table.shape[other])
     if len(cells) < len(rows) * len(columns):
+        return None
+    if type_.is_half and not all(map(recipes.is_signed_copy, cells.values())):
         return None
 
     def expand(x: list[Node]) -> list[list[Node]]:

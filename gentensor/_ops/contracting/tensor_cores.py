@@ -35,7 +35,7 @@ def for_halves(program: Contract, table: Table, half: ScalarType, may_round: boo
     if may_round and half is BFLOAT16:
         return recipes.on_tensor_cores(program, Factors.BFLOAT16, half)
     planes = {plane for left, right, _ in direct_scheme(table) for plane in (left, right)}
-    if all([abs(c) for c in plane if c] == [1] for plane in planes):
+    if all(map(recipes.is_signed_copy, planes)):
         exact = Factors.BFLOAT16 if half is BFLOAT16 else Factors.FLOAT16
         return recipes.on_tensor_cores(recipes.by_table(table, FLOAT32), exact, half)
     return recipes.on_tensor_cores(program, Factors.TF32 if may_round else None, half)

@@ -90,6 +90,26 @@ def test_a_table_whose_planes_are_no_halves(mode, factors, cuda_device):
         assert (a @ b == 20 * 3 * 32).all()
 
 
+@pytest.mark.parametrize("half", [gt.float16, gt.bfloat16])
+@pytest.mark.parametrize(
+    "table",
+    [[[[1, 0], [0, 1]], [[0, 1], [3, 0]]], [[[1, 0], [0, 1]], [[0, 1], [1, 1]]]],
+    ids=["a multiple", "a sum"],
+)
+def test_blocks_of_halves_are_never_rounded(table, half, cuda_device, choice, rng):
+    """Some entries of these blocks are no halves, and some are past the largest float16."""
+    algebra = gt.from_table("Table", table)[half]
+    values = rng.uniform(-6e4, 6e4, (2, 9, 9, 2))
+    for n, method in enumerate(["flipped cuBLAS on blocks", "cuBLAS on blocks"]):
+        choice.prefer(method, "small")
+        pair = values * 2.0 ** np.roll([0, -22], n)[:, None, None, None]
+        x, y = gt.tensor(pair[:, n:, n:], algebra, device=cuda_device)
+        a, b = (t.components.numpy().astype(float) for t in (x, y))
+        exact = np.einsum("mni,npj,ijk->mpk", a, b, table)
+        error = abs((x @ y).components.numpy() - exact)
+        assert (error <= gt.epsilon(x) / 2 * abs(exact) + 1e-3).all()
+
+
 @pytest.mark.parametrize("algebra", [Quaternion[gt.float32], gt.bfloat16, Complex[gt.float16]])
 def test_infinities_and_nan_stay_in_their_rows(algebra, cuda_device):
     a, b = gt.ones((2, 19, 19), algebra, device=cuda_device)
