@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from gentensor.kernels.cuda import costs
 from gentensor.kernels.cuda.driver import Driver, Gemm, Matrices
+from gentensor.kernels.cuda.jobs import most_arrays
 from gentensor.kernels.interning import cached_property
 from gentensor.kernels.programs import recipes
 from gentensor.kernels.programs.loops import Loop, Walk, merged, points, round_up
@@ -205,6 +206,11 @@ class Products:
     @property
     def nbytes(self) -> int:
         return sum(own.planes * own.plane_bytes for own in self._planes)
+
+    @property
+    def can_launch(self) -> bool:
+        """Each plane is an array of a map, as is the tensor that it comes from."""
+        return all(own.planes < most_arrays([*chain(*own.groups)]) for own in self._planes)
 
     @property
     def microseconds(self) -> float:

@@ -20,9 +20,18 @@ USUAL_LOOPS = 16
 MOST_LOOPS = 64
 """A kernel's parameters have room for so many loops. It gets the larger room only if it must."""
 
+_MOST_PARAMETER_WORDS = 32764 // 8
+"""CUDA's limit on all the parameters of a kernel."""
+
 
 def room_for(*nests: Sequence[Loop]) -> int:
     return USUAL_LOOPS if max(map(len, nests)) <= USUAL_LOOPS else MOST_LOOPS
+
+
+def most_arrays(loops: Sequence[Loop]) -> int:
+    """How many a map over these loops can have, before its `Places` and `Loops` are too large."""
+    room = room_for(loops)
+    return (_MOST_PARAMETER_WORDS - 3 - room) // (2 + room)
 
 
 def loop_words(loops: Sequence[Loop], room: int) -> list[int]:

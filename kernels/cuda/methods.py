@@ -14,6 +14,7 @@ from typing import NamedTuple
 from gentensor.kernels.cuda import costs
 from gentensor.kernels.cuda.blas import Products, allowed_bytes, in_pieces, suits_blas
 from gentensor.kernels.cuda.driver import Driver
+from gentensor.kernels.cuda.jobs import most_arrays
 from gentensor.kernels.cuda.tiles import Aspect
 from gentensor.kernels.cuda.tiling import Tiling
 from gentensor.kernels.programs import recipes
@@ -90,6 +91,8 @@ def _blocks(
     blocks = Blocks.of(program, walk, part) if _is_short(program) else None
     if blocks is None or not suits_blas(blocks.real, blocks.walk):
         return None
+    if len(blocks.converter_walk.offsets) > most_arrays(blocks.converter_walk.kept):
+        return None
     products = Products(device, blocks.real, blocks.walk)
     fits = blocks.nbytes + products.nbytes <= max(_FEW_BYTES, allowed_bytes(program, walk))
     return (blocks, products) if fits else None
@@ -103,17 +106,22 @@ def _in_blocks(device: Driver, program: Contract, walk: Walk) -> Iterator[Method
             yield Method(name, time, partial(blocks.plan, device, products.plan))
 
 
-def _by_cublas(device: Driver, program: Contract, walk: Walk) -> Iterator[Method]:
-    if not suits_blas(program, walk):
+def _in_planes(device: Driver, program: Contract, walk: Walk) -> Iterator[Method]:
+    whole = Products(device, program, walk)
+    if not whole.can_launch:
         return
-    allowed = max(_FEW_BYTES, allowed_bytes(program, walk))
-    every = in_pieces(Products(device, program, walk), allowed)
+    every = in_pieces(whole, max(_FEW_BYTES, allowed_bytes(program, walk)))
     pieces = list(itertools.islice(every, _MOST_PIECES))
     if next(every, None) is None:
         time = sum(piece.microseconds for piece in pieces)
         yield Method("cuBLAS", time, lambda: in_turn((x.plan(), places(0, 1, 2)) for x in pieces))
-    yield from _in_blocks(device, program, walk)
-    yield from map(_flipped, _in_blocks(device, program.flipped, walk.flipped()))
+
+
+def _by_cublas(device: Driver, program: Contract, walk: Walk) -> Iterator[Method]:
+    if suits_blas(program, walk):
+        yield from _in_planes(device, program, walk)
+        yield from _in_blocks(device, program, walk)
+        yield from map(_flipped, _in_blocks(device, program.flipped, walk.flipped()))
 
 
 def _is_short(program: Contract) -> bool:

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import gentensor as gt
-from gentensor.algebras import GF, Quaternion
+from gentensor.algebras import GF, Clifford, Quaternion
 from gentensor.kernels.cuda import methods, tiling
 from gentensor.kernels.cuda.blas import Products, allowed_bytes, in_pieces
 from gentensor.kernels.cuda.tiles import Aspect
@@ -179,6 +179,32 @@ def test_planes_too_large_for_their_memory_go_in_pieces(cuda_device, choice, mon
         found = gt.matmul(x, y, fast=True)
     assert_is(found, oracles.matmul(OCTONION, torch.tensor(a), torch.tensor(b)))
     assert profile.launches > 4
+
+
+def test_more_planes_than_a_kernel_can_take_are_left_to_other_methods(cuda_device, choice, rng):
+    """Each of the 256 constants makes a plane of its own."""
+    choice.pick = lambda found: next(x for x in found if x.name.startswith("cuBLAS"))
+    table, (i, k) = np.zeros((16, 16, 16), int), np.indices((16, 16))
+    table[i, (i + k) % 16, k] = 1 + 16 * i + k
+    algebra = gt.from_table("Weighted", table.tolist())[gt.float32]
+    a, b = rng.integers(-2, 3, (2, 3, 3, 16))
+    x, y = (gt.tensor(each, algebra, device=cuda_device) for each in (a, b))
+    expected = np.einsum("mni,npj,ijk->mpk", a, b, table)
+    np.testing.assert_array_equal((x @ y).components.numpy(), expected)
+
+
+def test_more_rows_of_a_block_than_a_kernel_can_take(cuda_device, choice, rng):
+    choice.pick = lambda found: next(x for x in found if "blocks" in x.name or x.name == "fold")
+    algebra = Clifford(4)[Clifford(4)[gt.float32]]
+
+    def inner(p, q):
+        pairs = zip(*(sum(map(gt.fields_of, gt.fields_of(x)), ()) for x in (p, q)), strict=True)
+        return sum(first * second for first, second in pairs)
+
+    a, b = rng.integers(-2, 3, (2, 3, 3, 256))
+    x, y = (gt.tensor(each, algebra, device=cuda_device) for each in (a, b))
+    found = gt.matmul(x, y, product=inner)
+    np.testing.assert_array_equal(found.numpy(), np.einsum("mni,npi->mp", a, b))
 
 
 def square(side, element=16):
