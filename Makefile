@@ -31,7 +31,7 @@ bench: .venv/bench.installed
 
 # The glue comes first and alone, since a fault in it would fail every other test.
 gpu-check:
-	$(PYTHON) -m pytest --device=cuda tests/kernels/cuda/test_glue.py
+	$(PYTHON) -m pytest --device=cuda tests/kernels/cuda/test_glue*.py
 	$(PYTHON) -m pytest --device=cuda --numprocesses=auto --dist=worksteal $(ARGS)
 	$(SANITIZE) --tool=memcheck $(PYTHON) -m tests.kernels.cuda.every_tile cuda
 	$(SANITIZE) --tool=racecheck $(PYTHON) -m tests.kernels.cuda.every_tile cuda

@@ -120,6 +120,8 @@ class _Past:
         if outcome is None:
             obstacle = site.call.edition.obstacle or "its eager call could not be recorded"
             raise NoOperatorError(f"{obstacle}; trace its forward pass too")
+        if self.seed.is_salted:
+            raise NoOperatorError("it drew random numbers in a CUDA graph, which cannot be redrawn")
         self.refuse_writes()
         unwritten = (n for n in self.buffers if n not in outcome.written)
         is_changed = any(self.writes[n] != _writes_to(self.state[n]) for n in unwritten)
@@ -241,7 +243,7 @@ def run(site: Site, tensors: Tensors) -> tuple[Tensors, Outline]:
         watched = saving.watched_by_caller(t for n, t in enumerate(inputs) if n not in site.buffers)
         hearing = Hearing(edition, inputs) if is_heard else None
         before = edition.present_walk() if is_heard else edition.walk
-        with rules.recording(site.is_recording), seeded_by(past.seed), watched:
+        with rules.recording(site.is_recording), seeded_by(past.seed, past.seed.salt), watched:
             with heard_by(hearing or current.recorder):
                 results, outline = call.run(inputs, site.is_recording)
                 handed_out = calls.unshared(results, [*inputs, *edition.walk.foreign])
@@ -360,6 +362,8 @@ def replay(site: Site, tensors: Tensors) -> tuple[Tensors, Outline] | None:
     """The results of a call, if it can be replayed."""
     own = site.replay
     if own is None or current.recorder is not None:
+        return None
+    if own.recording.draws and gpus.is_capturing(tensors):  # The recording's draws have no salt.
         return None
     written = own.outcome.written
     if written and replays.overlaps(tensors, written):

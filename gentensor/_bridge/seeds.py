@@ -7,6 +7,9 @@ import traceback
 
 import torch
 
+from gentensor._bridge import sharing
+from gentensor._core.tensor import Tensor
+from gentensor.kernels.runtime.device import Device
 from gentensor.random import _streams
 
 _SEEDS = 2**62
@@ -21,14 +24,20 @@ def drawn() -> torch.Tensor:
 class Seed:
     """That of an eager call. It is drawn only if the call needs it."""
 
-    __slots__ = ("value",)
+    __slots__ = ("is_salted", "value")
 
     def __init__(self) -> None:
         self.value: torch.Tensor | None = None
+        self.is_salted = False
 
     def __call__(self) -> int:
         self.value = drawn()
         return int(self.value)
+
+    def salt(self, device: Device) -> Tensor:
+        """For a draw in a CUDA graph. Torch moves its GPU's generator on at each replay."""
+        self.is_salted = True
+        return sharing.ours(torch.empty((), dtype=torch.int64, device=device.name).random_())
 
 
 def _is_starting_a_worker() -> bool:

@@ -104,7 +104,8 @@ def refuse_frozen_values(device: Device) -> None:
     """For launches that take what `late` gives."""
     device.refuse_capture(
         "every replay would have the same random numbers, or the same rates of an optimiser; keep "
-        "dropout, other draws and gentensor's optimisers outside the graph"
+        "gentensor's optimisers outside the graph, and dropout and other draws too, unless a "
+        "wrapped module makes them outside any compiled function"
     )
 
 

@@ -25,8 +25,10 @@ from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.interning import interned
 from gentensor.kernels.programs.loops import Shape, check_size
 from gentensor.kernels.runtime.arrays import HostArray, dense_strides
+from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.nodes import Node, cast, select
 from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType, exact, nearest
 from gentensor.random import _philox, _streams
@@ -72,18 +74,29 @@ def _succeeds(bits: Bits, p: Node) -> Node:
 def _kernel(
     sample: Callable[..., Node], given: ScalarType, count: int, result: ScalarType
 ) -> tracing.Traced:
-    def draw(place: Node, state: Algebra[Node], *numbers: Node) -> Node:
+    def draw(place: Node, salt: Node, state: Algebra[Node], *numbers: Node) -> Node:
         key, number = fields_of(state)
-        return cast(sample(_philox.philox(key, place, number), *numbers), result)
+        bits = _philox.philox(key ^ cast(salt, UINT64), place, number)
+        return cast(sample(bits, *numbers), result)
 
     draw.__name__ = sample.__name__
     state = tracing.Uniform((plain_vector(2),), UINT64, weak=False)
     other = tracing.Uniform((), given, weak=False)
-    return tracing.trace(draw, (memory.INDICES, state, *[other] * count))
+    return tracing.trace(draw, (memory.INDICES, memory.INDICES, state, *[other] * count))
 
 
 def _next_state() -> HostArray:
     return np.array(_streams.next_draw(), np.uint64)
+
+
+@interned
+def _no_salt(device: Device) -> Tensor:
+    """A GPU has it in memory, so that a graph finds its kernel loaded."""
+    if device.is_host:
+        return memory.constant(0, device)
+    zero = memory.holding(device.upload(np.zeros(1, np.int64)), memory.INDICES, device)
+    device.synchronize()  # Any stream may be the next to read it.
+    return zero
 
 
 def _reals(
@@ -92,10 +105,13 @@ def _reals(
     sample, numbers, given = distribution
     traced, target = _kernel(sample, given, len(numbers), scalar), find_device(device)
     places = memory.counter(shape, dense_strides(shape, 1), target)
-    values = zip(numbers, traced.inputs[2:], strict=True)
+    values = zip(numbers, traced.inputs[3:], strict=True)
     uniforms = [memory.on_host(np.array([x], own.scalar.dtype), own) for x, own in values]
-    state = late(_next_state, traced.inputs[1], target)
-    return maps.run(traced, [places, state, *uniforms], shape, target)[0]
+    if (salt := _streams.salt_of_graph(target)) is None:
+        state, salt = late(_next_state, traced.inputs[2], target), _no_salt(target)
+    else:
+        state = memory.on_host(_next_state(), traced.inputs[2])
+    return maps.run(traced, [places, salt, state, *uniforms], shape, target)[0]
 
 
 def _checked_shape(shape: int | Iterable[int], width: int) -> Shape:

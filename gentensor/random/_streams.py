@@ -12,6 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from gentensor._core.tensor import Tensor
+from gentensor.kernels.runtime.device import Device
+
 _GENERATOR = "Philox4x32-10"
 _WORD = 2**64
 
@@ -63,6 +66,7 @@ if hasattr(os, "register_at_fork"):
 
 class _Override(threading.local):
     stream: Callable[[], _Stream] | None = None
+    salt: Callable[[Device], Tensor] | None = None
 
 
 _override = _Override()
@@ -73,14 +77,25 @@ def next_draw() -> tuple[int, int]:
     return (_override.stream() if _override.stream else _stream).take()
 
 
+def salt_of_graph(device: Device) -> Tensor | None:
+    """While a graph is being captured, an int64 on the device that is new at each replay."""
+    return _override.salt(device) if _override.salt and device.is_capturing() else None
+
+
 @contextmanager
-def seeded_by(draw_seed: Callable[[], int]) -> Iterator[None]:
-    """Within it, this thread's numbers follow from one seed, drawn when they are first needed."""
-    outer, _override.stream = _override.stream, cache(lambda: _Stream.seeded(draw_seed()))
+def seeded_by(
+    draw_seed: Callable[[], int], salt: Callable[[Device], Tensor] | None = None
+) -> Iterator[None]:
+    """Within it, this thread's numbers follow from one seed, drawn when they are first needed.
+
+    A graph would keep that seed for ever, so it can hold a draw only if there is a `salt`.
+    """
+    outer = _override.stream, _override.salt
+    _override.stream, _override.salt = cache(lambda: _Stream.seeded(draw_seed())), salt
     try:
         yield
     finally:
-        _override.stream = outer
+        _override.stream, _override.salt = outer
 
 
 def seed(n: int) -> None:

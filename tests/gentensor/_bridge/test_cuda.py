@@ -189,7 +189,6 @@ def test_bfloat16_and_a_view_in_a_graph(gpu, warm_ups):
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (lambda x: gt.nn.functional.dropout(x, 0.5), "same random numbers"),
         (lambda x: x[gt.argsort(x)], "nothing would raise"),
         (lambda x: x * x.sum().item(), "no value can be read|nothing can wait"),
     ],
@@ -200,6 +199,29 @@ def test_what_a_graph_would_freeze(gpu, function, words, warm_ups):
     with pytest.raises(gt.DeviceError, match=words):
         captured(lambda: model(x + 1))
     assert model(x).cpu().shape == (4,)
+
+
+@pytest.mark.parametrize("warm_ups", [1, 3])
+def test_dropout_is_new_at_each_replay(gpu, warm_ups):
+    model = wrap(lambda x: gt.nn.functional.dropout(x, 0.5), algebras=Real)
+    x = torch.ones(64).cuda().requires_grad_()
+    warm_up(lambda: results(model, x), warm_ups)
+    graph, (y, gradient) = captured(lambda: results(model, x))
+    masks = set()
+    for _ in range(3):
+        graph.replay()
+        masks.add(tuple(y.cpu().tolist()))
+        assert set(y.cpu().tolist()) == {0, 2}
+        assert gradient.cpu().tolist() == (2 * y.cpu()).tolist()
+    assert len(masks) == 3
+
+
+def test_a_compiled_draw_is_refused(gpu):
+    model = wrap(gt.compile(lambda x: gt.nn.functional.dropout(x, 0.5)), algebras=Real)
+    x = torch.ones(4).cuda()
+    warm_up(lambda: model(x))
+    with pytest.raises(gt.DeviceError, match="same random numbers"):
+        captured(lambda: model(x + 1))
 
 
 def test_a_failure_from_before_a_capture_is_raised_after_it(pair):
