@@ -44,8 +44,10 @@ _LIGHT_OPERATIONS = 8
 _FRAGMENT_ROWS, _FRAGMENT_COLUMNS = 16, 8
 _LEFT_WORDS, _RIGHT_WORDS, _SUM_WORDS = 4, 2, 4
 _THREADS_ALONG_DEPTH = 4
-_MOST_FRAGMENT_REGISTERS = 184
 _MOST_FRAGMENT_DEPTHS = 4
+
+_MOST_FRAGMENT_REGISTERS, _MOST_FOR_ONE_FRAGMENT = 184, 192
+"""With more, NVRTC spills. A warp with one fragment has no next one to load meanwhile."""
 
 
 class Aspect(Enum):
@@ -190,7 +192,8 @@ def _of_warps(program: Contract, aspect: Aspect) -> Iterator[Tile]:
     least = _fragment_depth(program)
     for down, across, rows, columns in _OF_WARPS[aspect] + _OF_WARPS[Aspect.SMALL]:
         sums = rows * columns * len(program.finish.inputs) * _SUM_WORDS
-        if sums + rows * left * _LEFT_WORDS + right * _RIGHT_WORDS > _MOST_FRAGMENT_REGISTERS:
+        most = _MOST_FOR_ONE_FRAGMENT if rows * columns == 1 else _MOST_FRAGMENT_REGISTERS
+        if sums + rows * left * _LEFT_WORDS + right * _RIGHT_WORDS > most:
             continue
         for depth in _halvings(least * _MOST_FRAGMENT_DEPTHS, least):
             first, second = (_fragment_pitch(slot, depth, least) for slot in program.inputs)

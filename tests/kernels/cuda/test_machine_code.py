@@ -68,6 +68,8 @@ def source_of(program, aspect=Aspect.SQUARE):
         (Q, "tf32", Aspect.NARROW, "HMMA.1688.F32.TF32", "LDGSTS.E.128"),
         (gt.float32, "tf32", Aspect.SQUARE, "HMMA.1688.F32.TF32", "LDGSTS.E"),
         (Clifford(3)[gt.float32], "tf32", Aspect.SQUARE, "HMMA.1688.F32.TF32", "LDGSTS.E.128"),
+        (Clifford(3)[gt.float16], "strict", Aspect.SQUARE, "HMMA.16816.F32", "LDGSTS.E.128"),
+        (Clifford(4)[gt.float16], "strict", Aspect.SQUARE, "HMMA.16816.F32", "LDGSTS.E.128"),
         (Quaternion[gt.float16], "strict", Aspect.NARROW, "HMMA.16816.F32", "LDGSTS.E.64"),
         (Quaternion[gt.bfloat16], "strict", Aspect.SQUARE, "HMMA.16816.F32.BF16", "LDGSTS.E.64"),
     ],
