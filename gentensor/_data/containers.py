@@ -97,10 +97,13 @@ def opened(data: Any, exactly: bool) -> object:
     return data
 
 
-def half_on_host(data: Any) -> HostArray | None:
-    """NumPy's view of a PyTorch tensor of float16 or bfloat16 on the CPU. Otherwise None."""
-    is_half = hasattr(data, "bfloat16") and data.is_floating_point() and data.element_size() == 2
-    return dlpack.imported(data.resolve_neg()) if is_half and data.is_cpu else None
+def shared_half(data: Any) -> object | None:
+    """A PyTorch tensor of float16 or bfloat16, as NumPy's view or on its GPU. Otherwise None."""
+    if not (hasattr(data, "bfloat16") and data.is_floating_point() and data.element_size() == 2):
+        return None
+    if data.is_cpu:
+        return dlpack.imported(data.resolve_neg())
+    return data if data.is_cuda else None
 
 
 def opened_throughout(data: object, exactly: bool) -> object:

@@ -40,7 +40,7 @@ def _gathered(data: object, algebra: AlgebraOf) -> object:
     """The data out of its containers, with a list of tensors stacked."""
     if containers.is_plain(type(data)):
         return data
-    if _names_half(algebra) and (half := containers.half_on_host(data)) is not None:
+    if _names_half(algebra) and (half := containers.shared_half(data)) is not None:
         return half
     wanted, kinds = layout_of(Real if algebra is None else algebra), containers.kinds_in(data)
     # An object may itself be a container.

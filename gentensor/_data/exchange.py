@@ -73,6 +73,16 @@ def as_numpy(t: Tensor, dtype: DTypeLike | None, copy: bool | None) -> HostArray
     return np.array(array, dtype, copy=copy)
 
 
+def _splits_numbers(t: Tensor) -> bool:
+    """DLPack counts strides in whole complex numbers, and a GPU loads only aligned ones."""
+    form = t._array.form
+    whole = dtype_of(t._layout.families, form.dtype)
+    unit = (form.dtype if whole is None else whole).itemsize
+    steps = [step for size, step in zip(form.shape, form.strides, strict=True) if size > 1]
+    start = 0 if t._device.is_host else t._array.address
+    return any(place % unit for place in (start, *steps))
+
+
 def handed_out(t: Tensor, copy: bool | None = None) -> Tensor:
     """A tensor whose memory another library may have: `t` itself, or else a copy."""
     layout, form = t._layout, t._array.form
@@ -82,10 +92,12 @@ def handed_out(t: Tensor, copy: bool | None = None) -> Tensor:
     if t.requires_grad:
         raise BufferError("a tensor that requires a gradient cannot be shared; detach() it first")
     # PyTorch aborts on a negative stride, and writes to memory that is marked read-only.
-    is_odd = any(step < 0 or step % form.dtype.itemsize for step in form.strides)
+    is_odd = any(step < 0 for step in form.strides) or _splits_numbers(t)
     if copy or is_odd or form.role is not Role.WRITABLE:
         if copy is False:
-            raise BufferError("a reversed or read-only tensor cannot be shared without a copy")
+            raise BufferError(
+                "a reversed, unaligned or read-only tensor cannot be shared without a copy"
+            )
         return copying.copy(t)
     expose(t)
     shared_version(t)

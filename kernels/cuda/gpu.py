@@ -109,6 +109,8 @@ class Gpu(CudaDevice):
         import cupyx
 
         with self._selected(), ExitStack() as stack:
+            # CuPy's `get` of an array with gaps enters a stream, and so forgets the one in use.
+            stack.callback(self._cuda.get_current_stream(self._number).use)
             stack.enter_context(cupyx.errstate(linalg="raise"))  # CuPy ignores cuSOLVER's failures.
             if self.is_borrowing or self.is_capturing():
                 allocator = partial(self._for_cupy, self._cuda.get_allocator())

@@ -94,6 +94,42 @@ def test_forward_and_backward_on_a_side_stream(pair):
             assert_as_on_the_host(results(model, x), reference, x)
 
 
+def test_a_read_of_a_view_keeps_to_torchs_stream(gpu):
+    def function(x):
+        assert x[::2].tolist() == [1, 1]
+        streams.append(gpu.stream())
+        return x + x
+
+    streams, x, side = [], torch.ones(4).cuda(), torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        assert wrap(function, algebras=Real)(x).cpu().tolist() == [2] * 4
+    assert streams == [side.cuda_stream]
+
+
+@pytest.mark.parametrize("half", [gt.float16, gt.bfloat16], ids=str)
+def test_halves_are_shared(gpu, half):
+    x = torch.ones(3, dtype=getattr(torch, half.__name__)).cuda()
+    shared, widened = gt.from_dlpack(x, half, copy=False), gt.asarray(x)
+    x.mul_(2)
+    assert (shared.tolist(), widened.tolist()) == ([2] * 3, [1] * 3)
+    assert (shared.algebra, widened.algebra) == (half, gt.float32)
+
+
+@pytest.mark.parametrize("half", [gt.float16, gt.bfloat16], ids=str)
+def test_weights_of_halves_follow_torchs_steps(gpu, half):
+    model = wrap(gt.nn.Linear(1, 1, algebra=half, bias=False)).cuda()
+    (weight,) = model.parameters()
+    x = torch.ones(1, 1, dtype=weight.dtype).cuda()
+    for value in range(5):
+        with torch.no_grad():
+            weight.fill_(value)
+        assert [y.cpu().item() for y in results(model, x.requires_grad_())] == [
+            value,
+            value**2,
+            value,
+        ]
+
+
 def test_all_memory_is_torchs(pair, gpu):
     def refuse(nbytes):
         raise AssertionError("CuPy's pool was asked for memory")

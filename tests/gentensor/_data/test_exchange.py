@@ -94,6 +94,11 @@ def test_torch_shares_memory_both_ways(device):
     assert gt.asarray(z.conj()).tolist() == [Complex(1, -2)]
 
 
+def test_complex_numbers_with_odd_gaps_go_out_as_a_copy():
+    values = VALUES.reshape(8, 3)[:, :2]
+    assert np.from_dlpack(gt.asarray(values, Complex)).tolist() == (values @ [1, 1j]).tolist()
+
+
 def test_from_dlpack_copies_or_shares_as_it_is_told(emulator):
     values = np.arange(8.0).reshape(2, 4)
     for x in (values, torch.from_numpy(values), gt.asarray(values)):

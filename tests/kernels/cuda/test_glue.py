@@ -254,6 +254,18 @@ def test_a_stream_that_is_in_use_stays_so(device, cupy, calls):
     assert calls["captured"]
 
 
+def test_a_read_of_a_view_keeps_the_stream_that_is_in_use(device, cupy):
+    before, stream = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True)
+    stream.use()
+    try:
+        view = gt.tensor(VALUES, device=device)[..., ::2]
+        for read in (view.numpy, lambda: np.from_dlpack(as_foreign(view, dl_device=(1, 0)))):
+            np.testing.assert_array_equal(read(), VALUES[..., ::2])
+            assert cupy.cuda.get_current_stream().ptr == stream.ptr
+    finally:
+        before.use()
+
+
 def test_a_wait_in_one_thread_spares_a_capture_in_another(device):
     gpu, errors = find_device(device), []
 
@@ -294,6 +306,19 @@ def test_bfloat16_through_dlpack(device):
     t = gt.tensor(VALUES, gt.bfloat16, device=device)
     gt.from_dlpack(as_foreign(t), gt.bfloat16, copy=False)[0] = 1
     assert t.numpy()[:, 0, 0].tolist() == [1, 12]
+
+
+def test_complex_numbers_go_out_aligned(device, cupy):
+    """DLPack counts strides in whole numbers, and a GPU cannot load one from an odd place."""
+    values = VALUES.reshape(8, 3)
+    reals = gt.tensor(values, device=device)
+    for part in (lambda x: x[:, :2], lambda x: x[::2, 1:]):
+        z = gt.asarray(part(reals), Complex)
+        theirs = cupy.from_dlpack(z)
+        np.testing.assert_array_equal(theirs.get(), part(values) @ [1, 1j])
+        assert theirs.data.ptr % theirs.itemsize == 0
+        with pytest.raises(BufferError, match="without a copy"):
+            z.__dlpack__(copy=False)
 
 
 def test_dlpack_copies_when_asked(device, cupy):

@@ -95,9 +95,11 @@ class ndarray:  # noqa: N801
 
     def get(self):
         _outside_a_capture("a copy to the host")
-        result = np.empty(self.shape, self.dtype)
-        _launch(lambda: np.copyto(result, self._values), self)
-        now.machine.wait(_stream())
+        result, stream = np.empty(self.shape, self.dtype), cuda.get_current_stream()
+        # CuPy enters the stream to make an array dense, and so forgets one that is only in use.
+        with contextlib.nullcontext() if self._values.flags.c_contiguous else stream:
+            _launch(lambda: np.copyto(result, self._values), self)
+        stream.synchronize()
         return result
 
     def __dlpack_device__(self):
@@ -112,7 +114,8 @@ class ndarray:  # noqa: N801
             raise BufferError("a copy can only go to the host")
         if stream != -1:
             now.machine.order(_stream(), LEGACY if stream is None else stream)
-        held = at_address(self.data.ptr, self.shape, self.strides, self.dtype, self)
+        strides = tuple(step - step % self.itemsize for step in self.strides)  # CuPy rounds them.
+        held = at_address(self.data.ptr, self.shape, strides, self.dtype, self)
         values = held if self.size else self._values
         return _placed(values.__dlpack__(max_version=max_version), *self.__dlpack_device__())
 
