@@ -11,7 +11,6 @@ import safetensors.torch
 import torch
 
 import gentensor as gt
-import gentensor.dask
 from gentensor.algebras import Complex, DoubleDouble, DoubleFloat, Interval, Quaternion
 from gentensor.kernels.lowering.evaluation import evaluate
 from gentensor.kernels.scalar.graph import Slot, trace
@@ -223,6 +222,8 @@ def test_the_next_float_is_a_half(half, device):
 
 @halves
 def test_chunks_and_numba_compute_in_float32(half):
+    import gentensor.dask  # A GPU's checks collect this file, and need no Dask.
+
     x = gt.concat([gt.full(3000, 60, half), gt.full(3000, -60, half), gt.ones(2, half)])
     chunked = gentensor.dask.asarray(x, chunks=1500)
     results = chunked.sum(), chunked.mean() * 3001, chunked @ gt.ones(6002, half)

@@ -222,7 +222,7 @@ def test_a_foreign_file_is_a_dict_of_tensors(shape, path, device, rng):
     loaded = gt.load(path, device=device)
     assert loaded.keys() == given.keys()
     for name, t in loaded.items():
-        assert t.device == device
+        assert t.device == gt.zeros((), device=device).device
         np.testing.assert_array_equal(t.numpy(), given[name], strict=True)
         t[...] = 0
 
