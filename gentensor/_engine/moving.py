@@ -12,6 +12,7 @@ from gentensor._engine import door, memory
 from gentensor._engine.calls import Call, Upload
 from gentensor._engine.recording import as_step
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.interning import interned
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.programs.loops import Shape, broadcast_nest
 from gentensor.kernels.programs.primitives import Map
@@ -57,3 +58,13 @@ def real_zeros(shape: Shape, layout: Layout, device: Device) -> Tensor:
     result = memory.empty(shape, layout, device)
     clear(result)
     return result
+
+
+@interned
+def lasting_zero(device: Device) -> Tensor:
+    """An int64 for maps to read. A GPU has it in memory, so one kernel takes it or any tensor."""
+    if device.is_host:
+        return memory.constant(0, device)
+    zero = memory.holding(device.upload(np.zeros(1, np.int64)), memory.INDICES, device)
+    device.synchronize()  # Any stream may be the next to read it.
+    return zero

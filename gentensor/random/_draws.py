@@ -13,7 +13,7 @@ from gentensor._core.axes import as_shape
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._data import conversion, creation, maps, views
 from gentensor._data.options import without_gradient
-from gentensor._engine import memory, tracing
+from gentensor._engine import memory, moving, tracing
 from gentensor._engine.recording import late
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import ranges
@@ -25,10 +25,8 @@ from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.interning import interned
 from gentensor.kernels.programs.loops import Shape, check_size
 from gentensor.kernels.runtime.arrays import HostArray, dense_strides
-from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.nodes import Node, cast, select
 from gentensor.kernels.scalar.scalars import BOOL, FLOAT64, INT64, ScalarType, exact, nearest
 from gentensor.random import _philox, _streams
@@ -89,16 +87,6 @@ def _next_state() -> HostArray:
     return np.array(_streams.next_draw(), np.uint64)
 
 
-@interned
-def _no_salt(device: Device) -> Tensor:
-    """A GPU has it in memory, so that a graph finds its kernel loaded."""
-    if device.is_host:
-        return memory.constant(0, device)
-    zero = memory.holding(device.upload(np.zeros(1, np.int64)), memory.INDICES, device)
-    device.synchronize()  # Any stream may be the next to read it.
-    return zero
-
-
 def _reals(
     distribution: _Distribution, shape: Shape, scalar: ScalarType, device: str | None
 ) -> Tensor:
@@ -108,7 +96,7 @@ def _reals(
     values = zip(numbers, traced.inputs[3:], strict=True)
     uniforms = [memory.on_host(np.array([x], own.scalar.dtype), own) for x, own in values]
     if (salt := _streams.salt_of_graph(target)) is None:
-        state, salt = late(_next_state, traced.inputs[2], target), _no_salt(target)
+        state, salt = late(_next_state, traced.inputs[2], target), moving.lasting_zero(target)
     else:
         state = memory.on_host(_next_state(), traced.inputs[2])
     return maps.run(traced, [places, salt, state, *uniforms], shape, target)[0]
