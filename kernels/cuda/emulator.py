@@ -107,23 +107,19 @@ class Emulator(CudaDevice):
         self._capture = _Capture()
         self.backwards = False
 
-    def _outside_a_graph(self, action: str) -> None:
-        if self.is_capturing():
-            raise DeviceError(f"nothing may {action} while a graph is being captured")
-
     def empty(self, form: Form) -> Array:
-        self._outside_a_graph("allocate")
+        self.refuse_capture("nothing may allocate meanwhile")
         if form.dtype.hasobject:
             self.for_objects()
         array = super().empty(form)
         return Array(array.owner, array.address + _FAR, form)
 
     def upload(self, values: HostArray) -> Array:
-        self._outside_a_graph("allocate")
+        self.refuse_capture("nothing may allocate meanwhile")
         return self.from_library(np.array(values, order="C"))
 
     def synchronize(self) -> None:
-        self._outside_a_graph("wait")
+        self.refuse_capture("nothing may wait meanwhile")
 
     def download(self, array: Array) -> HostArray:
         self.synchronize()
@@ -147,7 +143,7 @@ class Emulator(CudaDevice):
         return self._capture.launches is not None
 
     def captured(self, work: Callable[[], None]) -> Callable[[], None]:
-        self._outside_a_graph("begin another")
+        self.refuse_capture("nothing may begin another meanwhile")
         launches = self._capture.launches = []
         try:
             work()
@@ -155,7 +151,7 @@ class Emulator(CudaDevice):
             self._capture.launches = None
 
         def replay() -> None:
-            self._outside_a_graph("launch a graph")
+            self.refuse_capture("nothing may launch a graph meanwhile")
             for launch in launches:
                 launch()
 

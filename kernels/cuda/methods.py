@@ -169,4 +169,4 @@ def with_expanded_input(
     if products.microseconds + _LEAST_SAVING >= cheapest(device, program, walk).microseconds:
         return None
     use = flipped(products.plan()) if is_flipped else products.plan()
-    return Packing(blocks.plan_expansion(device), use, blocks.nbytes)
+    return Packing(blocks.plan_conversion(device), use, blocks.nbytes)

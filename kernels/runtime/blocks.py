@@ -122,18 +122,18 @@ class Blocks(NamedTuple):
         converting = Walk(starts, merged(loops, height + 1), [])
         return cls(part, recipes.real_like(program), real, converter, converting, size)
 
-    def plan_expansion(self, device: Device) -> Plan:
-        """The map from the right input to the memory of its blocks, which are its two arrays."""
+    def plan_conversion(self, device: Device) -> Plan:
+        """The map between the tensor `part` and the memory of its blocks, its arrays 0 and 1."""
         rows = [1] * (len(self.converter_walk.offsets) - 1)
-        return in_turn([(device.plan_map(self.converter, self.converter_walk), places(0, *rows))])
+        arrays = places(0, *rows) if self.part == RIGHT else places(*rows, 0)
+        return in_turn([(device.plan_map(self.converter, self.converter_walk), arrays)])
 
     def plan(self, device: Device, plan_real: Callable[[], Plan]) -> Plan:
-        contract, convert = plan_real(), device.plan_map(self.converter, self.converter_walk)
+        contract, convert = plan_real(), self.plan_conversion(device)
         temporaries, (left, right, output) = Temporaries(), places(0, 1, 2)
         blocks = temporaries.add(self.nbytes)
-        rows = [blocks] * (len(self.converter_walk.offsets) - 1)
         if self.part == RIGHT:
-            parts = [(convert, [right, *rows]), (contract, [left, blocks, output])]
+            parts = [(convert, [right, blocks]), (contract, [left, blocks, output])]
         else:
-            parts = [(contract, [left, right, blocks]), (convert, [*rows, output])]
+            parts = [(contract, [left, right, blocks]), (convert, [output, blocks])]
         return in_turn(parts, temporaries)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 
 from gentensor._compile.passes.pointwise import Pointwise, is_same_place, meeting, pointwise
+from gentensor._compile.passes.uses import Uses
 from gentensor._compile.steps import Buffer, Launch, Opaque, Operand, Step, buffers_of
 from gentensor.kernels.programs.loops import Nest, Walk, counters, points
 from gentensor.kernels.programs.primitives import MOST_FUSED_ARRAYS, Contract, Map, WithEpilogue
@@ -88,9 +89,7 @@ class _Fuser:
     def __init__(self) -> None:
         self.steps: list[Step | None] = []
         self._contractions: dict[int, Launch] = {}
-        self._written: dict[Buffer, int] = {}
-        self._used: dict[Buffer, int] = {}
-        """The last step that wrote to each buffer, and the last that read or wrote it."""
+        self._uses = Uses()
 
     def add(self, step: Step, needed_later: Callable[[Buffer], bool]) -> None:
         place = len(self.steps)
@@ -103,27 +102,22 @@ class _Fuser:
             elif (second := pointwise(step)) and _suits(second):
                 step, place = next(self._fusions(second, place, needed_later), (step, place))
         self.steps[place] = step
-        for operand in step.inputs + step.outputs:
-            self._used[operand.buffer] = max(place, self._used.get(operand.buffer, place))
-        self._written.update(dict.fromkeys(buffers_of(step.outputs), place))
-
-    def _last(self, table: dict[Buffer, int], operands: tuple[Operand, ...]) -> int:
-        return max(table.get(operand.buffer, -1) for operand in operands)
+        self._uses.add(place, step.inputs, step.outputs)
 
     def _fusions(
         self, second: Pointwise, place: int, needed_later: Callable[[Buffer], bool]
     ) -> Iterator[tuple[Step, int]]:
-        for total in (x.buffer for x in second.inputs):
-            earlier = self._written.get(total, -1)
+        for read in second.inputs:
+            total, earlier = read.buffer, self._uses.last_write(read)
             first = self._contractions.get(earlier)
             if first is None or total.device is not second.outputs[0].buffer.device:
                 continue
-            is_read_between = self._used[total] > earlier
+            is_read_between = self._uses.last_use(read) > earlier
             may_rise = (
-                self._last(self._written, second.inputs) == earlier
-                and self._last(self._used, second.outputs) <= earlier
+                self._uses.last_write(*second.inputs) == earlier
+                and self._uses.last_use(*second.outputs) <= earlier
             )
-            may_sink = not is_read_between and self._last(self._written, first.inputs) < earlier
+            may_sink = not is_read_between and self._uses.last_write(*first.inputs) < earlier
             keeps_sum = is_read_between or needed_later(total)
             if (may_rise or may_sink) and (fused := _fused(first, second, keeps_sum)):
                 del self._contractions[earlier]

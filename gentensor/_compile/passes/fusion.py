@@ -15,6 +15,7 @@ from gentensor._compile.passes.pointwise import (
     meeting,
     pointwise,
 )
+from gentensor._compile.passes.uses import Uses
 from gentensor._compile.steps import Buffer, Launch, Opaque, Operand, Step, buffers_of
 from gentensor.kernels.runtime.arrays import Role
 
@@ -66,9 +67,7 @@ class _Fuser:
         self.steps: list[Step | Pointwise | None] = []
         self._readers, self._lasting = readers, lasting
         self._maps: dict[int, Pointwise] = {}
-        self._written: dict[Buffer, int] = {}
-        self._used: dict[Buffer, int] = {}
-        """The last step that wrote to each buffer, and the last that read or wrote it."""
+        self._uses = Uses()
 
     def add(self, step: Step) -> None:
         if isinstance(step, Opaque):
@@ -84,20 +83,14 @@ class _Fuser:
         self.steps[place] = result = current if current and current is not first else step
         if current and current.monoid is None:
             self._maps[place] = current
-        for operand in result.inputs + result.outputs:
-            self._used[operand.buffer] = max(place, self._used.get(operand.buffer, place))
-        for operand in result.outputs:
-            self._written[operand.buffer] = max(place, self._written.get(operand.buffer, place))
-
-    def _last(self, table: dict[Buffer, int], operands: tuple[Operand, ...]) -> int:
-        return max((table.get(operand.buffer, -1) for operand in operands), default=-1)
+        self._uses.add(place, result.inputs, result.outputs)
 
     def _fusions(
         self, second: Pointwise, place: int
     ) -> Iterator[tuple[Pointwise, int, int | None]]:
         """Each way to fuse a writer into a step: the result, its place, and what it replaces."""
         for read, slot in zip(second.inputs, second.graph.inputs, strict=True):
-            earlier = self._written.get(read.buffer, -1)
+            earlier = self._uses.last_write(read)
             first = self._maps.get(earlier)
             if first is None or earlier >= place or read in second.uniform:
                 continue
@@ -116,24 +109,24 @@ class _Fuser:
     def _ways(
         self, first: Pointwise, earlier: int, second: Pointwise, place: int, at: Meeting
     ) -> Iterator[tuple[Pointwise, int, int | None]]:
-        inputs_stay = self._last(self._written, first.inputs) < earlier
+        inputs_stay = self._uses.last_write(*first.inputs) < earlier
         is_one_to_one = at.is_one_to_one(first.sizes)
         if second.monoid is None and is_one_to_one:
             merged = composed(first, second, at, keeps_first=True)
             own = [at.for_reader(x) for x in second.inputs if x.buffer in buffers_of(first.outputs)]
             if own and set(merged.inputs).isdisjoint(own):
-                may_sink = self._last(self._written, first.inputs) <= earlier
-                if may_sink and self._last(self._used, first.outputs) == earlier:
+                may_sink = self._uses.last_write(*first.inputs) <= earlier
+                if may_sink and self._uses.last_use(*first.outputs) == earlier:
                     yield merged, place, earlier
-                may_rise = self._last(self._written, second.inputs) == earlier
-                if may_rise and self._last(self._used, second.outputs) <= earlier:
+                may_rise = self._uses.last_write(*second.inputs) == earlier
+                if may_rise and self._uses.last_use(*second.outputs) <= earlier:
                     yield merged, earlier, earlier
         (result, *others) = buffers_of(first.outputs)
         is_sole = not others and self._readers[result] == 1 and result not in self._lasting
         is_worth = _is_cheap(first) or (
             is_sole and math.prod(second.sizes) <= math.prod(first.sizes)
         )
-        if inputs_stay and is_worth and self._last(self._written, first.outputs) == earlier:
+        if inputs_stay and is_worth and self._uses.last_write(*first.outputs) == earlier:
             yield composed(first, second, at, keeps_first=False), place, None
 
 

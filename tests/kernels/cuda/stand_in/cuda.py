@@ -1,6 +1,5 @@
 """What stands in for `cupy.cuda`. A "cubin" is its source, which the emulator compiles."""
 
-import contextlib
 import itertools
 from functools import cache
 from types import SimpleNamespace
@@ -10,7 +9,7 @@ import numpy as np
 from gentensor.kernels.cuda.driver import Grid
 from gentensor.kernels.cuda.emulator import Emulator
 from tests.kernels.cuda.stand_in import machine
-from tests.kernels.cuda.stand_in.machine import CUDARuntimeError, now
+from tests.kernels.cuda.stand_in.machine import CUDARuntimeError, now, thread_setting
 
 _SHARED_WITHOUT_ASKING = 48 << 10
 _FUNCTIONS = {}
@@ -179,14 +178,8 @@ def alloc(size):
     return get_allocator()(size)
 
 
-@contextlib.contextmanager
 def using_allocator(allocator=None):
-    thread = now.machine.thread
-    outer, thread.allocator = thread.allocator, allocator
-    try:
-        yield
-    finally:
-        thread.allocator = outer
+    return thread_setting("allocator", allocator)
 
 
 class Module:

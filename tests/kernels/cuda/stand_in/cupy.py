@@ -8,7 +8,7 @@ import numpy as np
 
 from gentensor.kernels.runtime.host import at_address
 from tests.kernels.cuda.stand_in import cuda
-from tests.kernels.cuda.stand_in.machine import LEGACY, RaceError, now
+from tests.kernels.cuda.stand_in.machine import LEGACY, RaceError, now, thread_setting
 
 _ON_HOST, _ON_GPU = 1, 2
 _KNOWN_KINDS = "biufc"
@@ -197,14 +197,8 @@ def _svd(a, full_matrices=True, compute_uv=True):
 linalg = SimpleNamespace(svd=_svd, eigh=lambda a: _by_cusolver(np.linalg.eigh, a))
 
 
-@contextlib.contextmanager
 def _errstate(*, linalg=None):
-    thread = now.machine.thread
-    outer, thread.linalg = thread.linalg, linalg
-    try:
-        yield
-    finally:
-        thread.linalg = outer
+    return thread_setting("linalg", linalg)
 
 
 _cupyx = SimpleNamespace(errstate=_errstate)

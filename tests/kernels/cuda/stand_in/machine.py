@@ -5,6 +5,7 @@ that nothing orders are an error, though they ran in turn here.
 """
 
 import bisect
+import contextlib
 import itertools
 import threading
 from collections import Counter, defaultdict
@@ -214,3 +215,15 @@ class _Installed:
 
 
 now = _Installed()
+
+
+@contextlib.contextmanager
+def thread_setting(name, value):
+    """Within it, one of the calling thread's settings has another value."""
+    thread = now.machine.thread
+    outer = getattr(thread, name)
+    setattr(thread, name, value)
+    try:
+        yield
+    finally:
+        setattr(thread, name, outer)
