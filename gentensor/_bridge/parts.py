@@ -170,14 +170,19 @@ class Mirror(Part):
             self._bind({name: (state[name], self._twin(name)) for name in moved & state.keys()})
         self._share_freezing()
 
-    def _held(self, name: str) -> torch.Tensor | None:
-        """The twin, unless a hook or a parametrisation computes it."""
-        if name in self._parameters:
-            return self._parameters[name]
+    def _holder(self, name: str) -> tuple[torch.nn.Module | None, str]:
+        """The part that a dotted name leads to, and the rest of the name."""
         *path, last = name.split(".")
         part: torch.nn.Module | None = self
         for step in path:
             part = None if part is None else part._modules.get(step)
+        return part, last
+
+    def _held(self, name: str) -> torch.Tensor | None:
+        """The twin, unless a hook or a parametrisation computes it."""
+        if name in self._parameters:
+            return self._parameters[name]
+        part, last = self._holder(name)
         return None if part is None else part._parameters.get(last, part._buffers.get(last))
 
     def _twins(self) -> Iterator[tuple[str, torch.Tensor]]:
@@ -248,10 +253,7 @@ class Mirror(Part):
         x = self._held(name)
         if x is not None:
             return x
-        *path, last = name.split(".")
-        part: torch.nn.Module | None = self
-        for step in path:
-            part = None if part is None else part._modules.get(step)
+        part, last = self._holder(name)
         if isinstance(part, _Part):
             part.compute(last)
         computed = getattr(part, last, None)
