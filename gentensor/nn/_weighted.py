@@ -11,6 +11,7 @@ from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import conversion, filling, halves
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._engine import tracing
+from gentensor._ops.contracting.contraction import rounded_later
 from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
 from gentensor.algebras.protocol.values import Value
@@ -183,7 +184,10 @@ class Weighted(Preserving):
             return conversion.accumulating(self.accumulate, affine, *tensors)
         if bias is not None and weight._layout.scalar.is_half:  # The bias comes before rounding.
             scalar = common_type(t._layout.scalar for t in tensors)
-            return halves.rounded(affine(x, halves.widened(weight), bias), scalar)
+            if not (scalar.is_half and x._layout.scalar is scalar):
+                return halves.rounded(affine(x, halves.widened(weight), bias), scalar)
+            with rounded_later:  # Tensor cores take the two halves as they are.
+                return halves.rounded(affine(*tensors), scalar)
         return affine(*tensors)
 
     def extra_repr(self) -> str:

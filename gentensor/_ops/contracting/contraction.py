@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 from gentensor._core import tape
+from gentensor._core.contexts import Scope, Stack
 from gentensor._core.operations import Binary
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import AlgebraOf, Tensor
@@ -28,7 +30,15 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.programs import recipes, residues
 from gentensor.kernels.programs.primitives import Contract
 from gentensor.kernels.runtime.device import Device
-from gentensor.kernels.scalar.scalars import INT64, ScalarType, promote
+from gentensor.kernels.scalar.scalars import FLOAT32, INT64, ScalarType, promote
+
+_is_rounded_later: Stack[bool] = ContextVar("is_rounded_later", default=(False,))
+
+rounded_later = Scope(_is_rounded_later, True)
+"""Within it, a product of halves stays float32.
+
+The caller may add to it, and must then round it to that half, so that its cotangent is one too.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +51,7 @@ class Bilinear:
     """Whether it may use a scheme, and terms that vanish unless they meet an infinity."""
     stored: tuple[ScalarType, ScalarType, ScalarType] | None = None
     """What the three tensors are stored in, if some are halves and the layouts are float32."""
+    is_rounded_later: bool = False
 
     @cache  # noqa: B019
     def _staged(self, target: int) -> tuple[Contract, Table]:
@@ -60,6 +71,8 @@ class Bilinear:
     def _for_halves(self, target: int, a: Tensor, b: Tensor) -> tuple[Contract, Tensor, Tensor]:
         """Tensor cores take two operands of one half as they are. Any others are widened."""
         half, device = a._layout.scalar, a._device
+        if device.has_tensor_cores and self.is_rounded_later and target != RESULT:
+            b = halves.rounded(b, half)  # The cotangent was widened from that half.
         if device.has_tensor_cores and half.is_half and half is b._layout.scalar:
             may_round = tensor_cores.allows_tf32(device)
             return tensor_cores.for_halves(*self._staged(target), half, may_round), a, b
@@ -89,8 +102,9 @@ class Bilinear:
 
 
 @lru_cache(maxsize=256)
-def _on_halves(bilinear: Bilinear, left: ScalarType, right: ScalarType) -> Bilinear:
-    return replace(bilinear, stored=(left, right, promote(left, right)))
+def _on_halves(bilinear: Bilinear, left: ScalarType, right: ScalarType, is_later: bool) -> Bilinear:
+    result = FLOAT32 if is_later else promote(left, right)
+    return replace(bilinear, stored=(left, right, result), is_rounded_later=is_later)
 
 
 class BilinearProduct(NamedTuple):
@@ -218,12 +232,13 @@ def contract(
         raise AlgebraError("product= must return one element, not a tuple")
     method = _linear_method(traced, is_fast(fast), pattern.pads_left)
     if a._layout.scalar.is_half or b._layout.scalar.is_half:
-        scalars = a._layout.scalar, b._layout.scalar
+        scalars, is_later = (a._layout.scalar, b._layout.scalar), _is_rounded_later.get()[0]
         layouts = None if method is None or method[1] else method[0].layouts[:RESULT]
         if method and layouts == traced.inputs:
-            return _on_halves(method[0], *scalars).solve(pattern, RESULT, {LEFT: a, RIGHT: b})
+            bilinear = _on_halves(method[0], *scalars, is_later)
+            return bilinear.solve(pattern, RESULT, {LEFT: a, RIGHT: b})
         wide = contract(pattern, halves.widened(a), halves.widened(b), product, fast, None)
-        return halves.rounded(wide, promote(*scalars))
+        return wide if is_later else halves.rounded(wide, promote(*scalars))
     if method is None:
         return _general(traced, pattern, a, b)
     bilinear, matrices = method

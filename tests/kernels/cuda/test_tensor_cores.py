@@ -72,6 +72,31 @@ def test_halves_multiply_exactly_and_round_once(half, mode, method, cuda_device,
     assert (abs(found - expected) <= gt.epsilon(x) / 2 * abs(expected) + 1e-4).all()
 
 
+@pytest.mark.parametrize("half", [gt.float16, gt.bfloat16])
+@pytest.mark.parametrize("kind", [nn.Linear, nn.Conv1d, nn.ConvTranspose1d])
+def test_a_layer_of_halves_with_a_bias(kind, half, cuda_device, rng):
+    """Its three products are on tensor cores, and each result is the float64 one, rounded once."""
+    sizes = (12, 13) if kind is nn.Linear else (12, 13, 3)
+    ours = kind(*sizes, algebra=Complex[half], device=cuda_device)
+    theirs = kind(*sizes, algebra=Complex[gt.float64])
+    state = {name: rng.integers(-40, 41, (*t.shape, 2)) for name, t in ours.state_dict().items()}
+    values, found = rng.integers(-9, 10, (2, 9, 12, 2)), []
+
+    def passes(layer, **options):
+        layer.load_state_dict({name: gt.tensor(x, layer.algebra) for name, x in state.items()})
+        x = gt.tensor(values, layer.algebra, requires_grad=True, **options)
+        y = layer(x)
+        seed = np.random.default_rng(1).integers(-9, 10, (*y.shape, 2))
+        y.backward(gt.tensor(seed, layer.algebra, **options))
+        results = y, x.grad, layer.weight.grad, layer.bias.grad
+        assert {t.algebra for t in results} == {layer.algebra}
+        found.append([t.astype(Complex[half]).numpy() for t in results])
+
+    passes(theirs)
+    assert factors_of(lambda: passes(ours, device=cuda_device)) == {Factors[half.__name__.upper()]}
+    np.testing.assert_equal(found[1], found[0])
+
+
 def test_the_planes_of_float16_cannot_overflow(cuda_device):
     a = gt.full(
         (24, 24), Quaternion(6e4, 6e4, 6e4, 6e4), Quaternion[gt.float16], device=cuda_device
