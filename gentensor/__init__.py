@@ -38,6 +38,7 @@ from gentensor._ops.elementwise.named_operators import (
     subtract,
 )
 from gentensor._ops.gradients.autograd import custom_gradient, grad, graph
+from gentensor._ops.gradients.jacobians import hessian, jacobian, jvp
 from gentensor._ops.reducing.exponentials import logsumexp
 from gentensor._ops.reducing.means import mean
 from gentensor._ops.reducing.ordering import argmax, argmin, argsort, max, min, sort
@@ -247,8 +248,11 @@ __all__ = [
     "factory", "fields_of", "flip", "float16", "float32", "float64", "floating_point", "floor",
     "floor_divide", "fma", "fold", "from_blocks", "from_dlpack", "from_function", "from_table",
     "full", "full_like", "get_num_threads", "grad", "graph", "greater", "greater_equal",
+    "hessian",
     "in_float64", "int8", "int16", "int32", "int64", "inverse", "inverse_by_solving", "isclose",
-    "isfinite", "isinf", "isnan", "kernel_source", "kron", "laws", "laws_of", "less", "less_equal",
+    "isfinite", "isinf", "isnan",
+    "jacobian", "jvp",
+    "kernel_source", "kron", "laws", "laws_of", "less", "less_equal",
     "linalg", "linspace", "load", "log", "log1p", "log2", "log10", "log_cosh", "logical_and",
     "logical_not", "logical_or", "logical_xor", "logsumexp", "magnitude", "map", "matmul", "max",
     "maximum", "mean", "min", "minimum", "moveaxis", "multiplication_table", "multiply",

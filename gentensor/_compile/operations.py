@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -15,15 +14,7 @@ from gentensor._core.precision import current_mode, precision
 from gentensor._core.tensor import Tensor
 from gentensor._data import saving
 from gentensor._engine.recording import Work, as_step
-from gentensor._ops.gradients.rules import pullback
-
-
-def _of_some(work: Work, tensors: Sequence[Tensor], chosen: Sequence[bool]) -> Work:
-    def of_chosen(*given: Tensor) -> Sequence[Tensor]:
-        rest = iter(given)
-        return work(*(next(rest) if flag else t for t, flag in zip(tensors, chosen, strict=True)))
-
-    return of_chosen
+from gentensor._ops.gradients.rules import sent_back
 
 
 def _going_back(work: Work, wanted: tuple[bool, ...], seeded: tuple[bool, ...]) -> Work:
@@ -31,8 +22,8 @@ def _going_back(work: Work, wanted: tuple[bool, ...], seeded: tuple[bool, ...]) 
 
     def gradients(*tensors: Tensor) -> Sequence[Tensor]:
         inputs, cotangents = tensors[: len(wanted)], iter(tensors[len(wanted) :])
-        _, back = pullback(_of_some(work, inputs, wanted), *itertools.compress(inputs, wanted))
-        return back(*(next(cotangents) if flag else None for flag in seeded))
+        arrived = [next(cotangents) if flag else None for flag in seeded]
+        return [g for g in sent_back(work, inputs, wanted, arrived) if g is not None]
 
     return gradients
 
@@ -40,15 +31,15 @@ def _going_back(work: Work, wanted: tuple[bool, ...], seeded: tuple[bool, ...]) 
 def _recorded(name: str, work: Work, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     off_the_tape = precision(current_mode())(tape.no_grad(work))
     results = [t.detach() for t in as_step(off_the_tape, [t.detach() for t in inputs])]
-    if wanted := tape.wanted(inputs):
+    if flags := tape.wanted(inputs):
         kept = [saving.kept(t) for t in inputs]
 
-        def backward(*arrived: Tensor | None) -> tape.Gradients:
+        def backward(*arrived: Tensor | None, wanted: tuple[bool, ...] = flags) -> tape.Gradients:
             back = _going_back(work, wanted, tuple([g is not None for g in arrived]))
             found = iter(_recorded(name, back, [*kept, *(g for g in arrived if g is not None)]))
             return [next(found) if flag else None for flag in wanted]
 
-        tape.record(name, inputs, results, tape.Custom(backward), inputs)
+        tape.record(name, inputs, results, tape.Custom(backward, takes_wanted=True), inputs)
     return results
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from itertools import count, groupby
 from operator import attrgetter
@@ -26,6 +26,8 @@ class Deferred:
         raise NotImplementedError
 
 
+Source: TypeAlias = Origin | Tensor
+"""Where a gradient goes: to an output of an operation, or to a leaf."""
 Cotangent: TypeAlias = Tensor | Deferred
 Gradients: TypeAlias = Sequence[Cotangent | None]
 Rule: TypeAlias = Callable[..., Gradients]
@@ -38,6 +40,8 @@ class Custom(NamedTuple):
     backward: Callable[..., Gradients]
     of_user: Callable[..., object] | None = None
     """The user's own function that it calls, if any."""
+    takes_wanted: bool = False
+    """Whether `backward` can be told, by `wanted=`, which inputs alone need their gradients."""
 
 
 _NUMBERS = count()
@@ -108,7 +112,7 @@ def record(
     step: object,
     saved: Sequence[Tensor] = (),
     takes_deferred: bool = False,
-) -> None:
+) -> Operation:
     """Put an operation on the tape.
 
     `saved` are the tensors whose values the step's rule reads. It reads an operand through
@@ -133,6 +137,7 @@ def record(
     for index, output in enumerate(outputs):
         if output._layout.scalar.is_float:
             output._origin = Origin(operation, index)
+    return operation
 
 
 class SavedOutputs:
@@ -165,11 +170,15 @@ def record_with_outputs(
     backward: Callable[..., Gradients],
     saved: Sequence[Tensor],
     of_user: Callable[..., object] | None = None,
+    takes_wanted: bool = False,
 ) -> None:
     """Record a step whose own `backward(outputs, *cotangents)` reads its outputs and `saved`."""
     kept = SavedOutputs(outputs)
-    step = Custom(lambda *cotangents: backward(kept.again(), *cotangents), of_user)
-    record(name, inputs, outputs, step, [*saved, *outputs])
+
+    def back(*cotangents: Tensor | None, **options: object) -> Gradients:
+        return backward(kept.again(), *cotangents, **options)
+
+    record(name, inputs, outputs, Custom(back, of_user, takes_wanted), [*saved, *outputs])
     kept.note_origins(outputs)
 
 
@@ -182,25 +191,40 @@ def move_retention(t: Tensor, before: Origin | None) -> None:
     old.retained = tuple(pair for pair in old.retained if pair[1]() is not t)
 
 
-def operations_behind(tensors: Iterable[Tensor], since: int = 0) -> list[Operation]:
-    """What led to some tensors, earliest first, from the operation numbered `since` on."""
+def operations_among(
+    sources: Iterable[Source | None], is_among: Callable[[Operation], bool]
+) -> list[Operation]:
+    """What led to some sources, earliest first, as far back as operations pass a test."""
     found: set[Operation] = set()
-    pending = [tensor._source() for tensor in tensors]
+    pending = list(sources)
     while pending:
         source = pending.pop()
         operation = source.operation if isinstance(source, Origin) else None
-        if operation and operation.number >= since and operation not in found:
+        if operation and operation not in found and is_among(operation):
             found.add(operation)
             pending += operation.sources
     return sorted(found, key=attrgetter("number"))
 
 
-def _depending_on(first: Operation, operations: list[Operation]) -> list[Operation]:
-    found = {first: None}
+def operations_behind(tensors: Iterable[Tensor], since: int = 0) -> list[Operation]:
+    """What led to some tensors, earliest first, from the operation numbered `since` on."""
+    return operations_among([t._source() for t in tensors], lambda each: each.number >= since)
+
+
+def depending_on(
+    ends: Iterable[Source], operations: list[Operation]
+) -> dict[Operation, tuple[bool, ...]]:
+    """Those of the operations that depend on the ends, each with which of its inputs do."""
+    known = set(ends)
+    found: dict[Operation, tuple[bool, ...]] = {}
     for operation in operations:
-        if any(isinstance(s, Origin) and s.operation in found for s in operation.sources):
-            found[operation] = None
-    return list(found)[1:]
+        flags = tuple(
+            source in known or (isinstance(source, Origin) and source.operation in found)
+            for source in operation.sources
+        )
+        if True in flags:
+            found[operation] = flags
+    return found
 
 
 def check_saved(operations: Iterable[Operation]) -> None:
@@ -229,18 +253,16 @@ def whole(cotangent: Cotangent) -> Tensor:
 
 
 def gradients(
-    seeds: Sequence[tuple[Tensor, Tensor]],
-    rules: Mapping[type, Rule],
+    seeds: Sequence[tuple[Source | None, Tensor]],
+    operations: list[Operation],
+    rule: Callable[..., Gradients],
     add: Callable[[Cotangent, Cotangent], Cotangent],
     retain: bool,
-    until: Operation | None = None,
-    since: int = 0,
-) -> list[tuple[Origin | Tensor, Tensor]]:
-    """Send cotangents back from the tensors that they are paired with, and tell where they end.
+) -> list[tuple[Source, Tensor]]:
+    """Send cotangents back through some operations, by `rule(operation, *cotangents)`.
 
-    That is at the leaves and at the tensors that retain their gradients, or at the outputs of
-    `until` or of an operation numbered below `since`. Unless `retain`, saved tensors are freed on
-    the way.
+    It tells where they end: at the leaves, at the tensors that retain their gradients, and at the
+    outputs of other operations. Unless `retain`, saved tensors are freed on the way.
     """
     pending: dict[tuple[Operation, int] | int, tuple[Origin | Tensor, Cotangent]] = {}
 
@@ -257,19 +279,17 @@ def gradients(
                 arrived[n], is_reached = entry[1] if as_they_are else whole(entry[1]), True
         for n, keeper in operation.retained:
             send(keeper(), arrived[n])
-        if (step := operation.step) is not None and is_reached:
+        if operation.step is not None and is_reached:
             name = f"gradient of {operation.name}"
-            found = profiling.call(name, rules[type(step)], step, *arrived)
+            found = profiling.call(name, rule, operation, *arrived)
             for source, gradient in zip(operation.sources, found, strict=True):
                 send(source, gradient)
             if operation.saved and not retain:
                 operation.step = None
 
-    operations = operations_behind((t for t, _ in seeds), until.number if until else since)
-    operations = _depending_on(until, operations) if until else operations
     check_saved(operations)
-    for output, cotangent in seeds:
-        send(output._source(), cotangent)
+    for source, cotangent in seeds:
+        send(source, cotangent)
     for mode, stretch in groupby(reversed(operations), attrgetter("mode")):
         with precision(mode):
             for operation in stretch:

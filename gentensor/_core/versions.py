@@ -14,6 +14,8 @@ class Version:
     """Whether an operation has ever kept the memory for its gradient."""
     is_exposed = False
     """Whether another library can write to it, which `writes` does not count."""
+    is_example = False
+    """Whether the memory stays unset, since it only stands for the rows of a batch."""
     has_changed: Callable[[], bool] | None = None
     """If it was saved before it was exposed, this tells whether it still holds what it did then."""
     allocation: object = None

@@ -75,7 +75,7 @@ class Routine(NamedTuple):
     """`function(library, *arrays)`, which gives new arrays of the device's array library.
 
     Elements are reals, or complex numbers if they have two scalars. It `waits` if the host must see
-    a value meanwhile, such as the size of a result.
+    a value meanwhile, such as the size of a result. Any further first axes must count as a batch.
     """
 
     function: Callable[..., Sequence[HostArray]]

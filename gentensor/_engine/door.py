@@ -25,7 +25,7 @@ from gentensor._engine.calls import (
     Series,
     Upload,
 )
-from gentensor._engine.recording import about_to_read, as_step, current
+from gentensor._engine.recording import AlongLastAxes, about_to_read, as_step, current
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.errors import DeviceError
@@ -54,6 +54,8 @@ def submit(call: AnyCall) -> Sequence[Tensor]:
             as_step(work, call.inputs, call.outputs, is_pure=False)
         return call.outputs
     if type(call) is Planned:
+        if current.recorder is not None:
+            current.recorder.replay()
         _measured(call.device, call.launches, call.device.launch, call.plan, call.addresses)
         return ()
     if type(call) is Series:
@@ -63,7 +65,7 @@ def submit(call: AnyCall) -> Sequence[Tensor]:
         array = _measured(call.device, 1, call.device.upload, call.values)
         return [memory.holding(array, call.layout, call.device)]
     if isinstance(call, Routine):
-        return as_step(partial(_run_routine, call.function, call.waits), call.inputs)
+        return as_step(AlongLastAxes(_run_routine, call.function, call.waits), call.inputs)
     assert isinstance(call, HostLoop)
     for t in call.outputs:
         t._version.writes += 1
@@ -131,6 +133,8 @@ def _measured(device: Device, launches: int, work: Callable[..., T], *arguments:
 
 def _run(call: Call) -> None:
     program, nest, inputs, outputs, _ = call
+    if current.recorder is not None and current.recorder.takes_over(call):
+        return
     for t in outputs:
         if t._version.writes:
             inputs = _apart(call)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
 from gentensor._core.tensor import Tensor
 from gentensor._engine import door, memory
 from gentensor._engine.calls import Call, Upload
-from gentensor._engine.recording import as_step
+from gentensor._engine.recording import AlongLastAxes, as_step
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.interning import interned
 from gentensor.kernels.lowering.rewriting import stored
@@ -33,7 +33,7 @@ def copied(t: Tensor, device: Device) -> Tensor:
         result = memory.empty(t.shape, t._layout, device)
         copy_into(result, t)
         return result
-    return as_step(partial(_transferred, device), [t])[0]
+    return as_step(AlongLastAxes(_transferred, device), [t])[0]
 
 
 def _transferred(device: Device, t: Tensor) -> Sequence[Tensor]:

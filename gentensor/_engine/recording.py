@@ -1,4 +1,4 @@
-"""What listens at the door while `gt.compile` records. `gentensor._compile` fills the interface."""
+"""What listens at the door: `gentensor._compile` while it records, or a batch of rows."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._engine import memory
 from gentensor._engine.calls import Call
 from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.errors import TraceError
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.runtime.device import Device
 
@@ -19,6 +20,21 @@ F = TypeVar("F", bound=Callable[..., object])
 
 Work: TypeAlias = Callable[..., Sequence[Tensor]]
 """A function of tensors that gives new tensors."""
+
+
+class AlongLastAxes(functools.partial[Sequence[Tensor]]):
+    """Work that treats any further first axes of its tensors as a batch, and broadcasts those."""
+
+
+class RowsReadError(TraceError):
+    """Python asked for the values of a tensor that has other values in each row of a batch."""
+
+    def __str__(self) -> str:
+        return (
+            "this tensor stands for the cotangents of all the rows of a Jacobian, and has no "
+            "values of its own; a custom backward must not keep it, and can read it only while "
+            "gt.jacobian or gt.hessian runs"
+        )
 
 
 class StandIn:
@@ -34,8 +50,15 @@ class StandIn:
 class Recorder:
     """This base class hears everything, and keeps nothing."""
 
+    def takes_over(self, call: Call) -> bool:
+        """Whether it has done the work of a call, which then does not run."""
+        return False
+
     def launch(self, call: Call) -> None:
         """A call is about to run."""
+
+    def replay(self) -> None:
+        """Kernels are about to run on bare addresses."""
 
     def read(self, t: Tensor) -> None:
         """Python is about to see a tensor's values."""
@@ -117,5 +140,7 @@ def late(values: Callable[[], HostArray], layout: Layout, device: Device) -> Ten
 
 
 def about_to_read(t: Tensor) -> None:
+    if t._version.is_example:
+        raise RowsReadError
     if current.recorder is not None:
         current.recorder.read(t)

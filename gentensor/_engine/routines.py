@@ -58,7 +58,7 @@ def argsort(keys: Tensor, axis: int) -> Tensor:
     """The stable order of plain scalars or objects along an axis, with NaN last."""
     if keys._layout.scalar.is_float and not keys._device.is_host:
         keys = _ranks(keys)
-    return submit(Routine(_Argsort(axis), [keys]))[0]
+    return submit(Routine(_Argsort(axis % keys.ndim - keys.ndim), [keys]))[0]
 
 
 def _nonzero(library: ModuleType, mask: HostArray) -> list[HostArray]:

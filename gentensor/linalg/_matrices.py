@@ -16,7 +16,7 @@ from gentensor._data import conversion, saving
 from gentensor._data.creation import as_tensor
 from gentensor._engine.moving import real_zeros
 from gentensor._ops.elementwise import mapping
-from gentensor._ops.gradients.rules import pullback
+from gentensor._ops.gradients.rules import sent_back
 from gentensor._ops.shaping import ranges, shapes
 from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol import conj, laws
@@ -154,13 +154,15 @@ def with_differential(
     """
     with tape.no_grad():
         results = [t.detach() for t in compute(*(t.detach() for t in inputs))]
-    if not tape.wanted(inputs):
+    if not (flags := tape.wanted(inputs)):
         return results
     kept = [saving.kept(t) for t in reads]
 
-    def backward(known: list[Tensor], *arrived: Tensor | None) -> tape.Gradients:
+    def backward(
+        known: list[Tensor], *arrived: Tensor | None, wanted: Sequence[bool] = flags
+    ) -> tape.Gradients:
         zeros = [real_zeros(t.shape, t._layout, t._device) for t in inputs]
-        return pullback(partial(differential, [*known, *kept]), *zeros)[1](*arrived)
+        return sent_back(partial(differential, [*known, *kept]), zeros, wanted, arrived)
 
-    tape.record_with_outputs(name, inputs, results, backward, reads)
+    tape.record_with_outputs(name, inputs, results, backward, reads, takes_wanted=True)
     return results

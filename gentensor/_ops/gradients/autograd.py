@@ -34,8 +34,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _seed(t: Tensor, gradient: object) -> Tensor:
-    if not t._layout.scalar.is_float:
-        raise AlgebraError(f"gradients need a float scalar, and {t._layout} is exact")
+    require_floats([t])
     if gradient is not None:
         return as_cotangent(t, gradient)
     if t.size != 1 or t._layout.width != 1:
@@ -90,6 +89,23 @@ def retain_grad(t: Tensor) -> None:
         source.operation.retained = (*others, (source.output, weakref.ref(t)))
 
 
+def require_floats(tensors: Sequence[Tensor]) -> None:
+    if exact := [t._layout for t in tensors if not t._layout.scalar.is_float]:
+        raise AlgebraError(f"gradients need a float scalar, and {exact[0]} is exact")
+
+
+def chosen_arguments(arguments: Sequence[object], argnums: int | Sequence[int]) -> list[Tensor]:
+    """Those to differentiate by, as tensors of floats."""
+    numbers = as_shape(argnums)
+    is_inside = all(0 <= n < len(arguments) for n in numbers)
+    if not (is_inside and 0 < len(numbers) == len(set(numbers))):
+        raise TypeError(f"argnums={argnums} must pick, each once, among {len(arguments)} arguments")
+    chosen = [arguments[n] for n in numbers]
+    inputs = [as_tensor(float(x) if type(x) is int else x) for x in chosen]
+    require_floats(inputs)
+    return inputs
+
+
 def grad(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
     """The function that gives the gradient of `f`, whose result must be one real number.
 
@@ -98,16 +114,7 @@ def grad(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> Calla
     numbers = as_shape(argnums)
 
     def gradient(*arguments: object, **options: object) -> Tensor | tuple[Tensor, ...]:
-        if not (
-            0 < len(numbers) == len(set(numbers)) and all(0 <= n < len(arguments) for n in numbers)
-        ):
-            raise TypeError(
-                f"argnums={argnums} must pick, each once, among {len(arguments)} arguments"
-            )
-        chosen = [arguments[n] for n in numbers]
-        inputs = [as_tensor(float(x) if type(x) is int else x) for x in chosen]
-        if exact := [t._layout for t in inputs if not t._layout.scalar.is_float]:
-            raise AlgebraError(f"gradients need a float scalar, and {exact[0]} is exact")
+        inputs = chosen_arguments(arguments, argnums)
 
         def of_chosen(*values: Tensor) -> list[Tensor]:
             given = {n: t.copy() for n, t in zip(numbers, values, strict=True)}  # f may write.

@@ -108,13 +108,13 @@ def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total:
     return Total(total)
 
 
-def as_cotangent(t: Tensor, gradient: object) -> Tensor:
+def as_cotangent(t: Tensor, gradient: object, noun: str = "gradient") -> Tensor:
     """`gradient`, a tensor or the data for one, checked and converted to match `t`."""
     if not isinstance(gradient, GenTensor):
         gradient = creation.unchecked(gradient, t._layout, t._device)
     device_of((t, gradient))
     if gradient._layout.families != t._layout.families:
-        raise AlgebraError(f"the gradient of a {t._layout} must be one too, got {gradient._layout}")
+        raise AlgebraError(f"the {noun} of a {t._layout} must be one too, got {gradient._layout}")
     if gradient.shape != t.shape:
-        raise ShapeError(f"a gradient must have its tensor's shape {t.shape}, got {gradient.shape}")
+        raise ShapeError(f"a {noun} must have its tensor's shape {t.shape}, got {gradient.shape}")
     return conversion.convert(gradient, t._layout)

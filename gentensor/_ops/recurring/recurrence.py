@@ -6,6 +6,7 @@ The input's product, and the gradients of both weights, are each one product for
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from gentensor._core import tape
@@ -63,16 +64,15 @@ class _Saved(NamedTuple):
     rule: Rule
     methods: Sequence[Bilinear]
     operands: Sequence[Tensor]
-    wanted: tuple[bool, ...]
     drives: Sequence[Tensor]
     histories: Sequence[Tensor]
     masks: Sequence[Tensor]
 
-    def gradients(self, *arrived: Tensor | None) -> tape.Gradients:
-        rule, methods, operands, wanted, drives, histories, masks = self
+    def gradients(self, *arrived: Tensor | None, wanted: Sequence[bool]) -> tape.Gradients:
+        rule, methods, operands, drives, histories, masks = self
         if tape.is_recording():
-            _, back = rules.pullback(lambda *x: _step_by_step(rule, methods, masks, *x), *operands)
-            return back(*arrived)
+            by_steps = partial(_step_by_step, rule, methods, masks)
+            return rules.sent_back(by_steps, operands, wanted, arrived)
         x, weights, biases, states = _Operands.of(rule, operands)
         outside, *of_last = arrived
         (batch, size), layout, device = states[0].shape, x._layout, x._device
@@ -146,6 +146,7 @@ def recurrence(
         if not wanted[1]:  # Only a higher derivative reads x then, so its owner may change it.
             operands[0] = x.copy()
         kept = [*map(saving.kept, operands)]
-        saved = _Saved(rule, methods, kept, wanted, drives, histories, masks)
-        tape.record("recurrence", operands, results, tape.Custom(saved.gradients), operands)
+        saved = _Saved(rule, methods, kept, drives, histories, masks)
+        backward = tape.Custom(partial(saved.gradients, wanted=wanted), takes_wanted=True)
+        tape.record("recurrence", operands, results, backward, operands)
     return results
