@@ -22,7 +22,7 @@ from gentensor._engine.door import copying, submit
 from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
 from gentensor._ops.contracting import products
-from gentensor._ops.reducing import reductions, scans
+from gentensor._ops.reducing import reductions, scanning
 from gentensor._ops.shaping import gathering, ranges, shapes
 from gentensor.algebras.protocol import inverse, magnitude, unit_scale, where
 from gentensor.algebras.protocol.families import is_real
@@ -163,7 +163,8 @@ def _origins(places: Tensor, pivots: Tensor) -> Tensor:
     shape = (pivots.shape[1], *places.shape)
     swaps = ranges.indices(shape[0], places._device)[:, None, None], pivots.T[:, None]
     step = tracing.trace_once(_before_swap, (memory.INDICES,) * 3)
-    return scans.last_state(step, places, [views.broadcast_to(t[::-1], shape) for t in swaps])
+    backward = [views.broadcast_to(t[::-1], shape) for t in swaps]
+    return scanning.last_state(step, [places], backward)[0]
 
 
 def _swap_rows(a: Tensor, pivots: Tensor) -> None:

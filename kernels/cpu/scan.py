@@ -30,13 +30,15 @@ def scan_source(program: Scan, target: Target) -> str:
             start = arrays[n] + run.offsets[n] + column * table.strides[n] + steps[n] * position
             return Elements.strided(slots[n], lanes, start, table.strides[n], count)
 
-        state = Variables(f, place(0, 0).load())
+        members, first_output = len(program.outputs), len(program.inputs)
+        state = [Variables(f, place(n, 0).load()) for n in range(members)]
         with f.loop(0, length) as position:
             return_if_stopped(plan)
-            inputs = [place(n, position).load() for n in range(1, len(program.inputs))]
-            (following,) = compute(f, program.step, lanes, state.get(), *inputs)
-            state.set(following)
-            place(-1, position).store(following)
+            inputs = [place(n, position).load() for n in range(members, first_output)]
+            following = compute(f, program.step, lanes, *(x.get() for x in state), *inputs)
+            for n, member in enumerate(following):
+                state[n].set(member)
+                place(first_output + n, position).store(member)
     return str(module)
 
 

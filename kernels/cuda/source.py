@@ -96,7 +96,7 @@ def cuda_source(program: Program, most_loops: int = USUAL_LOOPS) -> str:
         total = element_type(program.step.inputs[0])
         return render("segments", program._asdict(), term=inputs[0], total=total, output=outputs[0])
     if isinstance(program, Scan):
-        return render("scan", {"step": program.step}, inputs=inputs, arrays=arrays)
+        return render("scan", {"step": program.step}, inputs=inputs, outputs=outputs, arrays=arrays)
     assert isinstance(program, Fold)
     monoid = program.monoid
     return render(

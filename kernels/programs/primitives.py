@@ -175,10 +175,10 @@ class WithEpilogue(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """`state = step(state, *inputs)` along the last loop, in order, each state going to the output.
+    """`state = step(*state, *inputs)` along the last loop, in order, each state going out.
 
-    The first input is the state to begin with. If the last loop does not move the output, only the
-    final state remains there.
+    The state has a member for each output, and the first inputs are those to begin with. If the
+    last loop does not move the outputs, only the final state remains there.
     """
 
     step: Graph

@@ -226,10 +226,9 @@ def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
     counted = tuple(n for n, form in enumerate(forms) if form.role is Role.COUNTER)
     if counted and not isinstance(program, Map):
         raise ShapeError("only a map can read a counter")
-    if isinstance(program, Fold | Contract | Scan) and program.outputs[0].type.is_half:
-        raise AlgebraError(
-            f"this operation would sum in {program.outputs[0].type}; convert to float32 first"
-        )
+    halves = [slot.type for slot in program.outputs if slot.type.is_half]
+    if halves and isinstance(program, Fold | Contract | Scan):
+        raise AlgebraError(f"this operation would sum in {halves[0]}; convert to float32 first")
     if any(slot.type.objects for slot in program.inputs + program.outputs):
         device = device.for_objects()
     if not points(walk.kept):

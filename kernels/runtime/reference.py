@@ -78,10 +78,12 @@ def _fold(program: Fold, views: list[HostArray]) -> None:
 
 
 def _scan(program: Scan, views: list[HostArray]) -> None:
-    state, *sequences = views
-    for *inputs, place in zip(*sequences, strict=True):
-        (state,) = evaluate(program.step, state, *inputs)
-        place[...] = state
+    members = len(program.outputs)
+    state = views[:members]
+    for point in zip(*views[members:], strict=True):
+        state = evaluate(program.step, *state, *point[:-members])
+        for place, member in zip(point[-members:], state, strict=True):
+            place[...] = member
 
 
 def _contract(program: Contract, views: list[HostArray]) -> None:
@@ -139,7 +141,8 @@ class Reference(Device):
         return _plan(_fold, program, walk, [*[walk.reduced] * len(program.inputs), []])
 
     def plan_scan(self, program: Scan, walk: Walk) -> Plan:
-        return _plan(_scan, program, walk, [[], *[walk.reduced] * len(program.inputs)])
+        first: list[list[Loop]] = [[]] * len(program.outputs)
+        return _plan(_scan, program, walk, first + [walk.reduced] * len(program.inputs))
 
     def plan_contract(self, program: Contract, walk: Walk) -> Plan:
         return _plan(_contract, program, walk, [walk.reduced, walk.reduced, []])

@@ -1,21 +1,17 @@
-"""The gradients of maps, folds and scans, which come from the scalar rules of their graphs."""
+"""The gradients of maps and folds, which come from the scalar rules of their graphs."""
 
 from __future__ import annotations
 
 import operator
-from functools import lru_cache
 
 from gentensor._core.tape import Gradients
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, halves, maps, views
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
-from gentensor._engine.tracing import Traced
 from gentensor._ops.reducing import ordering, reductions, scans
 from gentensor.algebras.protocol.families import map_components
 from gentensor.algebras.protocol.selection import where
-from gentensor.kernels.analysis.derivatives import pull_back
-from gentensor.kernels.scalar import graph as graphs
 from gentensor.kernels.scalar.nodes import Node, cast
 
 
@@ -79,29 +75,3 @@ def chosen(step: ordering.Chosen, cotangent: Tensor) -> Gradients:
 
 def empty_product(step: scans.EmptyProduct, cotangent: Tensor) -> Gradients:
     return [real_zeros(step.shape, cotangent._layout, cotangent._device)]
-
-
-@lru_cache(maxsize=1024)
-def _going_back(step: Traced) -> tuple[Traced, Traced]:
-    """The step that carries a cotangent back, and the function that gives the inputs' gradients."""
-    graph, state, name = step.graph, step.inputs[0], f"gradient of {step.name}"
-
-    def back(later: list[Node], own: list[Node], *given: list[Node]) -> list[list[Node]]:
-        return [list(map(operator.add, own, pull_back(graph, given, [later])[0]))]
-
-    carry = graphs.trace(back, state.slot, state.slot, *graph.inputs)
-    each = graphs.trace(lambda g, *given: pull_back(graph, given, [g]), state.slot, *graph.inputs)
-    return (
-        tracing.of_graph(name, carry, [state, state, *step.inputs], state),
-        tracing.of_graph(name, each, [state, *step.inputs], *step.inputs),
-    )
-
-
-def scanned(step: scans.Scanned, cotangent: Tensor) -> Gradients:
-    """A scan the other way carries the cotangent of the state, and a map gives the rest."""
-    carry, each = _going_back(step.traced)
-    (states,) = step.states.again()
-    known = [states[:-1], *step.inputs]
-    totals = scans.states(carry, cotangent[-1], [t[::-1] for t in (cotangent[:-1], *known)])[::-1]
-    _, *found = maps.run(each, [totals[1:], *known], step.inputs[0].shape, cotangent._device)
-    return [totals[0], *found]

@@ -16,8 +16,8 @@ from gentensor._core.tensor import Operation, Origin, Tensor
 from gentensor._data import concatenation, copying, maps, views, writing
 from gentensor._engine.moving import real_zeros
 from gentensor._ops.contracting import contraction
-from gentensor._ops.gradients import cotangents, of_contractions, of_data, of_maps
-from gentensor._ops.reducing import ordering, reductions, scans
+from gentensor._ops.gradients import cotangents, of_contractions, of_data, of_maps, of_scans
+from gentensor._ops.reducing import ordering, reductions, scanning, scans
 from gentensor._ops.shaping import gathering
 
 RULES: dict[type, tape.Rule] = {
@@ -27,7 +27,7 @@ RULES: dict[type, tape.Rule] = {
     ordering.Extreme: of_maps.extreme,
     ordering.Chosen: of_maps.chosen,
     scans.EmptyProduct: of_maps.empty_product,
-    scans.Scanned: of_maps.scanned,
+    scanning.Scanned: of_scans.scanned,
     contraction.BilinearProduct: of_contractions.bilinear,
     contraction.GeneralProduct: lambda step, g: of_contractions.general(pullback, step, g),
     gathering.Gathered: of_data.gathered,
@@ -64,7 +64,7 @@ def gradients(
 
 def _narrowed(step: object, wanted: tuple[bool, ...]) -> object:
     """The step as if only those inputs had wanted gradients, where that saves work."""
-    if isinstance(step, maps.Mapped | contraction.GeneralProduct):
+    if isinstance(step, maps.Mapped | contraction.GeneralProduct | scanning.Scanned):
         return step._replace(wanted=wanted)
     if isinstance(step, contraction.BilinearProduct):
         pairs = zip(step.others.items(), wanted, strict=True)

@@ -5,30 +5,28 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, overload
 
 from gentensor._core import tape
 from gentensor._core.axes import Axes, as_axes
 from gentensor._core.operations import Binary
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
-from gentensor._data import assignment, conversion, maps, operands, saving
+from gentensor._data import assignment, conversion, maps, operands
 from gentensor._data.creation import as_tensor
 from gentensor._data.halves import in_float32
 from gentensor._engine import memory, moving, tracing
-from gentensor._engine.calls import Call
-from gentensor._engine.door import submit
 from gentensor._engine.tracing import Traced
 from gentensor._ops.elementwise import mapping
-from gentensor._ops.reducing import reductions
+from gentensor._ops.reducing import reductions, scanning, states
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import holds, is_neutral
 from gentensor.kernels.errors import AlgebraError, ShapeError
-from gentensor.kernels.programs.loops import Nest, Shape, counters
-from gentensor.kernels.programs.primitives import Monoid, Scan
+from gentensor.kernels.programs.loops import Shape
+from gentensor.kernels.programs.primitives import Monoid
 from gentensor.kernels.scalar import graph as graphs
 
 _BLOCK = 256
@@ -37,17 +35,6 @@ _BLOCK = 256
 _FEWEST_BLOCKS = 4
 """A scan of fewer blocks than this goes in order."""
 
-_MOST_TRACES = 3
-"""How often a step is traced, each time on the algebra that it last gave, before it is refused."""
-
-
-class Scanned(NamedTuple):
-    """The step that ran `traced` along some inputs."""
-
-    traced: Traced
-    inputs: list[Tensor]
-    states: tape.SavedOutputs
-
 
 class EmptyProduct(NamedTuple):
     """The step that multiplied within a tensor of this shape, which has no elements."""
@@ -55,69 +42,58 @@ class EmptyProduct(NamedTuple):
     shape: Shape
 
 
-@lru_cache(maxsize=1024)
-def _nest(shape: Shape, inputs: int, keeps_all: bool) -> Nest:
-    *kept, along = counters(len(shape))
-    state, sequence = tuple(kept), (along, *kept)
-    return Nest(
-        (*shape[1:], shape[0]), (state, *[sequence] * inputs, sequence if keeps_all else state)
-    )
+def _filled(value: object, layout: Layout, t: Tensor) -> Tensor:
+    """A member of a state, for the sequences along the first axis of t."""
+    member = memory.empty(t.shape[1:], layout, t._device)
+    assignment.assign(member, value)
+    return member
 
 
-def _run(step: Traced, initial: Tensor, inputs: Sequence[Tensor], output: Tensor) -> None:
-    nest = _nest(inputs[0].shape, len(inputs), output.ndim > initial.ndim)
-    submit(Call(Scan(step.graph), nest, (initial, *inputs), (output,)))
+def _first_state(start: states.Start, t: Tensor) -> list[Tensor]:
+    pairs = zip(start.members, start.step.outputs, strict=True)
+    return [_filled(value, layout, t) for value, layout in pairs]
 
 
-def last_state(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
-    """The state after all the steps along the first axis of the inputs, off the tape."""
-    result = moving.copied(initial, initial._device)
-    _run(step, initial, inputs, result)
-    return result
+def _on_objects(f: Binary, initial: object, t: Tensor) -> list[Sequence[object]]:
+    """The members of each state, beginning with the initial one."""
+    if not isinstance(initial, tuple):
+        return [[x] for x in itertools.accumulate(t, partial(mapping.map, f), initial=initial)]
+    step = states.on_members(f, initial)
+    found: list[Sequence[object]] = [initial]
+    for x in t:
+        found.append(tuple(mapping.map(step, *found[-1], x)) if x.size else initial)
+    return found
 
 
-def states(step: Traced, initial: Tensor, inputs: Sequence[Tensor]) -> Tensor:
-    """`initial`, and the state after each step along the first axis of the inputs."""
-    steps, *shape = inputs[0].shape
-    result = memory.empty((steps + 1, *shape), initial._layout, initial._device)
-    moving.copy_into(memory.part(result, (0,)), initial)
-    _run(step, initial, inputs, memory.part(result, (slice(1, None),)))
-    if tape.wanted([initial, *inputs]):
-        scanned = Scanned(step, [saving.kept(t) for t in inputs], tape.SavedOutputs([result]))
-        tape.record(step.name, [initial, *inputs], [result], scanned, [*inputs, result])
-        scanned.states.note_origins([result])
-    return result
+def _of_objects(value: object, t: Tensor) -> Tensor:
+    return _filled(value, value._layout if isinstance(value, GenTensor) else t._layout, t)
 
 
-def _step_of(f: Binary, initial: object, t: Tensor) -> Traced:
-    """`f`, on a state of the algebra that it settles in."""
-    kinds = operands.classify([initial, t])[1]
-    for _ in range(_MOST_TRACES):
-        step = tracing.trace_guarded(f, kinds)
-        if step.outputs == kinds[:1] and not step.returns_tuple:
-            return step
-        kinds = step.outputs[0], t._layout
-    raise AlgebraError(
-        f"`{step.name}` must return one element, of the algebra of its first argument"
-    )
-
-
-def _on_objects(f: Binary, initial: object, t: Tensor) -> list[object]:
-    return list(itertools.accumulate(t, partial(mapping.map, f), initial=initial))
-
-
-def _start(initial: object, layout: Layout, t: Tensor) -> Tensor:
-    start = memory.empty(t.shape[1:], layout, t._device)
-    assignment.assign(start, initial)
-    return start
-
-
+@overload
+def fold(f: Binary, t: object, /, axis: Axes, initial: tuple[object, ...]) -> Any: ...
+@overload
+def fold(f: Binary, t: object, /, *, axis: Axes = None, initial: tuple[object, ...]) -> Any: ...
+@overload
+def fold(f: Binary, t: object, /, axis: Axes = None, initial: object = None) -> Tensor: ...
 @timed
 @in_float32
-def fold(f: Binary, t: object, /, axis: Axes = None, initial: object = None) -> Tensor:
-    """`f(f(initial, t[0]), t[1])` and so on, from left to right along some axes, by default all.
+def fold(f: Binary, t: object, /, axis: Axes = None, initial: object = None) -> object:
+    """`f(f(initial, t[0]), t[1])` and so on, from left to right along some axes.
 
-    Without `initial`, it begins with the first element. `f` is traced, as in `gt.map`.
+    Args:
+        f: Gives the next state from a state and an element. It is traced, as in `gt.map`.
+        t: The elements.
+        axis: The axes to go along, in C order. By default it is all of them.
+        initial: The first state, which broadcasts to the other axes. Without it, the first element
+            is that. It may be a tuple, whose members may differ in their algebras and scalars.
+
+    Returns:
+        The last state, which for a tuple is a tuple of tensors.
+
+    >>> import gentensor as gt
+    >>> total, count = gt.fold(lambda s, x: (s[0] + x, s[1] + 1), [0.5, 2.0], initial=(0, 0))
+    >>> total.item(), count.item()
+    (2.5, 2)
     """
     t = as_tensor(t)
     t = shapes.flattened(t, as_axes(axis, t.shape))
@@ -126,18 +102,35 @@ def fold(f: Binary, t: object, /, axis: Axes = None, initial: object = None) -> 
             raise ShapeError("a fold of nothing needs an initial value")
         initial, t = t[0], t[1:]
     if t._layout.scalar.objects:
-        last = _on_objects(f, initial, t)[-1]
-        return _start(last, last._layout if isinstance(last, GenTensor) else t._layout, t)
-    step = _step_of(f, initial, t)
-    start = _start(initial, step.inputs[0], t)
-    if tape.wanted([start, t]):
-        return states(step, start, [t])[-1].copy()
-    return last_state(step, start, [t])
+        last = [_of_objects(member, t) for member in _on_objects(f, initial, t)[-1]]
+        return states.packed(initial, last) if isinstance(initial, tuple) else last[0]
+    start = states.start_of(f, initial, t)
+    first = _first_state(start, t)
+    if tape.wanted([*first, t]):
+        last = [member[-1].copy() for member in scanning.states(start.step, first, [t])]
+    else:
+        last = scanning.last_state(start.step, first, [t])
+    return states.packed(initial, last) if start.is_tuple else last[0]
 
 
 def _in_order(step: Traced, t: Tensor) -> Tensor:
-    t = t if len(t) else conversion.convert(t, step.inputs[0])
-    return states(step, conversion.convert(t[0], step.inputs[0]), [t[1:]]) if len(t) else t.copy()
+    if not len(t):
+        return conversion.convert(t, step.inputs[0]).copy()
+    return scanning.states(step, [conversion.convert(t[0], step.inputs[0])], [t[1:]])[0]
+
+
+def _in_place(step: Traced, t: Tensor, blocks: int) -> Tensor:
+    """`running` in blocks, off the tape: two passes, with no memory but the result's."""
+    end, result = blocks * _BLOCK, memory.empty(t.shape, t._layout, t._device)
+    given, local = (x[:end].reshape(blocks, _BLOCK, *t.shape[1:]) for x in (t, result))
+    pieces = [(shapes.swapaxes(given, 0, 1), shapes.swapaxes(local, 0, 1)), (t[end:], result[end:])]
+    for source, target in pieces if end < len(t) else pieces[:1]:
+        moving.copy_into(target[0], source[0])
+        scanning.run_into(step, [source[0]], [source[1:]], [target[1:]])
+    carried = running(step, local[:, -1], associative=True)
+    maps.run_into(step, [carried[:-1, None], local[1:]], [local[1:]])
+    maps.run_into(step, [carried[-1], result[end:]], [result[end:]])
+    return result
 
 
 def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
@@ -145,6 +138,8 @@ def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
     blocks = len(t) // _BLOCK
     if not associative or blocks < _FEWEST_BLOCKS:
         return _in_order(step, t)
+    if not tape.wanted([t]):
+        return _in_place(step, t, blocks)
     body = t[: blocks * _BLOCK].reshape(blocks, _BLOCK, *t.shape[1:])
     local = shapes.swapaxes(_in_order(step, shapes.swapaxes(body, 0, 1)), 0, 1)
     carried = running(step, local[:, -1], associative)
@@ -153,15 +148,54 @@ def running(step: Traced, t: Tensor, associative: bool) -> Tensor:
     return joining.concat([local[0], later.reshape((blocks - 1) * _BLOCK, *t.shape[1:]), tail])
 
 
+def _after_each(f: Binary, initial: object, t: Tensor) -> tuple[list[Tensor], bool]:
+    """Each member after each element, and whether the state is a tuple."""
+    if not t._layout.scalar.objects:
+        start = states.start_of(f, initial, t)
+        found = scanning.states(start.step, _first_state(start, t), [t])
+        return [member[1:] for member in found], start.is_tuple
+    first, *later = _on_objects(f, initial, t)
+    rows = [[_of_objects(member, t) for member in state] for state in later or [first]]
+    members = [joining.stack(list(column))[: len(t)] for column in zip(*rows, strict=True)]
+    return members, isinstance(initial, tuple)
+
+
+@overload
+def scan(f: Binary, t: object, /, axis: int, initial: tuple[object, ...]) -> Any: ...
+@overload
+def scan(f: Binary, t: object, /, *, axis: int = 0, initial: tuple[object, ...]) -> Any: ...
+@overload
+def scan(f: Binary, t: object, /, axis: int = 0, initial: object = None) -> Tensor: ...
 @timed
 @in_float32
-def scan(f: Binary, t: object, /, axis: int = 0) -> Tensor:
-    """`t[0]`, `f(t[0], t[1])` and so on: each result of a fold from left to right along an axis."""
+def scan(f: Binary, t: object, /, axis: int = 0, initial: object = None) -> object:
+    """`t[0]`, `f(t[0], t[1])` and so on: each result of a fold from left to right along an axis.
+
+    Args:
+        f: Gives the next state from a state and an element. It is traced, as in `gt.map`.
+        t: The elements.
+        axis: The axis to go along.
+        initial: The state before the first element, as in `gt.fold`. It is no part of the result,
+            which then begins with `f(initial, t[0])`.
+
+    Returns:
+        The states, in the shape of `t`. For a state that is a tuple, it is a tuple of tensors.
+
+    >>> import gentensor as gt
+    >>> gt.scan(lambda average, x: (average + x) / 2, [4.0, 8.0], initial=0.0).tolist()
+    [2.0, 5.0]
+    """
     t = shapes.moveaxis(as_tensor(t), operator.index(axis), 0)
-    if t._layout.scalar.objects:
-        result = joining.stack(_on_objects(f, t[0], t[1:])) if len(t) else t.forward()
+    if initial is not None:
+        members, is_tuple = _after_each(f, initial, t)
+        results = [shapes.moveaxis(member, 0, axis) for member in members]
+        return states.packed(initial, results) if is_tuple else results[0]
+    if not t._layout.scalar.objects:
+        result = _in_order(states.step_of(f, t, t), t)
+    elif len(t):
+        result = joining.stack([member for (member,) in _on_objects(f, t[0], t[1:])])
     else:
-        result = _in_order(_step_of(f, t, t), t)
+        result = t.forward()
     return shapes.moveaxis(result, 0, axis)
 
 

@@ -1,0 +1,132 @@
+"""The state of a fold or a scan: one element or a tuple of them, and the algebras it settles in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gentensor._core.operations import Binary
+from gentensor._core.tensor import Tensor
+from gentensor._data import operands
+from gentensor._engine import tracing
+from gentensor._engine.tracing import Kind, Traced, Uniform
+from gentensor.algebras.protocol.nesting import Layout
+from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.graph import trace
+from gentensor.kernels.scalar.nodes import Node, as_node, cast
+from gentensor.kernels.scalar.scalars import common_type
+
+_MOST_TRACES = 3
+"""How often a step is traced for each member, on the algebras that it last gave, before refusal."""
+
+_LITERALS: dict[type, object] = {bool: True, int: 1, float: 1.0}
+"""What stands for any number of a type while algebras are found, so that one trace serves all."""
+
+_OF_MISUSE = TypeError, ValueError, AttributeError, LookupError, ArithmeticError
+"""What a function raises when it is given a state of another form than it expects."""
+
+
+class Start(NamedTuple):
+    """A traced step, with the initial value of each member of its state."""
+
+    step: Traced
+    members: Sequence[object]
+    is_tuple: bool
+
+
+def packed(like: object, members: Sequence[object]) -> tuple[object, ...]:
+    """As a tuple, which is a named one if `like` is."""
+    result: tuple[object, ...] = getattr(like, "_make", tuple)(members)
+    return result
+
+
+def step_of(f: Binary, initial: object, t: Tensor) -> Traced:
+    """`f`, on a state of one element."""
+    kinds = operands.classify([initial, t])[1]
+    for _ in range(_MOST_TRACES):
+        step = tracing.trace_guarded(f, kinds)
+        if step.outputs == kinds[:1] and not step.returns_tuple:
+            return step
+        kinds = step.outputs[0], t._layout
+    raise AlgebraError(
+        f"`{step.name}` must return one element, of the algebra of its first argument; a state "
+        "that is a tuple needs a tuple as `initial`"
+    )
+
+
+def on_members(
+    f: Binary, initial: tuple[object, ...], numbers: Mapping[int, object] | None = None
+) -> Callable[..., object]:
+    """`f` as a function of the members and the element, but for the places that `numbers` fill."""
+    like, known = packed(initial, [None] * len(initial)), numbers or {}
+    name = getattr(f, "__name__", "step")
+
+    def step(*given: object) -> object:
+        rest = iter(given)
+        members = [as_node(known[n]) if n in known else next(rest) for n in range(len(like))]
+        result = f(packed(like, members), next(rest))
+        if not (isinstance(result, tuple) and len(result) == len(like)):
+            raise AlgebraError(f"`{name}` must return a tuple of {len(like)}, as `initial` is")
+        return tuple(result)
+
+    step.__name__ = name
+    return step
+
+
+def _first_algebras(
+    f: Binary, initial: tuple[object, ...], kinds: tuple[Kind, ...]
+) -> tuple[Layout, ...]:
+    """Python's numbers count as literals, so a count stays whole and a sum keeps t's scalar."""
+    numbers = {n: _LITERALS[type(x)] for n, x in enumerate(initial) if type(x) in _LITERALS}
+
+    def algebras(literals: Mapping[int, object]) -> tuple[Layout, ...]:
+        given = tuple(kind for n, kind in enumerate(kinds) if n not in literals)
+        return tracing.trace_guarded(on_members(f, initial, literals), given).outputs
+
+    try:
+        return algebras(numbers)
+    except _OF_MISUSE:  # Only a plain 0 adds to the elements of every vector space.
+        return algebras({n: x for n, x in numbers.items() if kinds[n] is not None})
+
+
+def _holding(layout: Layout, initial: Kind) -> Layout:
+    """A member's algebra, over a scalar that does not round its initial value either."""
+    if initial is None or not layout.is_vector_space:
+        return layout
+    if isinstance(initial, Uniform) and initial.weak:
+        return layout.over(common_type([layout.scalar], [initial.scalar]))
+    return layout.over(common_type([layout.scalar, initial.scalar]))
+
+
+@lru_cache(maxsize=1024)
+def _converted(step: Traced, layouts: tuple[Layout, ...]) -> Traced:
+    def converted(*given: list[Node]) -> list[list[Node]]:
+        results = zip(step.graph(*given), layouts, strict=True)
+        return [[cast(node, layout.scalar) for node in nodes] for nodes, layout in results]
+
+    return tracing.of_graph(step.name, trace(converted, *step.graph.inputs), step.inputs, *layouts)
+
+
+def _step_of_tuple(f: Binary, initial: tuple[object, ...], t: Tensor) -> Traced:
+    kinds = operands.classify([*initial, t])[1]
+    layouts = tuple(map(_holding, _first_algebras(f, initial, kinds), kinds))
+    for _ in range(_MOST_TRACES * len(initial)):
+        step = tracing.trace_guarded(on_members(f, initial), (*layouts, t._layout))
+        earlier, layouts = layouts, tuple(map(_holding, step.outputs, kinds))
+        if layouts == earlier:
+            return _converted(step, layouts)
+    raise AlgebraError(f"`{step.name}` must keep each member of its state in one algebra")
+
+
+def start_of(f: Binary, initial: object, t: Tensor) -> Start:
+    """A tuple that `f` does not take as a state is data, as it is for any other operation."""
+    if not (isinstance(initial, tuple) and initial):
+        return Start(step_of(f, initial, t), [initial], is_tuple=False)
+    try:
+        return Start(_step_of_tuple(f, initial, t), initial, is_tuple=True)
+    except _OF_MISUSE as error:
+        try:
+            return Start(step_of(f, initial, t), [initial], is_tuple=False)
+        except _OF_MISUSE:
+            raise error from None
