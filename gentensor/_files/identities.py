@@ -9,15 +9,17 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from gentensor import algebras
 from gentensor._core.operations import Binary
 from gentensor.algebras.names import built_in
+from gentensor.algebras.protocol.factories import declared_name
 from gentensor.algebras.protocol.families import AlgebraType, components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse, weight_families
 from gentensor.kernels.errors import AlgebraError
@@ -36,6 +38,8 @@ class Description(TypedDict):
     """An algebra's entry in a file."""
 
     name: str
+    call: NotRequired[str]
+    """For a class that is named after its factory's call. `name` is then that of its statement."""
     fields: list[str]
     scalar: str
     samples: list[_Sample]
@@ -118,12 +122,15 @@ def describe(family: Any, scalar: ScalarType) -> Description:
         ]
         if (result := _result(family, operation, scalar, operands)) is not None:
             samples.append({"operation": operation, "operands": operands, "result": result})
-    return {
-        "name": family.__name__,
+    description: Description = {
+        "name": declared_name(family),
         "fields": list(family._names),
         "scalar": scalar.name,
         "samples": samples,
     }
+    if family.__name__ != description["name"]:
+        description["call"] = family.__name__
+    return description
 
 
 def _change(family: AlgebraType, description: Description) -> str | None:
@@ -148,15 +155,26 @@ def _classes(given: Iterable[object]) -> list[AlgebraType]:
     return found
 
 
+def _without_points(call: str) -> str:
+    """2.0 equals 2, so a class is named by whichever of them a process passed first."""
+    return re.sub(r"(?<=\d)\.0\b", "", call)
+
+
+def _is_named(cls: AlgebraType, description: Description) -> bool:
+    if "call" in description:
+        return _without_points(cls.__name__) == _without_points(description["call"])
+    return description["name"] in (cls.__name__, declared_name(cls))
+
+
 def identify(description: Description, given: list[object]) -> type:
     """The class for a description: among those given, or else the built-in ones and plugins."""
-    name = description["name"]
-    candidates = [cls for cls in _classes(given) if cls.__name__ == name]
-    if not candidates and (own := built_in(name)):
+    name = description.get("call", description["name"])
+    candidates = [cls for cls in _classes(given) if _is_named(cls, description)]
+    if not candidates and "call" not in description and (own := built_in(name)):
         candidates = [own]
     if not candidates:
         installed = (value for value in algebras._installed().values() if hasattr(value, "one"))
-        candidates = [cls for cls in _classes(installed) if cls.__name__ == name]
+        candidates = [cls for cls in _classes(installed) if _is_named(cls, description)]
     if not candidates:
         raise AlgebraError(
             f"the file's algebra {name!r} is unknown here; pass it as algebras=[...]"
