@@ -2,6 +2,7 @@
 
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.algebra import Algebra, Scalar
+from gentensor.algebras.protocol.assumptions import assume
 from gentensor.algebras.protocol.basics import (
     abs,
     abs2,
@@ -98,6 +99,7 @@ __all__ = [
     "acosh",
     "asin",
     "asinh",
+    "assume",
     "atan",
     "atan2",
     "atanh",

@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from fractions import Fraction
+from typing import Any, cast
 
 import numpy as np
 
 from gentensor.algebras.protocol.families import (
     Families,
     align,
+    components_of,
+    embedded_fields,
     identity_element,
+    is_carrier,
     is_element,
     is_real,
+    map_components,
+    primal,
 )
-from gentensor.algebras.protocol.laws import Law
+from gentensor.algebras.protocol.laws import GROUP_INVERSES, Law
 from gentensor.algebras.protocol.nesting import Layout, weight_families
+from gentensor.algebras.protocol.values import Value
 
 IDENTITIES = ("zero", "one")
+
+
+class LawViolation(AssertionError):  # noqa: N818
+    """A law does not hold. `law` is its name, and `example` gives a value for each variable."""
+
+    def __init__(self, message: str, law: str, example: dict[str, Any]) -> None:
+        super().__init__(message, law, example)
+        self.law, self.example = law, example
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def divides(law: Law) -> bool:
+    """Whether a law promises that some elements have inverses."""
+    return "u" in law.parameters or law in GROUP_INVERSES
 
 
 def variables(law: Law, families: Families) -> dict[str, Families]:
@@ -34,6 +58,15 @@ def identity_of(layout: Layout, name: str) -> object:
     return identity_element(layout.families, name)
 
 
+def has_zero(layout: Layout) -> bool:
+    return all(family.zero is not None for family in layout.families)
+
+
+def is_zero(layout: Layout, value: object) -> bool:
+    """Whether it is the `zero`, which an algebra need not have."""
+    return has_zero(layout) and bool(value == identity_of(layout, "zero"))
+
+
 def sides(law: Law, layout: Layout, values: Mapping[str, object]) -> list[object]:
     """Both sides of a law, given a value for each of its variables."""
     identities = {name: identity_of(layout, name) for name in law.parameters if name in IDENTITIES}
@@ -41,6 +74,25 @@ def sides(law: Law, layout: Layout, values: Mapping[str, object]) -> list[object
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise TypeError(f"the law {law.name!r} must return its two sides, as in `(a * b, b * a)`")
     return list(pair) if layout.scalar.objects else align(*pair)
+
+
+def _without_void_derivatives(value: Value) -> Value:
+    if is_real(value) or not is_element(value):
+        return value
+    if is_carrier(value) and primal(value) in (math.inf, -math.inf):
+        return map_components(lambda component: primal(value), value)
+    return value.unchecked(*map(_without_void_derivatives, embedded_fields(value)))
+
+
+def compared_components(side: object) -> list[Any]:
+    """The components of one side of a law. The derivatives of an infinite value do not count.
+
+    So `Dual(-inf, 1)` is as good a tropical zero as `Dual(-inf, 0)`.
+    """
+    components = components_of(side)
+    if math.inf in components or -math.inf in components:
+        return components_of(_without_void_derivatives(cast(Value, side)))
+    return components
 
 
 def show(value: object) -> str:

@@ -17,6 +17,7 @@ from gentensor.kernels.interning import cached_property
 __all__ = [
     "Law",
     "Laws",
+    "abelian_group",
     "action",
     "additive_group",
     "additive_monoid",
@@ -31,11 +32,15 @@ __all__ = [
     "distributive",
     "division_ring",
     "field",
+    "group",
     "idempotent_addition",
     "inverses",
     "involution",
     "known",
+    "lattice",
     "law",
+    "lie_algebra",
+    "monoid",
     "multiplicative_identities",
     "multiplicative_norm",
     "ring",
@@ -145,12 +150,13 @@ commutative_multiplication = law("commutative multiplication", lambda a, b: (a *
 distributive = law("left distributivity", lambda a, b, c: (a * (b + c), a * b + a * c)) | law(
     "right distributivity", lambda a, b, c: ((a + b) * c, a * c + b * c)
 )
-multiplicative_identities = (
-    law("left multiplicative identity", lambda a, one: (one * a, a))
-    | law("right multiplicative identity", lambda a, one: (a * one, a))
-    | law("left annihilation", lambda a, zero: (zero * a, zero))
-    | law("right annihilation", lambda a, zero: (a * zero, zero))
+_OF_ONE = law("left multiplicative identity", lambda a, one: (one * a, a)) | law(
+    "right multiplicative identity", lambda a, one: (a * one, a)
 )
+ANNIHILATION = law("left annihilation", lambda a, zero: (zero * a, zero)) | law(
+    "right annihilation", lambda a, zero: (a * zero, zero)
+)
+multiplicative_identities = _OF_ONE | ANNIHILATION
 
 semiring = additive_monoid | multiplicative_identities | distributive | associative_multiplication
 commutative_semiring = semiring | commutative_multiplication
@@ -183,6 +189,42 @@ action = (
     | law("action on a sum", lambda p, a, b: (p * (a + b), p * a + p * b))
 )
 
+GROUP_INVERSES = (
+    law("left group inverse", lambda a, one: (inverse(a) * a, one))
+    | law("right group inverse", lambda a, one: (a * inverse(a), one))
+    | law("group division", lambda a, b: ((a / b) * b, a))
+)
+monoid = associative_multiplication | _OF_ONE
+"""An associative `*` with the identity `one`. It says nothing of `+` or `zero`."""
+group = monoid | GROUP_INVERSES
+"""A monoid in which every element has an `inverse`. A ring is none, as its zero has no inverse."""
+abelian_group = group | commutative_multiplication
+"""A group whose `*` commutes."""
+
+ALTERNATION = law("alternating multiplication", lambda a, zero: (a * a, zero))
+SCALING_OF_FACTORS = law("scaling a left factor", lambda r, a, b: ((r * a) * b, r * (a * b))) | law(
+    "scaling a right factor", lambda r, a, b: (a * (r * b), r * (a * b))
+)
+# Neither side is `zero`, so that the sides show how large a rounding error may be.
+JACOBI = law("Jacobi identity", lambda a, b, c: (a * (b * c), (a * b) * c + b * (a * c)))
+lie_algebra = vector_space | distributive | SCALING_OF_FACTORS | ALTERNATION | JACOBI
+"""A vector space whose `*` is a bracket: bilinear, alternating, and with Jacobi's identity."""
+
+IDEMPOTENT_MULTIPLICATION = law("idempotent multiplication", lambda a: (a * a, a))
+ABSORPTION = law("absorption of a product", lambda a, b: (a + a * b, a)) | law(
+    "absorption of a sum", lambda a, b: (a * (a + b), a)
+)
+lattice = (
+    associative_addition
+    | commutative_addition
+    | idempotent_addition
+    | associative_multiplication
+    | commutative_multiplication
+    | IDEMPOTENT_MULTIPLICATION
+    | ABSORPTION
+)
+"""`+` is the join and `*` the meet. It needs neither `zero` nor `one`, and need not distribute."""
+
 known = (
     field
     | alternative_ring
@@ -191,6 +233,9 @@ known = (
     | involution
     | multiplicative_norm
     | action
+    | group
+    | lie_algebra
+    | lattice
 )
 derived = Laws(known.members, if_proved=True)
 """As an algebra's `laws=`: those of the known laws that can be proved for it."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from itertools import count
 
+from gentensor._guard.memory import forget
 from gentensor.algebras.protocol import laws, samples
 from gentensor.algebras.protocol.equations import sides, variables
 from gentensor.algebras.protocol.families import (
@@ -37,6 +38,8 @@ SUMS_OF_PRODUCTS = laws.associative_addition | laws.commutative_addition | laws.
 
 _OF_REALS = laws.field | laws.vector_space | laws.involution | laws.multiplicative_norm
 _OF_RINGS = laws.commutative_ring | laws.alternative_ring | laws.involution
+_OF_RINGS |= laws.GROUP_INVERSES | laws.ALTERNATION | laws.JACOBI
+"""Where one of these is a polynomial identity, it holds over any commutative ring."""
 
 _OF_ZERO = Laws(tuple(law for law in laws.semiring if "zero" in law.parameters))
 
@@ -47,6 +50,9 @@ _NEUTRAL = {
     | laws.law("a later one", lambda a, b, one: (a * (one * b), a * b)),
 }
 _SQUARING = laws.law("powers by squaring", lambda a: ((a * a) * (a * a), a * a * a * a))
+
+_ASSUMED: dict[Layout, Laws] = {}
+"""What `gt.assume` has tested. An algebra over any float is filed under float64."""
 
 
 def _expanded(layout: Layout, law: Law) -> bool | dict[str, object] | None:
@@ -111,12 +117,28 @@ def declared_laws(layout: Layout) -> Laws:
     return layout.scalar.objects.algebra.laws if layout.scalar.objects else _OF_REALS
 
 
+def over_any_float(layout: Layout) -> Layout:
+    """Laws take no account of rounding, so float64 stands for every float."""
+    return layout.over(FLOAT64) if layout.scalar.is_float else layout
+
+
+def assumed_laws(layout: Layout) -> Laws:
+    return _ASSUMED.get(over_any_float(layout), Laws()) if _ASSUMED else Laws()
+
+
+def add_assumption(layout: Layout, assumed: Laws) -> None:
+    """Trust these laws from now on, and forget each answer that was worked out without them."""
+    if not assumed <= assumed_laws(layout):
+        _ASSUMED[over_any_float(layout)] = assumed_laws(layout) | assumed
+        forget()
+
+
 def _on_trust(wanted: Laws, layout: Layout) -> list[Law]:
-    """Those of the laws that rest on a declaration for this very algebra."""
-    declared = declared_laws(layout)
+    """Those of the laws that rest on a declaration, or an assumption, for this very algebra."""
+    declared, assumed = declared_laws(layout), assumed_laws(layout)
     if len(layout.families) > 1 or declared.if_proved:
-        return []
-    return [law for law in wanted if law in declared]
+        declared = Laws()
+    return [law for law in wanted if law in declared or law in assumed]
 
 
 def _refutation(wanted: Iterable[Law], layout: Layout, domain: Domain) -> str | None:
@@ -244,17 +266,37 @@ def modulus_of(families: Families) -> int | None:
     return None if n is None or modular_refutation(layout_for(families[-1:], INT64)) else n
 
 
+def _not_worth_deriving(families: Families) -> set[Law]:
+    """The laws of Lie algebras, lattices and groups, where a cheap law shows that it is none."""
+
+    def obeys(wanted: Laws) -> bool:
+        return all(decide(law, families) for law in wanted)
+
+    left_out: set[Law] = set()
+    if not obeys(laws.ALTERNATION):
+        left_out.update(laws.SCALING_OF_FACTORS, laws.JACOBI)
+    if not obeys(laws.IDEMPOTENT_MULTIPLICATION):
+        left_out.update(laws.ABSORPTION)
+    if obeys(laws.ANNIHILATION):
+        left_out.update(laws.GROUP_INVERSES)
+    return left_out
+
+
 def candidate_laws(layout: Layout) -> Laws:
     """The declared laws, without those of an action if nothing acts on the algebra."""
-    acts = weight_families(layout.families) != layout.families
-    return Laws(tuple(law for law in declared_laws(layout) if acts or law not in laws.action))
+    declared = declared_laws(layout)
+    left_out = _not_worth_deriving(layout.families[:1]) if declared.if_proved else set()
+    if weight_families(layout.families) == layout.families:
+        left_out.update(laws.action)
+    return Laws(tuple(law for law in declared if law not in left_out))
 
 
 def laws_of(algebra: object) -> Laws:
     """The laws of an algebra, or of the algebra that an element or a number belongs to.
 
     Declared laws hold over the reals, and one that fails a quick test is left out. A nesting such
-    as `Dual[Quaternion]` keeps those of the outer algebra's that are proved for it.
+    as `Dual[Quaternion]` keeps those of the outer algebra's that are proved for it, and has those
+    that `gt.assume` has added.
     """
     is_value = is_real(algebra) or is_element(algebra)
     layout = layout_for(families_of(algebra), FLOAT64) if is_value else layout_of(algebra)
@@ -262,7 +304,7 @@ def laws_of(algebra: object) -> Laws:
 
 
 def _laws_of(layout: Layout) -> Laws:
-    candidates = list(candidate_laws(layout))
+    candidates = list(candidate_laws(layout) | assumed_laws(layout))
     if layout.families and layout.scalar.objects:
         candidates = [law for law in candidates if law in _OF_RINGS]
     return Laws(tuple(law for law in candidates if qualifies(Laws((law,)), layout)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, product
 from random import Random
@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gentensor.algebras.protocol.equations import identity_of
+from gentensor.algebras.protocol.basics import inverse
+from gentensor.algebras.protocol.equations import divides, has_zero, identity_of, variables
 from gentensor.algebras.protocol.families import components_of, defines
+from gentensor.algebras.protocol.laws import GROUP_INVERSES, Law
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.scalar.scalars import BOOL
@@ -44,6 +46,11 @@ _FLOAT_SIZES = (10**3, 10**9, 10**15, 10**21)
 _FIFTHS = (5, 4, -5, -5, -4, 5)
 """Two runs, as parts of a size, whose sums pass a limit and come back: one at either end."""
 _BISECTIONS = 10
+_SHARES = (1, 1, 7, 7)
+"""How often a drawn element is `zero`, is `one`, has whole components, and has any others."""
+_RANGES = ((-2, 2), (0, 1), (-100, 100))
+_BESIDE, _JUMP = 1e-9, 1e-2
+"""A step away from 0, and a change in a component that no smooth `example` makes of that step."""
 
 
 def states_its_elements(layout: Layout) -> bool:
@@ -51,6 +58,84 @@ def states_its_elements(layout: Layout) -> bool:
     if not layout.families:
         return not layout.scalar.objects
     return defines(layout.families[0], "example") or layout.validates or layout.is_vector_space
+
+
+def defines_example(layout: Layout) -> bool:
+    return any(defines(family, "example") for family in layout.families)
+
+
+def is_constrained(layout: Layout) -> bool:
+    """Whether only some numbers make elements, so that polynomials which differ may yet agree."""
+    return layout.validates or defines_example(layout)
+
+
+def _has_nan(value: object) -> bool:
+    return any(component != component for component in components_of(value))
+
+
+def _is_isolated(layout: Layout, numbers: Sequence[object], element: object) -> bool:
+    """Whether `example` jumps on both sides of these numbers, as `gt.normalize` does at 0."""
+    has_own_zero = has_zero(layout) and not layout.is_vector_space
+    if has_own_zero or not layout.scalar.is_float or 0 not in numbers:
+        return False
+
+    def jumps(step: float) -> bool:
+        beside = layout.example([step if number == 0 else number for number in numbers])
+        pairs = zip(components_of(element), components_of(beside), strict=True)
+        return any(abs(a - b) > _JUMP for a, b in pairs)
+
+    with suppress(ValueError, TypeError):
+        return jumps(_BESIDE) and jumps(-_BESIDE)
+    return False
+
+
+def valid_example(layout: Layout, numbers: Sequence[object]) -> object | None:
+    """What `example` makes of some numbers. None if it normalises them, and they are 0."""
+    if layout.scalar.objects or not defines_example(layout):
+        plain: object = layout.example(numbers)
+        return plain
+    with suppress(ZeroDivisionError), np.errstate(all="ignore"):
+        element: object = layout.example(numbers)
+        is_lost = _has_nan(element) and not any(map(_has_nan, numbers))
+        return None if is_lost or _is_isolated(layout, numbers, element) else element
+    return None
+
+
+def _is_singular(element: object) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            return not all(map(math.isfinite, components_of(inverse(element))))
+    except ZeroDivisionError:
+        return True
+
+
+def presumes_inverses(layout: Layout) -> bool:
+    """Whether the algebra is taken to consist of the elements that can be inverted.
+
+    It is if it has no `zero` and does not state its elements. So the affine maps `a x + b` are a
+    group, without those that have a = 0.
+    """
+    return not (has_zero(layout) or states_its_elements(layout))
+
+
+def is_outside_group(law: Law, layout: Layout, example: Mapping[str, object]) -> bool:
+    """Whether a law of inverses is not meant for an example, as `inverse` divides by zero on it."""
+    if not (divides(law) and presumes_inverses(layout)):
+        return False
+    one = identity_of(layout, "one")
+    return any(x != one and _is_singular(x) for x in example.values())
+
+
+def at_zero(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
+    """The example that shows a ring to be no group, in which a law of groups divides by `zero`."""
+    if law in GROUP_INVERSES and has_zero(layout):
+        with suppress(Exception), np.errstate(all="ignore"):
+            *others, divisor = variables(law, layout.families)
+            zero = identity_of(layout, "zero")
+            if layout.families:  # Its `example` may put another element in the place of zero.
+                zero = valid_example(layout, components_of(zero))
+            if zero is not None:
+                yield dict.fromkeys(others, identity_of(layout, "one")) | {divisor: zero}
 
 
 def settle(layout: Layout, elements: Sequence[object]) -> list[object]:
@@ -103,9 +188,28 @@ def elements_of(layout: Layout, domain: Domain) -> tuple[object, ...]:
                 numbers = [
                     _number(layout, random, bounds, source.whole) for _ in range(layout.width)
                 ]
-                found.append(layout.example(numbers))
-                break
+                if (element := valid_example(layout, numbers)) is not None:
+                    found.append(element)
+                    break
     return tuple(settle(layout, found) if domain.settled else found)
+
+
+def drawn_element(layout: Layout, random: Random) -> object | None:
+    """One of many elements for a longer test, or None if the algebra refuses the numbers.
+
+    Some are identities, and many have small whole components, between which there are ties.
+    """
+    kind = random.choices(("zero", "one", "whole", "any"), _SHARES)[0]
+    with suppress(Exception), np.errstate(all="ignore"):
+        if kind in ("zero", "one"):
+            numbers = [*map(layout.number, components_of(identity_of(layout, kind)))]
+        else:
+            bounds = random.choice(_RANGES)
+            numbers = [
+                _number(layout, random, bounds, kind == "whole") for _ in range(layout.width)
+            ]
+        return valid_example(layout, numbers)
+    return None
 
 
 def _of_size(layout: Layout, size: int, random: Random | None = None) -> object | None:
@@ -115,7 +219,7 @@ def _of_size(layout: Layout, size: int, random: Random | None = None) -> object 
         numbers = [layout.scalar.dtype.type(size * n // 1000) for n in thousandths]
         element: object = layout.example(numbers)
         # An `example` that squeezes numbers into a range puts these where rounding spoils all.
-        if layout.scalar.is_float and any(defines(own, "example") for own in layout.families):
+        if layout.scalar.is_float and defines_example(layout):
             is_kept = {*map(abs, components_of(element))} <= {*map(abs, numbers)}
             return element if is_kept else None
         return element

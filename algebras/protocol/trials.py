@@ -20,7 +20,16 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from gentensor.algebras.protocol import laws, samples
-from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
+from gentensor.algebras.protocol.equations import (
+    compared_components,
+    divides,
+    identity_of,
+    is_zero,
+    show,
+    show_example,
+    sides,
+    variables,
+)
 from gentensor.algebras.protocol.families import (
     Families,
     components_of,
@@ -66,13 +75,13 @@ def _objects_differ(left: Any, right: Any) -> bool:
     return True
 
 
-def _differ(left: object, right: object, example: Mapping[str, object]) -> bool:
-    pairs = zip(components_of(left), components_of(right), strict=True)
+def _differ(law: Law, left: object, right: object, example: Mapping[str, object]) -> bool:
+    pairs = zip(compared_components(left), compared_components(right), strict=True)
     unequal = [(a, b) for a, b in pairs if a != b]
     if not any(isinstance(x, float | np.floating) for pair in unequal for x in pair):
         return bool(unequal)
     if any(math.isnan(x) for pair in unequal for x in pair):
-        return "u" in example  # To have an inverse is just what such a law promises.
+        return divides(law)  # To have an inverse is just what such a law promises.
     values = (left, right, *example.values())
     sizes = [abs(float(x)) for value in values for x in components_of(value)]
     allowed = _TOLERANCE * max(filter(math.isfinite, sizes), default=0)
@@ -86,7 +95,7 @@ def _in_turn(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, obj
         for name, own in variables(law, layout.families).items()
     }
     count = min(map(len, pools.values()), default=1)
-    if "u" in pools:
+    if divides(law):
         count = min(count, _MOST_QUOTIENTS)
     elif layout.width >= _LARGE and layout.is_vector_space:
         count = min(count, 1)
@@ -134,7 +143,7 @@ def _has_overflowed(left: object, right: object) -> bool:
     return False
 
 
-def _is_surely_false(law: Law, layout: Layout, example: Mapping[str, object]) -> bool:
+def is_surely_false(law: Law, layout: Layout, example: Mapping[str, object]) -> bool:
     """Whether a law fails on an example, for another reason than rounding or overflow.
 
     A sum of integers that stops at the ends of their range, and does not wrap, is such a reason.
@@ -143,17 +152,17 @@ def _is_surely_false(law: Law, layout: Layout, example: Mapping[str, object]) ->
         if layout.scalar.is_integer and law in laws.additive_monoid:
             with np.errstate(all="raise"):
                 left, right = sides(law, layout, example)
-            return _differ(left, right, example)
-        if _failure(law, layout, example):
+            return _differ(law, left, right, example)
+        if failure(law, layout, example):
             exact = {name: _without_rounding(layout, x) for name, x in example.items()}
             left, right = sides(law, layout, exact)
-            return _differ(left, right, exact) and not _has_overflowed(left, right)
+            return _differ(law, left, right, exact) and not _has_overflowed(left, right)
     return False
 
 
 def _large_failures(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
     """Large examples that surely break a law, as they do for a sum that stops at some limit."""
-    if "u" in law.parameters or (layout.width >= _LARGE and layout.is_vector_space):
+    if divides(law) or (layout.width >= _LARGE and layout.is_vector_space):
         return
     pools = {
         name: samples.large_elements_of(layout_for(own, layout.scalar))
@@ -161,11 +170,12 @@ def _large_failures(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
     }
     for n in range(0, min(map(len, pools.values()), default=0), samples.RUN):
         example = {name: pool[(n + k) % len(pool)] for k, (name, pool) in enumerate(pools.items())}
-        if _is_surely_false(law, layout, example):
+        if is_surely_false(law, layout, example):
             yield example
 
 
 def _examples(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, object]]:
+    yield from samples.at_zero(law, layout)
     examples = list(_in_turn(law, layout, domain))
     yield from examples
     if examples and domain.ranges == samples.WIDE.ranges:
@@ -175,42 +185,54 @@ def _examples(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, ob
         yield from _likely_divisors(layout)
 
 
-def _failure(
-    law: Law, layout: Layout, example: Mapping[str, object], remark: str = ", which it declares"
+def _disagreement(law: Law, layout: Layout, example: Mapping[str, object]) -> str | None:
+    try:
+        left, right = sides(law, layout, example)
+    except ZeroDivisionError:
+        return "it divides by zero" if law in laws.GROUP_INVERSES else None
+    if layout.scalar.objects:
+        differ = _objects_differ(left, right)
+    else:
+        differ = _differ(law, left, right, example)
+    return f"the two sides are {show(left)} and {show(right)}" if differ else None
+
+
+def failure(
+    law: Law, layout: Layout, example: Mapping[str, object], remark: str = ""
 ) -> str | None:
     """A sentence that shows a law to fail on one example, if it does."""
     with suppress(Exception):  # A method may be missing, or refuse these elements in any way.
-        if "u" in example and example["u"] == identity_of(layout, "zero"):
+        if "u" in example and is_zero(layout, example["u"]):
             return None
-        left, right = sides(law, layout, example)
-        if _objects_differ(left, right) if layout.scalar.objects else _differ(left, right, example):
+        reason = _disagreement(law, layout, example)
+        if reason and not samples.is_outside_group(law, layout, example):
             subject = describe(layout.families) if layout.families else layout
-            return (
-                f"{subject} breaks {law.name}{remark}: the two sides are {show(left)} and "
-                f"{show(right)}, for {show_example(example, ', ')}"
-            )
+            given = show_example(example, ", ")
+            return f"{subject} breaks {law.name}{remark}: {reason}, for {given}"
     return None
 
 
 @remembered
 def _first_failure(layout: Layout, law: Law, domain: Domain) -> str | None:
+    remark = ", which was assumed" if len(layout.families) > 1 else ", which it declares"
     token = _on_trial.set(_on_trial.get() | {layout.families})
     try:
         with np.errstate(all="ignore"):
-            failures = (_failure(law, layout, x) for x in _examples(law, layout, domain))
+            failures = (failure(law, layout, x, remark) for x in _examples(law, layout, domain))
             return next(filter(None, failures), None)
     finally:
         _on_trial.reset(token)
 
 
-def _tried_over(law: Law, layout: Layout) -> Layout:
+def tried_over(law: Law, layout: Layout) -> Layout:
+    """The layout of a law's examples. It is over float64, unless integers suit the law."""
     is_whole = layout.scalar.dtype.kind in "biu" and not {*"urs"} & {*law.parameters}
     return layout.over(FLOAT64) if layout.families and not is_whole else layout
 
 
 def refutation(law: Law, layout: Layout, domain: Domain) -> str | None:
     """A sentence with a counterexample to a law, if the quick test finds one."""
-    return _first_failure(_tried_over(law, layout), law, domain)
+    return _first_failure(tried_over(law, layout), law, domain)
 
 
 def sure_counterexample(law: Law, layout: Layout) -> dict[str, object] | None:
@@ -219,14 +241,14 @@ def sure_counterexample(law: Law, layout: Layout) -> dict[str, object] | None:
     Only large elements that are settled are held to the identities, since a large finite number
     may stand for an infinite `zero`.
     """
-    tried = _tried_over(law, layout)
+    tried = tried_over(law, layout)
     if not layout.families or tried.scalar.is_float != layout.scalar.is_float:
         return None
     wide = samples.WIDE if law in _REGROUPING else samples.WIDE._replace(settled=True)
     domains = (samples.WHOLE, samples.UNIT, samples.MODERATE, wide)
     with np.errstate(all="ignore"):
         examples = (x for domain in domains for x in _examples(law, tried, domain))
-        return next((x for x in examples if _is_surely_false(law, tried, x)), None)
+        return next((x for x in examples if is_surely_false(law, tried, x)), None)
 
 
 def counterexample_among(divisors: Sequence[object], layout: Layout) -> str | None:
@@ -235,7 +257,7 @@ def counterexample_among(divisors: Sequence[object], layout: Layout) -> str | No
     with np.errstate(all="ignore"):
         for divisor, law in product(divisors, laws.inverses):
             example = {"a": one, "u": divisor} if "a" in law.parameters else {"u": divisor}
-            if found := _failure(law, layout, example, remark=""):
+            if found := failure(law, layout, example):
                 return found
     return None
 

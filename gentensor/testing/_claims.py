@@ -10,7 +10,7 @@ from gentensor.algebras.protocol.families import describe
 from gentensor.algebras.protocol.laws import Law, Laws
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 
-_OF_SIZES = laws.inverses | laws.multiplicative_norm
+_OF_SIZES = laws.inverses | laws.GROUP_INVERSES | laws.multiplicative_norm
 """These need sums of squares that do not vanish: `Complex[GF(5)]` is no field."""
 _OF_SCALING = Laws(tuple(law for law in laws.vector_space if law not in laws.additive_group))
 _OF_COMMUTING_SCALARS = laws.alternative_ring | laws.involution | laws.action
@@ -29,11 +29,15 @@ class Claims(NamedTuple):
 
 
 def _declared(layout: Layout) -> tuple[Law, ...]:
-    """What the outermost algebra says of itself. For derived laws, those proved over the reals."""
+    """What the outermost algebra says of itself, and what is assumed.
+
+    Of derived laws, it has those that are proved over the reals.
+    """
     candidates = proofs.candidate_laws(layout)
     if proofs.declared_laws(layout).if_proved:
-        return tuple(law for law in candidates if proofs.decide(law, layout.families[:1]))
-    return candidates.members
+        proved = (law for law in candidates if proofs.decide(law, layout.families[:1]))
+        candidates = Laws(tuple(proved))
+    return (candidates | proofs.assumed_laws(layout)).members
 
 
 def _scalar_of(layout: Layout) -> Layout | None:
@@ -63,8 +67,9 @@ def _of_nesting(layout: Layout, scalar: Layout) -> Claims:
     implied = own | _OF_COMMUTING_SCALARS if laws.commutative_ring <= own else own
     name = describe(scalar.families) if scalar.families else repr(scalar)
     checked, inherited, over_reals, unchecked = [], [], [], {}
+    assumed = proofs.assumed_laws(layout)
     for law in _declared(layout):
-        if not layout.scalar.objects and proofs.decide(law, layout.families):
+        if law in assumed or (not layout.scalar.objects and proofs.decide(law, layout.families)):
             checked.append(law)
         elif law not in implied:
             over_reals.append(law)

@@ -15,7 +15,7 @@ from gentensor._data import filling
 from gentensor._data.elements import of_elements
 from gentensor._ops.contracting.products import matmul
 from gentensor._ops.reducing.addition import addition_of
-from gentensor.algebras.protocol.equations import show, show_example
+from gentensor.algebras.protocol.equations import LawViolation, show, show_example
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.trials import modular_refutation
@@ -33,7 +33,6 @@ from gentensor.testing._cases import (
 )
 from gentensor.testing._closeness import assert_close
 from gentensor.testing._gradients import gradcheck
-from gentensor.testing._reports import LawViolation
 
 _TERMS = 3
 """The length of the vectors in `a @ b`."""

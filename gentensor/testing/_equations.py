@@ -13,15 +13,22 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from gentensor.algebras.protocol import laws, proofs, trials
-from gentensor.algebras.protocol.equations import identity_of, show, show_example, sides, variables
+from gentensor.algebras.protocol import laws, proofs, samples, trials
+from gentensor.algebras.protocol.equations import (
+    LawViolation,
+    compared_components,
+    is_zero,
+    show,
+    show_example,
+    sides,
+    variables,
+)
 from gentensor.algebras.protocol.families import components_of, describe, is_real
 from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.scalar.scalars import FLOAT64, exact, type_of
-from gentensor.testing._reports import LawViolation
-from gentensor.testing._strategies import elements, vectors
+from gentensor.testing._strategies import elements, valid_elements, vectors
 
 _ROUNDINGS = 64
 """The rounding errors allowed in each component of a law that is not computed exactly."""
@@ -60,10 +67,16 @@ def _failure(law: Law, layout: Layout, example: dict[str, object]) -> str | None
             left, right = sides(law, layout, example)
     except ZeroDivisionError:
         return _BY_ZERO
+    except (ArithmeticError, ValueError) as error:
+        if law not in laws.GROUP_INVERSES:
+            raise
+        return f"it raises {error!r}"
     if layout.scalar.objects and not (is_real(left) and is_real(right)):
         agree = bool(left == right)
     else:
-        agree = _agree(components_of(left), components_of(right), list(example.values()))
+        agree = _agree(
+            compared_components(left), compared_components(right), list(example.values())
+        )
     return None if agree else _both(left, right)
 
 
@@ -71,7 +84,7 @@ def _values(layout: Layout) -> st.SearchStrategy[object]:
     """Fractions stand in for plain floats, as they never round."""
     if not layout.scalar.is_float or layout.scalar.wide:
         return elements(layout.algebra)
-    return vectors(layout, _RATIONAL).map(layout.example)
+    return valid_elements(layout, vectors(layout, _RATIONAL))
 
 
 def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
@@ -100,23 +113,38 @@ def _try_quickly(law: Law, layout: Layout) -> None:
             raise _violation(law, layout, found, _both(*sides(law, layout, found)))
 
 
+def _require_operations(law: Law, layout: Layout) -> None:
+    """Raise for a missing method at once, as Hypothesis would take seconds to shrink that error."""
+    __tracebackhide__ = True
+    pools = {
+        name: samples.elements_of(layout_for(own, layout.scalar), samples.MODERATE)
+        for name, own in variables(law, layout.families).items()
+    }
+    if layout.families and all(pools.values()):
+        with suppress(ArithmeticError, ValueError), np.errstate(all="ignore"):
+            sides(law, layout, {name: pool[0] for name, pool in pools.items()})
+
+
 def _test(law: Law, layout: Layout, examples: int) -> int:
     __tracebackhide__ = True
     tried = 0
 
     def fails(example: dict[str, object]) -> bool:
         nonlocal tried
+        has_failed = _failure(law, layout, example) is not None
+        if has_failed and samples.is_outside_group(law, layout, example):
+            return False
         tried += 1
-        return _failure(law, layout, example) is not None
+        return has_failed
 
+    _require_operations(law, layout)
     for example in _likely_divisors(law, layout):
         if _failure(law, layout, example):
             raise _violation(law, layout, example)
     ranges = variables(law, layout.families)
     strategies = {name: _values(layout_for(own, layout.scalar)) for name, own in ranges.items()}
     if "u" in strategies:
-        zero = identity_of(layout, "zero")
-        strategies["u"] = strategies["u"].filter(lambda u: bool(u != zero))
+        strategies["u"] = strategies["u"].filter(lambda u: not is_zero(layout, u))
     settings = hypothesis.settings(
         max_examples=examples,
         derandomize=True,
@@ -154,7 +182,9 @@ def holds_where_invertible(law: Law, layout: Layout) -> bool:
             failure = _failure(law, layout, example)
         except ValueError:
             continue
-        if example["u"] != identity_of(layout, "zero") and failure != _BY_ZERO:
+        if not is_zero(layout, example["u"]) and failure != _BY_ZERO:
+            if failure and samples.is_outside_group(law, layout, example):
+                continue
             if failure:
                 raise _violation(law, layout, example)
             had_value = True
@@ -168,6 +198,9 @@ def check_law(law: Law, layout: Layout, examples: int) -> int | None:
         if objects.algebra.has_given_laws and laws.commutative_ring <= objects.algebra.laws:
             _check_ring(layout.real, examples)
         layout = layout.over(FLOAT64)
+    for example in samples.at_zero(law, layout):
+        if _failure(law, layout, example):
+            raise _violation(law, layout, example)
     # A wide scalar or an object traces as a real number, which says nothing of its own arithmetic.
     is_opaque = not layout.families and (layout.scalar.wide or layout.scalar.objects)
     verdict = None if is_opaque else proofs.decide(law, layout.families)
@@ -178,9 +211,11 @@ def check_law(law: Law, layout: Layout, examples: int) -> int | None:
             _try_quickly(law, layout)  # Over the reals, gt.saturating_add is a plain sum.
         return None
     # Polynomials that differ may still agree on the values that an algebra allows.
-    if verdict is False and layout.scalar.is_float and not layout.validates:
+    if verdict is False and layout.scalar.is_float and not samples.is_constrained(layout):
         example = proofs.counterexample(law, layout.families)
         if "u" in example:
             _test(law, layout, examples)
         raise _violation(law, layout, example)
+    if verdict is False and layout.scalar.is_float and not layout.validates:
+        _try_quickly(law, layout)  # It is likely to fail, and Hypothesis is slow to shrink that.
     return _test(law, layout, examples)

@@ -10,6 +10,8 @@ from functools import partial
 
 from gentensor._core.tensor import AlgebraOf
 from gentensor.algebras.protocol import laws as law_sets
+from gentensor.algebras.protocol import samples
+from gentensor.algebras.protocol.equations import LawViolation, divides
 from gentensor.algebras.protocol.families import WrongResultError
 from gentensor.algebras.protocol.laws import Law, Laws
 from gentensor.algebras.protocol.nesting import Layout, layout_of, weight_families
@@ -19,7 +21,9 @@ from gentensor.testing._cases import methods_of
 from gentensor.testing._claims import Claims, claims_of
 from gentensor.testing._compiled import check_gradients, check_kernels
 from gentensor.testing._equations import check_law, holds_where_invertible
-from gentensor.testing._reports import LawReport, LawViolation, name_of
+from gentensor.testing._reports import LawReport, name_of
+
+_SINGULAR = "any on which `inverse` divides by zero are taken to lie outside the algebra"
 
 
 def _claims(algebra: AlgebraOf, laws: Laws | None) -> Claims:
@@ -40,6 +44,9 @@ def _report(
 ) -> LawReport:
     proved = tuple(law.name for law, count in counts.items() if count is None)
     tested = {law.name: count for law, count in counts.items() if count is not None}
+    is_presumed = samples.presumes_inverses(layout_of(algebra))
+    if is_presumed and any(divides(law) and count is not None for law, count in counts.items()):
+        unchecked = unchecked | {"singular elements": _SINGULAR}
     return LawReport(algebra, Laws(tuple(counts)), proved, tested, unchecked=unchecked)
 
 
@@ -67,7 +74,8 @@ def _check_quotients(layout: Layout, held: Laws) -> tuple[tuple[str, ...], dict[
     intervals and sedenions, a quotient need not undo a product.
     """
     __tracebackhide__ = True
-    if not {"__truediv__", "inverse"} & {*methods_of(layout)} or law_sets.inverses <= held:
+    is_checked = law_sets.inverses <= held or held >= law_sets.GROUP_INVERSES
+    if is_checked or not {"__truediv__", "inverse"} & {*methods_of(layout)}:
         return (), {}
     if len(layout.families) > 1:  # A scalar with few laws would excuse a wrong formula.
         with suppress(TypeError, AttributeError):  # It may be written for this scalar alone.
@@ -112,7 +120,9 @@ def check_laws(
     """Check the laws that an algebra declares, or `laws`. Returns a report that can be printed.
 
     A nesting `A[S]` is held to each law that A declares and S has too, and A to the rest over the
-    reals. A law whose two sides are polynomials is proved by expanding them exactly. Any other is
+    reals. Laws from `gt.assume` are checked as well.
+
+    A law whose two sides are polynomials is proved by expanding them exactly. Any other is
     tested on up to `examples` examples, the same in every run: on Fractions where the scalar is a
     plain float, and within rounding errors where that is not exact. Then the kernels on `device`
     are compared with the Python methods, and their gradients with finite differences. The first
@@ -157,6 +167,7 @@ def discover_laws(algebra: AlgebraOf, *, examples: int = 100) -> LawReport:
     layout, left_out = layout_of(algebra), set[Law]()
     if not layout.is_vector_space or layout.scalar.objects:
         left_out |= set(law_sets.vector_space) - set(law_sets.additive_group)
+        left_out |= set(law_sets.SCALING_OF_FACTORS)
     if weight_families(layout.families) == layout.families:
         left_out |= set(law_sets.action)
     return survey(algebra, (law for law in law_sets.known if law not in left_out), examples)

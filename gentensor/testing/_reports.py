@@ -6,19 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from gentensor.algebras.protocol.equations import show_example
+from gentensor.algebras.protocol.equations import LawViolation, show_example
 from gentensor.algebras.protocol.laws import Law, Laws
-
-
-class LawViolation(AssertionError):  # noqa: N818
-    """A law does not hold. `law` is its name, and `example` gives a value for each variable."""
-
-    def __init__(self, message: str, law: str, example: dict[str, Any]) -> None:
-        super().__init__(message, law, example)
-        self.law, self.example = law, example
-
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 @dataclass(frozen=True, repr=False)

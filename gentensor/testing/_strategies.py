@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data.elements import of_elements
 from gentensor.algebras.protocol.families import components_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_of, parse
+from gentensor.algebras.protocol.samples import defines_example, valid_example
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.scalars import BOOL
@@ -60,6 +62,14 @@ def vectors(
     return st.builds(special.get, st.integers(0, 7), drawn)
 
 
+def valid_elements(
+    layout: Layout, drawn: st.SearchStrategy[list[object]]
+) -> st.SearchStrategy[Any]:
+    """What `example` makes of each vector. One that normalises has nothing to make of zeros."""
+    made = drawn.map(partial(valid_example, layout))
+    return made.filter(lambda element: element is not None) if defines_example(layout) else made
+
+
 def elements(
     algebra: AlgebraOf, *, components: st.SearchStrategy[object] | None = None
 ) -> st.SearchStrategy[Any]:
@@ -73,7 +83,7 @@ def elements(
     drawn = vectors(layout, numbers(layout) if components is None else components)
     if parse(algebra)[1] is not None or (layout.scalar.is_integer and not layout.validates):
         drawn = drawn.map(lambda vector: [*map(layout.number, vector)])
-    return drawn.map(layout.example)
+    return valid_elements(layout, drawn)
 
 
 def tensors(
