@@ -1,10 +1,11 @@
 """The exponential of a bivector in closed form, which keeps a rotor's size at any angle."""
 
+import itertools
 import math
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.blades import Blades, G, choose, half
-from gentensor.algebras.toolkit import Condition, Value
+from gentensor.algebras.blades import Blades, G, Graded, blade_product, choose, commute, half
+from gentensor.algebras.toolkit import Condition, Value, as_traced
 from gentensor.algebras.unknown_slopes import both, doubt, doubted
 from gentensor.algebras.versors import MOST_GENERATORS
 
@@ -78,7 +79,69 @@ def exp(element: G) -> G:
     root = gt.exp(whole.scalar / 2)  # Its square may vanish where the result does not.
     splits, strays = (doubt(scale, b.parts.values()) for b in (square.without(0), x.without(2)))
     mark = gt.where(is_simple, both(gt.where(has_planes, strays, splits), splits), strays)
-    parts = gt.fields_of((result * root * root).element(type(element)))
+    fields = gt.fields_of((result * root * root).element(type(element)))
+    parts = [as_traced(part, like=root) for part in fields]
     marked = type(element)(*doubted(parts, mark, gt.fields_of(element)))
     exponential: G = gt.where(is_simple | has_planes, marked, math.nan)
     return exponential
+
+
+def _squares_to_scalar(algebra: type[Graded]) -> bool:
+    """Whether every element of a subspace does, once its own scalar part is taken away."""
+    pairs = itertools.combinations(filter(None, algebra.blades), 2)
+    return not any(commute(a, b) and blade_product(a, b, algebra.squares)[0] for a, b in pairs)
+
+
+def has_closed_form(algebra: type[Graded]) -> bool:
+    """Whether `exp_of_subspace` takes the elements of a subspace."""
+    has_planes = len(algebra.squares) <= MOST_GENERATORS and {*map(len, algebra.blades)} <= {0, 2}
+    return has_planes or _squares_to_scalar(algebra)
+
+
+def _near_null(bivector: Blades) -> Blades:
+    """cosh B + sinh B as series in B * B = q + W, where q and the scalar W * W are small."""
+    square = bivector.squared()
+    q, wedge = square.scalar, square.grades(4)
+    w, spacing = wedge.dot(wedge), gt.epsilon(bivector.largest)
+    terms = next(n for n in range(1, 100) if math.factorial(2 * n) * spacing > 2**n)
+
+    def series(shift: int) -> Blades:
+        a: Value = 1
+        b: Value = 0
+        for n in range(2 * terms + shift, shift, -2):
+            a, b = 1 + (q * a + w * b) / (n * (n - 1)), (a + q * b) / (n * (n - 1))
+        return wedge * b + a
+
+    return series(0) + bivector.times(series(1), 2)
+
+
+def _of_bivector(bivector: Blades) -> Blades:
+    if not bivector.body.parts:
+        return _near_null(bivector)
+    scale = gt.unit_scale(bivector.body.largest)
+    x = bivector * scale
+    square = x.squared() + 0 * scale
+    q, wedge = square.scalar, square.grades(4)
+    result = _by_planes(x, square, scale)
+    if any(space.dot(space) > 0 for space in x.basis(4)):
+        result = choose(4 * wedge.dot(wedge) > q * q, _by_halves(bivector, wedge), result)
+    reach = gt.maximum(abs(q), gt.sqrt(abs(wedge.dot(wedge)))) / scale / scale
+    return choose(reach < 1, _near_null(bivector), result)
+
+
+@gt.floating_point
+def exp_of_subspace(element: G) -> G:
+    """Where the subspace `has_closed_form`. Derivatives of every order are right."""
+    whole = Blades.of(element)
+    x = whole.without(0)
+    if not x.body.parts and _squares_to_scalar(type(element)):
+        result = x + 1
+    elif _squares_to_scalar(type(element)):
+        even, odd = _cosh_and_sinh(x)
+        result = odd + even
+    else:
+        result = _of_bivector(x)
+    if () in whole.parts:
+        root = gt.exp(whole.scalar / 2)  # Its square may vanish where the result does not.
+        result = result * root * root
+    return result.element(type(element))

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import reduce
 from types import MappingProxyType
-from typing import Any, ClassVar, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
 from gentensor.algebras import protocol as gt
-from gentensor.algebras.toolkit import Value
+from gentensor.algebras.toolkit import Value, by_table, sum_of_multiples
 
 Constants: TypeAlias = Mapping[tuple[int, int, int], Fraction | int]
 """The non-zero c in `e_i e_j = sum of c e_k`, under the key (i, j, k)."""
@@ -20,45 +20,19 @@ _Entry: TypeAlias = tuple[tuple[int, int, int], Fraction]
 MOST_CONSTANTS = 8192
 """A product takes up to three operations for each, and its gradient twice that."""
 
-A = TypeVar("A", bound=gt.Algebra)
-
-
-def _multiple(x: Value, count: int) -> Value:
-    """x added to itself. In a finite field, that is not the product with the element `count`."""
-    if count <= 1:
-        return x
-    half = _multiple(x, count // 2)
-    return half + half + x if count % 2 else half + half
-
-
-def _scaled(x: Value, factor: Fraction | int) -> Value:
-    if isinstance(x, gt.Algebra) and not isinstance(x, gt.VectorSpace | gt.WideReal):
-        x = _multiple(x, factor.numerator)
-        return x if factor.denominator == 1 else x / _multiple(x**0, factor.denominator)
-    if factor == 1:
-        return x
-    return x * (factor.numerator if factor.denominator == 1 else factor)
-
-
-def multiply(constants: Constants, first: A, second: object) -> A:
-    a, b = gt.fields_of(first), gt.fields_of(second)
-    sums: dict[int, Value] = {}
-    for (i, j, k), constant in constants.items():
-        term = _scaled(a[i] * b[j], constant if constant > 0 else -constant)
-        if k not in sums:
-            sums[k] = term if constant > 0 else -term
-        else:
-            sums[k] = sums[k] + term if constant > 0 else sums[k] - term
-    return type(first)(*(sums.get(k, 0) for k in range(len(a))))
-
 
 class Tabled(gt.VectorSpace[gt.Scalar]):
     """A base for algebras whose product is given by the class's `constants`."""
 
     constants: ClassVar[Constants]
 
+    @by_table
     def __mul__(self, other: Self) -> Self:
-        return multiply(self.constants, self, other)
+        a, b = gt.fields_of(self), gt.fields_of(other)
+        terms: list[list[tuple[Fraction | int, Value]]] = [[] for _ in a]
+        for (i, j, k), constant in self.constants.items():
+            terms[k].append((constant, a[i] * b[j]))
+        return type(self)(*map(sum_of_multiples, terms))
 
 
 def _identity(size: int, constants: Constants) -> tuple[Fraction | int, ...] | None:

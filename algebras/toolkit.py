@@ -5,14 +5,16 @@ The built-in algebras use these names and `gt.*`, and nothing else of gentensor'
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from gentensor import _moved
 from gentensor.algebras.protocol import families
 from gentensor.algebras.protocol.calculus import stored_epsilon
 from gentensor.algebras.protocol.families import is_real, kind_of
 from gentensor.algebras.protocol.forward import vanishing_with, with_derivatives
+from gentensor.algebras.protocol.kinship import wholes
 from gentensor.algebras.protocol.lifting import elementwise
+from gentensor.algebras.protocol.multiples import sum_of_multiples
 from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.protocol.values import Condition, Value
@@ -28,6 +30,7 @@ __all__ = [
     "Real",
     "Value",
     "as_traced",
+    "by_table",
     "carries_derivatives",
     "has_minus_sign",
     "holds_bounds",
@@ -38,7 +41,9 @@ __all__ = [
     "pi",
     "primal",
     "stored_epsilon",
+    "sum_of_multiples",
     "vanishing_with",
+    "whole_of",
     "with_derivatives",
     "with_gradient_of",
     "with_rule",
@@ -64,6 +69,43 @@ def nesting_of(x: object, /) -> tuple[type, ...]:
     if families.is_unrelated(x):
         return parse(getattr(x, "algebra", x) if _is_tensor(x) else x)[0]
     return families.families_of(x)
+
+
+def whole_of(x: object, /) -> Any:
+    """The outermost algebra of x or, if that is a subspace, the algebra that it is a part of.
+
+    Args:
+        x: An element, a tensor or an algebra. A real number gives None.
+
+    >>> import gentensor as gt
+    >>> whole_of(gt.subspace(gt.algebras.Quaternion, ["x"]))
+    Quaternion
+    """
+    nesting = (x,) if isinstance(x, families.AlgebraType) else nesting_of(x)
+    return wholes(nesting)[0] if nesting else None
+
+
+def by_table(method: T, /) -> T:
+    """Marks a `__mul__` that is a sum of constant multiples of `self`'s fields times `other`'s.
+
+    Subspaces over other algebras, such as dual numbers, then skip the terms that are zero too.
+    Over reals they always do.
+
+    Args:
+        method: The method. It must keep the factors in that order, and conjugate neither.
+
+    >>> import gentensor as gt
+    >>> class Pair(gt.VectorSpace):
+    ...     a: gt.Scalar
+    ...     b: gt.Scalar
+    ...     @by_table
+    ...     def __mul__(self, other):
+    ...         return Pair(self.a * other.a, self.b * other.b)
+    >>> Pair(2, 3) * Pair(4, 5)
+    Pair(8, 15)
+    """
+    vars(method)["is_by_table"] = True
+    return method
 
 
 def carries_derivatives(x: object, /) -> bool:

@@ -13,7 +13,15 @@ from functools import reduce
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.blades import Blades, G, Graded, choose, half
-from gentensor.algebras.toolkit import Condition, Value, is_real, kind_of, pi, stored_epsilon
+from gentensor.algebras.toolkit import (
+    Condition,
+    Value,
+    as_traced,
+    is_real,
+    kind_of,
+    pi,
+    stored_epsilon,
+)
 
 MOST_GENERATORS = 5
 """With more, the square of a 4-vector need not be a scalar."""
@@ -22,7 +30,7 @@ _ROUNDING = 16
 """A sum of products that is below this many ulps of its terms is taken for 0."""
 
 _REFINEMENTS = 4
-"""Each doubles the digits of a root that six generators leave approximate."""
+"""Each doubles the digits of a root that six or more generators leave approximate."""
 
 _HALVINGS = 8
 _SERIES_RADIUS = 0.006
@@ -71,12 +79,13 @@ def _is_null(study: Blades, x: Blades) -> Condition:
 def _near_one(name: str, x: Graded) -> tuple[Blades, Value]:
     """x times a power of two that brings its body near 1, and that power."""
     blades = Blades.of(x)
-    if not is_real(blades.scalar):
+    if stranger := [c for c in blades.parts.values() if not is_real(c)]:
         raise gt.AlgebraError(
             f"a multivector has `{name}` only over reals and dual numbers, "
-            f"not {kind_of(blades.scalar)}"
+            f"not {kind_of(stranger[0])}"
         )
-    scale = gt.unit_scale(blades.body.largest)
+    zero = as_traced(0, like=blades.largest)  # A subspace may have no body at all.
+    scale = gt.unit_scale(blades.body.largest if blades.body.parts else zero)
     return blades * scale, scale
 
 
@@ -84,14 +93,16 @@ def _near_one(name: str, x: Graded) -> tuple[Blades, Value]:
 def normalize(x: G) -> G:
     """x over the root of whichever of `x * reverse(x)` and its negative has one."""
     scaled, _ = _near_one("normalize", x)
-    square = scaled.times(scaled.reverse(), 0, 1, 4, 5)
+    square = scaled.times(scaled.reverse(), 0, 1, 4, 5, 8)
+    if () not in square.parts:
+        square += as_traced(0, like=scaled.largest)
     study = square.grades(0, 4) * gt.where(square.scalar < 0, -1, 1)
     factor = _roots(study)[1]
-    is_versor = _is_negligible(square.grades(1, 5), scaled) & ~_is_null(study, scaled)
+    is_versor = _is_negligible(square.grades(1, 5, 8), scaled) & ~_is_null(study, scaled)
     if len(x.squares) > MOST_GENERATORS:
         for _ in range(_REFINEMENTS):
-            rest = factor.times(study, 0, 4).times(factor, 0, 4)
-            factor = factor.times(_roots(rest)[1], 0, 4)
+            rest = factor.times(study, 0, 4, 8).times(factor, 0, 4, 8)
+            factor = factor.times(_roots(rest)[1], 0, 4, 8)
         is_versor &= _is_negligible(rest - 1, scaled)
     unit = gt.where(_is_zero(x), 0, (factor * scaled).element(type(x)))
     message = (
@@ -194,6 +205,13 @@ def _angle_over_sine(cosine: Blades) -> Blades:
     return factor.times(total, 0, 4)
 
 
+def _with_all(x: Blades, *grades: int) -> Blades:
+    """Those grades of x, with a zero for each blade of theirs that a subspace lacks."""
+    zero = as_traced(0, like=x.largest)
+    blades = [blade for grade in grades for unit in x.basis(grade) for blade in unit.parts]
+    return Blades(x.squares, {blade: x.parts.get(blade, zero) for blade in blades})
+
+
 def _of_rotor(name: str, x: G, formula: Callable[..., Blades], is_exempt: Condition) -> G:
     """A function of an even x, which is `size * flip * rotor / scale`. The factors commute."""
     if len(x.squares) > MOST_GENERATORS:
@@ -202,7 +220,7 @@ def _of_rotor(name: str, x: G, formula: Callable[..., Blades], is_exempt: Condit
             f"{type(x).__name__} has {len(x.squares)}"
         )
     scaled, scale = _near_one(name, x)
-    even = scaled.grades(0, 2, 4)
+    even = _with_all(scaled, 0, 2, 4)
     square = even.times(even.reverse(), 0, 4)
     size, inverse, _ = _roots(square)
     rotor = inverse * even

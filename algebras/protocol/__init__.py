@@ -2,6 +2,7 @@
 
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.algebra import Algebra, Scalar
+from gentensor.algebras.protocol.annotated import Scalars
 from gentensor.algebras.protocol.assumptions import assume
 from gentensor.algebras.protocol.basics import (
     abs,
@@ -81,6 +82,7 @@ from gentensor.algebras.protocol.numeric import (
 )
 from gentensor.algebras.protocol.proofs import laws_of, structure_constants
 from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.subspaces import basis, project, subspace
 from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.protocol.wide import WideReal
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -89,6 +91,7 @@ __all__ = [
     "Algebra",
     "AlgebraError",
     "Scalar",
+    "Scalars",
     "ShapeError",
     "VectorSpace",
     "WideReal",
@@ -103,6 +106,7 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
+    "basis",
     "cbrt",
     "ceil",
     "clip",
@@ -147,6 +151,7 @@ __all__ = [
     "nan_as_zero",
     "next_up",
     "normalize",
+    "project",
     "reciprocal",
     "require",
     "residue",
@@ -161,6 +166,7 @@ __all__ = [
     "staged",
     "step",
     "structure_constants",
+    "subspace",
     "tan",
     "tanh",
     "trunc",

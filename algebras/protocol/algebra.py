@@ -19,11 +19,9 @@ from typing import (
 
 from numpy.typing import DTypeLike
 
-from gentensor.algebras.protocol.declarations import (
-    check_declaration,
-    holds_only_integers,
-    refusing_fractions,
-)
+from gentensor.algebras.protocol.annotated import Scalar as Scalar
+from gentensor.algebras.protocol.composite import Composite
+from gentensor.algebras.protocol.declarations import declare
 from gentensor.algebras.protocol.exponents import power, power_by_element
 from gentensor.algebras.protocol.families import (
     AlgebraType,
@@ -31,12 +29,13 @@ from gentensor.algebras.protocol.families import (
     WrongResultError,
     align,
     check_start,
+    defines,
     describe,
+    differs_from_zero,
     embed,
     equal,
     families_of,
     identity_element,
-    is_inner,
     is_real,
     is_unrelated,
     kind_of,
@@ -45,19 +44,13 @@ from gentensor.algebras.protocol.families import (
     placeholder,
     tied,
 )
+from gentensor.algebras.protocol.kinship import closed, is_inner, refuse_namesakes
 from gentensor.algebras.protocol.laws import Laws
-from gentensor.algebras.protocol.nesting import over, rounded_alike
+from gentensor.algebras.protocol.nesting import over
+from gentensor.algebras.protocol.selection import rounded_alike
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node
-
-if TYPE_CHECKING:
-    import typing_extensions
-
-    Scalar = typing_extensions.TypeVar("Scalar", bound=Any, default=Any)
-else:
-    Scalar = TypeVar("Scalar", bound=Any)
-"""The annotation of a field: it holds a float, a Fraction, another element or a traced value."""
 
 Element = TypeVar("Element", bound="Algebra")
 
@@ -98,7 +91,7 @@ def _reflected(name: str) -> _Operator:
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-class Algebra(Generic[Scalar], metaclass=AlgebraType):
+class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
     """The base class of elements. A subclass is a frozen dataclass of components.
 
     Give it annotated fields, `zero` and `one` as tuples of components, and the operators that it
@@ -129,10 +122,14 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     residues_modulo: ClassVar[int | None] = None
     """n, if the one field is an int64 from 0 to n - 1 that adds and multiplies modulo n."""
 
+    subspace_base: ClassVar[type[Algebra] | None] = None
+    """A base class with no fields, whose methods are written for the algebra's subspaces too."""
+
     _scales: ClassVar[bool] = False
     _limb: ClassVar[DTypeLike | None] = None
     _laws: ClassVar[Laws | None] = None
-    _names: ClassVar[tuple[str, ...]] = ()
+    _implied: ClassVar[tuple[str, ...]] = ()
+    _whole: ClassVar[Any] = None
     __array_ufunc__ = None
 
     def __init_subclass__(cls, *, laws: Laws | None = None, **options: object) -> None:
@@ -143,15 +140,9 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         cls._laws = cls._laws if laws is None else laws
         cls.residues_modulo = vars(cls).get("residues_modulo")  # A subclass may compute otherwise.
         del cls.__setattr__, cls.__delattr__  # Else a user's own @dataclass would be refused.
-        given = [value for value in (cls.zero, cls.one) if isinstance(value, tuple | list)]
-        identities = [component for value in given for component in value]
-        if cls.scalar is None and identities and all(type(c) is bool for c in identities):
-            cls.scalar = bool
-        check_declaration(cls, Algebra)
+        declare(cls, Algebra)
         if negate := vars(cls).get("__neg__"):
             cls.__neg__ = lambda self: of_same_algebra(self, "__neg__", negate(self))  # type: ignore[method-assign]
-        if holds_only_integers(cls) and not hasattr(cls, "__post_init__"):
-            cls.__init__ = refusing_fractions(cls.__init__)  # type: ignore[method-assign]
         for name in _SYMBOLS:
             forward, backward = getattr(cls, f"__{name}__"), getattr(cls, f"__r{name}__", None)
             if not hasattr(forward, "mixes"):
@@ -170,41 +161,13 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
                 return cls
             return over(cls, scalar)
 
-    def _values(self) -> tuple[Any, ...]:
-        return tuple([getattr(self, name) for name in self._names])
-
-    def _fieldwise(self, function: Callable[..., object], *others: Self) -> Self:
-        return self.unchecked(
-            *map(function, self._values(), *(other._values() for other in others))
-        )
-
-    def set_fields(self, *values: object) -> None:
-        """For `__post_init__`, which may check or reduce the values that come from outside."""
-        vars(self).update(zip(self._names, values, strict=True))
-
-    @classmethod
-    def unchecked(cls, *values: object) -> Self:
-        """The element with these fields, which are known to be valid: no `__post_init__` runs."""
-        element = object.__new__(cls)
-        element.set_fields(*values)
-        return element
-
     @classmethod
     @placeholder
-    def example(cls, *numbers: Any) -> Self:
-        """A valid element from any number for each field. Checks of laws draw theirs this way."""
-        try:
-            return cls(*numbers)
-        except ValueError as error:
-            error.add_note(f"Define {cls.__name__}.example to make valid elements of any numbers.")
-            raise
-
-    @classmethod
     def from_real(cls, value: Any) -> Self:
         """The element that a real number stands for, outside vector spaces."""
-        if len(cls._names) != 1:
+        if len(cls._entries) != 1:
             raise AlgebraError(f"a number is not an element of {cls.__name__}; construct one")
-        return cls(*[value])
+        return cls.from_components(value)
 
     @classmethod
     def _embed(cls, value: Value, inner: Families) -> Self:
@@ -223,6 +186,9 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
             result = self._meet_scalar(other, name, reflected)
             if result is not NotImplemented:
                 return result
+        subspace = next((own for own in (*mine[:1], *theirs[:1]) if own._whole), None)
+        if subspace and theirs:
+            return subspace._between(name, *((other, self) if reflected else (self, other)))
         if mine[:1] == theirs[:1]:
             pair = rounded_alike((self, other)) if self.rounding else (self, other)
             return self._checked(method(*pair), name)
@@ -236,6 +202,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
                 if error.obj is not other:
                     raise
         if result is NotImplemented and (reflected or not theirs or name == "lt"):
+            refuse_namesakes(mine, theirs)
             left, right = map(describe, (theirs, mine) if reflected else (mine, theirs))
             message = (
                 f"`{_SYMBOLS[name]}` is not defined between {left} and {right}; convert one to "
@@ -247,7 +214,7 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return result
 
     def _meet_scalar(self, scalar: object, name: str, reflected: bool) -> object:
-        if len(self._names) > 1 and self.from_real.__func__ is vars(Algebra)["from_real"].__func__:  # type: ignore[attr-defined]
+        if len(self._entries) > 1 and not defines(type(self), "from_real"):
             return NotImplemented
         if reflected:
             check_start(scalar, name, families_of(self))
@@ -300,7 +267,10 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
     def _bitwise(self, other: Any = None) -> Any:
         raise AlgebraError(f"&, |, ^, ~ and shifts take integers, not {type(self).__name__}")
 
-    __and__ = __or__ = __xor__ = __invert__ = __lshift__ = __rshift__ = _bitwise
+    __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = _bitwise
+
+    def __invert__(self) -> Any:
+        return self._bitwise()
 
     def __floordiv__(self, other: Any) -> Any:
         raise missing(type(self), "`//`", "__floordiv__(self, other)")
@@ -313,13 +283,16 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return NotImplemented
 
     def __bool__(self) -> bool:
-        return bool(self != identity_element(families_of(self), "zero"))
+        return bool(differs_from_zero(self))
 
     def __pos__(self) -> Self:
         return self
 
     def __pow__(self, exponent: Any) -> Self:
-        return NotImplemented if is_unrelated(exponent) else power(self, exponent)
+        if is_unrelated(exponent):
+            return NotImplemented
+        result: Self = power(embed(self, closed(families_of(self))), exponent)
+        return result
 
     def __rpow__(self, base: Any) -> Any:
         return power_by_element(base, self) if is_real(base) else NotImplemented
@@ -380,4 +353,6 @@ class Algebra(Generic[Scalar], metaclass=AlgebraType):
         return hash(self._values())
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._values()))})"
+        return (
+            f"{type(self).__name__}({', '.join(repr(getattr(self, name)) for name in self._names)})"
+        )

@@ -277,4 +277,4 @@ def require(
 
 def fields_of(x: Any, /) -> tuple[Any, ...]:
     """The values of an element's fields, in order."""
-    return tuple(x._values())
+    return tuple([getattr(x, name) for name in x._names])

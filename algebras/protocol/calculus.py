@@ -10,7 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gentensor._guard.memory import Memo
-from gentensor.algebras.protocol.families import components_of, families_of, holds_bounds
+from gentensor.algebras.protocol.families import (
+    components_of,
+    families_of,
+    free_components,
+    holds_bounds,
+)
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
 from gentensor.kernels.analysis.derivatives import push_forward
 from gentensor.kernels.errors import AlgebraError
@@ -25,7 +30,7 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 def _nodes(values: Sequence[object]) -> list[Node]:
-    return [as_node(component) for value in values for component in components_of(value)]
+    return [as_node(component) for value in values for component in free_components(value)]
 
 
 def _float_layouts(values: Sequence[object]) -> tuple[Layout, ...]:
@@ -37,9 +42,9 @@ def _graph(function: Callable[..., object], layouts: tuple[Layout, ...]) -> tupl
     results = []
 
     def on_components(*vectors: list[Node]) -> list[list[Node]]:
-        result = function(*map(Layout.build, layouts, vectors))
+        result = function(*map(Layout.build, layouts, map(Layout.unpack, layouts, vectors)))
         results.append(layout_for(families_of(result), layouts[0].scalar))
-        return [results[0].convert(result)]
+        return [results[0].pack(results[0].convert(result))]
 
     return trace(on_components, *(layout.slot for layout in layouts)), results[0]
 
@@ -63,8 +68,8 @@ def floating_point(function: F) -> F:
         algebras = [family for layout in layouts for family in layout.families]
         graph, layout = _kept_graph(function, algebras, layouts)
         (stored,) = evaluate(graph, *(np.array(own.encode(value)) for own, value in pairs))
-        from_python = layout.scalar.wide or all(node.weak for node in given)
-        return layout.decode(stored) if from_python else layout.build(stored)
+        from_python = all(node.weak for node in given)
+        return layout.decode(stored) if from_python else layout.held(stored)
 
     return cast(F, call)
 
@@ -74,7 +79,7 @@ def _over(value: object, scalar: ScalarType) -> object:
     if any(isinstance(c, Node) for c in components_of(value)):
         return layout.build(layout.convert(value))
     stored = layout.encode(value)
-    return layout.decode(stored) if scalar is FLOAT64 else layout.build(stored)
+    return layout.decode(stored) if scalar is FLOAT64 else layout.held(stored)
 
 
 def in_float64(function: F) -> F:
@@ -107,8 +112,9 @@ def derivative(
         )
     layouts = _float_layouts([x, *others])
     graph, result = _graph(function, layouts)
-    inputs = list(map(Layout.convert, layouts, [x, *others]))
-    return result.build(push_forward(graph, inputs, [layouts[0].convert(direction)])[0])
+    given = zip([layouts[0], *layouts], [direction, x, *others], strict=True)
+    tangent, *inputs = [layout.pack(layout.convert(value)) for layout, value in given]
+    return result.build(result.unpack(push_forward(graph, inputs, [tangent])[0]))
 
 
 def absorbing_product(x: object, factor: object, /) -> Any:

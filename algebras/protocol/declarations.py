@@ -7,72 +7,20 @@ import functools
 import inspect
 import math
 import numbers
-import sys
-import types
-import typing
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard, TypeVar
 
-import numpy as np
-
-from gentensor.algebras.protocol.families import AlgebraType, is_real
+from gentensor.algebras.protocol.admission import admitted, whole
+from gentensor.algebras.protocol.annotated import fields_of_class
+from gentensor.algebras.protocol.families import AlgebraType, describe, is_real
 from gentensor.algebras.protocol.laws import Laws
+from gentensor.algebras.protocol.nesting import MOST_COMPONENTS
+from gentensor.algebras.protocol.structure import Field, directions_of
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalar.scalars import BOOL, INT64, ScalarType, plain
-
-_ANY_SCALAR = (Any, object, numbers.Number, numbers.Real)
+from gentensor.kernels.scalar.scalars import INT64, ScalarType, plain
 
 
-def _resolved(annotation: object, owner: type) -> object:
-    """What an annotation that is a string stands for, or the string if that cannot be found."""
-    if isinstance(annotation, typing.ForwardRef):
-        annotation = annotation.__forward_arg__
-    if not isinstance(annotation, str):
-        return annotation
-    module = sys.modules.get(owner.__module__)
-    try:
-        found = eval(annotation, dict(vars(module)) if module else {})
-    except Exception:  # The name may be local to a function, or imported only for type checkers.
-        name = annotation.rpartition(".")[2]
-        return Any if name in ("Scalar", "Any") else np.sctypeDict.get(name, annotation)
-    return found if found == annotation else _resolved(found, owner)
-
-
-def _is_honoured(annotation: object, owner: type, scalar: ScalarType | None) -> bool:
-    """Whether a field holds what it is annotated with, in an algebra that may fix its scalar."""
-    annotation = _resolved(annotation, owner)
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Union, types.UnionType):
-        return any(_is_honoured(member, owner, scalar) for member in arguments)
-    if origin in (typing.Annotated, typing.Final):
-        return _is_honoured(arguments[0], owner, scalar)
-    if isinstance(annotation, TypeVar) or any(annotation is free for free in _ANY_SCALAR):
-        return True
-    if scalar is None:
-        return annotation is float
-    whole = bool if scalar is BOOL else int
-    python_type = float if scalar.is_float else whole
-    is_numpy = isinstance(annotation, type) and issubclass(scalar.dtype.type, annotation)
-    return annotation is python_type or is_numpy
-
-
-def _refusal(cls: AlgebraType, name: str, annotation: object, owner: type) -> AlgebraError:
-    found = _resolved(annotation, owner)
-    written = found.__name__ if isinstance(found, type) else found
-    if isinstance(found, AlgebraType) or hasattr(found, "families"):
-        fix = f"nest with {cls.__name__}[{written}]"
-    else:
-        fix = (
-            f"choose the scalar of all fields with a subscript, as in {cls.__name__}[gt.int32], or "
-            "with `scalar = gt.int32` in the class. Annotate a constant as ClassVar"
-        )
-    return AlgebraError(
-        f"{cls.__name__}.{name} is annotated {written}, but all fields hold one scalar, which an "
-        f"annotation does not choose; annotate it as gt.Scalar, and {fix}"
-    )
-
-
-def _check_fields(cls: Any, base: type, scalar: ScalarType | None) -> None:
+def _check_fields(cls: Any, base: type) -> None:
     fields = dataclasses.fields(cls)
     arguments = [*inspect.signature(cls.__init__).parameters][1:]
     has_init_var = any(name in cls.__dataclass_fields__ for name in {*arguments} - {*cls._names})
@@ -85,9 +33,6 @@ def _check_fields(cls: Any, base: type, scalar: ScalarType | None) -> None:
             raise AlgebraError(
                 f"{cls.__name__} cannot have a field named `{field.name}`, which every algebra uses"
             )
-        owner = next(c for c in cls.__mro__ if field.name in inspect.get_annotations(c))
-        if not _is_honoured(field.type, owner, scalar):
-            raise _refusal(cls, field.name, field.type, owner)
     for name, value in vars(cls).items():
         if isinstance(value, TypeVar):
             raise AlgebraError(f"a field of {cls.__name__} is written `{name}: gt.Scalar`, not `=`")
@@ -103,28 +48,90 @@ def _fixed_scalar(cls: AlgebraType) -> ScalarType | None:
         ) from None
 
 
-def _has_one_for_each_field(value: object, cls: AlgebraType) -> TypeGuard[Sequence[float]]:
-    return isinstance(value, tuple | list) and len(value) == len(cls._names)
+def _implied_scalar(fields: Sequence[Field]) -> ScalarType | None:
+    """If every field names a scalar, the one that stores them all: a float, or the largest."""
+    scalars = [field.scalar for field in fields if field.scalar]
+    if len(scalars) < len(fields):
+        return None
+    return max(scalars, key=lambda own: (own.is_float, own.dtype.itemsize, own.is_integer))
+
+
+def _check_structure(cls: Any, scalar: ScalarType | None) -> None:
+    for field in cls._fields:
+        name, fixed = f"{cls.__name__}.{field.name}", field.scalar not in (None, scalar)
+        if cls._limb is not None and (fixed or not field.is_plain):
+            raise AlgebraError(f"{name} is a limb, so annotate it as gt.Scalar")
+        if fixed and field.scalar.is_float:
+            raise AlgebraError(
+                f"{name} is annotated with {field.scalar}, but the floats of all fields are of one "
+                f"scalar; annotate it with gt.Scalar, and choose that as in {cls.__name__}"
+                f"[gt.{field.scalar}], or with `scalar = gt.{field.scalar}` in the class"
+            )
+        if cls._scales and (fixed or not all(family._scales for family in field.families)):
+            held = describe(field.families) if field.families else field.scalar
+            raise AlgebraError(
+                f"{name} holds {held}, which does not add and scale as the fields of a "
+                f"VectorSpace do; derive {cls.__name__} from gt.Algebra, and define its `+`"
+            )
+        if scalar and not (scalar.is_float or fixed) and any(f.rounding for f in field.families):
+            raise AlgebraError(f"{name} holds bounds, which need a float scalar; got {scalar}")
+
+
+def _read_structure(cls: Any) -> ScalarType | None:
+    """Give the class its fields and entries, and the options that those imply."""
+    for option in cls._implied:  # What a base's fields implied may not hold with more fields.
+        setattr(cls, option, vars(cls).get(option))
+    scalar, implied = _fixed_scalar(cls), []
+    cls._fields = fields_of_class(cls, scalar)
+    if scalar is None and (scalar := _implied_scalar(cls._fields)):
+        cls.scalar = scalar.dtype.type
+        implied.append("scalar")
+    identities = [c for x in (cls.zero, cls.one) if isinstance(x, tuple | list) for c in x]
+    if scalar is None and identities and all(type(c) is bool for c in identities):
+        cls.scalar, scalar = bool, plain(bool)
+        cls._fields = fields_of_class(cls, scalar)
+    _check_structure(cls, scalar)
+    entries = [entry for field in cls._fields for entry in field.entries(scalar)]
+    if len(entries) > max(MOST_COMPONENTS, len(cls._fields)):
+        raise AlgebraError(
+            f"{cls.__name__} has {len(entries):,} components, and at most {MOST_COMPONENTS} "
+            "compile in reasonable time"
+        )
+    ways = [way for f in cls._fields for way in directions_of(f.families) * (f.count or 1)]
+    if cls.rounding is None and any(ways):
+        cls.rounding = tuple(ways)
+        implied.append("rounding")
+    cls._entries, cls._implied = tuple(entries), tuple(implied)
+    cls._has_integers = any(entry.fixed for entry in entries)
+    cls._is_structured = cls._has_integers or not all(field.is_plain for field in cls._fields)
+    return scalar
+
+
+def _has_one_for_each_component(value: object, cls: AlgebraType) -> TypeGuard[Sequence[float]]:
+    return isinstance(value, tuple | list) and len(value) == len(cls._entries)
 
 
 def _check_identities(cls: AlgebraType, scalar: ScalarType | None) -> None:
     for name, value in (("zero", cls.zero), ("one", cls.one)):
         if value is None:
             continue
-        if not (_has_one_for_each_field(value, cls) and all(map(is_real, value))):
+        if not (_has_one_for_each_component(value, cls) and all(map(is_real, value))):
             raise AlgebraError(
                 f"{cls.__name__}.{name} must be a tuple with a number for each of the fields "
-                f"{', '.join(cls._names)}; got {value!r}"
+                f"{', '.join(entry.name for entry in cls._entries)}; got {value!r}"
             )
+        for entry, number in zip(cls._entries, value, strict=True):
+            if entry.fixed:
+                whole(f"{entry.name} of {cls.__name__}.{name}", number, entry.fixed)
         if scalar and not scalar.is_float and any(abs(c) != math.inf and c % 1 for c in value):
             raise AlgebraError(f"{cls.__name__}.{name} is {value!r}, which {scalar} cannot hold")
 
 
 def _check_options(cls: AlgebraType, scalar: ScalarType | None) -> None:
-    name, count = cls.__name__, len(cls._names)
+    name, count = cls.__name__, len(cls._entries)
     rounding, modulus, weights = cls.rounding, cls.residues_modulo, cls.weight_algebra
     if rounding is not None and not (
-        _has_one_for_each_field(rounding, cls) and all(way in (-1, 0, 1) for way in rounding)
+        _has_one_for_each_component(rounding, cls) and all(way in (-1, 0, 1) for way in rounding)
     ):
         raise AlgebraError(
             f"{name}.rounding must be a tuple with -1, 0 or +1 for each field; got {rounding!r}"
@@ -141,6 +148,13 @@ def _check_options(cls: AlgebraType, scalar: ScalarType | None) -> None:
             f"{name}.weight_algebra must be an algebra without a subscript, such as Quaternion; "
             f"got {weights!r}"
         )
+    base = cls.subspace_base
+    if base is not None and not (
+        isinstance(base, AlgebraType) and issubclass(cls, base) and not base._names
+    ):
+        raise AlgebraError(
+            f"{name}.subspace_base must be one of its base classes that has no fields; got {base!r}"
+        )
 
 
 def _check_laws(cls: AlgebraType) -> None:
@@ -152,11 +166,11 @@ def _check_laws(cls: AlgebraType) -> None:
         )
 
 
-def holds_only_integers(cls: AlgebraType) -> bool:
+def _holds_only_integers(cls: AlgebraType) -> bool:
     return cls.scalar is not None and plain(cls.scalar).is_integer
 
 
-def refusing_fractions(initialise: Callable[..., None]) -> Callable[..., None]:
+def _refusing_fractions(initialise: Callable[..., None]) -> Callable[..., None]:
     """The constructor of an algebra whose scalar is an integer, which a tensor would truncate."""
 
     @functools.wraps(initialise)
@@ -172,11 +186,40 @@ def refusing_fractions(initialise: Callable[..., None]) -> Callable[..., None]:
     return checked
 
 
-def check_declaration(cls: AlgebraType, base: type) -> None:
-    """Raise `AlgebraError` for the first mistake in a new subclass of `base`, which is Algebra."""
+def _admitting(cls: AlgebraType, initialise: Callable[..., None]) -> Callable[..., None]:
+    """The constructor of a structured algebra. `__post_init__` sees the fields in their form."""
+
+    @functools.wraps(initialise)
+    def checked(self: Any, /, *fields: object, **named: object) -> None:
+        if named or len(fields) != len(cls._fields):
+            try:
+                bound = inspect.signature(initialise).bind(self, *fields, **named)
+            except TypeError as error:
+                raise TypeError(
+                    f"{cls.__name__} takes the fields {', '.join(cls._names)}, but {error}. For "
+                    f"flat components, use {cls.__name__}.from_components"
+                ) from None
+            bound.apply_defaults()
+            fields = bound.args[1:]
+        pairs = zip(type(self)._fields, fields, strict=True)
+        initialise(self, *[admitted(type(self), field, value) for field, value in pairs])
+
+    return checked
+
+
+def declare(cls: Any, base: type) -> None:
+    """Complete a new dataclass that derives from `base`, which is Algebra.
+
+    It raises `AlgebraError` for the first mistake.
+    """
     _check_laws(cls)
-    if cls._names:
-        scalar = _fixed_scalar(cls)
-        _check_fields(cls, base, scalar)
-        _check_identities(cls, scalar)
-        _check_options(cls, scalar)
+    if not cls._names:
+        return
+    _check_fields(cls, base)
+    scalar = _read_structure(cls)
+    _check_identities(cls, scalar)
+    _check_options(cls, scalar)
+    if cls._is_structured:
+        cls.__init__ = _admitting(cls, cls.__init__)
+    if _holds_only_integers(cls) and not hasattr(cls, "__post_init__"):
+        cls.__init__ = _refusing_fractions(cls.__init__)

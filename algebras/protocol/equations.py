@@ -9,11 +9,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from gentensor.algebras.protocol.basics import fields_of
 from gentensor.algebras.protocol.families import (
     Families,
     align,
     components_of,
-    embedded_fields,
     identity_element,
     is_carrier,
     is_element,
@@ -81,7 +81,7 @@ def _without_void_derivatives(value: Value) -> Value:
         return value
     if is_carrier(value) and primal(value) in (math.inf, -math.inf):
         return map_components(lambda component: primal(value), value)
-    return value.unchecked(*map(_without_void_derivatives, embedded_fields(value)))
+    return value._fieldwise(_without_void_derivatives)
 
 
 def compared_components(side: object) -> list[Any]:
@@ -99,9 +99,11 @@ def show(value: object) -> str:
     """A value with its Fractions written as in mathematics."""
     if isinstance(value, Fraction | int | float | np.generic):
         return str(value)
+    if type(value) is tuple:
+        return f"({', '.join(map(show, value))})"
     if is_real(value) or not is_element(value):
         return repr(value)
-    return f"{type(value).__name__}({', '.join(map(show, value._values()))})"
+    return f"{type(value).__name__}({', '.join(map(show, fields_of(value)))})"
 
 
 def show_example(example: Mapping[str, object], separator: str) -> str:

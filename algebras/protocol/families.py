@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias, TypeGuard, TypeVar, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeGuard, TypeVar, cast
 
 from numpy.typing import DTypeLike
 
 from gentensor._guard.memory import Guarded
+from gentensor.algebras.protocol.kinship import Families as Families
+from gentensor.algebras.protocol.kinship import are_alike, common, is_inner, refuse_namesakes
+from gentensor.algebras.protocol.structure import Entry, Field
 from gentensor.algebras.protocol.values import Condition, Element, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node, as_node
@@ -19,14 +22,14 @@ T = TypeVar("T")
 C = TypeVar("C", bound=Condition)
 Method = TypeVar("Method", bound=Callable[..., object])
 
-Families: TypeAlias = tuple[Any, ...]
-"""The classes of a nested element, outermost first. A real number has none."""
-
 
 class AlgebraType(Guarded):
     """The type of algebras, which lets those that a function made be pickled."""
 
     _names: tuple[str, ...]
+    _fields: tuple[Field, ...]
+    _entries: tuple[Entry, ...]
+    _whole: AlgebraType | None
 
     # A class statement may give these any value, until `check_declaration` has seen it.
     zero: object
@@ -34,6 +37,7 @@ class AlgebraType(Guarded):
     rounding: object
     residues_modulo: object
     weight_algebra: object
+    subspace_base: object
     _laws: object
     scalar: DTypeLike | None
     _limb: DTypeLike | None
@@ -78,7 +82,23 @@ def defines(family: type, name: str) -> bool:
 def families_of(value: object) -> Families:
     if is_real(value) or not is_element(value):
         return ()
-    return (type(value), *max(map(families_of, value._values()), key=len))
+    return (type(value), *common_families(_free_values(value)))
+
+
+def _free_values(x: Element) -> Sequence[Value]:
+    """Those of its values that are no integer fields, and so hold what the subscript says."""
+    if not x._has_integers:
+        return x._values()
+    return [value for value, entry in zip(x._values(), x._entries, strict=True) if not entry.fixed]
+
+
+def _is_literal_zero(value: object) -> bool:
+    return type(value) in (int, float) and value == 0
+
+
+def common_families(values: Iterable[object]) -> Families:
+    """The nesting that holds all of some elements and reals. A 0 fits in any subspace."""
+    return common([families_of(value) for value in values if not _is_literal_zero(value)])
 
 
 def describe(families: Families, innermost: str = "") -> str:
@@ -102,11 +122,6 @@ def kind_of(value: object) -> str:
     return type(value).__name__ if is_unrelated(value) else describe(families_of(value))
 
 
-def is_inner(inner: Families, outer: Families) -> bool:
-    """Whether `inner` is what the fields of `outer` hold, at any depth."""
-    return len(inner) < len(outer) and outer[len(outer) - len(inner) :] == inner
-
-
 def holds_bounds(families: Families) -> bool:
     """Whether the components are bounds, which round outward as those of an interval do."""
     return bool(families and families[-1].rounding)
@@ -126,11 +141,15 @@ class WrongResultError(AlgebraError):
 
 
 def of_same_algebra(x: T, method: str, result: object) -> T:
-    """The result of a method of x, checked."""
-    if type(result) is not type(x):
+    """The result of a method of x, checked. That of a subspace may lie in another subspace."""
+    if type(result) is type(x):
+        return result
+    own, found = families_of(x), families_of(result)
+    if not (found and are_alike(own[:1], found[:1])):
+        refuse_namesakes(own, found)
         name = type(x).__name__
         raise WrongResultError(f"{name}.{method} must return a {name}, got {kind_of(result)}")
-    return result
+    return cast(T, result if own[0]._whole else embed(result, (own[0], *found[1:])))
 
 
 def own_method(x: T, name: str) -> T:
@@ -145,15 +164,30 @@ def identity_element(families: Families, name: str) -> Any:
     family, inner = families[0], families[1:]
     components = getattr(family, name)
     if components is None:
-        raise missing(family, name, f"{name} = ({', '.join(family._names)},)")
-    return family(
-        *(
-            identity_element(inner, "one" if c else "zero")
-            if inner and c in (0, 1)
-            else embed(c, inner)
-            for c in components
-        )
-    )
+        raise family._lacks_identity(name)
+
+    def value(number: float, entry: Entry) -> object:
+        if entry.fixed or not inner:
+            return number
+        if number in (0, 1):
+            return identity_element(inner, "one" if number else "zero")
+        return embed(number, inner)
+
+    return family.from_components(*map(value, components, family._entries))
+
+
+def _values_in(x: Element, inner: Families) -> list[Any]:
+    """The values of an element, with all but the integer fields as elements of `inner`."""
+    pairs = zip(x._values(), x._entries, strict=True)
+    return [value if entry.fixed else embed(value, inner) for value, entry in pairs]
+
+
+def by_name(x: Element, families: Families) -> Any:
+    """The element of another subspace that has the fields of x, and zeros for the rest."""
+    family, inner = families[0], families[1:]
+    given = dict(zip((entry.name for entry in x._entries), x._values(), strict=True))
+    zero = identity_element(inner, "zero")
+    return family.from_components(*(embed(given.get(e.name, zero), inner) for e in family._entries))
 
 
 def embed(value: Any, families: Families) -> Any:
@@ -161,13 +195,21 @@ def embed(value: Any, families: Families) -> Any:
     own = families_of(value)
     if own == families:
         return value
-    if own[:1] == families[:1] and not is_inner(own, families):
-        return families[0](*(embed(field, families[1:]) for field in value._values()))
-    if not is_inner(own, families):
-        raise AlgebraError(
-            f"{describe(own)} and {describe(families)} do not mix; convert one to the other"
-        )
-    return families[0]._embed(value, families[1:])
+    if is_inner(own, families):
+        return families[0]._embed(value, families[1:])
+    if own[:1] == families[:1]:
+        return families[0].from_components(*_values_in(value, families[1:]))
+    if are_alike(own[:1], families[:1]):
+        if lost := [name for name in own[0]._names if name not in families[0]._names]:
+            raise AlgebraError(
+                f"{families[0]} lacks the field {lost[0]} of {own[0]}; to drop what it lacks, use "
+                "gt.project"
+            )
+        return by_name(value, families)
+    refuse_namesakes(own, families)
+    raise AlgebraError(
+        f"{describe(own)} and {describe(families)} do not mix; convert one to the other"
+    )
 
 
 _STARTS = {"add": (0, "+", "zero", "sum", "gt.sum"), "mul": (1, "*", "one", "math.prod", "gt.prod")}
@@ -198,7 +240,7 @@ def check_start(left: object, operation: str, families: Families) -> None:
 
 def align(*values: object) -> list[Any]:
     """The values as elements of one algebra."""
-    families = max(map(families_of, values), key=len)
+    families = common_families(values)
     return [embed(value, families) for value in values]
 
 
@@ -223,6 +265,14 @@ def equal(first: object, second: object) -> Condition:
     """Whether two values are equal in every component. Different algebras are an error."""
     matches: Iterable[Condition] = (a == b for a, b in _component_pairs(first, second))
     return all_of(matches)
+
+
+def differs_from_zero(x: object) -> Any:
+    """The truth of a number or an element. In an algebra with no `zero`, every element is true."""
+    families = families_of(x)
+    if all(family.zero is not None for family in families):
+        return x != identity_element(families, "zero")
+    return True
 
 
 def tied(first: object, second: object) -> Condition:
@@ -268,12 +318,22 @@ def components_of(value: object) -> list[Any]:
         return [value]
     if not is_element(value):
         raise AlgebraError(f"expected a number or an element, got {type(value).__name__}")
-    inner = families_of(value)[1:]
-    return [part for field in value._values() for part in components_of(embed(field, inner))]
+    return [
+        part for own in _values_in(value, families_of(value)[1:]) for part in components_of(own)
+    ]
+
+
+def free_components(value: object) -> list[Any]:
+    """The components that are no integer fields, and so decide the value's scalar."""
+    families = families_of(value)
+    if not any(family._has_integers for family in families):
+        return components_of(value)
+    values = _free_values(cast(Element, value))
+    return [part for own in values for part in free_components(embed(own, families[1:]))]
 
 
 def embedded_fields(x: Element) -> list[Any]:
-    """The values of an element's fields, all as elements of one algebra."""
+    """The values of an element of a vector space, all as elements of one algebra."""
     return align(*x._values())
 
 
@@ -304,7 +364,7 @@ def primal(value: Any) -> Any:
     if carrier_depth(families_of(value)) is None:
         return value
     fields = embedded_fields(value)
-    return primal(fields[0]) if is_carrier(value) else value.unchecked(*map(primal, fields))
+    return primal(fields[0]) if is_carrier(value) else value._unchecked(*map(primal, fields))
 
 
 def map_components(function: Callable[..., object], first: T, /, *others: object) -> T:

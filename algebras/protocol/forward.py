@@ -19,10 +19,10 @@ from gentensor.algebras.protocol.families import (
     embedded_fields,
     families_of,
     is_carrier,
-    is_inner,
     own_method,
     primal,
 )
+from gentensor.algebras.protocol.kinship import are_alike, is_inner
 from gentensor.algebras.protocol.selection import where
 from gentensor.algebras.protocol.values import Condition, Constant, Element, V, Value
 
@@ -31,13 +31,13 @@ def _transposed(x: Element) -> Element:
     """An element of A[B] as one of B[A]."""
     fields: list[Element] = embedded_fields(x)
     columns = zip(*map(embedded_fields, fields), strict=True)
-    return fields[0].unchecked(*(x.unchecked(*column) for column in columns))
+    return fields[0]._unchecked(*(x._unchecked(*column) for column in columns))
 
 
 def _carrier_outside(x: Element) -> Element:
     if is_carrier(x):
         return x
-    return _transposed(x.unchecked(*map(_carrier_outside, embedded_fields(x))))
+    return _transposed(x._unchecked(*map(_carrier_outside, embedded_fields(x))))
 
 
 def _carrier_inside(x: Element, depth: int) -> Element:
@@ -61,7 +61,7 @@ def _extension(function: Callable[..., object]) -> Callable[..., Value]:
             return carrier._embed(x, families_of(x)) if isinstance(x, carrier) else x
 
         result: Element = carrier.chain_rule(function, *map(prepared, operands))
-        keeps_algebra = families_of(result)[1 : 1 + depth] == families[:depth]
+        keeps_algebra = are_alike(families_of(result)[1 : 1 + depth], families[:depth])
         return _carrier_inside(result, depth) if keeps_algebra else result
 
     return extended
@@ -114,7 +114,7 @@ def vanishing_with(change: Value, result: V, instead: V | Constant = 0) -> V:
     if is_carrier(result) and is_carrier(change) and families_of(change) == families_of(result):
         value, *rest = embedded_fields(result)
         value = vanishing_with(embedded_fields(change)[0], value)
-        result = cast(V, result.unchecked(value, *rest))
+        result = cast(V, result._unchecked(value, *rest))
     is_spurious: Condition = (change == 0) & (result != result)
     return where(is_spurious, instead, result)
 
@@ -128,5 +128,5 @@ def keeping_constants(x: object, result: Value) -> Value:
     if depth:
         given, found = _carrier_outside(given), _carrier_outside(found)
     (value, *changes), (outcome, *rest) = embedded_fields(given), embedded_fields(found)
-    kept = given.unchecked(keeping_constants(value, outcome), *map(vanishing_with, changes, rest))
+    kept = given._unchecked(keeping_constants(value, outcome), *map(vanishing_with, changes, rest))
     return _carrier_inside(kept, depth)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
-from itertools import product
-from numbers import Rational
+from functools import cache, partial, reduce
+from itertools import islice
 from operator import attrgetter, getitem
 from typing import Any
 
@@ -20,35 +20,47 @@ from gentensor.algebras.protocol.families import (
     describe,
     embed,
     families_of,
+    free_components,
     identity_element,
     is_element,
 )
+from gentensor.algebras.protocol.kinship import are_alike
 from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.algebras.protocol.values import Value
+from gentensor.algebras.protocol.records import Record, record_of
+from gentensor.algebras.protocol.rounding import stored_limbs, stored_node
+from gentensor.algebras.protocol.structure import (
+    Entry,
+    Maker,
+    built,
+    directions_of,
+    entries_of,
+    validates,
+    width_of,
+)
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.interning import cached_property, interned
 from gentensor.kernels.scalar.graph import Slot
 from gentensor.kernels.scalar.nodes import (
     Node,
     as_node,
-    cast,
     constant,
     joint_type,
-    neighbour,
     select,
 )
 from gentensor.kernels.scalar.scalars import (
+    BOOL,
     FLOAT32,
     FLOAT64,
     ScalarType,
     encode,
-    exact,
-    floating,
     plain,
 )
 
 MOST_COMPONENTS = 256
+
+CHECKED: Maker = attrgetter("from_components")
+"""Makes elements with their constructors, which may check or reduce the components."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +71,21 @@ class Nested:
     scalar: ScalarType | None
 
     def __call__(self, *fields: object, **named: object) -> Any:
-        element = embed(self.families[0](*fields, **named), self.families)
+        return self._held(self.families[0](*fields, **named))
+
+    def from_components(self, *components: object) -> Any:
+        """From values for the outermost algebra's components, or reals for all of them."""
+        if len(components) != len(entries_of(self.families)):
+            return self._held(self.families[0].from_components(*components))
+        return self._held(built(self.families, iter(components), CHECKED))
+
+    def _held(self, given: object) -> Any:
+        element = embed(given, self.families)
         if self.scalar is None or any(isinstance(c, Node) for c in components_of(element)):
             return element
         layout = layout_for(self.families, self.scalar)
         stored = layout.encode(element)
-        return layout.decode(stored) if self.scalar.wide else layout.build(stored)
+        return layout.held(stored)
 
     def __getitem__(self, scalar: object) -> Any:
         if self.scalar is not None:
@@ -74,7 +95,17 @@ class Nested:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self.families[0], name)
+        member = getattr(self.families[0], name)
+        return partial(self._keeping_subscript, member) if inspect.ismethod(member) else member
+
+    def _keeping_subscript(
+        self, method: Callable[..., object], /, *given: object, **named: object
+    ) -> object:
+        """A class method that gives a subspace, as `graded` does, gives it over the same scalar."""
+        result = method(*given, **named)
+        if isinstance(result, AlgebraType) and are_alike((result,), self.families[:1]):
+            return subscripted((result, *self.families[1:]), self.scalar)
+        return result
 
     def __instancecheck__(self, value: object) -> bool:
         return families_of(value) == self.families
@@ -93,7 +124,7 @@ class Nested:
     def __reduce__(self) -> tuple[object, ...]:
         inner = self.families[1:]
         bare = self.scalar is None
-        subscript = _nested(inner, self.scalar) if inner or not bare else Real
+        subscript = subscripted(inner, self.scalar) if inner or not bare else Real
         return getitem, (self.families[0], subscript)
 
     def __repr__(self) -> str:
@@ -103,7 +134,8 @@ class Nested:
 _interned = interned(Nested)
 
 
-def _nested(families: Families, scalar: ScalarType | None) -> object:
+def subscripted(families: Families, scalar: ScalarType | None) -> object:
+    """The public name of a nesting, bare or over a scalar."""
     if not families and scalar is not None:
         return scalar.objects.algebra if scalar.objects else scalar.wide or scalar.dtype.type
     if families and families[-1].scalar is not None:
@@ -122,7 +154,7 @@ def over(family: AlgebraType, scalar: object) -> object:
         families or not (type_ is None or type_.computed in (FLOAT32, FLOAT64))
     ):
         raise AlgebraError(f"{family.__name__} takes a float of 16 to 64 bits, got {scalar!r}")
-    return _nested((family, *families), type_)
+    return subscripted((family, *families), type_)
 
 
 def weight_families(families: Families) -> Families:
@@ -164,21 +196,53 @@ class Layout:
     @cached_property
     def algebra(self) -> Any:
         """The public name for this layout."""
-        return _nested(self.families, self.scalar)
+        return subscripted(self.families, self.scalar)
 
     @property
     def bare(self) -> Any:
         """The algebra without its scalar."""
-        return _nested(self.families, None) if self.families else Real
+        return subscripted(self.families, None) if self.families else Real
 
     @cached_property
     def width(self) -> int:
         """The number of real components."""
-        return math.prod(len(family._names) for family in self.families)
+        return width_of(self.families)
+
+    @cached_property
+    def entries(self) -> tuple[Entry, ...]:
+        """One for each component."""
+        return tuple(entries_of(self.families))
+
+    @cached_property
+    def scalars(self) -> tuple[ScalarType, ...]:
+        """That of each component."""
+        return tuple(entry.fixed or self.scalar for entry in self.entries)
+
+    @cached_property
+    def has_integers(self) -> bool:
+        """Whether some fields are integers of another scalar than the rest."""
+        return any(family._has_integers for family in self.families)
+
+    @cached_property
+    def record(self) -> Record:
+        """Where each field and component lies."""
+        return record_of(self.families, self.scalar)
 
     @cached_property
     def slot(self) -> Slot:
-        return Slot(self.scalar, self.width)
+        """How an element is stored."""
+        return self.record.slot if self.has_integers else Slot(self.scalar, self.width)
+
+    def pack(self, components: Sequence[Node]) -> list[Node]:
+        """The slots that store some traced components."""
+        return self.record.pack(components) if self.has_integers else list(components)
+
+    def unpack(self, slots: Sequence[Node]) -> list[Node]:
+        """The components that some traced slots store."""
+        return self.record.unpack(slots) if self.has_integers else list(slots)
+
+    def _limbs(self, stored: Sequence[Any]) -> list[Any]:
+        return self.record.from_slots(stored) if self.has_integers else list(stored)
 
     @cached_property
     def component_shape(self) -> tuple[int, ...]:
@@ -193,7 +257,7 @@ class Layout:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """The name of each component, such as "eps.w"."""
-        return tuple(map(".".join, product(*(family._names for family in self.families))))
+        return tuple(entry.name for entry in self.entries)
 
     @cached_property
     def is_vector_space(self) -> bool:
@@ -216,30 +280,15 @@ class Layout:
     @cached_property
     def validates(self) -> bool:
         """Whether components from outside must go through the constructors."""
-        return any(hasattr(family, "__post_init__") for family in self.families)
+        return validates(self.families)
 
-    @property
-    def _rounding(self) -> tuple[int, ...]:
-        directions = (self.families and self.families[-1].rounding) or (0,)
-        return tuple(directions) * (self.width // len(directions))
-
-    def build(
-        self,
-        components: Sequence[object],
-        make: Callable[[type], Callable[..., object]] = attrgetter("unchecked"),
-    ) -> Any:
+    def build(self, components: Sequence[object], make: Maker = attrgetter("_unchecked")) -> Any:
         """The element with these components. `make` gives each family's constructor."""
-
-        def take(families: Families, rest: Iterator[object]) -> object:
-            if not families:
-                return next(rest)
-            return make(families[0])(*[take(families[1:], rest) for _ in families[0]._names])
-
-        return take(self.families, iter(components))
+        return built(self.families, iter(components), make)
 
     def example(self, numbers: Sequence[object]) -> Any:
         """A valid element from any number for each component."""
-        return self.build(numbers, attrgetter("example"))
+        return self.build(numbers, attrgetter("_example"))
 
     def number(self, value: object) -> Any:
         """A number rounded to the scalar."""
@@ -251,47 +300,35 @@ class Layout:
         if self.scalar.objects and not self.families:
             return encode(value, self.scalar)
         components = components_of(embed(value, self.families))
-        pairs = zip(components, self._rounding, strict=True)
-        return [limb for pair in pairs for limb in self._encode(*pair)]
-
-    def _encode(self, number: object, direction: int) -> Sequence[object]:
-        limbs = encode(number, self.scalar)
-        if direction and direction * exact(limbs[0]) < direction * exact(number):
-            return [np.nextafter(limbs[0], limbs[0].dtype.type(direction * np.inf))]
-        return limbs
-
-    def _cast(self, node: Node, direction: int) -> Node:
-        if direction and node.op == "const":
-            return constant(self._encode(node.value, direction)[0], self.scalar)
-        converted = cast(node, self.scalar)
-        if not direction or self.scalar in (node.type, node.type.computed):
-            return converted
-        back = cast(converted, node.type)
-        if direction > 0:
-            return select(back < node, neighbour(converted, 1), converted)
-        is_above = back > node
-        if node.type.is_integer:  # Converting back saturates.
-            is_above |= converted >= float(np.iinfo(node.type.dtype).max + 1)
-        return select(is_above, neighbour(converted, -1), converted)
+        each = map(stored_limbs, components, self.scalars, directions_of(self.families))
+        limbs = [limb for own in each for limb in own]
+        return self.record.to_slots(limbs) if self.has_integers else limbs
 
     def decode(self, stored: Sequence[Any]) -> Any:
         """The element that these stored scalars hold, with Python numbers for plain scalars."""
-        wide, limbs = self.scalar.wide, self.scalar.limbs
-        if wide:
-            return self.build([wide(*stored[n : n + limbs]) for n in range(0, len(stored), limbs)])
-        components = list(stored) if self.scalar.objects else [value.item() for value in stored]
+        if self.scalar.objects:
+            return self.build(stored)
+        wide, limbs = self.scalar.wide, iter(self._limbs(stored))
+        components = [
+            wide(*islice(limbs, self.scalar.limbs)) if wide and not e.fixed else next(limbs).item()
+            for e in self.entries
+        ]
         if self.scalar.is_integer:
             for n, infinity in self.infinities:
                 if components[n] == encode(infinity, self.scalar)[0]:
                     components[n] = infinity
         return self.build(components)
 
+    def held(self, stored: Sequence[Any]) -> Any:
+        """As `decode`, but with NumPy's scalars, which compute as a kernel's do."""
+        return self.decode(stored) if self.scalar.wide else self.build(self._limbs(stored))
+
     def identity(self, name: str) -> list[Node]:
-        """The components of `zero` or `one`, as constants."""
+        """The slots of `zero` or `one`, as constants."""
         components = components_of(identity_element(self.families, name))
-        for component in components:
-            encode(component, self.scalar)  # Refuses an identity that the scalar cannot hold.
-        return [constant(component, self.scalar) for component in components]
+        for component, scalar in zip(components, self.scalars, strict=True):
+            encode(component, scalar)  # Refuses an identity that the scalar cannot hold.
+        return self.pack(list(map(constant, components, self.scalars)))
 
     @property
     @remembered
@@ -307,7 +344,7 @@ class Layout:
     def convert(self, value: object) -> list[Node]:
         """The components of a traced element or real, embedded here and cast to the scalar."""
         nodes = [as_node(c) for c in components_of(embed(value, self.families))]
-        converted = list(map(self._cast, nodes, self._rounding))
+        converted = list(map(stored_node, nodes, self.scalars, directions_of(self.families)))
         for n, infinity in self.infinities if families_of(value) else ():
             # An integer holds an infinity as the end of its range, which must stay an infinity.
             if nodes[n].type.is_integer and nodes[n].type is not self.scalar and not nodes[n].weak:
@@ -337,20 +374,17 @@ def layout_for(families: Families, scalar: ScalarType) -> Layout:
             f"{describe(families)} has {width:,} components, and at most {MOST_COMPONENTS} compile "
             "in reasonable time"
         )
+    if _layout(families, scalar).has_integers and (scalar.objects or scalar is BOOL):
+        raise AlgebraError(
+            f"{describe(families)} has an integer field, whose bits a tensor of {scalar} cannot "
+            "hold; use floats, double words or integers for the other fields"
+        )
     return _layout(families, scalar)
 
 
-def rounded_alike(values: Sequence[object]) -> list[Value]:
-    """Elements of an algebra with `rounding`, over one scalar: Fractions, if all are exact."""
-    parts, families = [components_of(value) for value in values], families_of(values[0])
-    components = [component for part in parts for component in part]
-    layout = layout_for(families, floating(joint_type(list(map(as_node, components)))))
-    if any(isinstance(component, Node) for component in components):
-        return [layout.build(layout.convert(value)) for value in values]
-    if all(isinstance(component, Rational) for component in components):
-        return [layout.build(list(map(exact, part))) for part in parts]
-    read = layout.decode if layout.scalar is FLOAT64 else layout.build
-    return [read(layout.encode(value)) for value in values]
+def layout_holding(value: object) -> Layout:
+    """The layout of a number or an element, traced or not, over the scalar that it computes in."""
+    return layout_for(families_of(value), joint_type(list(map(as_node, free_components(value)))))
 
 
 def layout_of(algebra: object, default: ScalarType = FLOAT64) -> Layout:

@@ -28,12 +28,13 @@ from gentensor.algebras.protocol.families import (
     all_of,
     any_of,
     carrier_depth,
+    common_families,
     components_of,
+    differs_from_zero,
     embed,
     equal,
     families_of,
     holds_bounds,
-    identity_element,
     is_real,
     is_unordered,
     map_components,
@@ -265,13 +266,16 @@ def isfinite(x: Value, /) -> Condition:
 def _isclose(a: Value, b: Value, rtol: Value, atol: Value, equal_nan: Value) -> Condition:
     nans_match: Condition = equal_nan != 0
     same = equal(a, b) | (nans_match & isnan(a) & isnan(b))
-    layout = layout_for(max(families_of(a), families_of(b), key=len), FLOAT64)
+    layout = layout_for(common_families([a, b]), FLOAT64)
     if not layout.scalar.is_float:
         return same
     if layout.is_vector_space:
         return same | (isfinite(b) & (magnitude(a - 1.0 * b) <= atol + rtol * magnitude(1.0 * b)))
     pairs = zip(*map(components_of, align(a, b)), strict=True)
-    each: list[Condition] = [_isclose(x, y, rtol, atol, equal_nan) for x, y in pairs]
+    each: list[Condition] = [
+        x == y if entry.fixed else _isclose(x, y, rtol, atol, equal_nan)
+        for (x, y), entry in zip(pairs, layout.entries, strict=True)
+    ]
     return all_of(each)
 
 
@@ -280,7 +284,7 @@ def isclose(
 ) -> Any:
     """Whether `magnitude(a - b) <= atol + rtol * magnitude(b)`.
 
-    Outside vector spaces, that is asked of each component.
+    Outside vector spaces, that is asked of each component, and integer fields must be equal.
     """
     return _isclose(a, b, rtol, atol, bool(equal_nan))
 
@@ -326,7 +330,7 @@ def clip(x: object, /, min: object = None, max: object = None) -> object:
 @elementwise
 def is_nonzero(x: object, /) -> Any:
     """The truth of a number, or of an element: whether it is not the algebra's zero."""
-    return x != identity_element(families_of(x), "zero")
+    return differs_from_zero(x)
 
 
 @elementwise

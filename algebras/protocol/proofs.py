@@ -57,6 +57,8 @@ _ASSUMED: dict[Layout, Laws] = {}
 
 def _expanded(layout: Layout, law: Law) -> bool | dict[str, object] | None:
     """True, or a counterexample. None if the law is not polynomial."""
+    if layout.has_integers:
+        return None
     families = layout.families
     layouts = {name: layout_for(own, FLOAT64) for name, own in variables(law, families).items()}
 
@@ -316,6 +318,8 @@ _laws_once = remembered(_laws_of)
 def structure_constants(algebra: object) -> dict[tuple[int, int, int], Fraction]:
     """For a bilinear product, each non-zero c in `e_i e_j = sum of c e_k`, by (i, j, k)."""
     layout = layout_of(algebra).over(FLOAT64)
+    if layout.has_integers:
+        raise AlgebraError(f"{describe(layout.families)} has an integer field, and so no table")
     graph = trace(
         lambda a, b: [layout.convert(layout.build(a) * layout.build(b))], layout.slot, layout.slot
     )

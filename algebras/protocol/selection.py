@@ -3,14 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Rational
 from typing import Any, overload
 
-from gentensor.algebras.protocol.families import align, is_element, is_real, is_traced
+from gentensor.algebras.protocol.families import (
+    align,
+    components_of,
+    families_of,
+    free_components,
+    is_element,
+    is_real,
+    is_traced,
+)
 from gentensor.algebras.protocol.lifting import overloaded_elementwise
-from gentensor.algebras.protocol.nesting import rounded_alike
+from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.algebras.protocol.values import Condition, Constant, Given, V, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar import nodes
+from gentensor.kernels.scalar.nodes import Node, as_node, joint_type
+from gentensor.kernels.scalar.scalars import FLOAT64, exact, floating
+
+
+def rounded_alike(values: Sequence[object]) -> list[Value]:
+    """Elements of an algebra with `rounding`, over one scalar: Fractions, if all are exact."""
+    parts, families = [components_of(value) for value in values], families_of(values[0])
+    components = [component for value in values for component in free_components(value)]
+    layout = layout_for(families, floating(joint_type(list(map(as_node, components)))))
+    if any(isinstance(component, Node) for part in parts for component in part):
+        return [layout.build(layout.convert(value)) for value in values]
+    if all(isinstance(component, Rational) for component in components):
+        return [layout.build(list(map(exact, part))) for part in parts]
+    stored = [layout.encode(value) for value in values]
+    if layout.scalar is FLOAT64:
+        return list(map(layout.decode, stored))
+    return list(map(layout.held, stored))
 
 
 def in_one_algebra(first: object, second: object) -> Sequence[Value]:

@@ -52,7 +52,7 @@ def _with_value(x: Value, value: Value) -> Value:
     if not is_carrier(x):
         return value
     first, *changes = embedded_fields(x)
-    return x.unchecked(_with_value(first, value), *changes)
+    return x._unchecked(_with_value(first, value), *changes)
 
 
 class VectorSpace(Algebra[Scalar]):
@@ -67,7 +67,7 @@ class VectorSpace(Algebra[Scalar]):
         if "zero" not in vars(cls):
             cls.zero = None
         super().__init_subclass__(laws=laws, **options)
-        cls.zero = cls.zero or (0,) * len(cls._names)
+        cls.zero = cls.zero or (0,) * len(cls._entries)
 
     @classmethod
     def _embed(cls, value: Value, inner: Families) -> Self:
@@ -75,7 +75,7 @@ class VectorSpace(Algebra[Scalar]):
             zero: Self = identity_element((cls, *inner), "zero")
             return zero
         units = identity_element((cls,), "one")._values()
-        return cls(
+        return cls.from_components(
             *(
                 embed(value if unit == 1 else value * unit, inner)
                 if unit

@@ -15,6 +15,7 @@ from gentensor._data.creation import as_tensors
 from gentensor._data.writing import check_writable, write
 from gentensor._engine import door, failures
 from gentensor.algebras.numpy_types import as_element
+from gentensor.algebras.protocol.kinship import fits
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalar.scalars import is_mpf
 
@@ -71,7 +72,7 @@ def update(t: Tensor, function: Binary, other: object) -> Tensor:
     before = failures.checked_calls(t._device)
     result = function(*inputs)
     kinds = (result._layout.scalar.computed.dtype, t._layout.scalar.computed.dtype)
-    if result._layout.families != t._layout.families or not np.can_cast(*kinds, "same_kind"):
+    if not (fits(result._layout.families, t._layout.families) and np.can_cast(*kinds, "same_kind")):
         raise AlgebraError(f"the result, of {result._layout}, does not fit in place in {t._layout}")
     if result.shape != t.shape:
         raise ShapeError(f"the result, of shape {result.shape}, does not fit in place in {t.shape}")

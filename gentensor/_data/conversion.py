@@ -13,7 +13,14 @@ from gentensor._data import maps, objects
 from gentensor._engine.tracing import Conversion
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import components_of
-from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
+from gentensor.algebras.protocol.kinship import (
+    Families,
+    are_alike,
+    closed,
+    refuse_namesakes,
+    wholes,
+)
+from gentensor.algebras.protocol.nesting import CHECKED, Layout, layout_for, parse
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node
@@ -35,7 +42,7 @@ def reader(layout: Layout) -> Unary:
     """The element function that gives a plain vector's numbers to the layout's constructors."""
 
     def asarray(vector: Value) -> object:
-        return layout.build(layout.convert(layout.build(components_of(vector), lambda cls: cls)))
+        return layout.build(layout.convert(layout.build(components_of(vector), CHECKED)))
 
     return Conversion(asarray)
 
@@ -47,6 +54,11 @@ def convert(t: Tensor, layout: Layout) -> Tensor:
     if own is not scalar and (own.objects or (own.wide and scalar.objects)):
         t = objects.converted(t, layout)
     return maps.of_tensors(converter(layout), t)
+
+
+def to_closed(t: Tensor, with_one: bool = True) -> Tensor:
+    """A tensor of a subspace, in the least one that holds its products. Any other stays."""
+    return convert(t, layout_for(closed(t._layout.families, with_one), t._layout.scalar))
 
 
 def with_division(t: Tensor) -> Tensor:
@@ -67,13 +79,21 @@ def _caster(family: type) -> Unary:
     return astype
 
 
+def _converts_as_its_whole(families: Families) -> bool:
+    """Whether it has a subspace other than that of the numbers, whose one field is that number."""
+    return any(family._whole and family.one != (1,) for family in families)
+
+
 @timed
 def astype(t: Tensor, algebra: object) -> Tensor:
     (families, scalar), own = parse(algebra), t._layout
-    if scalar is None and families and families == own.families[: len(families)]:
-        families, scalar = own.families, own.scalar
+    if scalar is None and families and are_alike(families, own.families[: len(families)]):
+        families, scalar = (*families, *own.families[len(families) :]), own.scalar
     inner = own.families[1:]
-    if not set(own.families) <= set(families):
+    if not set(wholes(own.families)) <= set(wholes(families)):
+        refuse_namesakes(own.families, families)
+        if _converts_as_its_whole(own.families):
+            return astype(convert(t, layout_for(wholes(own.families), own.scalar)), algebra)
         if own.width == 1:
             return astype(t.components, algebra)
         if not families:

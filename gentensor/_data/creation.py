@@ -19,6 +19,7 @@ from gentensor.algebras import Real
 from gentensor.algebras.numpy_types import foreign_elements
 from gentensor.algebras.protocol.algebra import Algebra
 from gentensor.algebras.protocol.families import describe
+from gentensor.algebras.protocol.kinship import are_alike, common, refuse_namesakes
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.devices import find_device
@@ -81,7 +82,8 @@ def _from_reals(t: Tensor, layout: Layout, order: Order) -> Tensor:
         given, t = t, t.copy()
         for component, place in enumerate(host_data.arrangement(order, layout)):
             writing.write(views.index(t, (..., component)), views.index(given, (..., place)))
-    if layout.validates or layout.over(t._layout.scalar).scalar is not t._layout.scalar:
+    is_read = layout.validates or layout.has_integers
+    if is_read or layout.over(t._layout.scalar).scalar is not t._layout.scalar:
         vectors = views.from_components(
             t, layout_for((plain_vector(layout.width),), t._layout.scalar)
         )
@@ -97,21 +99,21 @@ def _as_algebra(t: Tensor, algebra: AlgebraOf, order: Order) -> Tensor:
         return _from_reals(t, layout_for(families, scalar or default), order)
     if order is not None and not own.validates:
         raise AlgebraError(f"order= is for an axis of components, but the data is {own} already")
-    if (
-        not families
-        or own.families[: len(families)] != families
-        or (scalar and own.families != families)
-    ):
+    leading = own.families[: len(families)]
+    if not families or not are_alike(leading, families) or (scalar and own.families != leading):
+        refuse_namesakes(own.families, families)
         raise AlgebraError(
             f"the data is {own}, not {describe(families)}; use astype to convert it, or its "
             ".components to read them anew"
         )
-    return conversion.convert(t, own.over(scalar or own.scalar))
+    nesting = (*families, *own.families[len(families) :])
+    return conversion.convert(t, layout_for(nesting, scalar or own.scalar))
 
 
 def unchecked(data: object, layout: Layout, device: Device) -> Tensor:
     """A tensor whose components need not make valid elements, as a gradient's need not."""
-    if not layout.validates or (isinstance(data, GenTensor) and data._layout.families):
+    is_free = not layout.validates or layout.has_integers
+    if is_free or (isinstance(data, GenTensor) and data._layout.families):
         return tensor(data, layout.algebra, device=device)
     return views.from_components(tensor(data, layout.real.algebra, device=device), layout)
 
@@ -252,5 +254,5 @@ def alike(values: Sequence[object]) -> list[Tensor]:
     scalar = common_type(
         itertools.compress(scalars, (not flag for flag in weak)), itertools.compress(scalars, weak)
     )
-    layout = layout_for(max((t._layout.families for t in tensors), key=len), scalar)
+    layout = layout_for(common(t._layout.families for t in tensors), scalar)
     return [conversion.convert(t, layout) for t in tensors]

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._data import conversion, copying, dlpack
+from gentensor._data import conversion, copying, dlpack, views
 from gentensor._data.exposure import expose, shared_version
 from gentensor._engine import door, memory
 from gentensor._engine.recording import about_to_read, current
@@ -37,6 +37,7 @@ def to_numpy(
     t: Tensor, order: str | Sequence[str] | None = None, *, read_only: bool = False
 ) -> HostArray:
     layout, read_only = t._layout, read_only or t.requires_grad
+    views.refuse_integer_fields(layout, "a NumPy array")
     if layout.scalar.wide:
         t = conversion.convert(t.detach(), layout.over(FLOAT64))
     elif _lacks_dtype(layout):
@@ -86,6 +87,11 @@ def _splits_numbers(t: Tensor) -> bool:
 def handed_out(t: Tensor, copy: bool | None = None) -> Tensor:
     """A tensor whose memory another library may have: `t` itself, or else a copy."""
     layout, form = t._layout, t._array.form
+    if layout.has_integers:
+        raise BufferError(
+            f"DLPack has no type for {layout}, which has an integer field; pass its fields "
+            f"({', '.join(layout.fields)}) one at a time"
+        )
     if layout.scalar.wide or layout.scalar.objects:
         way = "its .limbs" if layout.scalar.wide else "a tensor of floats"
         raise BufferError(f"DLPack has no type for {layout}; pass {way}")

@@ -16,7 +16,8 @@ from gentensor._engine import memory
 from gentensor.algebras import Real
 from gentensor.algebras.numpy_types import algebra_of, as_element, held_as
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, parse
+from gentensor.algebras.protocol.kinship import are_alike
+from gentensor.algebras.protocol.nesting import CHECKED, Layout, layout_for, layout_of, parse
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import check_rank
@@ -96,24 +97,24 @@ def _from_values(array: HostArray, wanted: Layout, bare: bool, order: Order) -> 
         raise AlgebraError(f"{wanted} does not read strings; convert the text to numbers")
     values = list(map(_as_value, array.flat))
     kind, shape, families = singles.uniform_kind(values), array.shape, wanted.families
-    if wanted.validates and not kind.families and values:
+    if (wanted.validates or wanted.has_integers) and not kind.families and values:
         # Rounding the numbers first would lose what the constructor needs to see.
         shape = views.element_shape(shape, wanted)
         rows = object_array(values).reshape(-1, wanted.width)[:, arrangement(order, wanted)]
-        values, own = [wanted.build(row, lambda cls: cls) for row in rows], families
+        values, own = [wanted.build(row, CHECKED) for row in rows], families
+    elif kind.families and are_alike(families[: len(kind.families)], kind.families):
+        own = families
     else:
-        own = (
-            families
-            if kind.families and families[: len(kind.families)] == kind.families
-            else kind.families
-        )
+        own = kind.families
     default = floating(kind.scalar) if kind.weak and (own or families) else kind.scalar
     return of_elements(values, shape, layout_for(own, default.computed if bare else wanted.scalar))
 
 
 def holds_more_than_floats(layout: Layout) -> bool:
     scalar = layout.scalar
-    return scalar is not BOOL and bool(layout.validates or scalar.wide or scalar.is_integer)
+    return scalar is not BOOL and bool(
+        layout.validates or layout.has_integers or scalar.wide or scalar.is_integer
+    )
 
 
 def from_host(data: object, algebra: AlgebraOf, order: Order) -> Tensor:

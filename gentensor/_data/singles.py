@@ -15,7 +15,12 @@ from gentensor._engine.recording import StandIn
 from gentensor._engine.tracing import Traced, Uniform
 from gentensor.algebras.numpy_types import as_element
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.families import components_of, families_of, is_real
+from gentensor.algebras.protocol.families import (
+    common_families,
+    components_of,
+    free_components,
+    is_real,
+)
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.kernels.errors import TraceError
@@ -46,7 +51,7 @@ def is_single(value: object) -> bool:
 def uniform_kind(values: Iterable[object]) -> Uniform:
     """The one algebra and scalar that hold all of some numbers and elements."""
     values = list(values)
-    families = max(map(families_of, values), key=len, default=())
+    families = common_families(values)
     components = [component for value in values for component in components_of(value)]
     if any(isinstance(component, Node) for component in components):
         raise TraceError(
@@ -57,7 +62,8 @@ def uniform_kind(values: Iterable[object]) -> Uniform:
     holds_infinity = not layout_for(families, FLOAT64).is_vector_space
     types = {
         (INT64, True) if holds_infinity and c in (math.inf, -math.inf) else type_of(c)
-        for c in components
+        for value in values
+        for c in free_components(value)
     }
     strong = [entry[0] for entry in types if entry and not entry[1]]
     weak = sorted((entry[0] for entry in types if entry and entry[1]), key=repr)

@@ -212,7 +212,18 @@ def windows(t: Tensor, axis: int, size: int, step: int) -> Tensor:
     return _view("windows", t, array, t._layout, select, Slid(axis, t.shape[axis], step))
 
 
+def refuse_integer_fields(layout: Layout, what: str) -> None:
+    if layout.has_integers:
+        example = next(entry.name for entry in layout.entries if entry.fixed)
+        raise AlgebraError(
+            f"{what} needs components of one scalar, and {layout} has the integer field {example}; "
+            f"take its fields ({', '.join(layout.fields)}) one at a time, and join them with "
+            "gt.from_fields"
+        )
+
+
 def _component_array(t: Tensor) -> Array:
+    refuse_integer_fields(t._layout, "an axis of components")
     check_rank(t.shape + t._layout.component_shape)
     return t._array.split(t._layout.component_shape)
 
@@ -225,6 +236,12 @@ def components(t: Tensor) -> Tensor:
 def plain_components(t: Tensor) -> Tensor:
     """`components`, off the tape."""
     return memory.viewing(t, _component_array(t), t._layout.real)
+
+
+def slots(t: Tensor) -> Tensor:
+    """The stored scalars on a last axis, off the tape. An integer field shows as mere bits."""
+    check_rank((*t.shape, 1))
+    return memory.viewing(t, t._array.split((t._layout.slot.width,)), t._layout.real)
 
 
 def element_shape(shape: Shape, layout: Layout) -> Shape:
@@ -240,6 +257,7 @@ def element_shape(shape: Shape, layout: Layout) -> Shape:
 
 def from_components(reals: Tensor, layout: Layout) -> Tensor:
     """The elements whose components are on the last axis: a view, if those are adjacent."""
+    refuse_integer_fields(layout, "an axis of components")
     element_shape(reals.shape, layout)
     array = reals._array.joined() if layout.component_shape else reals._array.split(())
     if array is None:
@@ -258,9 +276,14 @@ def field(t: Tensor, name: str) -> Tensor:
     if name not in layout.fields:
         known = ", ".join(layout.fields) or "none"
         raise AlgebraError(f"{layout} has no field {name!r}; its fields are {known}")
-    inner = layout_for(layout.families[1:], layout.scalar)
-    size = inner.slot.scalars
-    array = t._array.part(layout.fields.index(name) * size, size)
+    offset, families, scalar, length = layout.record.places[name]
+    inner = layout_for(families, scalar)
+    array = t._array.part(offset, inner.scalar.dtype, inner.slot.scalars * (length or 1))
+    if length is not None:
+        check_rank((*t.shape, length))
+        array = array.split((length,))
+    if inner.scalar is not layout.scalar:  # An integer field has no gradient.
+        return memory.viewing(t, array, inner)
     return _part("field", t, array, inner, partial(field, name=name))
 
 
@@ -268,6 +291,7 @@ def limbs(t: Tensor) -> Tensor:
     scalar = t._layout.scalar
     if not scalar.wide:
         raise AlgebraError(f"only a wide scalar, such as DoubleFloat, has limbs; got {t._layout}")
+    refuse_integer_fields(t._layout, "an axis of limbs")
     array = t._array.split((*t._layout.component_shape, scalar.limbs))
     check_rank(array.form.shape)
     return memory.viewing(t, array, layout_for((), plain(scalar.dtype)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from gentensor._core.operations import Binary, Unary
+from gentensor._core.operations import Binary
 from gentensor._engine.calls import Checks
 from gentensor._guard import memory
 from gentensor._guard.fingerprints import Counted, Doubt
@@ -19,6 +19,7 @@ from gentensor.algebras.protocol.families import (
     components_of,
     equal,
     families_of,
+    free_components,
     is_real,
     unequal,
 )
@@ -86,11 +87,11 @@ _COMPARISONS = equal, unequal, operator.lt, operator.le, operator.gt, operator.g
 class Conversion:
     """Marks an element function that chooses its result's scalar, also for halves."""
 
-    def __init__(self, function: Unary) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._function, self.__name__ = function, function.__name__
 
-    def __call__(self, x: object, /) -> object:
-        return self._function(x)
+    def __call__(self, *operands: object) -> object:
+        return self._function(*operands)
 
 
 def _is_weak(kind: Layout | Uniform) -> bool:
@@ -125,8 +126,9 @@ def _flatten(
             f"{type(result).__name__}. A tensor that it needs must be one of its operands"
         )
     nodes = [as_node(component) for component in components_of(result)]
-    scalar = joint_type(nodes)
-    if all(node.weak for node in nodes) and (scalar.is_float or families_of(result)):
+    free = [as_node(component) for component in free_components(result)]
+    scalar = joint_type(free)
+    if all(node.weak for node in free) and (scalar.is_float or families_of(result)):
         scalar = common_type([context], [scalar])
     layout = layout_for(families_of(result), stored if scalar is FLOAT32 else scalar)
     is_cut = scalar.is_float and layout.scalar.is_integer and not layout.validates
@@ -136,8 +138,8 @@ def _flatten(
         )
         nodes = [require(node, floor(node) == node, message) for node in nodes]
     if layout.validates:
-        return layout, layout.convert(result)
-    return layout, [cast(node, layout.scalar) for node in nodes]
+        return layout, layout.pack(layout.convert(result))
+    return layout, layout.pack(list(map(cast, nodes, layout.scalars)))
 
 
 def trace(
@@ -165,7 +167,7 @@ def trace(
         nonlocal returns_tuple
         elements = []
         for layout, vector in zip(inputs, vectors, strict=True):
-            element = layout.build([cast(node, node.type.computed) for node in vector])
+            element = layout.build([cast(x, x.type.computed) for x in layout.unpack(vector)])
             if layout.families and layout.scalar.is_integer and (promote or layout.infinities):
                 peers = (x.scalar for x in inputs if promote or x.families == layout.families)
                 element = layout.build(layout.over(common_type(peers).computed).convert(element))
@@ -267,8 +269,11 @@ def unrounded(traced: Traced, among: tuple[bool, ...] | None = None) -> Traced:
         return node.args[0] if is_rounded else cast(node, node.type.computed)
 
     def function(*inputs: list[Node]) -> list[list[Node]]:
-        results = zip(traced.graph(*inputs), chosen, strict=True)
-        return [list(map(before_rounding, nodes)) if flag else nodes for nodes, flag in results]
+        results = zip(traced.graph(*inputs), traced.outputs, outputs, strict=True)
+        return [
+            nodes if new is old else new.pack(list(map(before_rounding, old.unpack(nodes))))
+            for nodes, old, new in results
+        ]
 
     graph = graphs.trace(function, *traced.graph.inputs)
     return _interned(traced.name, graph, traced.inputs, outputs, traced.uniform)
@@ -283,7 +288,7 @@ def _makes_bits(step: graphs.Step) -> bool:
 def widened(traced: Traced, wide: ScalarType) -> Traced:
     """The same function of integers, computing in a wider scalar wherever it used float64."""
     narrow = graphs.without_rules(traced.graph)
-    if any(_makes_bits(step) for step in narrow.steps):
+    if any(map(_makes_bits, narrow.steps)) or any(out.has_integers for out in traced.outputs):
         return traced
 
     def rule(step: graphs.Step, args: list[Node]) -> Node:

@@ -72,8 +72,11 @@ def method_for(layout: Layout) -> Method:
 def as_matrices(
     name: str, data: object, *, square: bool = False, divisible: bool = False
 ) -> Tensor:
-    """A tensor with two axes or more. If `divisible`, integers become floats or Fractions."""
-    a = as_tensor(data)
+    """A tensor with two axes or more. If `divisible`, integers become floats or Fractions.
+
+    A subspace widens until it holds its products.
+    """
+    a = conversion.to_closed(as_tensor(data))
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         wanted = "square matrices (..., n, n)" if square else "matrices (..., m, n)"
         raise ShapeError(f"{name} takes {wanted}, got shape {a.shape}")

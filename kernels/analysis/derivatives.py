@@ -98,6 +98,8 @@ _RULES: dict[str, Callable[..., Sequence[Node | None]]] = {
     "cast": lambda g, y, a: (cast(g, a.type) if a.type.is_float else None,),
     "unit_scale": lambda g, y, a: (None,),
     "bitcast": lambda g, y, a: (None,),
+    "limb": lambda g, y, a: (None,),
+    "of_limbs": lambda g, y, *limbs: (None,) * len(limbs),
     "rint": lambda g, y, a: (None,),
     "next_up": lambda g, y, a: (g,),
     "checked": lambda g, y, a, holds: (g, None),

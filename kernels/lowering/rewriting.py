@@ -205,6 +205,10 @@ def _on_limbs(step: Step, args: list[Any]) -> Any:
         return step.type.wide(*(constant(part, limb) for part in encode(step.number, step.type)))
     if step.op == "cast":
         return _cast_wide(args[0], step.type)
+    if step.op == "limb":
+        return args[0].limbs[step.value]
+    if step.op == "of_limbs":
+        return step.type.wide(*args)
     if step.op in ELEMENTARY - _WIDE.keys():
         return step.type.wide(*approximate(step.op, step.type, *(arg.limbs for arg in args)))
     if step.op == "checked":

@@ -172,11 +172,10 @@ class Array:
         scalars = own.scalars * own.shape[-1]
         return self.viewed(form(own.shape[:-1], own.strides[:-1], own.dtype, scalars, own.role))
 
-    def part(self, start: int, scalars: int) -> Array:
-        """Some adjacent scalars of each element."""
+    def part(self, offset: int, dtype: DType, scalars: int) -> Array:
+        """Some adjacent scalars of each element, which begin at an offset in bytes."""
         own = self.form
-        narrower = form(own.shape, own.strides, own.dtype, scalars, own.role)
-        return self.viewed(narrower, start * own.dtype.itemsize)
+        return self.viewed(form(own.shape, own.strides, dtype, scalars, own.role), offset)
 
     def read_only(self) -> Array:
         own = self.form

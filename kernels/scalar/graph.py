@@ -10,6 +10,7 @@ Its operations:
     checked(x, holds)   x, and an error wherever `holds` is false
     ruled(x, ...)       x, with a derivative rule of its own: see `derivatives.with_rule`
     plus_product(s, a, b), settled(s)   the methods of a wide real, for long sums
+    limb(x), of_limbs(...)   the bits of a wide real, as plain floats, and the way back
     conj(x)             the conjugate of a Python object
 """
 

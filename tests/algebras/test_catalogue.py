@@ -166,7 +166,7 @@ def test_from_table_derives_its_one_and_its_laws():
     [
         (lambda: gt.from_table("T", [[[np.nan]]]), "finite real"),
         (lambda: gt.from_table("T", np.ones((21, 21, 21))), "at most 8,192"),
-        (lambda: Clifford(7), "at most 6"),
+        (lambda: Clifford(9), "at most 8"),
         (lambda: Clifford(-1), "counts of generators"),
         (lambda: cayley_dickson(Clifford(6)), "at most 64"),
         (lambda: gt.zeros(1, Clifford(6)[Octonion]), "512 components, and at most 256"),

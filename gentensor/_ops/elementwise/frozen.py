@@ -10,18 +10,13 @@ from typing import Any
 from gentensor._engine import tracing
 from gentensor._guard.copies import detached, substitute
 from gentensor._guard.fingerprints import Doubt, Fingerprint
-from gentensor.algebras.protocol.families import components_of, families_of
-from gentensor.algebras.protocol.nesting import Layout, layout_for
-from gentensor.kernels.scalar.nodes import Node, as_node, joint_type
+from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.nesting import layout_holding
+from gentensor.kernels.scalar.nodes import Node
 
 
 def _is_traced(value: object) -> bool:
     return any(isinstance(component, Node) for component in components_of(value))
-
-
-def _layout_of(value: object) -> Layout:
-    nodes = [as_node(component) for component in components_of(value)]
-    return layout_for(families_of(value), joint_type(nodes))
 
 
 class Recorded:
@@ -36,8 +31,9 @@ class Recorded:
         places = [n for n, value in enumerate(values) if _is_traced(value)]
         traced = self._traced or self._trace(values, places)
         pairs = zip(traced.inputs, places, strict=True)
-        vectors = traced.graph(*(layout.convert(values[n]) for layout, n in pairs))
-        results = tuple(map(Layout.build, traced.outputs, vectors))
+        vectors = traced.graph(*(layout.pack(layout.convert(values[n])) for layout, n in pairs))
+        outputs = zip(traced.outputs, vectors, strict=True)
+        results = tuple(layout.build(layout.unpack(vector)) for layout, vector in outputs)
         return results if traced.returns_tuple else results[0]
 
     def _trace(self, values: tuple[object, ...], places: list[int]) -> tracing.Traced:
@@ -47,7 +43,9 @@ class Recorded:
             return self._function(*(given.get(n, value) for n, value in enumerate(values)))
 
         with_constants.__name__ = self.__name__
-        self._traced = tracing.trace(with_constants, tuple(_layout_of(values[n]) for n in places))
+        self._traced = tracing.trace(
+            with_constants, tuple(layout_holding(values[n]) for n in places)
+        )
         self._function = None  # It need not travel to other processes.
         return self._traced
 

@@ -136,7 +136,7 @@ def componentwise(f: Unary, t: object, /) -> Any:
     """A function of a real, applied to each component of a tensor or an element."""
 
     def each(x: Any) -> object:
-        return f(x) if is_real(x) else type(x)(*builtins.map(each, x._values()))
+        return f(x) if is_real(x) else x.from_components(*builtins.map(each, x._values()))
 
     if singles.is_single(t):
         return each(t)

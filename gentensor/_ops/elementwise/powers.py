@@ -181,6 +181,8 @@ def power(t: Tensor, exponent: object) -> Tensor:
 def _power(t: Tensor, exponent: object) -> Tensor:
     if isinstance(exponent, np.integer):
         exponent = int(exponent)
+    if not (isinstance(exponent, int) and mapping.staged_method(t, "__pow__")):
+        t = conversion.to_closed(t)
     if bounds_its_powers(t._layout.families) and isinstance(exponent, PYTHON_NUMBERS):
         return _bounds_to_the(t, exponent)
     if isinstance(exponent, int):

@@ -19,6 +19,7 @@ from gentensor._data.copying import device_of
 from gentensor._data.writing import write
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
+from gentensor.algebras.protocol.kinship import fits, refuse_namesakes
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.analysis.derivatives import without_gradient
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -108,13 +109,28 @@ def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total:
     return Total(total)
 
 
+@lru_cache(maxsize=256)
+def _without_integers(layout: Layout) -> tracing.Traced:
+    """The integer fields of a cotangent are 0, so that adding its slots as floats keeps them so."""
+
+    def cleared(slots: list[Node]) -> list[list[Node]]:
+        pairs = zip(layout.unpack(slots), layout.entries, strict=True)
+        return [layout.pack([cast(0, entry.fixed) if entry.fixed else x for x, entry in pairs])]
+
+    return tracing.of_graph("cotangent", trace(cleared, layout.slot), [layout], layout)
+
+
 def as_cotangent(t: Tensor, gradient: object, noun: str = "gradient") -> Tensor:
     """`gradient`, a tensor or the data for one, checked and converted to match `t`."""
     if not isinstance(gradient, GenTensor):
         gradient = creation.unchecked(gradient, t._layout, t._device)
     device_of((t, gradient))
-    if gradient._layout.families != t._layout.families:
+    if not fits(gradient._layout.families, t._layout.families):
+        refuse_namesakes(gradient._layout.families, t._layout.families)
         raise AlgebraError(f"the {noun} of a {t._layout} must be one too, got {gradient._layout}")
     if gradient.shape != t.shape:
         raise ShapeError(f"a {noun} must have its tensor's shape {t.shape}, got {gradient.shape}")
-    return conversion.convert(gradient, t._layout)
+    gradient = conversion.convert(gradient, t._layout)
+    if not t._layout.has_integers:
+        return gradient
+    return maps.broadcast(_without_integers(t._layout), [gradient])

@@ -20,7 +20,7 @@ from gentensor._ops.gradients.cotangents import as_cotangent
 from gentensor.algebras.protocol import epsilon, require
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.scalar.graph import componentwise, trace
+from gentensor.kernels.scalar.graph import trace
 from gentensor.kernels.scalar.nodes import Node, cast
 
 _must_be_linear: Stack[bool] = ContextVar("must_be_linear", default=(False,))
@@ -52,8 +52,15 @@ def _linearity(name: str, layout: Layout, is_on_tape: bool) -> tracing.Traced:
 
 def _times_minus_two(g: Tensor) -> Tensor:
     layout = g._layout
-    graph = componentwise(lambda x: -2 * x, layout.slot, 1)
-    return maps.broadcast(tracing.of_graph("multiply", graph, [layout], layout), [g])
+
+    def scaled(slots: list[Node]) -> list[list[Node]]:
+        return [
+            layout.pack(list(map(cast, (-2 * x for x in layout.unpack(slots)), layout.scalars)))
+        ]
+
+    return maps.broadcast(
+        tracing.of_graph("multiply", trace(scaled, layout.slot), [layout], layout), [g]
+    )
 
 
 def _checked(

@@ -43,8 +43,8 @@ def _scattered(place: Node) -> Node:
 @lru_cache(maxsize=256)
 def _scattering(layout: Layout) -> tracing.Traced:
     def element(first: list[Node]) -> list[list[Node]]:
-        places = (first[0] + n for n in range(layout.slot.width))
-        return [[cast(_scattered(place), layout.scalar) for place in places]]
+        reals = (0 if e.fixed else _scattered(first[0] + n) for n, e in enumerate(layout.entries))
+        return [layout.pack(list(map(cast, reals, layout.scalars)))]
 
     graph = trace(element, memory.INDICES.slot)
     return tracing.of_graph("cotangent", graph, [memory.INDICES], layout)
@@ -57,7 +57,7 @@ def _generic_cotangents(results: Sequence[Tensor]) -> list[Tensor]:
     """
     cotangents, start = [], 1
     for t in results:
-        width = t._layout.slot.width
+        width = t._layout.width
         places = memory.counter(t.shape, dense_strides(t.shape, width), t._device, start)
         cotangents += maps.run(_scattering(t._layout), [places], t.shape, t._device)
         start += t.size * width

@@ -22,6 +22,7 @@ from gentensor._ops.elementwise import mapping
 from gentensor._ops.reducing import reductions, scanning, states
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras.protocol import laws
+from gentensor.algebras.protocol.kinship import fits
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import holds, is_neutral
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -200,9 +201,14 @@ def scan(f: Binary, t: object, /, axis: int = 0, initial: object = None) -> obje
 
 
 def _operation(function: Binary, t: Tensor) -> tuple[Traced, Tensor]:
-    """`+` or `*` within one algebra, with small integers widened as for a sum."""
+    """`+` or `*` within one algebra. Small integers widen as for a sum, and subspaces as needed."""
+    if function is operator.mul:
+        t = conversion.to_closed(t, with_one=not t.size)
     t = conversion.convert(t, reductions.with_wide_integers(t._layout))
     step = tracing.trace_once(function, (t._layout, t._layout))
+    found = step.outputs[0]
+    if found.families != t._layout.families and fits(found.families, t._layout.families):
+        step = tracing.then(step, tracing.trace_once(conversion.converter(t._layout), (found,)))
     if step.outputs != (t._layout,):
         raise AlgebraError(f"`{step.name}` must keep to {t._layout}, got {step.outputs[0]}")
     return step, t
@@ -243,7 +249,8 @@ def prod(t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False) -> G
     step, t = _operation(operator.mul, as_tensor(t))
     axes, layout = as_axes(axis, t.shape), t._layout
     associative = _obeys(laws.associative_multiplication, layout)
-    if t.size and (tape.wanted([t]) or not is_neutral(layout, "one")):
+    has_one = all(family.one is not None for family in layout.families)
+    if t.size and (tape.wanted([t]) or not (has_one and is_neutral(layout, "one"))):
         result = running(step, shapes.flattened(t, axes), associative)[-1].copy()
     else:
         one = graphs.trace(lambda: [layout.identity("one")])

@@ -58,7 +58,7 @@ def _index_class(objects: Objects) -> type[int]:
 def _plain(value: T) -> T:
     """The value with Python's own integers."""
     if is_element(value):
-        return cast(T, value.unchecked(*map(_plain, value._values())))
+        return cast(T, value._unchecked(*map(_plain, value._values())))
     return cast(T, int(value)) if isinstance(value, int) and type(value) is not bool else value
 
 

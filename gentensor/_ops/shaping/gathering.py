@@ -150,8 +150,9 @@ def scatter_sum(values: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tens
     """The transpose of `gather`. Values for one place add as reals, in order, so results repeat."""
     layout = values._layout
     result = real_zeros(shape, layout, values._device)
-    spread = [views.reshape(t, t.shape + (1,) * len(layout.component_shape)) for t in indices]
-    sums, terms = views.plain_components(result), views.plain_components(values)
+    scalars = views.slots if layout.has_integers else views.plain_components
+    sums, terms = scalars(result), scalars(values)
+    spread = [views.reshape(t, t.shape + (1,) * (terms.ndim - values.ndim)) for t in indices]
     _fold_into(_adding(layout.real), sums, spread, terms)
     if tape.wanted([values]):
         tape.record("scatter", [values], [result], Scattered(indices))

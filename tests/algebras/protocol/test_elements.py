@@ -134,7 +134,7 @@ def test_names_stay_text():
     [
         ({"__annotations__": {"a": gt.Scalar}, "one": (1, 0)}, "a number for each of the fields a"),
         ({"__annotations__": {"a": gt.Scalar}, "one": 1}, "must be a tuple"),
-        ({"__annotations__": {"a": Complex}}, r"nest with Bad\[Complex\]"),
+        ({"__annotations__": {"a": list[float]}}, "which no field can hold"),
         ({"__annotations__": {"conj": gt.Scalar}}, "field named `conj`"),
         ({}, "no fields"),
     ],

@@ -22,15 +22,30 @@ def with_fields(annotations, base=gt.VectorSpace, **members):
 @pytest.mark.parametrize(
     "annotation",
     [
-        *(gt.int32, gt.float32, gt.bool, int, bool, complex, str, Fraction, np.dtype("int8")),
-        *(Quaternion, Quaternion[gt.float32], DoubleDouble, tuple[float, float], list),
-        *("gt.int32", "int", "Quaternion", typing.Annotated[int, "a count"], int | None),
+        *(gt.float32, complex, str, Fraction, Quaternion[gt.float32], DoubleDouble, list),
+        *("gt.float32", int | None),
     ],
     ids=repr,
 )
 def test_an_annotation_that_would_be_ignored_is_refused(annotation):
     with pytest.raises(gt.AlgebraError, match=r"Mine\.count is annotated .*gt\.Scalar"):
         with_fields({"weight": gt.Scalar, "count": annotation})
+
+
+@pytest.mark.parametrize(
+    ("annotation", "algebra"),
+    [
+        *((gt.int32, gt.int32), ("gt.int32", gt.int32), (np.dtype("int8"), gt.int8)),
+        *((int, gt.int64), ("int", gt.int64), (typing.Annotated[int, "a count"], gt.int64)),
+        *((bool, gt.bool), (gt.bool, gt.bool), (tuple[float, float], gt.float64)),
+        *((Quaternion, Quaternion[gt.float64]), ("Quaternion", Quaternion[gt.float64])),
+    ],
+    ids=repr,
+)
+def test_a_field_holds_what_its_annotation_names(annotation, algebra):
+    mine = with_fields({"weight": gt.Scalar, "count": annotation}, gt.Algebra)
+    width = {tuple[float, float]: 3, Quaternion: 5, "Quaternion": 5}.get(annotation, 2)
+    assert gt.tensor([1] * width, mine).count.algebra is algebra
 
 
 @pytest.mark.parametrize(
@@ -44,8 +59,8 @@ def test_an_annotation_may_repeat_the_scalar_that_the_algebra_fixes():
     for annotation in (int, gt.int32):
         t = gt.tensor([3], with_fields({"x": annotation}, scalar=gt.int32))
         assert t.numpy().dtype == np.int32
-    for annotation in (float, gt.int64):
-        with pytest.raises(gt.AlgebraError, match="is annotated"):
+    for annotation, message in ((float, "is annotated"), (gt.int64, "does not add and scale")):
+        with pytest.raises(gt.AlgebraError, match=message):
             with_fields({"x": annotation}, scalar=gt.int32)
 
 

@@ -52,7 +52,8 @@ def run(device, program, sizes, margin):
             values[..., margin + 1 :: 2] = 0
         parents.append(device.upload(values))
         inside = (slice(margin, margin + size) for size in shape[1:])
-        views.append(parents[-1].indexed((slice(1, -1), *inside)).part(margin, stored(slot).width))
+        rows, dtype = parents[-1].indexed((slice(1, -1), *inside)), slot.type.dtype
+        views.append(rows.part(margin * dtype.itemsize, dtype, stored(slot).width))
     device.run(program, nest, views)
     return [device.download(parent) for parent in parents]
 
