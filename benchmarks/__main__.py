@@ -28,7 +28,18 @@ import flint  # noqa: E402
 import threadpoolctl  # noqa: E402
 import torch  # noqa: E402
 
-from benchmarks import elementwise, files, growth, matrices, networks, starting, steps, wrapped  # noqa: E402
+from benchmarks import (  # noqa: E402
+    derivatives,
+    elementwise,
+    files,
+    geometric,
+    growth,
+    matrices,
+    networks,
+    starting,
+    steps,
+    wrapped,
+)
 
 gt.set_num_threads(threads)
 torch.set_num_threads(threads)
@@ -41,6 +52,7 @@ def chosen(rows):
 
 
 rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *starting.ROWS]
+rows += [*geometric.ROWS, *derivatives.ROWS]
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(

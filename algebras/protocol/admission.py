@@ -33,10 +33,20 @@ def _whole_number(name: str, number: object, scalar: ScalarType) -> int:
     return held
 
 
+def _chooses_among_integers(node: Node) -> bool:
+    """Whether it is a float only as `where(condition, math.inf, n)` is, and so need not round."""
+    if node.op == "where":
+        return all(map(_chooses_among_integers, node.args[1:]))
+    is_widened = node.op == "cast" and node.type.is_float and not node.args[0].type.is_float
+    return node.op == "const" or (is_widened and not node.args[0].type.objects)
+
+
 def _whole_node(name: str, node: Node, scalar: ScalarType) -> Node:
     if node.op == "const":
         return nodes.constant(_whole_number(name, node.value, scalar), scalar)
-    if node.weak and node.op == "where":
+    if _chooses_among_integers(node):
+        if node.op == "cast":
+            return _whole_node(name, node.args[0], scalar)
         condition, *arms = node.args
         return nodes.select(condition, *(_whole_node(name, arm, scalar) for arm in arms))
     held = nodes.cast(node, scalar)

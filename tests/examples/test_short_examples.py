@@ -12,6 +12,7 @@ from examples import (
     mandelbrot,
     new_algebra,
     quaternion_svd,
+    robot_arm,
     shortest_paths,
 )
 from gentensor.algebras import DoubleDouble
@@ -25,6 +26,10 @@ def test_shortest_paths():
     error, same_route = shortest_paths.main(towns=70)
     assert error < 1e-12
     assert same_route
+
+
+def test_robot_arm():
+    assert max(robot_arm.main()) < 1e-10
 
 
 def test_mandelbrot(tmp_path):

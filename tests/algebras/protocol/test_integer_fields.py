@@ -100,6 +100,14 @@ def test_an_integer_field_stays_one_in_a_nesting():
     assert (t * Best(1.0, 1)).via.item() == 2**60 + 2
 
 
+def test_a_choice_between_an_integer_and_infinity_stays_exact():
+    def capped(x, y):
+        return Best(y.cost, gt.where(y.cost < 0, math.inf, x.via + y.via))
+
+    t = gt.tensor([Best(1.0, 2**60), Best(1.0, 1), Best(-1.0, 1)])
+    assert gt.scan(capped, t).via.tolist() == [2**60, 2**60 + 1, 2**63 - 1]
+
+
 def test_numbers_are_read_exactly():
     t = gt.tensor([[0.5, 2**60 + 1], [math.inf, math.inf]], Best[gt.float32])
     assert t.tolist() == [Best(0.5, 2**60 + 1), Best.from_components(*Best.zero)]
@@ -119,6 +127,11 @@ def test_numbers_are_read_exactly():
         (lambda: Best(1.0, Dual(1, 0)), gt.AlgebraError, "via holds int64, got Dual"),
         (lambda: gt.tensor([[1.0, 2.5]], Best), gt.AlgebraError, "got 2.5"),
         (lambda: gt.tensor(np.array([[1.0, 2.5]]), Best), ValueError, "not whole"),
+        (
+            lambda: gt.map(lambda x: Best(1, x.via / 2), gt.tensor([Best(1, 3)])),
+            ValueError,
+            "whole",
+        ),
         (lambda: gt.map(Best, gt.ones(1, gt.float32), 2**24 + 1), ValueError, "too large"),
         (lambda: gt.from_fields(Best, cost=1, via=np.uint64(2**63)), ValueError, "does not fit"),
         (lambda: gt.ones(1, Best[Object(Fraction)]), gt.AlgebraError, "has an integer field"),
