@@ -26,7 +26,7 @@ plugins:
 nav:
   - index.md
   - Tensors: [tensors.md, arrays.md, linalg.md, gradients.md, precision.md, intervals.md, files.md]
-  - Algebras: [catalogue.md, algebras.md, checking.md, numba.md]
+  - Algebras: [catalogue.md, algebras.md, subspaces.md, checking.md, numba.md]
   - Networks: [networks.md, training.md, compiling.md]
   - Running: [devices.md, cuda.md, pytorch.md, libraries.md, migrating.md, performance.md, architecture.md]
   - Reference:
