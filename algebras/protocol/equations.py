@@ -14,6 +14,7 @@ from gentensor.algebras.protocol.families import (
     Families,
     align,
     components_of,
+    families_of,
     identity_element,
     is_carrier,
     is_element,
@@ -23,6 +24,7 @@ from gentensor.algebras.protocol.families import (
 )
 from gentensor.algebras.protocol.laws import GROUP_INVERSES, Law
 from gentensor.algebras.protocol.nesting import Layout, weight_families
+from gentensor.algebras.protocol.structure import entries_of
 from gentensor.algebras.protocol.values import Value
 
 IDENTITIES = ("zero", "one")
@@ -93,6 +95,12 @@ def compared_components(side: object) -> list[Any]:
     if math.inf in components or -math.inf in components:
         return components_of(_without_void_derivatives(cast(Value, side)))
     return components
+
+
+def integer_fields(side: object) -> list[int]:
+    """The components that are integer fields, for which no rounding is allowed."""
+    pairs = zip(components_of(side), entries_of(families_of(side)), strict=True)
+    return [component for component, entry in pairs if entry.fixed]
 
 
 def show(value: object) -> str:

@@ -8,17 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, product
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gentensor.algebras.protocol.admission import made_whole
 from gentensor.algebras.protocol.basics import inverse
 from gentensor.algebras.protocol.equations import divides, has_zero, identity_of, variables
-from gentensor.algebras.protocol.families import components_of, defines
+from gentensor.algebras.protocol.families import Families, components_of, defines
 from gentensor.algebras.protocol.laws import GROUP_INVERSES, Law
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.recall import remembered
-from gentensor.kernels.scalar.scalars import BOOL
+from gentensor.kernels.scalar.scalars import BOOL, ScalarType
 
 
 class Domain(NamedTuple):
@@ -60,8 +61,22 @@ def states_its_elements(layout: Layout) -> bool:
     return defines(layout.families[0], "example") or layout.validates or layout.is_vector_space
 
 
+def _has_example(families: Families) -> bool:
+    return any(
+        defines(family, "example") or any(_has_example(own.families) for own in family._fields)
+        for family in families
+    )
+
+
 def defines_example(layout: Layout) -> bool:
-    return any(defines(family, "example") for family in layout.families)
+    """Whether an algebra in the nesting does, or that of a field."""
+    return _has_example(layout.families)
+
+
+def held_numbers(layout: Layout, numbers: Sequence[object]) -> list[object]:
+    """A number for each component, rounded to the scalar unless it is for an integer field."""
+    pairs = zip(numbers, layout.entries, strict=True)
+    return [number if entry.fixed else layout.number(number) for number, entry in pairs]
 
 
 def is_constrained(layout: Layout) -> bool:
@@ -157,9 +172,9 @@ def settle(layout: Layout, elements: Sequence[object]) -> list[object]:
     return settled
 
 
-def _number(layout: Layout, random: Random, bounds: tuple[int, int], whole: bool) -> object:
+def _number(scalar: ScalarType, random: Random, bounds: tuple[int, int], whole: bool) -> object:
     """A number of the type that a kernel computes in, which cannot raise or grow without end."""
-    scalar, (low, high) = layout.scalar, bounds
+    low, high = bounds
     if scalar is BOOL:
         return np.bool_(random.getrandbits(1))
     if scalar.is_integer:
@@ -185,9 +200,7 @@ def elements_of(layout: Layout, domain: Domain) -> tuple[object, ...]:
         for source in (domain, UNIT, WHOLE):
             bounds = source.ranges[n // RUN % len(source.ranges)]
             with suppress(Exception), np.errstate(all="ignore"):
-                numbers = [
-                    _number(layout, random, bounds, source.whole) for _ in range(layout.width)
-                ]
+                numbers = [_number(own, random, bounds, source.whole) for own in layout.scalars]
                 if (element := valid_example(layout, numbers)) is not None:
                     found.append(element)
                     break
@@ -202,21 +215,28 @@ def drawn_element(layout: Layout, random: Random) -> object | None:
     kind = random.choices(("zero", "one", "whole", "any"), _SHARES)[0]
     with suppress(Exception), np.errstate(all="ignore"):
         if kind in ("zero", "one"):
-            numbers = [*map(layout.number, components_of(identity_of(layout, kind)))]
+            numbers = held_numbers(layout, components_of(identity_of(layout, kind)))
         else:
             bounds = random.choice(_RANGES)
-            numbers = [
-                _number(layout, random, bounds, kind == "whole") for _ in range(layout.width)
-            ]
+            numbers = [_number(own, random, bounds, kind == "whole") for own in layout.scalars]
         return valid_example(layout, numbers)
     return None
+
+
+def _in_field(size: int, thousandths: int, scalar: ScalarType) -> object:
+    """A number of this size for an integer field, or a smaller one of which three can be added."""
+    most = 1 if scalar is BOOL else int(np.iinfo(scalar.dtype).max) // RUN
+    return made_whole(max(-most, min(size, most)) * thousandths // 1000, scalar)
 
 
 def _of_size(layout: Layout, size: int, random: Random | None = None) -> object | None:
     """An element whose components are this number, or at random a little less, if there is one."""
     thousandths = [random.randint(900, 999) if random else 1000 for _ in range(layout.width)]
     with suppress(Exception), np.errstate(all="ignore"):
-        numbers = [layout.scalar.dtype.type(size * n // 1000) for n in thousandths]
+        numbers: list[Any] = [
+            _in_field(size, n, e.fixed) if e.fixed else layout.scalar.dtype.type(size * n // 1000)
+            for n, e in zip(thousandths, layout.entries, strict=True)
+        ]
         element: object = layout.example(numbers)
         # An `example` that squeezes numbers into a range puts these where rounding spoils all.
         if layout.scalar.is_float and defines_example(layout):

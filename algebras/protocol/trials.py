@@ -24,6 +24,7 @@ from gentensor.algebras.protocol.equations import (
     compared_components,
     divides,
     identity_of,
+    integer_fields,
     is_zero,
     show,
     show_example,
@@ -34,8 +35,9 @@ from gentensor.algebras.protocol.families import (
     Families,
     components_of,
     describe,
+    families_of,
+    free_components,
     identity_element,
-    map_components,
 )
 from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
@@ -82,8 +84,10 @@ def _differ(law: Law, left: object, right: object, example: Mapping[str, object]
         return bool(unequal)
     if any(math.isnan(x) for pair in unequal for x in pair):
         return divides(law)  # To have an inverse is just what such a law promises.
+    if integer_fields(left) != integer_fields(right):
+        return True
     values = (left, right, *example.values())
-    sizes = [abs(float(x)) for value in values for x in components_of(value)]
+    sizes = [abs(float(x)) for value in values for x in free_components(value)]
     allowed = _TOLERANCE * max(filter(math.isfinite, sizes), default=0)
     return any(abs(float(a) - float(b)) > allowed for a, b in unequal)
 
@@ -103,13 +107,23 @@ def _in_turn(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, obj
         yield {name: pool[(n + k) % len(pool)] for k, (name, pool) in enumerate(pools.items())}
 
 
+def _tied_places(layout: Layout) -> list[list[int]]:
+    """Some single components. Beside integer fields, also all of the others together."""
+    groups = [[place] for place in range(min(layout.width, _MOST_SPECIAL))]
+    if layout.has_integers:
+        free = [n for n, entry in enumerate(layout.entries) if not entry.fixed]
+        more = [free, *([place] for place in free[:_MOST_SPECIAL])]
+        groups += [places for n, places in enumerate(more) if places not in groups + more[:n]]
+    return groups
+
+
 def _ties(example: Mapping[str, object], layout: Layout) -> Iterator[dict[str, object]]:
     """Elements that share a component, between which an operation may choose by their order."""
     if layout.width == 1 or layout.is_vector_space or not {"a", "b"} <= example.keys() <= {*"abc"}:
         return
-    for place in range(min(layout.width, _MOST_SPECIAL)):
+    for places in _tied_places(layout):
         vectors = {name: components_of(value) for name, value in example.items()}
-        for vector in vectors.values():
+        for vector, place in product(vectors.values(), places):
             vector[place] = vectors["a"][place]
         with suppress(Exception):
             yield {name: layout.example(vector) for name, vector in vectors.items()}
@@ -131,7 +145,9 @@ def _without_rounding(layout: Layout, value: object) -> object:
             return Fraction(float(number)) if math.isfinite(number) else float(number)
         return number.item() if isinstance(number, np.generic) else number
 
-    return map_components(convert, value)
+    own = layout_for(families_of(value), layout.scalar)
+    pairs = zip(components_of(value), own.entries, strict=True)
+    return own.build([number if entry.fixed else convert(number) for number, entry in pairs])
 
 
 def _has_overflowed(left: object, right: object) -> bool:
@@ -179,7 +195,9 @@ def _examples(law: Law, layout: Layout, domain: Domain) -> Iterator[dict[str, ob
     examples = list(_in_turn(law, layout, domain))
     yield from examples
     if examples and domain.ranges == samples.WIDE.ranges:
-        yield from _ties(examples[0], layout)
+        # Small integer fields are often equal by chance, and a tie in all fields shows nothing.
+        for example in examples if layout.has_integers else examples[:1]:
+            yield from _ties(example, layout)
         yield from _large_failures(law, layout)
     if variables(law, layout.families).keys() == {"u"}:
         yield from _likely_divisors(layout)

@@ -11,6 +11,8 @@ from pathlib import Path
 import gentensor as gt
 from gentensor._core.tensor import AlgebraOf
 from gentensor._ops.contracting.tables import combination, multiplication_table
+from gentensor.algebras.protocol.families import describe
+from gentensor.algebras.protocol.kinship import closed
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.algebras.protocol.proofs import declared_laws
 from gentensor.kernels.analysis.linearity import Table
@@ -49,6 +51,8 @@ def _scheme(table: Table, names: Sequence[str], integral: bool) -> str:
 
 
 def _product(layout: Layout) -> str:
+    if (wider := closed(layout.families, with_one=False)) != layout.families:
+        return f"Its products leave the subspace, so check {describe(wider)} for their table."
     try:
         shown = multiplication_table(layout.algebra)
     except (gt.AlgebraError, gt.TraceError) as error:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,13 @@ from gentensor._core.tensor import Tensor
 from gentensor._data.elements import of_elements
 from gentensor.algebras.protocol import basics, elementary, samples
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.families import WrongResultError, components_of
+from gentensor.algebras.protocol.composite import Composite
+from gentensor.algebras.protocol.families import WrongResultError, components_of, free_components
 from gentensor.algebras.protocol.nesting import Layout, layout_for, weight_families
 from gentensor.algebras.protocol.vector_space import VectorSpace
 from gentensor.algebras.protocol.wide import WideReal
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.scalars import BOOL, ScalarType
 
 _POINTS = 19
 """More than any vector's lanes, and no multiple of them."""
@@ -72,7 +76,7 @@ class Case(NamedTuple):
 def methods_of(layout: Layout) -> list[str]:
     """The names of the methods of elements that the algebra adds to its base class in gentensor."""
     family = layout.families[0] if layout.families else layout.scalar.wide
-    bases = (Algebra, VectorSpace, WideReal)
+    bases = (Algebra, Composite, VectorSpace, WideReal)
     classes = [cls for cls in (family.__mro__[:-1] if family else ()) if cls not in bases]
     members = {name: x for cls in reversed(classes) for name, x in vars(cls).items()}
     return [
@@ -97,32 +101,45 @@ def ordinary_elements(layout: Layout, random: np.random.Generator) -> list[objec
         rows = random.uniform(0.2, 0.9, shape) * random.choice([-1, 1], shape)
     else:
         rows = random.integers(0, 10 if scalar.is_integer else 2, shape)
+    numbers = rows.tolist()
+    for row, (n, entry) in product(numbers, enumerate(layout.entries)):
+        if entry.fixed:
+            row[n] = int(random.integers(0, 2 if entry.fixed is BOOL else 10))
     exact = layout.validates and scalar.is_integer
-    return [layout.example(row if exact else [*map(layout.number, row)]) for row in rows.tolist()]
+    return [layout.example(row if exact else samples.held_numbers(layout, row)) for row in numbers]
 
 
 def fits(value: object, layout: Layout) -> bool:
     """Whether each component lies within an integer scalar's range, whose ends may be infinite."""
+    if not layout.scalar.is_integer:
+        return True
     limits = np.iinfo(layout.scalar.dtype)
     margin = int(bool(layout.infinities))
     low = limits.min + margin if limits.min else 0
-    return all(low <= c <= limits.max - margin for c in components_of(value))
+    return all(low <= c <= limits.max - margin for c in free_components(value))
 
 
-def large_elements(layout: Layout, random: np.random.Generator) -> list[object]:
-    """Elements of Python's integers, which never overflow, from all over the scalar's range."""
-    limits = np.iinfo(layout.scalar.dtype)
+def _large_numbers(scalar: ScalarType, random: np.random.Generator) -> list[object]:
+    """A column of numbers, of which the integers come from all over their scalar's range."""
+    limits = np.iinfo(scalar.dtype if scalar.is_integer else np.int8)
     root = 2 ** (limits.bits // 2)
     # Once reduced, -1 and -2 are the largest residues.
     bounds = [(-2, -1)] * 3 + [(root // 2, 2 * root), (0, limits.max), (limits.min, limits.max)] * 6
+    numbers = [
+        int(random.integers(low, high, dtype=np.int64 if low < 0 else np.uint64, endpoint=True))
+        for low, high in bounds
+    ]
+    if not scalar.is_float:
+        return [*numbers]
+    return [scalar.wide(n) if scalar.wide else scalar.dtype.type(n) for n in numbers]
+
+
+def large_elements(layout: Layout, random: np.random.Generator) -> list[object]:
+    """Elements of Python's integers, which never overflow, from all over their scalars' ranges."""
     found = []
-    for low, high in bounds:
-        dtype = np.int64 if low < 0 else np.uint64
-        try:
-            numbers = random.integers(low, high, layout.width, dtype, endpoint=True)
-            found.append(layout.example(numbers.tolist()))
-        except ValueError:
-            continue
+    for numbers in zip(*(_large_numbers(own, random) for own in layout.scalars), strict=True):
+        with suppress(ValueError):
+            found.append(layout.example(numbers))
     if not samples.states_its_elements(layout):
         found = samples.settle(layout, found)
     return [element for element in found if fits(element, layout)]

@@ -9,9 +9,18 @@ from numpy.typing import NDArray
 
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import conversion, creation
+from gentensor._data.free_components import free_parts, free_places
 from gentensor._engine import door
 from gentensor.algebras import DoubleDouble
-from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.families import is_element
+from gentensor.algebras.protocol.kinship import (
+    are_alike,
+    common,
+    has_subspace,
+    refuse_namesakes,
+    wholes,
+)
+from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.scalars import FLOAT64, encode, promote
 
@@ -20,9 +29,25 @@ _LOW_BITS = 0xFFF
 
 
 def _stored(t: Tensor) -> HostArray:
-    """The stored scalars on the host, as (element, component, limb)."""
+    """The stored scalars on the host, as (element, component, limb), without integer fields."""
     layout = t._layout
-    return door.read(t).reshape(t.size, layout.width, layout.scalar.limbs)
+    if not layout.has_integers:
+        return door.read(t).reshape(t.size, layout.width, layout.scalar.limbs)
+    stored = np.concatenate([door.read(part) for part in free_parts(t)], -2)
+    return stored.reshape(t.size, len(free_places(layout)), layout.scalar.limbs)
+
+
+def _integer_fields(t: Tensor) -> dict[str, HostArray]:
+    """The values of each, by its name, for the elements in order."""
+    layout = t._layout
+    if not layout.has_integers:
+        return {}
+    records = np.ascontiguousarray(door.read(t)).view(np.uint8).reshape(t.size, layout.slot.nbytes)
+    return {
+        entry.name: records[:, at : at + entry.fixed.dtype.itemsize].view(entry.fixed.dtype)[:, 0]
+        for entry, at in zip(layout.entries, layout.record.offsets, strict=True)
+        if entry.fixed
+    }
 
 
 def _exactly(t: Tensor) -> NDArray[np.float64]:
@@ -34,8 +59,11 @@ def _exactly(t: Tensor) -> NDArray[np.float64]:
     high, rest = (stored - low).astype(np.float64), low.astype(np.float64)
     nearest = high + rest
     limbs = np.concatenate([nearest, (high - nearest) + rest], -1)
-    for n, infinity in layout.infinities:
-        limbs[stored[:, n, 0] == encode(infinity, layout.scalar)[0], n] = infinity, 0
+    places = free_places(layout)
+    for place, infinity in layout.infinities:
+        if place in places:
+            n = places.index(place)
+            limbs[stored[:, n, 0] == encode(infinity, layout.scalar)[0], n] = infinity, 0
     return limbs
 
 
@@ -44,9 +72,9 @@ def _errors(
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """For each element, its largest error and its largest finite expected component."""
     if actual._layout.scalar.objects or expected._layout.scalar.objects:
-        common = actual._layout.over(promote(actual._layout.scalar, expected._layout.scalar))
+        shared = actual._layout.over(promote(actual._layout.scalar, expected._layout.scalar))
         a, e = (
-            _stored(conversion.convert(t.detach().to("cpu"), common)) for t in (actual, expected)
+            _stored(conversion.convert(t.detach().to("cpu"), shared)) for t in (actual, expected)
         )
         same = (a == e) | (equal_nan & (a != a) & (e != e))
         return np.where(same.all((1, 2)), 0, np.inf), np.zeros(len(a))
@@ -63,6 +91,8 @@ def _errors(
 def _in_fixed_scalar(data: object, layout: Layout) -> Tensor:
     """Data for an algebra that takes no other scalar, which must not be cut to fit."""
     t = creation.asarray(data, layout.algebra)
+    if layout.has_integers:  # Its constructor has refused whatever does not fit.
+        return t
     numbers = np.asarray(data)
     if numbers.dtype.kind == "f" and not layout.validates:
         given, held = numbers.reshape(-1), _exactly(t).sum(-1).reshape(-1)
@@ -72,11 +102,17 @@ def _in_fixed_scalar(data: object, layout: Layout) -> Tensor:
     return t
 
 
+def _holds_elements(data: object) -> bool:
+    return any(map(_holds_elements, data)) if isinstance(data, list | tuple) else is_element(data)
+
+
 def _as_tensor(data: object, other: object, is_expected: bool) -> Tensor:
     """Data read in the other side's algebra, and no less precisely than it is written."""
     if isinstance(data, GenTensor) or not isinstance(other, GenTensor):
         return creation.asarray(data)
     layout, scalar = other._layout, other._layout.scalar
+    if has_subspace(layout.families) and _holds_elements(data):  # They may be of another one.
+        layout = layout_for(wholes(layout.families), scalar)
     if scalar.objects:
         return creation.asarray(data, layout.algebra)
     if layout.families and layout.families[-1].scalar is not None:
@@ -100,6 +136,38 @@ def _are_several(actual: Any, expected: Any) -> bool:
     return any(isinstance(x, GenTensor) for x in (*actual, *expected))
 
 
+def _in_one_algebra(actual: Tensor, expected: Tensor) -> list[Tensor]:
+    """Subspaces of one algebra are widened to the same fields. Each keeps its scalar."""
+    __tracebackhide__ = True
+    nestings = actual._layout.families, expected._layout.families
+    if not are_alike(*nestings):
+        refuse_namesakes(*nestings)
+        raise AssertionError(f"the algebras differ: {actual._layout}, expected {expected._layout}")
+    families = common(nestings)
+    return [
+        conversion.convert(t.detach(), layout_for(families, t._layout.scalar))
+        for t in (actual, expected)
+    ]
+
+
+def _pair(actual: Tensor, expected: Tensor, number: int) -> tuple[tuple[int, ...], str]:
+    """The index of an element, and two lines that show it on each side."""
+    index = tuple(map(int, np.unravel_index(number, actual.shape)))
+    return index, f"  actual:   {actual[index].item()!r}\n  expected: {expected[index].item()!r}"
+
+
+def _check_integer_fields(actual: Tensor, expected: Tensor) -> None:
+    __tracebackhide__ = True
+    wanted = _integer_fields(expected)
+    for name, values in _integer_fields(actual).items():
+        if (unequal := values != wanted[name]).any():
+            index, lines = _pair(actual, expected, int(unequal.argmax()))
+            raise AssertionError(
+                f"{unequal.sum()} of {actual.size} elements differ in the integer field {name}. "
+                f"The first is at {index}:\n{lines}"
+            )
+
+
 def assert_close(
     actual: Any,
     expected: Any,
@@ -112,7 +180,8 @@ def assert_close(
 
     Either may be a tensor, on any device, or the data for one. Sequences of tensors are compared
     pair by pair. An element's error may be `atol + rtol * size`, where error and size are those
-    of its largest component.
+    of its largest component. Integer fields must be equal, whatever the tolerance. Subspaces of
+    one algebra are compared by the names of their fields, and a field that one lacks is 0.
 
     `rtol` defaults to three quarters of the digits of the less precise float scalar, and to 0
     for exact ones. With neither given, `atol` is `rtol` times the largest expected size, which
@@ -129,10 +198,10 @@ def assert_close(
             assert_close(*pair, rtol=rtol, atol=atol, equal_nan=equal_nan)
         return
     actual, expected = _as_tensor(actual, expected, False), _as_tensor(expected, actual, True)
-    if actual._layout.families != expected._layout.families:
-        raise AssertionError(f"the algebras differ: {actual._layout}, expected {expected._layout}")
+    actual, expected = _in_one_algebra(actual, expected)
     if actual.shape != expected.shape:
         raise AssertionError(f"the shapes differ: {actual.shape}, expected {expected.shape}")
+    _check_integer_fields(actual, expected)
     errors, sizes = _errors(actual, expected, equal_nan)
     if rtol is None:
         epsilon = max(actual._layout.scalar.epsilon, expected._layout.scalar.epsilon)
@@ -142,9 +211,9 @@ def assert_close(
         excess = np.where(np.isinf(errors), np.inf, errors - ((atol or 0) + rtol * sizes))
     if (excess > 0).any():
         worst = int(excess.argmax())
-        index = tuple(map(int, np.unravel_index(worst, actual.shape)))
+        index, lines = _pair(actual, expected, worst)
         raise AssertionError(
             f"{(excess > 0).sum()} of {actual.size} elements differ by more than rtol={rtol:.2g}, "
             f"atol={atol or 0:.2g}. The worst, at {index}, is off by {errors[worst]:.3g}:\n"
-            f"  actual:   {actual[index].item()!r}\n  expected: {expected[index].item()!r}"
+            f"{lines}"
         )

@@ -61,7 +61,7 @@ def _compare(
         raise LawViolation(
             f"the kernel of {name} gives {show(found.item())} for {layout}, but its Python methods "
             f"give {show(wanted)}, for\n  {show_example(example, ', ')}\n"
-            + hint.format(scalar=layout.scalar),
+            + hint.format(scalar="an integer field" if layout.has_integers else layout.scalar),
             f"kernel of {name}",
             example,
         ) from None
@@ -88,15 +88,23 @@ def _check_case(layout: Layout, name: str, case: Case, found: Tensor, hint: str)
     return is_whole
 
 
-def _check_sum_of_products(layout: Layout, case: Case, device: str | None, hint: str) -> None:
+def _check_sum_of_products(layout: Layout, case: Case, device: str | None, hint: str) -> bool:
+    """Whether it was compared. A sum that an integer cannot hold is not."""
     __tracebackhide__ = True
     a, b = (t[:_TERMS].to(device or "cpu") for t in case.operands.values())
-    with np.errstate(all="ignore"):
-        zero = filling.zeros((), layout.algebra).item()
-        total = reduce(operator.add, case.results[:_TERMS], zero)
-    if hint is _IMPURE or fits(total, layout):
-        example = {"a": a.tolist(), "b": b.tolist()}
-        _compare(layout, "a @ b", matmul(a, b, fast=False), total, example, hint)
+    found = matmul(a, b, fast=False)
+    zero = filling.zeros((), found.algebra).item()
+    try:
+        with np.errstate(all="ignore"):
+            total = reduce(operator.add, case.results[:_TERMS], zero)
+    except OverflowError:
+        if not layout.has_integers:
+            raise
+        return False
+    if hint is _OVERFLOW and not fits(total, layout):
+        return False
+    _compare(layout, "a @ b", found, total, {"a": a.tolist(), "b": b.tolist()}, hint)
+    return True
 
 
 def _check_overflow(layout: Layout, names: Sequence[str], device: str | None) -> dict[str, str]:
@@ -106,7 +114,7 @@ def _check_overflow(layout: Layout, names: Sequence[str], device: str | None) ->
     for name in names:
         if isinstance(case := cases.get(name), Case):
             found = _run(case, device)
-            is_exact = not found._layout.scalar.is_float
+            is_exact = found._layout.has_integers or not found._layout.scalar.is_float
             if is_exact and not _check_case(layout, name, case, found, _OVERFLOW):
                 beyond.append(name)
     if "a @ b" in names and not beyond and isinstance(case := cases["a * b"], Case):
@@ -158,11 +166,12 @@ def check_kernels(layout: Layout, device: str | None) -> Checked:
     if layout.families and layout.families[0].zero and {"a + b", "a * b"} <= compared.keys():
         if refusal := _sum_refusal(layout):
             unchecked["a @ b"] = refusal
-        else:
-            _check_sum_of_products(layout, compared["a * b"], device, _IMPURE)
+        elif _check_sum_of_products(layout, compared["a * b"], device, _IMPURE):
             names.append("a @ b")
+        else:
+            unchecked["a @ b"] = "the sum of the examples is too large for an integer field"
     others = {name: x.operation.method for name, x in compared.items() if name not in OPERATIONS}
-    if layout.scalar.is_integer:
+    if layout.scalar.is_integer or layout.has_integers:
         unchecked |= _check_overflow(layout, [*names, *others], device)
     return Checked(tuple(names), tuple(others.values()), unchecked)
 

@@ -17,16 +17,18 @@ from gentensor.algebras.protocol import laws, proofs, samples, trials
 from gentensor.algebras.protocol.equations import (
     LawViolation,
     compared_components,
+    integer_fields,
     is_zero,
     show,
     show_example,
     sides,
     variables,
 )
-from gentensor.algebras.protocol.families import components_of, describe, is_real
+from gentensor.algebras.protocol.families import describe, free_components, is_real
 from gentensor.algebras.protocol.laws import Law
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.recall import remembered
+from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.scalars import FLOAT64, exact, type_of
 from gentensor.testing._strategies import elements, valid_elements, vectors
 
@@ -40,8 +42,11 @@ _QUOTIENTS = 5
 _RATIONAL = st.builds(Fraction, st.integers(-20, 20), st.sampled_from([1, 1, 1, 2, 3, 7, 12]))
 
 
-def _agree(left: list[Any], right: list[Any], operands: list[Any]) -> bool:
+def _agree(first: object, second: object, operands: list[Any]) -> bool:
     """Exactly, or if floats took part, within rounding errors at the operands' scale."""
+    if integer_fields(first) != integer_fields(second):
+        return False
+    left, right = compared_components(first), compared_components(second)
     unequal = [(a, b) for a, b in zip(left, right, strict=True) if a != b]
     types = [type_of(x) for pair in unequal for x in pair if not isinstance(x, Fraction)]
     epsilon = max((typed[0].epsilon for typed in types if typed), default=0)
@@ -51,13 +56,18 @@ def _agree(left: list[Any], right: list[Any], operands: list[Any]) -> bool:
     def size(components: list[Any]) -> float:
         return max([1.0, *filter(math.isfinite, (abs(float(x)) for x in components))])
 
-    scale = max(size(left + right), math.prod(size(components_of(x)) for x in operands))
+    results = [*free_components(first), *free_components(second)]
+    scale = max(size(results), math.prod(size(free_components(x)) for x in operands))
     allowed = _ROUNDINGS * len(left) * epsilon * scale
     return all(abs(float(exact(a) - exact(b))) <= allowed for a, b in unequal)
 
 
 def _both(left: object, right: object) -> str:
     return f"the two sides are {show(left)} and {show(right)}"
+
+
+class _OutOfRangeError(OverflowError):
+    """A result is too large for an integer field, so that its example shows nothing."""
 
 
 def _failure(law: Law, layout: Layout, example: dict[str, object]) -> str | None:
@@ -68,15 +78,17 @@ def _failure(law: Law, layout: Layout, example: dict[str, object]) -> str | None
     except ZeroDivisionError:
         return _BY_ZERO
     except (ArithmeticError, ValueError) as error:
-        if law not in laws.GROUP_INVERSES:
+        if layout.has_integers and isinstance(error, OverflowError):
+            # An infinite `zero` is the end of the range, where a kernel would wrap around.
+            if "zero" not in law.parameters:
+                raise _OutOfRangeError from error
+        elif law not in laws.GROUP_INVERSES:
             raise
         return f"it raises {error!r}"
     if layout.scalar.objects and not (is_real(left) and is_real(right)):
         agree = bool(left == right)
     else:
-        agree = _agree(
-            compared_components(left), compared_components(right), list(example.values())
-        )
+        agree = _agree(left, right, list(example.values()))
     return None if agree else _both(left, right)
 
 
@@ -131,7 +143,10 @@ def _test(law: Law, layout: Layout, examples: int) -> int:
 
     def fails(example: dict[str, object]) -> bool:
         nonlocal tried
-        has_failed = _failure(law, layout, example) is not None
+        try:
+            has_failed = _failure(law, layout, example) is not None
+        except _OutOfRangeError:
+            return False
         if has_failed and samples.is_outside_group(law, layout, example):
             return False
         tried += 1
@@ -156,6 +171,8 @@ def _test(law: Law, layout: Layout, examples: int) -> int:
         example = hypothesis.find(st.fixed_dictionaries(strategies), fails, settings=settings)
         raise _violation(law, layout, example)
     _try_quickly(law, layout)
+    if layout.has_integers and not tried:
+        raise AlgebraError(f"{law.name} overflows an integer field of {layout} on every example")
     return tried
 
 
@@ -180,7 +197,7 @@ def holds_where_invertible(law: Law, layout: Layout) -> bool:
         try:
             example = {name: element() for name in variables(law, layout.families)}
             failure = _failure(law, layout, example)
-        except ValueError:
+        except (ValueError, _OutOfRangeError):
             continue
         if not is_zero(layout, example["u"]) and failure != _BY_ZERO:
             if failure and samples.is_outside_group(law, layout, example):
@@ -199,8 +216,9 @@ def check_law(law: Law, layout: Layout, examples: int) -> int | None:
             _check_ring(layout.real, examples)
         layout = layout.over(FLOAT64)
     for example in samples.at_zero(law, layout):
-        if _failure(law, layout, example):
-            raise _violation(law, layout, example)
+        with suppress(_OutOfRangeError):
+            if _failure(law, layout, example):
+                raise _violation(law, layout, example)
     # A wide scalar or an object traces as a real number, which says nothing of its own arithmetic.
     is_opaque = not layout.families and (layout.scalar.wide or layout.scalar.objects)
     verdict = None if is_opaque else proofs.decide(law, layout.families)

@@ -11,6 +11,7 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data import conversion, creation
+from gentensor._data.free_components import free_parts, free_places, free_shape, split_as
 from gentensor._ops.gradients.rules import pullback
 from gentensor.kernels.scalar.scalars import FLOAT64, promote
 from gentensor.testing._differences import Differences, Flags, Floats, disagreements
@@ -20,12 +21,20 @@ _SEED = -0.5
 
 
 def _flat(t: Tensor) -> Floats:
-    return np.array(t.detach().components.numpy(), np.float64).reshape(-1)
+    """The components that are no integer fields."""
+    parts = [np.array(part.numpy(), np.float64) for part in free_parts(t)]
+    return (np.concatenate(parts, -1) if len(parts) > 1 else parts[0]).reshape(-1)
 
 
 def _like(t: Tensor, components: Floats) -> Tensor:
-    shape = (*t.shape, *t._layout.component_shape)
-    return creation.unchecked(components.reshape(shape), t._layout, t._device)
+    """The tensor with these components, and the integer fields of `t`."""
+    layout, components = t._layout, components.reshape(free_shape(t))
+    if not layout.has_integers:
+        return creation.unchecked(components, layout, t._device)
+    result, reals = t.detach().copy(), creation.unchecked(components, layout.real, t._device)
+    for part, values in zip(free_parts(result), split_as(reals, layout), strict=True):
+        part[...] = values
+    return result
 
 
 def _outputs(f: Callable[..., object], inputs: Sequence[object]) -> list[Tensor]:
@@ -40,7 +49,7 @@ def _by_backward(outputs: Sequence[Tensor], back: Callable[..., list[Tensor]]) -
     """For each input, the Jacobian with a row for each component of the outputs."""
     rows = []
     for output in outputs:
-        for seed in _SEED * np.eye(output.size * output._layout.width):
+        for seed in _SEED * np.eye(math.prod(free_shape(output))):
             cotangents = [_like(output, seed) if y is output else None for y in outputs]
             with tape.no_grad():
                 rows.append([_flat(gradient) for gradient in back(*cotangents)])
@@ -70,9 +79,10 @@ def _refuse_original(outputs: Sequence[Tensor], original: Tensor, number: int) -
 
 
 def _message(t: Tensor, number: int, row: int, column: int, given: float, found: float) -> str:
-    element, part = divmod(column, t._layout.width)
+    places = free_places(t._layout)
+    element, part = divmod(column, len(places))
     index = tuple(map(int, np.unravel_index(element, t.shape)))
-    field = f", component {t._layout.names[part]}" if t._layout.families else ""
+    field = f", component {t._layout.names[places[part]]}" if t._layout.families else ""
     return (
         f"the derivative of output component {row} by input {number} at {index}{field} is "
         f"{given + 0:.9g} from backward, but {found:.9g} by finite differences"
@@ -88,7 +98,7 @@ def gradcheck(
     absolute or relative to the component. The error allowed is `rtol` times the largest derivative
     of that output, plus the rounding of the difference. A derivative that those would hide is
     checked by its own size, with longer steps. Infinite values, such as a tropical zero, have no
-    difference and are skipped. Returns True, or raises `AssertionError`.
+    difference and are skipped, as are integer fields. Returns True, or raises `AssertionError`.
     """
     __tracebackhide__ = True
     if not (0 < eps < math.inf and 0 <= rtol < math.inf):

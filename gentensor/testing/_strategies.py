@@ -18,17 +18,16 @@ from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data.elements import of_elements
 from gentensor.algebras.protocol.families import components_of, identity_element
 from gentensor.algebras.protocol.nesting import Layout, layout_of, parse
-from gentensor.algebras.protocol.samples import defines_example, valid_example
+from gentensor.algebras.protocol.samples import defines_example, held_numbers, valid_example
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
-from gentensor.kernels.scalar.scalars import BOOL
+from gentensor.kernels.scalar.scalars import BOOL, ScalarType
 
 _LARGEST = 100
 
 
-def numbers(layout: Layout) -> st.SearchStrategy[float | Fraction]:
-    """What one component is drawn from."""
-    scalar = layout.scalar
+def _numbers(scalar: ScalarType, layout: Layout) -> st.SearchStrategy[float | Fraction]:
+    """What a component of this scalar is drawn from."""
     if scalar is BOOL:
         return st.booleans()
     if scalar.objects:
@@ -54,10 +53,15 @@ def _identities(layout: Layout) -> list[list[object]]:
 
 
 def vectors(
-    layout: Layout, components: st.SearchStrategy[object]
+    layout: Layout, components: st.SearchStrategy[object] | None
 ) -> st.SearchStrategy[list[object]]:
     """The components of an element: mostly drawn, now and then those of `zero` or `one`."""
-    drawn = st.lists(components, min_size=layout.width, max_size=layout.width)
+    drawn: st.SearchStrategy[list[object]]
+    if components is None and layout.has_integers:
+        drawn = st.tuples(*(_numbers(own, layout) for own in layout.scalars)).map(list)
+    else:
+        each = _numbers(layout.scalar, layout) if components is None else components
+        drawn = st.lists(each, min_size=layout.width, max_size=layout.width)
     special = dict(zip((6, 7), _identities(layout), strict=False))
     return st.builds(special.get, st.integers(0, 7), drawn)
 
@@ -77,12 +81,13 @@ def elements(
 
     By default a component is a number of the algebra's scalar, at most 100 in size, and for a
     bare algebra a Python float. With `components=st.fractions()`, a bare algebra stays exact.
-    The algebra's `example` method makes a valid element of them.
+    An integer field gets the whole part of such a number. The algebra's `example` method, and
+    those of its fields, make a valid element of them.
     """
     layout = layout_of(algebra)
-    drawn = vectors(layout, numbers(layout) if components is None else components)
+    drawn = vectors(layout, components)
     if parse(algebra)[1] is not None or (layout.scalar.is_integer and not layout.validates):
-        drawn = drawn.map(lambda vector: [*map(layout.number, vector)])
+        drawn = drawn.map(partial(held_numbers, layout))
     return valid_elements(layout, drawn)
 
 
