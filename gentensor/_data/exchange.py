@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
-from gentensor._data import conversion, copying, dlpack, views
+from gentensor._data import conversion, copying, creation, dlpack, views
 from gentensor._data.exposure import expose, shared_version
 from gentensor._engine import door, memory
 from gentensor._engine.recording import about_to_read, current
@@ -134,14 +134,36 @@ def contents(t: Tensor) -> object:
     return door.on_host(t) if t._device.is_host and current.recorder is None else Unseen()
 
 
-def restore(array: HostArray, algebra: object, device: str, requires_grad: bool) -> Tensor:
+def _integer_fields(layout: Layout) -> tuple[tuple[str, str, int], ...]:
+    """The name, the scalar and the offset of each."""
+    pairs = zip(layout.entries, layout.record.offsets, strict=True) if layout.has_integers else ()
+    return tuple((entry.name, entry.fixed.name, at) for entry, at in pairs if entry.fixed)
+
+
+def _from_pickle(array: HostArray, layout: Layout, integers: tuple[object, ...]) -> Tensor:
+    """A pickle finds its algebra by name, and that class may have other fields by now."""
+    array, limbs = np.require(array, requirements=["C", "A"]), layout.scalar.limbs
+    if array.dtype == layout.scalar.dtype:
+        if integers == _integer_fields(layout) and array.shape[-1] == layout.slot.scalars:
+            return memory.on_host(array, layout)
+        # Release 0.1.0 ignored annotations, and held all fields in one scalar.
+        if not integers and array.shape[-1] == layout.width * limbs:
+            reals = array.reshape(*array.shape[:-1], layout.width, limbs)
+            return creation.asarray(memory.on_host(reals, layout.real), layout.algebra)
+    raise AlgebraError(f"the fields of {layout} have changed since this tensor was pickled")
+
+
+def restore(
+    array: HostArray, algebra: object, device: str, requires_grad: bool, *integers: object
+) -> Tensor:
     """Release 0.1.0 pickled the layout in place of the algebra."""
     layout = algebra if isinstance(algebra, Layout) else layout_of(algebra)
-    result = copying.to(memory.on_host(np.require(array, requirements=["C", "A"]), layout), device)
+    result = copying.to(_from_pickle(array, layout, integers), device)
     result.requires_grad = requires_grad
     return result
 
 
 def pickled(t: Tensor) -> tuple[object, ...]:
     """What pickling and copying keep: the values, but neither the tape nor the gradient."""
-    return np.array(door.read(t), order="C"), t.algebra, t.device, t._is_leaf
+    array = np.array(door.read(t), order="C")
+    return array, t.algebra, t.device, t._is_leaf, *_integer_fields(t._layout)

@@ -51,12 +51,22 @@ _READABLE = _DTYPES | _BYTE_FLOATS
 _NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
 
+def dtype_named(name: str) -> np.dtype[np.generic]:
+    """One that a file may hold, by its name in NumPy."""
+    return {dtype.name: dtype for dtype in _NAMES}[name]
+
+
 @dataclass(frozen=True)
 class Source:
     """A tensor to write, with any strides and on any device, and its shape in the file."""
 
     tensor: Tensor
     shape: Shape
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        """That of the array in the file. Elements with integer fields are records of bytes."""
+        return np.dtype(np.uint8) if self.tensor._layout.has_integers else _dtype_of(self.tensor)
 
 
 def checksum(array: HostArray, before: int | None = None) -> int:
@@ -89,7 +99,7 @@ def _write_array(file: BinaryIO, source: Source) -> int:
     """Returns the checksum. It is that of the bytes written, even if a thread changes the array."""
     crc = None
     for piece in _pieces(source.tensor):
-        copy = np.array(door.read(piece), order="C")
+        copy = np.array(door.read(piece), order="C").view(source.dtype)
         file.write(copy.reshape(-1).view(np.uint8).data)
         crc = checksum(copy, crc)
     assert crc is not None
@@ -108,7 +118,7 @@ def write(
     for name in names:
         t = sources[name].tensor
         entries[name] = {
-            "dtype": _NAMES[_dtype_of(t)],
+            "dtype": _NAMES[sources[name].dtype],
             "shape": sources[name].shape,
             "data_offsets": (end, end + _bytes_of(t)),
         }

@@ -19,7 +19,8 @@ from gentensor.kernels.devices import find_device
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.runtime.device import Device
 
-VERSION = 1
+VERSION = 2
+"""The newest format. It adds structured fields and subspaces, and only they are written in it."""
 
 
 def _checksum(metadata: dict[str, str]) -> str:
@@ -45,12 +46,13 @@ def save(path: str | os.PathLike[str], data: object, /) -> None:
         raise TypeError("gt.save takes the path first, and then the data")
     encoder = contents.Encoder()
     tree = encoder.node(data)
+    version = 1 if all(map(identities.is_of_version_1, encoder.algebras)) else VERSION
 
     def metadata(checksums: Mapping[str, int]) -> dict[str, str]:
         for node in encoder.tensor_nodes:
             node["crc32"] = checksums[node["tensor"]]
         texts = {
-            "gentensor.version": str(VERSION),
+            "gentensor.version": str(version),
             "gentensor.algebras": json.dumps(encoder.algebras, allow_nan=False),
             "gentensor.contents": json.dumps(tree, allow_nan=False),
         }
@@ -62,13 +64,13 @@ def save(path: str | os.PathLike[str], data: object, /) -> None:
 
 def _own_data(reader: arrays.Reader, given: list[object], device: Device) -> object:
     metadata = reader.metadata
-    if (version := int(metadata["gentensor.version"])) != VERSION:
+    if not 1 <= (version := int(metadata["gentensor.version"])) <= VERSION:
         raise ValueError(
             f"it has format version {version}, and this gentensor reads up to {VERSION}; upgrade it"
         )
     if metadata["gentensor.crc32"] != _checksum(metadata):
         raise ValueError("its metadata does not match its checksum")
-    classes = [identities.identify(x, given) for x in json.loads(metadata["gentensor.algebras"])]
+    classes = identities.Classes(json.loads(metadata["gentensor.algebras"]), given)
     tree = json.loads(metadata["gentensor.contents"])
     data = contents.Decoder(reader, classes, given, device).value(tree)
     if extra := reader.remaining():
@@ -97,8 +99,9 @@ def load(
     A safetensors file from another library gives a dict of tensors, by name. Its floats of 8 and
     16 bits become float32, exactly.
 
-    `algebras` lists those that are neither built in nor a plugin's. One that is unknown, or that
-    no longer computes what it did, is an `AlgebraError`, and any other fault a `ValueError`.
+    `algebras` lists those that are neither built in nor a plugin's. Each stands for its subspaces,
+    its whole and the algebras of its fields too. One that is unknown, or that no longer holds or
+    computes what it did, is an `AlgebraError`, and any other fault a `ValueError`.
     """
     given = list(algebras) if isinstance(algebras, Iterable) else [algebras]
     target = find_device(device)

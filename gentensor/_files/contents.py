@@ -99,7 +99,7 @@ class Encoder:
 
     def _number_of(self, family: Any, scalar: ScalarType) -> int:
         if (family, scalar) not in self._numbers:
-            description = identities.describe(family, scalar)
+            description = identities.describe(family, scalar, self._number_of)
             if description not in self.algebras:
                 self.algebras.append(description)
             self._numbers[family, scalar] = self.algebras.index(description)
@@ -132,7 +132,11 @@ class Decoder:
     """Makes the data again. `classes` are the file's algebras, and `given` the user's."""
 
     def __init__(
-        self, reader: arrays.Reader, classes: list[type], given: list[object], device: Device
+        self,
+        reader: arrays.Reader,
+        classes: identities.Classes,
+        given: list[object],
+        device: Device,
     ) -> None:
         self._reader, self._classes, self._given, self._device = reader, classes, given, device
 

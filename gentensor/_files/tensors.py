@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -12,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from gentensor._core.tensor import Tensor
+from gentensor._data import creation
 from gentensor._engine import door, memory
-from gentensor._files.arrays import Source, checksum
+from gentensor._files.arrays import Source, checksum, dtype_named
+from gentensor._files.identities import Classes, NumberOf, numbers_of
 from gentensor.algebras import Object
 from gentensor.algebras.protocol.nesting import Layout, layout_for, parse
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.objects import Objects, object_array
-from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType, plain
+from gentensor.kernels.scalar.scalars import ScalarType, plain
 
 _OBJECTS: dict[str, type] = {"int": int, "Fraction": Fraction, "Decimal": Decimal, "str": str}
 
@@ -52,14 +53,23 @@ def _stored_shape(shape: tuple[int, ...], layout: Layout) -> tuple[int, ...]:
     return (*shape, *layout.component_shape, *limb_axis)
 
 
-def encode(
-    t: Tensor, number_of: Callable[[type, ScalarType], int]
-) -> tuple[Source, dict[str, object]]:
-    """`number_of` gives an algebra's place in the file's list of them."""
+def _record(layout: Layout) -> dict[str, object]:
+    """Where the components lie in an element's bytes, as `numpy.dtype` takes it."""
+    dtype, names = layout.record.dtype, []
+    for name, scalar in zip(layout.names, layout.scalars, strict=True):
+        names += [f"{name}:{n}" for n in range(scalar.limbs)] if scalar.wide else [name]
+    assert dtype.fields is not None
+    return {
+        "names": names,
+        "formats": [field[0].name for field in dtype.fields.values()],
+        "offsets": [field[1] for field in dtype.fields.values()],
+        "itemsize": dtype.itemsize,
+    }
+
+
+def encode(t: Tensor, number_of: NumberOf) -> tuple[Source, dict[str, object]]:
     layout = t._layout
-    # Integers that belong to an inner algebra, such as GF(7), mean nothing to the outer ones.
-    scalar = FLOAT64 if layout.validates else layout.scalar
-    numbers = [number_of(family, scalar) for family in layout.families]
+    numbers = numbers_of(layout.families, layout.scalar, number_of)
     entry: dict[str, object] = {"shape": list(t.shape), "algebras": numbers}
     if objects := layout.scalar.objects:
         if objects.cls not in _OBJECTS.values():
@@ -72,6 +82,9 @@ def encode(
         return Source(as_bytes, text.shape), entry
     if layout.scalar.wide:
         entry["wide"] = number_of(layout.scalar.wide, layout.scalar)
+    if layout.has_integers:
+        entry |= {"dtype": layout.scalar.dtype.name, "record": _record(layout)}
+        return Source(t, (*t.shape, layout.slot.nbytes)), entry
     return Source(t, _stored_shape(t.shape, layout)), entry
 
 
@@ -89,8 +102,19 @@ def _object_type(cls: type, identities: str | None, given: list[object]) -> Scal
     )
 
 
+def _from_records(array: HostArray, entry: dict[str, Any], layout: Layout) -> Tensor:
+    shape = tuple(entry["shape"])
+    fits = array.dtype == np.uint8 and array.shape == (*shape, layout.slot.nbytes)
+    if not (fits and layout.has_integers and entry["record"] == _record(layout)):
+        raise ValueError(
+            f"an array of {array.dtype} {array.shape}, with the records {entry['record']}, cannot "
+            f"hold {layout} of shape {shape}"
+        )
+    return memory.on_host(array.view(layout.scalar.dtype), layout)
+
+
 def decode(
-    array: HostArray, entry: dict[str, Any], classes: list[Any], given: list[object]
+    array: HostArray, entry: dict[str, Any], classes: Classes, given: list[object]
 ) -> Tensor:
     if checksum(array) != entry["crc32"]:
         raise ValueError("a tensor's bytes do not match their checksum")
@@ -99,12 +123,19 @@ def decode(
         cls = _OBJECTS[entry["objects"]]
         scalar = _object_type(cls, entry.get("identities"), given)
         array = object_array([_value(text, cls) for text in json.loads(array.tobytes())])
+    elif "wide" in entry:
+        scalar = classes[entry["wide"]].scalar_type
     else:
-        scalar = classes[entry["wide"]].scalar_type if "wide" in entry else plain(array.dtype)
+        scalar = plain(dtype_named(entry["dtype"]) if "record" in entry else array.dtype)
     layout = layout_for(families, scalar)
+    if "record" in entry:
+        return _from_records(array, entry, layout)
     fits = scalar.objects or array.shape == _stored_shape(shape, layout)
     if not (fits and array.dtype == layout.scalar.dtype):
         raise ValueError(
             f"an array of {array.dtype} {array.shape} cannot hold {layout} of shape {shape}"
         )
+    if layout.has_integers:  # Release 0.1.0 ignored annotations, and held all fields in one scalar.
+        reals = memory.on_host(array.reshape(*shape, layout.width, scalar.limbs), layout.real)
+        return creation.asarray(reals, layout.algebra)
     return memory.on_host(array.reshape(*shape, layout.slot.scalars), layout)

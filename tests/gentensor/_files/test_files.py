@@ -231,7 +231,7 @@ def rewritten(content, key, change):
         (lambda b: b.replace(b"[3,4]", b"[4,4]"), "does not fit its bytes"),
         (lambda b: rewritten(b, "contents", lambda _: '{"value": 1}'), "not list the array"),
         (lambda b: rewritten(b, "contents", lambda _: '{"set": []}'), "holds a 'set'"),
-        (lambda b: rewritten(b, "version", lambda _: "2"), "format version 2"),
+        (lambda b: rewritten(b, "version", lambda _: "3"), "format version 3"),
         (lambda b: rewritten(b, "contents", lambda _: "[]"), "damaged"),
         (
             lambda b: rewritten(b, "contents", lambda text: text.replace("[3]", "[4]")),

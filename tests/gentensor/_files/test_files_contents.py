@@ -184,9 +184,9 @@ def test_the_work_of_a_save_does_not_grow_with_the_tensors_before(path, monkeypa
             counts["comparisons"] += 1
             return str.__eq__(self, other)
 
-    def counted(family, scalar):
+    def counted(family, scalar, number_of):
         counts["descriptions"] += 1
-        return describe(family, scalar)
+        return describe(family, scalar, number_of)
 
     monkeypatch.setattr(contents, "_name", lambda keys: Name(name_of(keys)))
     monkeypatch.setattr(identities, "describe", counted)
