@@ -136,6 +136,22 @@ class DaskTensor:
         """The axes reversed."""
         return DaskTensor(self.array.T, self._layout)
 
+    def field(self, name: str) -> DaskTensor:
+        """One field of every element, which is also an attribute. A tuple gives a last axis."""
+        like, rank = views.field(_like(self._layout, 0), name), len(self.shape)
+        array = self.array.map_blocks(
+            _Work(_on_blocks, partial(views.field, name=name), [self._layout]),
+            chunks=(*self.chunks, *((size,) for size in like.shape[1:])),
+            new_axis=[rank] if like.ndim > 1 else None,
+            **_meta(like._layout, rank + like.ndim - 1),
+        )
+        return DaskTensor(array, like._layout)
+
+    def __getattr__(self, name: str) -> DaskTensor:
+        if name.startswith("_") or name not in self._layout.fields:
+            raise AttributeError(f"a DaskTensor has no attribute or field {name!r}")
+        return self.field(name)
+
     def __getitem__(self, key: Any) -> DaskTensor:
         items = [
             x.compute() if isinstance(x, DaskTensor) else x
@@ -224,7 +240,10 @@ class DaskTensor:
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, swap=True)
     __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, swap=True)
     __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, swap=True)
-    __neg__ = _operator(operator.neg)
+    __xor__, __rxor__ = _operator(operator.xor), _operator(operator.xor, swap=True)
+    __and__, __rand__ = _operator(operator.and_), _operator(operator.and_, swap=True)
+    __or__, __ror__ = _operator(operator.or_), _operator(operator.or_, swap=True)
+    __neg__, __invert__ = _operator(operator.neg), _operator(operator.invert)
 
     def __matmul__(self, other: object) -> DaskTensor:
         return matmul(self, other)

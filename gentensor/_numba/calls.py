@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -27,21 +27,46 @@ from gentensor.kernels.programs.primitives import Map
 _PYTHON_NUMBERS = (types.int64, types.float64)
 
 
+def _leaves(operands: Iterable[types.Type]) -> Iterator[types.Type]:
+    """The operands, with tuples spread out."""
+    for type_ in operands:
+        yield from _leaves(type_) if isinstance(type_, types.BaseTuple) else [type_]
+
+
+def _leaf_values(
+    builder: ir.IRBuilder, operands: Iterable[types.Type], values: Iterable[ir.Value]
+) -> Iterator[ir.Value]:
+    for type_, value in zip(operands, values, strict=True):
+        if isinstance(type_, types.BaseTuple):
+            yield from _leaf_values(builder, type_, cgutils.unpack_tuple(builder, value))
+        else:
+            yield value
+
+
+def _operand(type_: types.Type, leaves: Iterator[Any]) -> object:
+    """The traced value of this type, from the next of the leaves."""
+    if isinstance(type_, types.BaseTuple):
+        return tuple([_operand(item, leaves) for item in type_])
+    value = next(leaves)
+    if isinstance(type_, types.IntegerLiteral):
+        return type_.literal_value
+    if type_ in _PYTHON_NUMBERS:
+        value.weak = True
+    return value
+
+
 @derived
 def traced_for(function: Callable[..., object], operands: tuple[types.Type, ...]) -> Traced:
     """The trace on Numba's types. Its int64 and float64 are weak, as Python's numbers are."""
-    layouts = tuple(map(layout_of_type, operands))
+    layouts = tuple(map(layout_of_type, _leaves(operands)))
     if None in layouts:
-        raise errors.TypingError(f"expected numbers and elements, got {operands}")
+        raise errors.TypingError(
+            f"expected numbers and elements, or tuples of them; got {operands}"
+        )
 
-    def call(*values: Any) -> object:
-        given = list(values)
-        for n, type_ in enumerate(operands):
-            if isinstance(type_, types.IntegerLiteral):
-                given[n] = type_.literal_value
-            elif type_ in _PYTHON_NUMBERS:
-                given[n].weak = True
-        return function(*given)
+    def call(*values: object) -> object:
+        leaves = iter(values)
+        return function(*[_operand(type_, leaves) for type_ in operands])
 
     try:
         return tracing.trace(call, layouts)
@@ -78,6 +103,7 @@ def emit(
     values: Sequence[ir.Value],
 ) -> ir.Value:
     """Generate the call, and the raising of whatever the function requires."""
+    operands, values = [*_leaves(operands)], [*_leaf_values(builder, operands, values)]
     library, name = _library(context.codegen(), traced.program)
     context.add_linking_libs([library])
     _keep_out_of_disk_cache(context, builder)

@@ -22,6 +22,7 @@ from gentensor._data import singles
 from gentensor._guard.memory import edition
 from gentensor.algebras import Complex
 from gentensor.algebras.protocol import Algebra
+from gentensor.algebras.protocol.kinship import are_alike, common
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering.rewriting import stored
@@ -41,11 +42,13 @@ class ElementType(types.Type):  # type: ignore[misc]
         return self.layout, self.editions
 
     def unify(self, context: Context, other: types.Type) -> types.Type | None:
-        """A variable that starts as a number, or over a narrower scalar, may grow into this."""
+        """A variable may start as a number, over a narrower scalar, or in a smaller subspace."""
+        families, scalar = self.layout.families, self.layout.scalar
         if isinstance(other, types.Integer | types.Float):
-            return self
-        if isinstance(other, ElementType) and other.layout.families == self.layout.families:
-            return numba_type(self.layout.over(promote(self.layout.scalar, other.layout.scalar)))
+            return numba_type(layout_for(common([families, ()]), scalar))
+        if isinstance(other, ElementType) and are_alike(other.layout.families, families):
+            wider = common([families, other.layout.families])
+            return numba_type(layout_for(wider, promote(scalar, other.layout.scalar)))
         return None
 
     def can_convert_from(self, context: Context, other: types.Type) -> Conversion | None:
@@ -58,7 +61,13 @@ class ElementType(types.Type):  # type: ignore[misc]
         scalars = list(np.frombuffer(data, self.layout.scalar.dtype))
         # A Python float would come back as a float64.
         is_single = self.layout.scalar is plain(np.float32)
-        return self.layout.build(scalars) if is_single else self.layout.decode(scalars)
+        return self.layout.held(scalars) if is_single else self.layout.decode(scalars)
+
+
+def _stored_as(layout: Layout) -> tuple[np.dtype[np.generic], int]:
+    """What an element is an array of. The bits of integer fields never pass through a float."""
+    scalar, count = stored(layout.slot)
+    return np.dtype(f"i{scalar.dtype.itemsize}") if layout.has_integers else scalar.dtype, count
 
 
 def numba_type(layout: Layout) -> types.Type:
@@ -90,8 +99,8 @@ def _typeof_element(value: Algebra, context: object) -> types.Type:
 @register_model(ElementType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: DataModelManager, type_: ElementType) -> None:
-        scalar, count = stored(type_.layout.slot)
-        item = manager.lookup(numba.from_dtype(scalar.dtype)).get_data_type()
+        dtype, count = _stored_as(type_.layout)
+        item = manager.lookup(numba.from_dtype(dtype)).get_data_type()
         super().__init__(manager, type_, ir.ArrayType(item, count))
 
 
@@ -131,6 +140,5 @@ def _box(type_: ElementType, value: ir.Value, c: Any) -> ir.Value:
 def _constant(
     context: BaseContext, builder: ir.IRBuilder, type_: ElementType, element: object
 ) -> ir.Constant:
-    return ir.Constant(
-        context.get_value_type(type_), [x.item() for x in type_.layout.encode(element)]
-    )
+    scalars = np.frombuffer(type_.to_bytes(element), _stored_as(type_.layout)[0])
+    return ir.Constant(context.get_value_type(type_), scalars.tolist())

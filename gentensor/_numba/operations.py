@@ -22,14 +22,15 @@ from gentensor._guard.memory import derived
 from gentensor._numba.calls import compiled, emit, result_type, traced_for
 from gentensor._numba.elements import ElementType
 from gentensor.algebras import protocol
-from gentensor.algebras.protocol.families import AlgebraType, components_of, families_of
+from gentensor.algebras.protocol.families import AlgebraType, embed, families_of, free_components
+from gentensor.algebras.protocol.kinship import closed
 from gentensor.algebras.protocol.nesting import Nested, layout_for, parse
 from gentensor.algebras.protocol.numeric import is_nonzero
 from gentensor.kernels.scalar.nodes import as_node, joint_type
 from gentensor.kernels.scalar.scalars import FLOAT64, floating
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv")
-_OTHER_OPERATORS = ("neg", "pos", "eq", "ne", "lt", "le", "gt", "ge")
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "xor", "and_", "or_")
+_OTHER_OPERATORS = ("neg", "pos", "invert", "eq", "ne", "lt", "le", "gt", "ge")
 
 
 def _define(
@@ -55,7 +56,7 @@ def _define(
 for _name in (*_ARITHMETIC, *_OTHER_OPERATORS):
     _define(getattr(operator, _name), getattr(operator, _name))
 for _name in _ARITHMETIC:
-    _define(getattr(operator, f"i{_name}"), getattr(operator, _name))
+    _define(getattr(operator, f"i{_name}".rstrip("_")), getattr(operator, _name))
 for _module in (protocol, algebras):
     for _function in (getattr(_module, name) for name in _module.__all__):
         if getattr(_function, "is_elementwise", False):
@@ -68,6 +69,14 @@ _real_power, _one = compiled(operator.pow), compiled(lambda x: x**0)
 _inverse = compiled(protocol.inverse)
 
 
+def _with_its_powers(x: object) -> object:
+    """An element of a subspace, in the least one that holds its powers. Any other stays."""
+    return embed(x, closed(families_of(x)))
+
+
+_widened = compiled(_with_its_powers)
+
+
 @overload(operator.pow, strict=False)
 @overload(operator.ipow, strict=False)
 def _power(x: types.Type, exponent: types.Type) -> Callable[..., object] | None:
@@ -75,6 +84,8 @@ def _power(x: types.Type, exponent: types.Type) -> Callable[..., object] | None:
         return None
     if not isinstance(exponent, types.Integer):
         return lambda x, exponent: _real_power((x, exponent))
+    if result_type(traced_for(_with_its_powers, (x,))) is not x:
+        return lambda x, exponent: _widened((x,)) ** exponent
     try:
         inverts = result_type(traced_for(protocol.inverse, (x,))) is x
     except errors.TypingError:
@@ -178,7 +189,7 @@ def _constructor(algebra: AlgebraType | Nested) -> Callable[..., object]:
 
     def construct(*fields: object) -> object:
         element = families[0](*fields) if families else fields[0]
-        nodes = [as_node(component) for component in components_of(element)]
+        nodes = [as_node(component) for component in free_components(element)]
         own = joint_type(nodes)
         own = floating(own) if all(node.weak for node in nodes) else own
         nesting = max(families, families_of(element), key=len)
@@ -186,4 +197,14 @@ def _constructor(algebra: AlgebraType | Nested) -> Callable[..., object]:
 
     call = compiled(construct)
     constructor: Callable[..., object] = numba.njit(lambda *fields: call(fields))
+    vars(constructor)["algebra"] = algebra
     return constructor
+
+
+@overload(protocol.project, strict=False)
+def _project(x: types.Type, target: types.Type) -> Callable[..., object] | None:
+    algebra = getattr(getattr(target, "dispatcher", None), "algebra", None)
+    if algebra is None:
+        return None
+    call = compiled(lambda element: protocol.project(element, algebra))
+    return lambda x, target: call((x,))

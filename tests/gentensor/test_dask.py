@@ -14,8 +14,9 @@ from distributed import Client, LocalCluster
 
 import gentensor as gt
 from gentensor import dask as gd
-from gentensor.algebras import GF, DoubleDouble, MinPlus, Object, Octonion, Quaternion
+from gentensor.algebras import GF, Clifford, DoubleDouble, MinPlus, Object, Octonion, Quaternion
 from tests.gentensor.test_processes import python
+from tests.structured import AWKWARD_BITS, Best, Jet, Pose
 
 
 class Latest(gt.Algebra, laws=gt.laws.associative_addition):
@@ -238,3 +239,46 @@ def test_a_masked_dask_array_is_refused():
 def test_a_mean_whose_sum_overflows():
     x = gd.asarray(gt.full(8, 3e38, gt.float32), chunks=3)
     assert x.mean().compute().item() == pytest.approx(3e38, rel=1e-6)
+
+
+def test_structured_fields_in_chunks(rng):
+    poses = gt.tensor(rng.integers(-1, 2, (5, 3, 7)), Pose[gt.float64])
+    chunked = gd.asarray(da.from_array(poses.numpy(), (2, 2, 3)), Pose)
+    assert chunked.prod(1).compute().tolist() == poses.prod(1).tolist()
+    assert chunked.turn.x.compute().tolist() == poses.numpy()[..., 1].tolist()
+    terms = gd.asarray(np.arange(30.0).reshape(3, 2, 5), Jet, chunks=2).terms
+    assert terms.chunks == ((2, 1), (2,), (5,))
+    assert terms[1:].compute().tolist() == np.arange(30).reshape(3, 2, 5)[1:].tolist()
+    with pytest.raises(AttributeError, match="no attribute or field 'spin'"):
+        _ = chunked.spin
+
+
+@pytest.mark.parametrize("scalar", [gt.float64, gt.float16])
+def test_integer_fields_keep_their_bits_in_chunks(scalar, rng):
+    costs = rng.integers(0, 3, (4, 10))
+    t = gd.asarray(gt.from_fields(Best[scalar], cost=costs, via=AWKWARD_BITS), chunks=(3, 4))
+    least = [min(zip(row, AWKWARD_BITS.tolist(), strict=True)) for row in costs.tolist()]
+    for found in (t.sum(1), t @ gt.ones(10, Best[scalar])):
+        assert [(x.cost, x.via) for x in found.compute().tolist()] == least
+    assert t.T[:, 0].via.to_dask_array().compute().tolist() == AWKWARD_BITS.tolist()
+    with pytest.raises(gt.AlgebraError, match="integer field"):
+        t.to_dask_array()
+
+
+def test_an_array_of_numbers_gives_integer_fields():
+    t = gd.asarray(da.from_array(np.array([[0.5, 3], [1.5, -4], [2, 5]]), 1), Best)
+    assert t.compute().tolist() == [Best(0.5, 3), Best(1.5, -4), Best(2, 5)]
+
+
+@pytest.mark.parametrize("chunks", [1, 2])
+def test_subspaces_widen_as_whole_tensors_do(chunks, rng):
+    t = whole(rng, Clifford(3).graded(1)[gt.float64], 3, 5)
+    for operation in (
+        lambda x: x @ x.T,
+        lambda x: x.prod(1),
+        lambda x: x.mean(0),
+        lambda x: ~(x ^ x[::-1]) + (x | x) + 1,
+    ):
+        lazy, expected = operation(gd.asarray(t, chunks=chunks)), operation(t)
+        assert lazy.algebra is expected.algebra
+        np.testing.assert_allclose(lazy.compute().numpy(), expected.numpy())
