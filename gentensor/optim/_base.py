@@ -17,7 +17,8 @@ import numpy as np
 from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import GenTensor, Tensor
-from gentensor._data import conversion, copying, maps, views
+from gentensor._data import conversion, copying, maps
+from gentensor._data.free_components import free_parts, free_shape, split_as
 from gentensor._data.writing import check_writable
 from gentensor._engine import door
 from gentensor._engine.moving import real_zeros
@@ -87,7 +88,8 @@ class Optimizer(ABC):
     may be changed between steps, in `param_groups` or as attributes. An attribute gives the first
     group's value, and assigning it sets all groups, which must agree. With `compensated`, each
     update's rounding error is carried into the next, so that steps below half an ulp still add up.
-    That is always so for float16 and bfloat16, whose running values are float32.
+    That is always so for float16 and bfloat16, whose running values are float32. Integer fields
+    never change, and have no running values.
     """
 
     lr: float
@@ -244,7 +246,7 @@ class Optimizer(ABC):
         for name in filter(used.get, used):
             buffer = kept.get(name)
             if buffer is None:
-                buffer = real_zeros(parameter.shape + layout.component_shape, real, device)
+                buffer = real_zeros(free_shape(parameter), real, device)
             elif buffer._layout is not real or buffer._device is not device:
                 buffer = copying.to(conversion.convert(buffer, real), device)
             buffers[name] = buffer
@@ -294,8 +296,10 @@ class Optimizer(ABC):
         traced = step_kernel(
             rule, tuple(buffers), self._decouples, numbers._layout, parameter._layout.real
         )
-        changed = [views.plain_components(parameter), *buffers.values()]
-        maps.run_into(traced, [numbers, views.plain_components(parameter._grad), *changed], changed)
+        kept = [split_as(buffer, parameter._layout) for buffer in buffers.values()]
+        parts = zip(free_parts(parameter._grad), free_parts(parameter), *kept, strict=True)
+        for gradient, *changed in parts:
+            maps.run_into(traced, [numbers, gradient, *changed], changed)
 
     def _all_options(self) -> dict[str, Any]:
         numbers = range(len(self._group_sizes))

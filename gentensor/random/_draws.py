@@ -18,6 +18,7 @@ from gentensor._engine.recording import late
 from gentensor._ops.elementwise import mapping
 from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import Algebra, fields_of
+from gentensor.algebras.protocol.admission import made_whole
 from gentensor.algebras.protocol.basics import direction
 from gentensor.algebras.protocol.families import components_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
@@ -115,6 +116,21 @@ def _example(layout: Layout) -> Callable[[Value], object]:
     return lambda vector: layout.build(layout.convert(layout.example(components_of(vector))))
 
 
+@lru_cache(maxsize=256)
+def _with_integers(layout: Layout) -> Callable[..., object]:
+    """An integer field takes its number if that was drawn as a whole one, and else is 0."""
+
+    def drawn(vector: Value) -> object:
+        numbers = components_of(vector)
+        for n, entry in enumerate(layout.entries):
+            if entry.fixed:
+                numbers[n] = made_whole(0 if numbers[n].type.is_float else numbers[n], entry.fixed)
+        element = layout.example(numbers) if layout.validates else layout.build(numbers)
+        return layout.build(layout.convert(element))
+
+    return tracing.Conversion(drawn)
+
+
 def _drawn(
     distribution: _Distribution,
     scalar: ScalarType,
@@ -130,15 +146,17 @@ def _drawn(
     against the components, and is added to them.
     """
     shape = _checked_shape(shape, layout.width) + layout.component_shape
-    is_direct = shift is None and not (layout.validates or layout.scalar.objects)
+    is_built = layout.validates or layout.has_integers
+    is_direct = shift is None and not (is_built or layout.scalar.objects)
     reals = _reals(distribution, shape, layout.scalar if is_direct else scalar, device)
     if shift is not None:
         reals += views.broadcast_to(
             creation.asarray(shift, reals.algebra, device=reals._device), shape
         )
-    if layout.validates:
+    if is_built:
+        function = _with_integers(layout) if layout.has_integers else _example(layout)
         vectors = layout_for((plain_vector(layout.width),), reals._layout.scalar)
-        result = mapping.apply(_example(layout), (views.from_components(reals, vectors),))
+        result = mapping.apply(function, (views.from_components(reals, vectors),))
     else:
         result = views.from_components(conversion.convert(reals, layout.real), layout).detach()
     result.requires_grad = requires_grad
@@ -160,7 +178,10 @@ def uniform(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements whose components are each uniform from `low` up to, but not including, `high`."""
+    """Elements whose components are each uniform from `low` up to, but not including, `high`.
+
+    Integer fields are 0.
+    """
     layout = _of_floats(algebra)
     if not -np.inf < without_gradient("low", low) < without_gradient("high", high) < np.inf:
         raise ValueError(f"uniform needs finite bounds with low < high, got {low} and {high}")
@@ -179,7 +200,10 @@ def normal(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements whose components are each normal. An array as `mean` broadcasts against them."""
+    """Elements whose components are each normal. An array as `mean` broadcasts against them.
+
+    Integer fields are 0, whatever their `mean`.
+    """
     mean, std = without_gradient("mean", mean), without_gradient("std", std)
     if not std >= 0:
         raise ValueError(f"std cannot be negative, got {std}")
@@ -216,12 +240,13 @@ def integers(
     """Elements whose components are each a whole number from `low` to `high - 1`."""
     layout, low, high = layout_of(algebra), operator.index(low), operator.index(high)
     scalar = layout.scalar if layout.scalar.is_integer else INT64
-    limits = np.iinfo(scalar.dtype)
-    if not limits.min <= low < high <= limits.max + 1:
-        raise ValueError(
-            f"integers needs low < high, within the range of {scalar}; got {low} and {high}"
-        )
-    sample = _signed if limits.min else _unsigned
+    for own in (scalar, *(own for own in layout.scalars if own.is_integer)):
+        limits = np.iinfo(own.dtype)
+        if not limits.min <= low < high <= limits.max + 1:
+            raise ValueError(
+                f"integers needs low < high, within the range of {own}; got {low} and {high}"
+            )
+    sample = _signed if np.iinfo(scalar.dtype).min else _unsigned
     distribution = _Distribution(sample, (low % 2**64, (high - low) % 2**64), UINT64)
     return _drawn(distribution, scalar, shape, layout, device, requires_grad)
 
