@@ -14,6 +14,7 @@ from examples import (
     quaternion_svd,
     robot_arm,
     shortest_paths,
+    viterbi,
 )
 from gentensor.algebras import DoubleDouble
 
@@ -30,6 +31,11 @@ def test_shortest_paths():
 
 def test_robot_arm():
     assert max(robot_arm.main()) < 1e-10
+
+
+def test_viterbi():
+    found, expected = viterbi.main()
+    assert found == expected
 
 
 def test_mandelbrot(tmp_path):
