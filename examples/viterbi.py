@@ -51,6 +51,7 @@ def main(states=4, steps=8):
         random.integers(1, 3, shape).astype(float)
         for shape in (states, (states, states), (steps, states))
     )
+    moves += 2 * np.eye(states)  # The chain seldom stays where it is.
     path, cost = viterbi(start, moves, emissions)
 
     every = np.array(list(itertools.product(range(states), repeat=steps)))
@@ -60,7 +61,8 @@ def main(states=4, steps=8):
     expected = min(cheapest, key=lambda path: path[::-1])
     print(f"The path {path} costs {cost:g}. The least of all {len(every):,} is {costs.min():g}.")
     print(f"{len(cheapest)} paths tie, and the one with the lowest last states is {expected}.")
-    assert len(cheapest) > 1 and (path, cost) == (expected, costs.min())
+    assert len(cheapest) > 1
+    assert (path, cost) == (expected, costs.min())
     return (path, cost), (expected, costs.min())
 
 
