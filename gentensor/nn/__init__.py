@@ -20,6 +20,7 @@ from gentensor.nn._convolution import (
     ConvTranspose2d,
     ConvTranspose3d,
 )
+from gentensor.nn._equivariant import GeometricProduct, GradeGate, GradeLinear, GradeNorm
 from gentensor.nn._linear import Embedding, Linear
 from gentensor.nn._module import Module, Sequential
 from gentensor.nn._normalisation import BatchNorm, GroupNorm, LayerNorm, RMSNorm
@@ -42,6 +43,10 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "GeometricProduct",
+    "GradeGate",
+    "GradeLinear",
+    "GradeNorm",
     "GroupNorm",
     "LayerNorm",
     "Linear",

@@ -45,6 +45,7 @@ from gentensor.algebras.protocol.families import (
     is_unrelated,
     map_components,
 )
+from gentensor.algebras.protocol.kinship import common
 from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.kernels.errors import AlgebraError, TraceError
 from gentensor.kernels.scalar.constants import pi
@@ -104,12 +105,21 @@ def _with_option(
     return _apply(function, t, differentiable(name, value, t))
 
 
+def _refuse_integer_fields(name: str, x: Value) -> None:
+    if any(family._has_integers for family in families_of(x)):
+        raise AlgebraError(
+            f"{name} acts on each component as a real, and {type(x).__name__} has an integer "
+            "field; apply it to a field, and join the fields with gt.from_fields"
+        )
+
+
 def _on_components(function: Callable[..., Node]) -> Callable[..., Value]:
     """A function of a real and some numbers, as one of an element and those numbers."""
 
     def each(x: Value, *numbers: Node) -> Value:
         if holds_bounds(families_of(x)):
             return _bounds.activation(function.__name__.lstrip("_"), x, *numbers)
+        _refuse_integer_fields(function.__name__.lstrip("_"), x)
         result: Value = map_components(lambda c: function(c, *numbers), x)
         return result
 
@@ -231,7 +241,12 @@ def logistic(c: Node) -> Node:
     return where(c > 0, 1, small) / (1 + small)
 
 
-_sigmoid, _tanh = _on_components(logistic), _on_components(elements.tanh)
+@_on_components
+def _sigmoid(c: Node) -> Node:
+    return logistic(c)
+
+
+_tanh = _on_components(elements.tanh)
 
 
 def sigmoid(x: Data[Element]) -> GenTensor[Element]:
@@ -321,11 +336,15 @@ def nonlinear_decay(x: Data[Element]) -> GenTensor[Element]:
 
 
 def _real_relu(x: Value) -> object:
-    one = identity_element(families_of(x), "one")
+    own = families_of(x)
+    families = common([own, ()])
+    one = identity_element(families, "one")
     if any(components_of(one)[1:]) or components_of(one)[0] != 1:
         raise AlgebraError(
             f"real_relu needs a real part, and no component of {type(x).__name__} is its one"
         )
+    if families != own:  # It is of a subspace whose real part is always 0.
+        return x
     return map_components(lambda c, unit: _relu(c) if unit else c, x, one)
 
 
@@ -360,7 +379,9 @@ def _yamatani(x: Value, y: Value, slope: Node) -> object:
         nearer = where((a > 0) & (b > 0), minimum(a, b), where((a < 0) & (b < 0), maximum(a, b), 0))
         return slope * (a + b) + nearer
 
-    return map_components(each, *align(x, y))
+    first, second = align(x, y)
+    _refuse_integer_fields("yamatani", first)
+    return map_components(each, first, second)
 
 
 def yamatani(a: object, b: object, slope: float | Tensor = 0.0) -> Tensor:

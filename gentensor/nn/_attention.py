@@ -13,18 +13,13 @@ from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.programs.loops import Shape
 from gentensor.nn._activations import relu
 from gentensor.nn._dot_attention import attend, in_one_scalar, weights_of
+from gentensor.nn._inputs import check_input, closed_layout, widened_to
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module, Preserving
 from gentensor.nn._normalisation import LayerNorm
 from gentensor.nn._score_terms import Dropout, Mask, Terms
 from gentensor.nn._stateless import dropout, probability
-from gentensor.nn._weighted import (
-    SequenceOptions,
-    check_input,
-    float_layout,
-    linear_options,
-    positive,
-)
+from gentensor.nn._weighted import SequenceOptions, float_layout, linear_options, positive
 
 
 def _mask(name: str, mask: object, query: Tensor, allowed: dict[Shape, Shape]) -> Mask:
@@ -60,7 +55,8 @@ class MultiheadAttention(Module):
             raise ShapeError(f"num_heads={num_heads} must divide embed_dim={embed_dim}")
         self.dropout = probability("dropout", dropout)
         self.query, self.key, self.value, self.output = (
-            Linear(embed_dim, embed_dim, algebra=algebra, **linear) for _ in range(4)
+            Linear(embed_dim, embed_dim, algebra=closed_layout(self.algebra).algebra, **linear)
+            for _ in range(4)
         )
 
     def _heads(self, x: Tensor) -> Tensor:
@@ -87,12 +83,13 @@ class MultiheadAttention(Module):
 
         With `need_weights=False` the weights are None, and the memory is linear in the lengths.
         """
-        query = check_input(self, query, ("N", "L", self.embed_dim), self.query.weight)
-        key = check_input(self, key, (len(query), "S", self.embed_dim), query)
-        value = check_input(self, value, key.shape, query)
-        q, k, v = in_one_scalar(
-            *(self._heads(x) for x in (self.query(query), self.key(key), self.value(value)))
-        )
+        layout = closed_layout(self.algebra)
+        families = layout.families
+        query = check_input(self, query, ("N", "L", self.embed_dim), self.query.weight, families)
+        key = check_input(self, key, (len(query), "S", self.embed_dim), query, families)
+        value = check_input(self, value, key.shape, query, families)
+        projected = self.query(query), self.key(key), self.value(value)
+        q, k, v = in_one_scalar(*(self._heads(widened_to(x, families)) for x in projected))
         stored, (q, k, v) = q._layout.scalar, map(halves.widened, (q, k, v))
         n, heads, length, sources = full = *q.shape[:3], k.shape[2]
         masks = []
@@ -107,9 +104,9 @@ class MultiheadAttention(Module):
         weights = weights_of(q, k, terms) if need_weights else None
         mixed = attend(q, k, v, terms, joins_heads=True) if weights is None else weights @ v
         mixed = halves.rounded(mixed, stored)
-        shape = n, length, self.embed_dim, *query._layout.component_shape
+        shape = n, length, self.embed_dim, *layout.component_shape
         joined = views.from_components(
-            mixed.swapaxes(1, 2).reshape(shape), query._layout.over(mixed._layout.scalar)
+            mixed.swapaxes(1, 2).reshape(shape), layout.over(mixed._layout.scalar)
         )
         return self.output(joined), None if weights is None else halves.rounded(
             weights.mean(1), stored
@@ -141,6 +138,7 @@ class _Transformer(Preserving):
             )
         linear = linear_options(type(self).__name__, options)
         self.algebra = float_layout(type(self).__name__, algebra, scales=True).algebra
+        algebra = closed_layout(self.algebra).algebra
         self.d_model = d_model
         self.dropout = probability("dropout", dropout)
         self.norm_first = norm_first
@@ -162,7 +160,8 @@ class _Transformer(Preserving):
 
     def _through(self, x: object, *blocks: Callable[[Tensor], Tensor]) -> Tensor:
         """Each block, and then the feed-forward one, adds to its own input."""
-        y = check_input(self, x, ("N", "length", self.d_model), self.linear1.weight)
+        widest = closed_layout(self.algebra).families
+        y = check_input(self, x, ("N", "length", self.d_model), self.linear1.weight, widest)
         for block, norm in zip((*blocks, self._feed_forward), self.norms, strict=True):
             y = y + dropout(block(norm(y) if self.norm_first else y), self.dropout, self.training)
             y = y if self.norm_first else norm(y)

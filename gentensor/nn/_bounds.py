@@ -33,7 +33,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "hardtanh": clip,
     "elu": lambda x, alpha: maximum(x, 0) + expm1(minimum(x, 0)) * alpha,
     "softplus": _softplus,
-    "logistic": lambda x: 1 / (exp(-x) + 1),
+    "sigmoid": lambda x: 1 / (exp(-x) + 1),
     "silu": lambda x: x / (exp(-x) + 1),
     "tanh": tanh,
 }

@@ -14,7 +14,8 @@ from gentensor._ops.sliding.padding import pad
 from gentensor.algebras import Real
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._initialisation import Init, mean_gain
-from gentensor.nn._weighted import ExpectedShape, Side, Weighted, WeightOptions, positive
+from gentensor.nn._inputs import ExpectedShape
+from gentensor.nn._weighted import Side, Weighted, WeightOptions, positive
 
 _MODES = {"zeros": "constant", "edge": "edge", "reflect": "reflect", "circular": "wrap"}
 _MODES |= {"zero": "constant", "replicate": "edge"}

@@ -18,11 +18,13 @@ from gentensor._ops.gradients import rules
 from gentensor._ops.reducing import statistics
 from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import where
+from gentensor.algebras.protocol.kinship import are_alike, common, refuse_namesakes
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.programs.loops import Shape
 from gentensor.kernels.scalar.scalars import common_type, floating
 from gentensor.nn import _bounds
 from gentensor.nn._activations import softmax
+from gentensor.nn._inputs import widened_to
 from gentensor.nn._score_blocks import Sweep
 from gentensor.nn._score_terms import Dropout, Mask, Terms, hidden_if_later, in_rows
 from gentensor.nn._stateless import probability
@@ -96,7 +98,8 @@ def _check_algebras(query: Tensor, key: Tensor, value: Tensor) -> None:
             raise AlgebraError(
                 f"{_NAME} scales elements, so {layout} must be a gt.VectorSpace of floats"
             )
-    if query._layout.families != key._layout.families:
+    if not are_alike(query._layout.families, key._layout.families):
+        refuse_namesakes(query._layout.families, key._layout.families)
         raise AlgebraError(
             f"a score is the dot product of the components of a query and a key, so those need "
             f"one algebra; got {query._layout} and {key._layout}"
@@ -166,7 +169,8 @@ def scaled_dot_product_attention(
             f"{_NAME} takes a query (..., L, E), a key (..., S, E) and a value (..., S, Ev); got "
             f"{q.shape}, {k.shape} and {v.shape}"
         )
-    q, k, v = in_one_scalar(q, k, v)
+    families = common([q._layout.families, k._layout.families])
+    q, k, v = in_one_scalar(widened_to(q, families), widened_to(k, families), v)
     if enable_gqa:
         k, v = _for_each_head("key", k, q), _for_each_head("value", v, q)
     batch, layout = broadcast_shape(q.shape[:-2], k.shape[:-2], v.shape[:-2]), v._layout

@@ -9,19 +9,21 @@ from gentensor._data import conversion, halves, views
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
 from gentensor._ops.contracting.contraction import with_weight
+from gentensor._ops.contracting.patterns import LEFT
 from gentensor._ops.recurring.gates import Rule
 from gentensor._ops.recurring.recurrence import recurrence
+from gentensor.algebras.protocol.families import Families
 from gentensor.algebras.protocol.nesting import Layout, layout_of
 from gentensor.kernels.scalar.scalars import common_type
 from gentensor.nn._linear import Linear
 from gentensor.nn._weighted import _product_for
 
 
-def _is_plain(linear: Linear, x: Tensor, outputs: int) -> bool:
-    """Whether a call of it on x is just a product with its weight, plus its bias."""
+def _is_plain(linear: Linear, x: Tensor, outputs: int, families: Families) -> bool:
+    """Whether a call of it on x is just a product with its weight, plus a bias of `families`."""
     if type(linear) is not Linear or "forward" in vars(linear) or linear.accumulate:
         return False
-    families, weight, bias = x._layout.families, linear.weight, linear.bias
+    weight, bias = linear.weight, linear.bias
 
     def fits(t: object, *shape: int) -> bool:
         return isinstance(t, GenTensor) and t.shape == shape and t._device is x._device
@@ -34,11 +36,11 @@ def _is_plain(linear: Linear, x: Tensor, outputs: int) -> bool:
 
 
 def _common_layout(linears: Sequence[Linear], x: Tensor, state: Sequence[Tensor]) -> Layout | None:
-    """That of the input's product, unless a later sum or product widens it."""
+    """The state's, over the scalar of the input's product, unless a later step widens that."""
     scalar = common_type([x._layout.scalar, linears[0].weight._layout.scalar])
     others = [linears[1].weight, *state, *(each.bias for each in linears if each.bias is not None)]
     widest = common_type([scalar, *(t._layout.scalar for t in others)])
-    return x._layout.over(scalar) if scalar.is_float and widest is scalar else None
+    return state[0]._layout.over(scalar) if scalar.is_float and widest is scalar else None
 
 
 def _biases(rule: Rule, linears: Sequence[Linear], layout: Layout) -> list[Tensor]:
@@ -64,16 +66,20 @@ def fused(
     It is None where the maps must be called at each step: for products that are not linear in the
     values, for `accumulate`, and for layers that have been put in the place of a `Linear`.
     """
-    size = rule.gates * state[0].shape[-1]
-    if not (_is_plain(linears[0], x, size) and _is_plain(linears[1], state[0], size)):
+    size, families = rule.gates * state[0].shape[-1], state[0]._layout.families
+    pairs = zip(linears, (x, state[0]), strict=True)
+    if not all(_is_plain(linear, t, size, families) for linear, t in pairs):
         return None
     if (layout := _common_layout(linears, x, state)) is None:
         return None
     stored, layout = layout.scalar, layout.computed
     methods, weights = [], []
-    for each in linears:
+    for each, given in zip(linears, (x._layout.over(layout.scalar), layout), strict=True):
         product = tracing.Pure(_product_for(layout, each.side))
-        if (found := with_weight(layout, each.weight, product, each.fast)) is None:
+        found = with_weight(given, each.weight, product, each.fast, layout)
+        if found is None and given is not layout:  # A subspace's products may lack some fields.
+            found = with_weight(layout, each.weight, product, each.fast, layout)
+        if found is None:
             return None
         methods.append(found[0])
         weights.append(found[1])
@@ -81,7 +87,8 @@ def fused(
     def in_order(t: Tensor) -> Tensor:
         return t if way == 1 else views.index(t, slice(None, None, -1))
 
-    by_time = in_order(views.permute_dims(conversion.convert(x, layout), (1, 0, 2)))
+    x = conversion.convert(x, methods[0].layouts[LEFT])
+    by_time = in_order(views.permute_dims(x, (1, 0, 2)))
     first = [conversion.convert(t, layout) for t in state]
     biases = _biases(rule, linears, layout)
     if mask is not None:

@@ -16,6 +16,7 @@ from gentensor._ops.elementwise import mapping
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import laws, magnitude
 from gentensor.algebras.protocol.basics import direction
+from gentensor.algebras.protocol.kinship import closed
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import qualifies
 from gentensor.algebras.protocol.recall import remembered
@@ -38,15 +39,17 @@ def _gain(values: Layout, weights: Layout, product: Binary) -> tuple[float, floa
     """
     if not values.is_vector_space:
         return weights.width, 2
-    graph = tracing.trace_once(product, (values.over(FLOAT64), weights.over(FLOAT64))).graph
+    traced = tracing.trace_once(product, (values.over(FLOAT64), weights.over(FLOAT64)))
     samples = np.random.default_rng(0).normal(size=(_GAIN_SAMPLES, weights.width))
     samples = np.linalg.qr(samples)[0] * math.sqrt(_GAIN_SAMPLES)
     basis = np.eye(values.width)[:, None]
-    images, larger = (evaluation.evaluate(graph, basis, s * samples)[0] for s in (1, 2))
+    images, larger = (evaluation.evaluate(traced.graph, basis, s * samples)[0] for s in (1, 2))
     unit, doubled = (float(np.square(x).sum(-1).mean()) for x in (images, larger))
     if not 0 < unit < doubled < math.inf:
         return weights.width, 2
-    return _gain_in_depth(images.swapaxes(0, 1)), math.log2(doubled / unit)
+    is_stackable = traced.outputs[0].families == values.families
+    gain = _gain_in_depth(images.swapaxes(0, 1)) if is_stackable else unit
+    return gain, math.log2(doubled / unit)
 
 
 def _gain_in_depth(matrices: NDArray[np.float64]) -> float:
@@ -54,17 +57,13 @@ def _gain_in_depth(matrices: NDArray[np.float64]) -> float:
 
     The first layer's would do only if it left the components alike, as the dual numbers' does not.
     """
-    _, rows, columns = matrices.shape
+    rows = matrices.shape[1]
     moments = np.eye(rows) / rows
     growths: list[float] = []
     while len(growths) < _DEPTH:
         later = np.tensordot(matrices, moments @ matrices, ((0, 1), (0, 1))) / len(matrices)
         growths.append(later.trace())
-        if (
-            rows != columns
-            or not growths[-1]
-            or np.allclose(later / growths[-1], moments, atol=1e-12)
-        ):
+        if not growths[-1] or np.allclose(later / growths[-1], moments, atol=1e-12):
             break
         moments = later / growths[-1]
     return float(np.exp(np.log([*filter(None, growths)]).mean()))
@@ -104,6 +103,10 @@ def initial_weights(
         shape, weights.algebra, std=(target / gain) ** (1 / degree), device=device
     )
     if polar:
+        if closed(weights.families) != weights.families:
+            raise AlgebraError(
+                f"polar=True needs weights that hold 1 and their own products; got {weights}"
+            )
         if weights.width < 2 or not qualifies(laws.involution | laws.multiplicative_norm, weights):
             raise AlgebraError(
                 f"polar=True needs weights with an axis, such as quaternions; got {weights}"

@@ -14,8 +14,9 @@ from gentensor.algebras import Real
 from gentensor.algebras.protocol import where
 from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.nn._initialisation import Init, mean_gain
+from gentensor.nn._inputs import ExpectedShape
 from gentensor.nn._module import Module
-from gentensor.nn._weighted import ExpectedShape, Side, Weighted, float_layout, positive
+from gentensor.nn._weighted import Side, Weighted, float_layout, positive
 
 
 class Linear(Weighted):

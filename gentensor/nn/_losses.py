@@ -18,6 +18,7 @@ from gentensor._ops.reducing import means, ordering, reductions
 from gentensor._ops.shaping import bounds, ranges
 from gentensor.algebras import protocol as elements
 from gentensor.algebras.protocol import abs2, exp, log1p, magnitude, maximum, where
+from gentensor.algebras.protocol.kinship import are_alike, refuse_namesakes
 from gentensor.algebras.protocol.nesting import layout_for
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -52,7 +53,8 @@ def _loss(
     """`degree` is the term's, if it is homogeneous in all its operands."""
     _check(reduction)
     x, target = as_tensors(x, target)
-    if x._layout.families != target._layout.families:
+    if not are_alike(x._layout.families, target._layout.families):
+        refuse_namesakes(x._layout.families, target._layout.families)
         raise AlgebraError(f"a loss compares like with like, got {x._layout} and {target._layout}")
     if x.shape != target.shape:
         raise ShapeError(
@@ -67,7 +69,13 @@ def _loss(
 
 
 def _difference(x: Value, target: Value) -> Value:
-    return 1.0 * x - target  # Integers, such as 8-bit pixels, would wrap around.
+    try:
+        return 1.0 * x - target  # Integers, such as 8-bit pixels, would wrap around.
+    except AlgebraError as error:
+        raise AlgebraError(
+            f"a loss measures a difference, which {type(x).__name__} does not have as a "
+            "gt.VectorSpace does; add up the losses of its fields"
+        ) from error
 
 
 def _squared_error(x: Value, target: Value) -> Value:

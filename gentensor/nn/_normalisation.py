@@ -28,8 +28,9 @@ from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT32, common_type
 from gentensor.linalg._orthogonal import whitening
+from gentensor.nn._inputs import check_input, widened_to
 from gentensor.nn._module import Preserving
-from gentensor.nn._weighted import check_input, float_layout, positive
+from gentensor.nn._weighted import float_layout, positive
 
 _N = TypeVar("_N", bound="_Norm")
 
@@ -158,7 +159,7 @@ class BatchNorm(_Norm):
 
     @_in_float32
     def forward(self, x: Any) -> Tensor:
-        x = self._input(x, "N")
+        x = widened_to(self._input(x, "N"), layout_of(self.algebra).families)
         rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
         if self.training and len(rows) < 2:
             raise ShapeError(

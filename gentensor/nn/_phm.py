@@ -15,9 +15,10 @@ from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._convolution import Conv1d, Conv2d, Conv3d
 from gentensor.nn._initialisation import Init, mean_gain
+from gentensor.nn._inputs import check_input, widened_to
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Preserving
-from gentensor.nn._weighted import Weighted, check_input, float_layout, positive
+from gentensor.nn._weighted import Weighted, float_layout, positive
 
 
 class _Phm(Preserving):
@@ -74,6 +75,7 @@ class _Phm(Preserving):
 
     def forward(self, x: Any) -> Tensor:
         x = check_input(self, x, (*self._layer._input_shape()[:-1], self.in_features), self.weight)
+        x = widened_to(x, layout_of(self.algebra).families)
         layout, (*kernel, rows, columns, n) = x._layout, self.weight.shape
         fast, accumulate = self._layer.fast, self._layer.accumulate
         weight = einsum(

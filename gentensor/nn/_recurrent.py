@@ -13,10 +13,10 @@ from gentensor._ops.recurring.gates import Rule, masked, next_states
 from gentensor._ops.reducing.addition import Kind, addition_of
 from gentensor._ops.shaping import joining, shapes
 from gentensor.algebras import Real
-from gentensor.algebras.protocol.nesting import layout_of
 from gentensor.kernels.errors import ShapeError
 from gentensor.nn._fused_cells import fused
 from gentensor.nn._gates import GRU_RULE, LSTM_RULE, RELU_RULE, TANH_RULE
+from gentensor.nn._inputs import check_input, closed_layout, widened_to
 from gentensor.nn._lengths import real_steps, without_padding
 from gentensor.nn._linear import Linear
 from gentensor.nn._module import Module
@@ -25,7 +25,6 @@ from gentensor.nn._stateless import dropout, probability
 from gentensor.nn._weighted import (
     SequenceOptions,
     WeightOptions,
-    check_input,
     float_layout,
     linear_options,
     positive,
@@ -49,6 +48,8 @@ def _step(
     rule: Rule, given: Tensor, hidden: Tensor, state: Sequence[Tensor], mask: Tensor | None
 ) -> list[Tensor]:
     """The next state, from the two linear maps' results."""
+    if given._layout.families != hidden._layout.families:  # The input is of a smaller subspace.
+        given = widened_to(given, hidden._layout.families)
     drives = [given + hidden] if rule.is_summed else [given, hidden]
     return next_states(rule if mask is None else masked(rule), drives, state, mask)
 
@@ -79,7 +80,7 @@ class _Recurrent(Module):
                 directions * hidden_size if layer else input_size,
                 hidden_size,
                 self._rule.gates,
-                algebra=algebra,
+                algebra=closed_layout(self.algebra).algebra,
                 **linear,
             )
             for layer in range(num_layers)
@@ -113,17 +114,19 @@ class _Recurrent(Module):
 
     def _initial(self, x: Tensor, state: object) -> list[Tensor]:
         shape = len(self.cells), len(x), self.hidden_size
+        layout = closed_layout(self.algebra).over(x._layout.scalar)
         if state is None:
-            if addition_of(layout_of(self.algebra)).kind is Kind.LINEAR:
-                zeros = real_zeros(shape, x._layout, x._device)  # The same, and quicker to make.
+            if addition_of(closed_layout(self.algebra)).kind is Kind.LINEAR:
+                zeros = real_zeros(shape, layout, x._device)  # The same, and quicker to make.
             else:
-                zeros = filling.zeros(shape, x.algebra, device=x._device)
+                zeros = filling.zeros(shape, layout.algebra, device=x._device)
             return [zeros] * self._rule.states
         if self._rule.states == 1:
-            return [check_input(self, state, shape, x)]
+            state = [state]
         if not (isinstance(state, tuple | list) and len(state) == self._rule.states):
             raise TypeError(f"the state of an {type(self).__name__} is a pair (h, c)")
-        return [check_input(self, part, shape, x) for part in state]
+        parts = (check_input(self, part, shape, x, layout.families) for part in state)
+        return [widened_to(part, layout.families) for part in parts]
 
     def forward(self, x: Any, state: Any = None, *, lengths: object = None) -> tuple[Tensor, Any]:
         """The outputs at each step, and the final state.
@@ -140,7 +143,8 @@ class _Recurrent(Module):
         >>> y[1, 1:].tolist(), y[1, 0].tolist() == h[0, 1].tolist()
         ([[0.0, 0.0], [0.0, 0.0]], True)
         """
-        x = check_input(self, x, ("N", "time", self.input_size), self.cells[0].input.weight)
+        shape, widest = ("N", "time", self.input_size), closed_layout(self.algebra).families
+        x = check_input(self, x, shape, self.cells[0].input.weight, widest)
         if not x.shape[1]:
             raise ShapeError(
                 f"{type(self).__name__} needs at least one step of time, got shape {x.shape}"

@@ -22,7 +22,8 @@ from gentensor._ops.reducing import means, ordering
 from gentensor._ops.sliding.convolution import Sizes, per_axis
 from gentensor._ops.sliding.padding import pad
 from gentensor.algebras.protocol import magnitude, maximum, where
-from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.families import components_of, families_of
+from gentensor.algebras.protocol.kinship import has_subspace
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 from gentensor.kernels.scalar.nodes import Node
@@ -74,7 +75,9 @@ def _taps(rank: int) -> tuple[int, ...]:
 
 
 def _value_or_size(x: Value) -> Value:
-    return x if len(components_of(x)) == 1 else magnitude(x)
+    """A subspace goes by size, as its whole algebra does, even if it has one field."""
+    is_number = len(components_of(x)) == 1 and not has_subspace(families_of(x))
+    return x if is_number else magnitude(x)
 
 
 @timed

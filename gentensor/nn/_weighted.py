@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias, TypedDict
 
 from gentensor._core.operations import Binary
 from gentensor._core.precision import is_fast
 from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import conversion, filling, halves
-from gentensor._data.creation import as_tensor, as_tensors
 from gentensor._engine import tracing
 from gentensor._ops.contracting.contraction import rounded_later
 from gentensor.algebras.protocol import Algebra
+from gentensor.algebras.protocol.kinship import has_subspace, wholes
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of, weight_families
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import AlgebraError, ShapeError
 from gentensor.kernels.scalar.scalars import FLOAT32, common_type
 from gentensor.nn._initialisation import Init, initial_weights
+from gentensor.nn._inputs import ExpectedShape, check_input
 from gentensor.nn._module import Pickled, Preserving
 
 Side: TypeAlias = Literal["left", "right"] | None
-
-ExpectedShape: TypeAlias = tuple[int | str, ...]
-"""A size, a name or "..." for each axis."""
 
 
 class WeightOptions(TypedDict, total=False):
@@ -42,11 +41,6 @@ class SequenceOptions(WeightOptions, total=False):
     """What a layer on sequences takes for its linear maps. `batch_first` can only be true."""
 
     batch_first: bool
-
-
-class _Layer(Protocol):
-    @property
-    def algebra(self) -> AlgebraOf: ...
 
 
 def _on_the_left(x: Value, weight: Value) -> Value:
@@ -80,6 +74,8 @@ def float_layout(name: str, algebra: AlgebraOf, *, scales: bool = False) -> Layo
     layout = layout_of(algebra, FLOAT32)
     if not layout.scalar.is_float:
         raise AlgebraError(f"{name} needs gradients, and so a float scalar; {layout} is exact")
+    if layout.has_integers:
+        raise AlgebraError(f"{name} needs gradients, and {layout} has an integer field with none")
     if scales and not layout.is_vector_space:
         raise AlgebraError(f"{name} scales elements, so {layout} must be a gt.VectorSpace")
     return layout
@@ -97,28 +93,26 @@ def linear_options(name: str, options: SequenceOptions) -> WeightOptions:
     return options
 
 
-def check_input(
-    layer: _Layer, x: object, expected: ExpectedShape, like: Tensor | None = None
+def summed_with_bias(
+    affine: Callable[..., Tensor], x: Tensor, weight: Tensor, bias: Tensor | None
 ) -> Tensor:
-    """A layer's input as a tensor."""
-    name, layout = type(layer).__name__, layout_of(layer.algebra)
-    t = as_tensor(x) if like is None else as_tensors(x, like)[0]
-    if t._layout.families != layout.families:
-        raise AlgebraError(
-            f"{name} takes {layout}, got {t._layout}; give the layer that `algebra=`, read "
-            "components with gt.asarray(x, algebra), or embed reals with x.astype(algebra)"
-        )
-    axes = [axis for axis in expected if axis != "..."]
-    sizes = zip(axes[::-1], t.shape[::-1], strict=False)
-    fits = t.ndim >= len(axes) if "..." in expected else t.ndim == len(axes)
-    if not fits or any(isinstance(axis, int) and axis != size for axis, size in sizes):
-        is_first = t.ndim > 2 and t.shape[1] == axes[-1]
-        advice = ". If its channels come first, use gt.moveaxis(x, 1, -1)" if is_first else ""
-        raise ShapeError(
-            f"{name} takes shape ({', '.join(map(str, expected))}), with the channels last and "
-            f"counted in elements; got {t.shape}{advice}"
-        )
-    return t
+    """`affine` of the tensors that are given. Halves are rounded once, after the bias is added."""
+    if bias is None:
+        return affine(x, weight)
+    if not weight._layout.scalar.is_half:
+        return affine(x, weight, bias)
+    scalar = common_type(t._layout.scalar for t in (x, weight, bias))
+    if not (scalar.is_half and x._layout.scalar is scalar):
+        return halves.rounded(affine(x, halves.widened(weight), bias), scalar)
+    with rounded_later:  # Tensor cores take the two halves as they are.
+        return halves.rounded(affine(x, weight, bias), scalar)
+
+
+def _result_of(product: Binary, values: Layout, weights: Layout) -> Layout:
+    """The products of a subspace may lie outside it."""
+    if not has_subspace(values.families):
+        return values
+    return tracing.trace_product(tracing.Pure(product), values, weights).outputs[0]
 
 
 class Weighted(Preserving):
@@ -138,15 +132,16 @@ class Weighted(Preserving):
         device: str | None,
     ) -> None:
         layout = float_layout(type(self).__name__, algebra)
+        if layout.families and layout.families[0].__add__ is Algebra.__add__:
+            raise AlgebraError(f"{type(self).__name__} sums products, and {layout} has no `+`")
         weights = layout_for(weight_families(layout.families), layout.scalar)
         fast = None if fast is None else is_fast(fast)
         self.algebra, self.fast, self.accumulate, self.side = layout.algebra, fast, accumulate, side
         product = _product_for(layout, side)
         self.weight = initial_weights(shape, product, layout, weights, target, polar, device)
+        result = _result_of(product, layout, weights).algebra
         self.bias = (
-            filling.zeros(shape[-1], self.algebra, device=device, requires_grad=True)
-            if bias
-            else None
+            filling.zeros(shape[-1], result, device=device, requires_grad=True) if bias else None
         )
 
     def __getstate__(self) -> Pickled:
@@ -168,9 +163,9 @@ class Weighted(Preserving):
         raise NotImplementedError
 
     def forward(self, x: Any) -> Tensor:
-        return self._affine(
-            check_input(self, x, self._input_shape(), self.weight), self.weight, self.bias
-        )
+        whole = wholes(layout_of(self.algebra).families)
+        x = check_input(self, x, self._input_shape(), self.weight, within=whole)
+        return self._affine(x, self.weight, self.bias)
 
     def _affine(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         product = tracing.Pure(_product_for(layout_of(self.algebra), self.side))
@@ -179,16 +174,10 @@ class Weighted(Preserving):
             y = self._sum_of_products(x, weight, product, False if self.accumulate else self.fast)
             return y + bias[0] if bias else y
 
-        tensors = [t for t in (x, weight, bias) if t is not None]
         if self.accumulate:
+            tensors = [t for t in (x, weight, bias) if t is not None]
             return conversion.accumulating(self.accumulate, affine, *tensors)
-        if bias is not None and weight._layout.scalar.is_half:  # The bias comes before rounding.
-            scalar = common_type(t._layout.scalar for t in tensors)
-            if not (scalar.is_half and x._layout.scalar is scalar):
-                return halves.rounded(affine(x, halves.widened(weight), bias), scalar)
-            with rounded_later:  # Tensor cores take the two halves as they are.
-                return halves.rounded(affine(*tensors), scalar)
-        return affine(*tensors)
+        return summed_with_bias(affine, x, weight, bias)
 
     def extra_repr(self) -> str:
         options = {"side": self.side, "accumulate": self.accumulate}

@@ -157,16 +157,16 @@ def _linear_method(
 
 
 def with_weight(
-    layout: Layout, weight: Tensor, product: Binary, fast: bool | None
+    layout: Layout, weight: Tensor, product: Binary, fast: bool | None, result: Layout
 ) -> tuple[Bilinear, Tensor] | None:
     """A weight's product with elements of `layout` as a bilinear one, and its operand for that.
 
-    It is None unless the product is linear in those elements, and gives more of them.
+    It is None unless the product is linear in those elements, and gives those of `result`.
     """
     weight = halves.widened(weight)
     traced = tracing.trace_product(product, layout, weight._layout)
     method = None if traced.returns_tuple else _linear_method(traced, is_fast(fast), False)
-    if method is None or traced.outputs != (layout,) or LEFT in method[1]:
+    if method is None or traced.outputs != (result,) or LEFT in method[1]:
         return None
     bilinear, matrices = method
     if RIGHT in matrices:

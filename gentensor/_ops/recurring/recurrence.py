@@ -75,7 +75,7 @@ class _Saved(NamedTuple):
             return rules.sent_back(by_steps, operands, wanted, arrived)
         x, weights, biases, states = _Operands.of(rule, operands)
         outside, *of_last = arrived
-        (batch, size), layout, device = states[0].shape, x._layout, x._device
+        (batch, size), layout, device = states[0].shape, states[0]._layout, x._device
         if outside is None:
             outside = moving.real_zeros((len(x), batch, size), layout, device)
         passed, *carried = (
@@ -123,11 +123,12 @@ def recurrence(
     """The first state after each step of `(time, batch, inputs)`, and the last of each other one.
 
     `methods` and `weights` give the products of the input and of the first state, and there is a
-    bias for each drive. All but the weights have one layout. Nothing may write to the results.
-    `mask` is reals of `(time, batch)`, which nothing writes to. The states stay where it is 0.
+    bias for each drive. The biases, the states and both products have one layout. Nothing may write
+    to the results. `mask` is reals of `(time, batch)`, which nothing writes to. The states stay
+    where it is 0.
     """
     rule, masks = (rule, []) if mask is None else (gates.masked(rule), [mask])
-    (batch, size), layout, device = states[0].shape, x._layout, x._device
+    (batch, size), layout, device = states[0].shape, states[0]._layout, x._device
     histories = [memory.empty((len(x) + 1, batch, size), layout, device) for _ in states]
     for history, state in zip(histories, states, strict=True):
         moving.copy_into(memory.part(history, (0,)), state)

@@ -9,6 +9,7 @@ from typing import Any
 from gentensor._core.tensor import GenTensor
 from gentensor._data import creation
 from gentensor._data.writing import check_writable
+from gentensor.algebras.protocol.kinship import refuse_namesakes
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
 
@@ -16,6 +17,7 @@ def _checked(own: object, given: object) -> object:
     if isinstance(own, GenTensor):
         check_writable(own)
         if isinstance(given, GenTensor) and given._layout.families != own._layout.families:
+            refuse_namesakes(own._layout.families, given._layout.families)
             raise AlgebraError(f"expected {own._layout}, got {given._layout}")
         value = creation.unchecked(given, own._layout, own._device)
         if value.shape != own.shape:
