@@ -31,6 +31,7 @@ import torch  # noqa: E402
 from benchmarks import (  # noqa: E402
     derivatives,
     elementwise,
+    equivariant,
     files,
     geometric,
     growth,
@@ -52,7 +53,7 @@ def chosen(rows):
 
 
 rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *starting.ROWS]
-rows += [*geometric.ROWS, *derivatives.ROWS]
+rows += [*geometric.ROWS, *equivariant.ROWS, *derivatives.ROWS]
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(

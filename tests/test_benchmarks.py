@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import gpu, gpu_methods, steps, timing
+from benchmarks import equivariant, gpu, gpu_methods, steps, timing
 
 
 def test_the_gpu_contests_agree_with_their_peers(emulator, monkeypatch, capsys):
@@ -43,3 +43,8 @@ def test_a_compiled_network_learns_as_its_twin_does(make):
     found, expected = ([step() for _ in range(steps.CHECKED_STEPS)] for step in pair)
     assert found == pytest.approx(expected, rel=1e-5)
     assert found[-1] < found[0]
+
+
+def test_an_equivariant_network_learns_as_its_twin_does():
+    contest = equivariant.training((1, 1), 3, 5, is_compiled=False, is_peer_compiled=False)
+    assert contest.ours() == pytest.approx(contest.peers["torch.einsum"](), rel=1e-4)
