@@ -34,6 +34,7 @@ from benchmarks import (  # noqa: E402
     equivariant,
     files,
     geometric,
+    graphs,
     growth,
     matrices,
     networks,
@@ -54,6 +55,7 @@ def chosen(rows):
 
 rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *starting.ROWS]
 rows += [*geometric.ROWS, *equivariant.ROWS, *derivatives.ROWS]
+rows += graphs.ROWS
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(

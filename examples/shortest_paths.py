@@ -1,36 +1,47 @@
-"""All-pairs shortest paths, by squaring a matrix in which `+` is the minimum and `*` the sum."""
+"""Shortest paths in a sparse graph of a million roads, where `+` is the minimum and `*` the sum."""
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
+import scipy.sparse
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
 
 import gentensor as gt
 from gentensor.algebras import MinPlus
 
+ROADS_PER_TOWN = 10
 
-def main(towns=400):
+
+def road_map(towns):
+    """Each town has a one-way road to each of its nearest neighbours."""
+    places = np.random.default_rng(0).uniform(0, 1000, (towns, 2))
+    lengths, ends = KDTree(places).query(places, range(2, 2 + ROADS_PER_TOWN))
+    starts = np.repeat(np.arange(towns), ROADS_PER_TOWN)
+    return scipy.sparse.csr_array((lengths.ravel(), (starts, ends.ravel())), (towns, towns))
+
+
+def main(towns=100_000):
     """Returns the largest difference from SciPy's distances, and whether one route is SciPy's."""
-    places = np.random.default_rng(0).uniform(0, 100, (towns, 2))
-    lengths = np.linalg.norm(places[:, None] - places, axis=-1)
-    lengths[lengths > 200 / towns**0.5] = np.inf  # Only neighbours have a road.
+    lengths = road_map(towns)
+    roads = gt.sparse.asarray(lengths, MinPlus)
+    roads.values.requires_grad = True
+    distances = gt.sparse.closure(roads, gt.one_hot(0, towns, MinPlus))
 
-    roads = distances = gt.tensor(lengths, MinPlus, requires_grad=True)
-    for _ in range(towns.bit_length()):  # Each squaring doubles the roads that a path may take.
-        distances = distances @ distances
-
-    expected, previous = shortest_path(lengths, return_predecessors=True)
+    expected, previous = dijkstra(lengths, indices=0, return_predecessors=True)
     reached = np.isfinite(expected)
     assert (np.isfinite(distances.numpy()) == reached).all()
     error = np.abs(distances.numpy()[reached] - expected[reached]).max()
-    print(f"{reached.sum():,} distances are within {error:.1e} of SciPy's.")
+    print(f"Over {roads.nnz:,} roads, {reached.sum():,} distances are within {error:g} of SciPy's.")
 
     # A distance depends only on the roads of its path, so its gradient marks them.
-    route = [int(np.where(reached[0], expected[0], 0).argmax())]
-    distances[0, route[0]].backward()
-    marked = {(a, b) for a, b in np.argwhere(roads.grad.numpy()).tolist() if a != b}
+    route = [int(np.where(reached, expected, 0).argmax())]
+    distances[route[0]].backward()
+    marked = gt.stack(roads.coordinates(), axis=1)[roads.values.grad.value != 0].tolist()
     while route[-1]:
-        route.append(int(previous[0, route[-1]]))
-    same = marked == set(zip(route[1:], route, strict=False))
+        route.append(int(previous[route[-1]]))
+    same = {*map(tuple, marked)} == set(zip(route[1:], route, strict=False))
     print(f"The gradient marks {len(marked)} roads from town 0 to {route[0]}. SciPy agrees: {same}")
+    assert error < 1e-9
+    assert same
     return error, same
 
 

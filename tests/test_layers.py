@@ -17,7 +17,7 @@ def test_no_modules_import_each_other():
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports)
 
 
-@pytest.mark.parametrize("folder", ["_ops", "linalg", "nn", "optim", "random"])
+@pytest.mark.parametrize("folder", ["_ops", "linalg", "nn", "optim", "random", "sparse"])
 def test_nothing_above_the_door_touches_an_array(folder):
     paths = sorted((ROOT / "gentensor" / folder).rglob("*.py"))
     assert paths

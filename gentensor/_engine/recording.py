@@ -96,6 +96,15 @@ def heard_by(recorder: Recorder | None) -> Iterator[None]:
         current.recorder = outer
 
 
+@contextmanager
+def for_all_calls(device: Device) -> Iterator[None]:
+    """What is computed within it may be kept: it is a constant, to recordings and streams."""
+    device.refuse_capture("what is worked out only once must be known before; run the code first")
+    with heard_by(None):
+        yield
+    device.synchronize()
+
+
 def as_step(
     work: Work, inputs: Sequence[Tensor], written: Sequence[Tensor] = (), is_pure: bool = True
 ) -> Sequence[Tensor]:

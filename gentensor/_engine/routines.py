@@ -61,6 +61,24 @@ def argsort(keys: Tensor, axis: int) -> Tensor:
     return submit(Routine(_Argsort(axis % keys.ndim - keys.ndim), [keys]))[0]
 
 
+def _sort(library: ModuleType, integers: HostArray) -> list[HostArray]:
+    return [library.sort(integers)]
+
+
+def sort(integers: Tensor) -> Tensor:
+    """A row of integers in order, several times as quickly as `argsort` finds that order."""
+    return submit(Routine(_sort, [integers]))[0]
+
+
+def _search(library: ModuleType, ordered: HostArray, wanted: HostArray) -> list[HostArray]:
+    return [library.searchsorted(ordered, wanted).astype(np.int64, copy=False)]
+
+
+def count_below(ordered: Tensor, wanted: Tensor) -> Tensor:
+    """For each wanted integer, how many of a sorted row of them are less."""
+    return submit(Routine(_search, [ordered, wanted]))[0]
+
+
 def _nonzero(library: ModuleType, mask: HostArray) -> list[HostArray]:
     return [places.astype(np.int64, copy=False) for places in library.nonzero(mask)]
 

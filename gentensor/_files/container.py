@@ -20,7 +20,7 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.runtime.device import Device
 
 VERSION = 2
-"""The newest format. It adds structured fields and subspaces, and only they are written in it."""
+"""The newest format. Only structured fields, subspaces and sparse matrices are written in it."""
 
 
 def _checksum(metadata: dict[str, str]) -> str:
@@ -46,7 +46,8 @@ def save(path: str | os.PathLike[str], data: object, /) -> None:
         raise TypeError("gt.save takes the path first, and then the data")
     encoder = contents.Encoder()
     tree = encoder.node(data)
-    version = 1 if all(map(identities.is_of_version_1, encoder.algebras)) else VERSION
+    is_old = not encoder.has_sparse and all(map(identities.is_of_version_1, encoder.algebras))
+    version = 1 if is_old else VERSION
 
     def metadata(checksums: Mapping[str, int]) -> dict[str, str]:
         for node in encoder.tensor_nodes:

@@ -18,6 +18,7 @@ from gentensor.algebras.protocol import Algebra
 from gentensor.algebras.protocol.families import components_of
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.scalars import ScalarType, exact
+from gentensor.sparse import SparseMatrix, from_coordinates
 
 Node: TypeAlias = dict[str, Any]
 Path: TypeAlias = tuple[str | int, ...]
@@ -25,6 +26,8 @@ Path: TypeAlias = tuple[str | int, ...]
 MOST_DEPTH = 100
 _MOST_DECIMAL_BITS = 2048
 """Python refuses to convert much longer integers to and from decimal text."""
+
+_OF_SPARSE = "rows", "columns", "values"
 
 
 def _name(path: Path) -> str:
@@ -65,6 +68,7 @@ class Encoder:
         self.sources: dict[str, arrays.Source] = {}
         self.tensor_nodes: list[Node] = []
         self.algebras: list[identities.Description] = []
+        self.has_sparse = False
         self._numbers: dict[tuple[type, ScalarType], int] = {}
 
     def node(self, value: object, path: Path = ()) -> Node:
@@ -75,6 +79,8 @@ class Encoder:
             )
         if isinstance(value, GenTensor):
             return self._tensor_node(value, path)
+        if isinstance(value, SparseMatrix):
+            return self._sparse_node(value, path)
         if isinstance(value, np.ndarray):
             return self._tensor_node(_as_tensor(value, path), path)
         if isinstance(value, np.number | np.bool_):
@@ -96,6 +102,13 @@ class Encoder:
             f"cannot save the {type(value).__name__} at {_name(path)!r}: only tensors, ints, "
             "floats and strings, in dicts and lists. For a model, save its state_dict()"
         )
+
+    def _sparse_node(self, matrix: SparseMatrix[Any], path: Path) -> Node:
+        self.has_sparse = True
+        parts = zip(_OF_SPARSE, (*matrix.coordinates(), matrix.values), strict=True)
+        nodes = {name: self._tensor_node(t, (*path, name)) for name, t in parts}
+        is_transposed = matrix._pattern.is_transposed
+        return {"sparse": {"shape": list(matrix.shape), "transposed": is_transposed, **nodes}}
 
     def _number_of(self, family: Any, scalar: ScalarType) -> int:
         if (family, scalar) not in self._numbers:
@@ -157,10 +170,19 @@ class Decoder:
                 return list(map(self.value, content))
             case "tuple":
                 return tuple(map(self.value, content))
+            case "sparse":
+                return self._sparse(content)
             case "namedtuple":
                 name, fields, items = content
                 return _record(name, fields, list(map(self.value, items)))
         raise ValueError(f"it holds a {kind!r}, which this gentensor does not know; upgrade it")
+
+    def _sparse(self, content: Node) -> SparseMatrix[Any]:
+        """It is built anew, so that its coordinates are checked."""
+        rows, columns, values = (self._from_tensor(content[name]) for name in _OF_SPARSE)
+        if content["transposed"]:
+            return from_coordinates(columns, rows, values, content["shape"][::-1]).T
+        return from_coordinates(rows, columns, values, content["shape"])
 
     def _from_tensor(self, node: Node) -> object:
         t = tensors.decode(self._reader.take(node["tensor"]), node, self._classes, self._given)

@@ -20,6 +20,7 @@ _OWN_PACKAGES = (
     "gentensor.kernels.errors",
     "gentensor.kernels.scalar",
     "gentensor.linalg",
+    "gentensor.sparse",
 )
 """The parts of gentensor that keep no state. Random numbers, layers and files are not here."""
 

@@ -19,7 +19,8 @@ from gentensor.linalg._matrices import as_matrices, identity
 from gentensor.linalg._solving import inv
 
 
-def _star(x: Value) -> object:
+def star(x: Value) -> object:
+    """one + x + x * x + ..., for the weight of a cycle."""
     if hasattr(x, "star"):
         return x.star()
     one = x**0
@@ -34,7 +35,7 @@ def _closure(a: Tensor) -> Tensor:
     """By halves: paths within the first, then all paths between the vertices of the second."""
     half = a.shape[-1] // 2
     if not half:
-        return mapping.apply(_star, (a,))
+        return mapping.apply(star, (a,))
     first = _closure(a[..., :half, :half])
     out, back = first @ a[..., :half, half:], a[..., half:, :half] @ first
     second = _closure(a[..., half:, half:] + a[..., half:, :half] @ out)

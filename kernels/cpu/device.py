@@ -3,12 +3,33 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 
-from gentensor.kernels.cpu import fold, gather, map, memory, methods, scan, segments, sequences
+from gentensor.kernels.cpu import (
+    fold,
+    gather,
+    map,
+    memory,
+    methods,
+    ragged,
+    relaxation,
+    scan,
+    segments,
+    sequences,
+)
 from gentensor.kernels.cpu.jit import Target, host
 from gentensor.kernels.cpu.threads import get_num_threads
-from gentensor.kernels.programs.loops import Loop, Walk
-from gentensor.kernels.programs.primitives import Contract, Fold, Gather, Map, Scan, SegmentedFold
+from gentensor.kernels.programs.loops import FirstAxis, Loop, Walk
+from gentensor.kernels.programs.primitives import (
+    Contract,
+    Fold,
+    Gather,
+    Map,
+    RaggedFold,
+    Relaxation,
+    Scan,
+    SegmentedFold,
+)
 from gentensor.kernels.runtime.arrays import Array, dense_form
 from gentensor.kernels.runtime.device import BYTE, Device
 from gentensor.kernels.runtime.plans import Packing, Plan
@@ -22,6 +43,7 @@ class Cpu(Device):
     """Runs programs as vector code for `target`, by default the host's own processor."""
 
     name = "cpu"
+    has_queues = True
 
     def __init__(self, target: Target | None = None) -> None:
         self.target = target or host()
@@ -74,3 +96,9 @@ class Cpu(Device):
 
     def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
         return segments.plan_segments(program, walk, terms, output, self.target)
+
+    def plan_ragged(self, program: RaggedFold, walk: Walk, axes: Sequence[FirstAxis]) -> Plan:
+        return ragged.plan_ragged(program, walk, axes, self.target)
+
+    def plan_relaxation(self, program: Relaxation, walk: Walk, axes: Sequence[FirstAxis]) -> Plan:
+        return relaxation.plan_relaxation(program, walk, axes, self.target)

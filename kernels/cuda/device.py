@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,17 +12,18 @@ from gentensor.kernels.cuda import graphs, methods
 from gentensor.kernels.cuda.driver import WARP, Driver
 from gentensor.kernels.cuda.jobs import Job, loop_structures, room_for, structure
 from gentensor.kernels.cuda.source import cuda_source, packet_of
-from gentensor.kernels.programs.loops import Loop, Walk, ceil_div, merged, points
+from gentensor.kernels.programs.loops import FirstAxis, Loop, Walk, ceil_div, merged, points
 from gentensor.kernels.programs.primitives import (
     Contract,
     Fold,
     Gather,
     Map,
+    RaggedFold,
     Scan,
     SegmentedFold,
     WithEpilogue,
 )
-from gentensor.kernels.runtime.device import chunk_length
+from gentensor.kernels.runtime.device import chunk_length, ranks_of
 from gentensor.kernels.runtime.flattening import on_components
 from gentensor.kernels.runtime.plans import Packing, Plan, in_turn, places
 from gentensor.kernels.scalar.graph import identity
@@ -101,6 +104,12 @@ class CudaDevice(Driver):
         axes = structure([terms.size, *terms.strides[:3], output.size, output.strides[3]])
         grid = self.grid(terms.size * points(walk.kept))
         return Job(self, function, grid, walk.offsets, [*loop_structures(walk.kept), axes]).plan()
+
+    def plan_ragged(self, program: RaggedFold, walk: Walk, axes: Sequence[FirstAxis]) -> Plan:
+        function = self.kernel(cuda_source(program, room_for(walk.kept)), "ragged")
+        sizes = structure([ranks_of(program, axes), *itertools.chain(*axes)])
+        grid = self.grid(points(walk.kept))
+        return Job(self, function, grid, walk.offsets, [*loop_structures(walk.kept), sizes]).plan()
 
     def plan_contract(self, program: Contract, walk: Walk) -> Plan:
         return methods.cheapest(self, program, walk).plan()

@@ -14,12 +14,14 @@ from gentensor.kernels.cuda.spelling import device_function, element_type
 from gentensor.kernels.cuda.tiles import WIDEST_ACCESS, Aspect, Tile, run_of, tile_for
 from gentensor.kernels.lowering.rewriting import lower, stored
 from gentensor.kernels.programs.primitives import (
+    BY_RANK,
     SETTLING_PERIOD,
     Contract,
     Fold,
     Gather,
     Map,
     Program,
+    RaggedFold,
     Scan,
     SegmentedFold,
     WithEpilogue,
@@ -95,6 +97,17 @@ def cuda_source(program: Program, most_loops: int = USUAL_LOOPS) -> str:
     if isinstance(program, SegmentedFold):
         total = element_type(program.step.inputs[0])
         return render("segments", program._asdict(), term=inputs[0], total=total, output=outputs[0])
+    if isinstance(program, RaggedFold):
+        return render(
+            "ragged",
+            {"start": program.start, "step": program.step, "finish": program.finish},
+            inputs=inputs,
+            total=element_type(program.step.inputs[0]),
+            output=outputs[0],
+            picks=program.picks,
+            first_operand=program.first_operand,
+            by_rank=BY_RANK,
+        )
     if isinstance(program, Scan):
         return render("scan", {"step": program.step}, inputs=inputs, outputs=outputs, arrays=arrays)
     assert isinstance(program, Fold)

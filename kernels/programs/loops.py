@@ -93,6 +93,13 @@ class Loop(NamedTuple):
     strides: tuple[int, ...]
 
 
+class FirstAxis(NamedTuple):
+    """An array's first axis, for a kernel that moves along it by indices."""
+
+    size: int
+    stride: int
+
+
 def points(loops: Iterable[Loop]) -> int:
     return math.prod(loop.size for loop in loops)
 

@@ -14,7 +14,7 @@ from gentensor.kernels.analysis.linearity import Table
 from gentensor.kernels.interning import cached_property
 from gentensor.kernels.programs.loops import Walk
 from gentensor.kernels.scalar.graph import Graph, Slot, identity, trace
-from gentensor.kernels.scalar.scalars import BFLOAT16, FLOAT16, INT64, ScalarType
+from gentensor.kernels.scalar.scalars import BFLOAT16, BOOL, FLOAT16, INT64, ScalarType
 
 SETTLING_PERIOD = 8
 
@@ -232,4 +232,74 @@ class SegmentedFold(NamedTuple):
         return self.finish.outputs
 
 
-Program: TypeAlias = Map | Fold | Contract | WithEpilogue | Scan | Gather | SegmentedFold
+BY_RANK = -1
+"""The pick of an operand that has an element for each term."""
+
+
+class RaggedFold(NamedTuple):
+    """A sum of its own length at each point, as of the rows of a sparse matrix.
+
+    The arrays are (begin, end, *indices, *operands, output). The terms whose ranks are from `begin`
+    up to `end` are folded in order, by `step(total, *operands)` from `start`, and the output is
+    `finish(total)`.
+
+    An operand's pick says where it is read along its first axis: `BY_RANK`, or at what the indices
+    of that number have at the rank. The nest holds that axis at 0, as it does that of the indices.
+    An operand whose pick is None is the same for all of a point's terms. Ranks that are out of
+    bounds are left out, and such indices are clamped.
+    """
+
+    start: Graph
+    step: Graph
+    finish: Graph
+    picks: tuple[int | None, ...]
+
+    @property
+    def first_operand(self) -> int:
+        """The number of its array. All that come before are int64."""
+        return 3 + max((pick for pick in self.picks if pick is not None), default=BY_RANK)
+
+    @property
+    def ranked(self) -> list[int]:
+        """The numbers of the arrays that are read at the rank."""
+        picks = enumerate(self.picks, self.first_operand)
+        return [*range(2, self.first_operand), *(n for n, pick in picks if pick == BY_RANK)]
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return (INDEX,) * self.first_operand + self.step.inputs[1:]
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.finish.outputs
+
+
+class Relaxation(NamedTuple):
+    """Passes labels along the edges of a graph from a queue of nodes, as Bellman and Ford do.
+
+    The inputs are (starts, targets, weights), in which the edges that leave a node are those from
+    its start to the next node's. The outputs are (labels, waiting, parents, queue, rounds), and the
+    first three are read as well. Each point of the nest is a search of its own. The nest holds the
+    first axis of every array but `rounds` at 0.
+
+    In a round, each node that is waiting stops waiting, and for each of its edges
+    `step(target's label, own label, weight)` gives a label and whether that is new. A target that
+    gets a new label waits, and has that edge as its parent. Rounds go on until none waits, or until
+    the work is a few times the graph's size. `queue` is scratch memory.
+    """
+
+    step: Graph
+
+    @property
+    def inputs(self) -> tuple[Slot, ...]:
+        return INDEX, INDEX, self.step.inputs[2]
+
+    @property
+    def outputs(self) -> tuple[Slot, ...]:
+        return self.step.inputs[0], Slot(BOOL, 1), INDEX, INDEX, INDEX
+
+
+Indexed: TypeAlias = Gather | SegmentedFold | RaggedFold | Relaxation
+"""The programs that move along the first axes of their arrays by themselves."""
+
+Program: TypeAlias = Map | Fold | Contract | WithEpilogue | Scan | Indexed

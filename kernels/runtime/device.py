@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -11,14 +12,26 @@ from types import ModuleType
 import numpy as np
 
 from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError
-from gentensor.kernels.programs.loops import Loop, Nest, Walk, ceil_div, merged, points, resolve
+from gentensor.kernels.programs.loops import (
+    FirstAxis,
+    Loop,
+    Nest,
+    Walk,
+    ceil_div,
+    merged,
+    points,
+    resolve,
+)
 from gentensor.kernels.programs.primitives import (
     Contract,
     Fold,
     Gather,
+    Indexed,
     Map,
     Monoid,
     Program,
+    RaggedFold,
+    Relaxation,
     Scan,
     SegmentedFold,
     WithEpilogue,
@@ -54,6 +67,8 @@ class Device(ABC):
     """Whether it has a use for a contraction's `factors`."""
     fuses_epilogues = False
     """Whether it gains by running a map inside the contraction before it."""
+    has_queues = False
+    """Whether it runs a `Relaxation`, in which each search has only one thread."""
 
     def current(self) -> AbstractContextManager[object]:
         """A context in which `library` makes its arrays on this device."""
@@ -167,6 +182,12 @@ class Device(ABC):
     def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
         """`terms` runs along the first axis of the inputs, and `output` along the output's."""
 
+    @abstractmethod
+    def plan_ragged(self, program: RaggedFold, walk: Walk, axes: Sequence[FirstAxis]) -> Plan: ...
+
+    def plan_relaxation(self, program: Relaxation, walk: Walk, axes: Sequence[FirstAxis]) -> Plan:
+        raise DeviceError(f"{self.name} does not work from queues")
+
     def in_chunks(
         self, monoid: Monoid, walk: Walk, chunks: int, plan: Callable[[Walk, int], Plan]
     ) -> Plan:
@@ -202,7 +223,7 @@ def walk_of(program: Program, nest: Nest, forms: Sequence[Form]) -> Walk:
     for slot, form in zip(program.inputs + program.outputs, forms, strict=True):
         if form.dtype != slot.type.dtype or form.scalars != slot.scalars:
             raise ShapeError(f"a kernel expects {slot.width} adjacent {slot.type} in each element")
-    if isinstance(program, Map | Gather | SegmentedFold):
+    if isinstance(program, Map | Indexed):
         kept = set(range(len(nest.sizes)))
     else:
         kept = {loop for index in nest.accesses[-1] for loop, _ in index.steps}
@@ -219,6 +240,15 @@ def _first_axis(forms: Sequence[Form], moving: Sequence[int]) -> Loop:
     return Loop(sizes.pop(), tuple(strides))
 
 
+def _first_axes(forms: Sequence[Form]) -> list[FirstAxis]:
+    return [FirstAxis(*(form.shape[:1] + form.strides[:1] or (1, 0))) for form in forms]
+
+
+def ranks_of(program: RaggedFold, axes: Sequence[FirstAxis]) -> int:
+    """How many ranks are inside all the arrays."""
+    return min((axes[n].size for n in program.ranked), default=sys.maxsize)
+
+
 @lru_cache(maxsize=1 << 14)
 def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
     """The plan for arrays of these forms, and no others. It is checked once and remembered."""
@@ -227,7 +257,7 @@ def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
     if counted and not isinstance(program, Map):
         raise ShapeError("only a map can read a counter")
     halves = [slot.type for slot in program.outputs if slot.type.is_half]
-    if halves and isinstance(program, Fold | Contract | Scan):
+    if halves and isinstance(program, Fold | Contract | Scan | RaggedFold):
         raise AlgebraError(f"this operation would sum in {halves[0]}; convert to float32 first")
     if any(slot.type.objects for slot in program.inputs + program.outputs):
         device = device.for_objects()
@@ -245,6 +275,10 @@ def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
         case SegmentedFold():
             terms, output = _first_axis(forms, [0, 1, 2]), _first_axis(forms, [3])
             return device.plan_segments(program, walk, terms, output)
+        case RaggedFold():
+            return device.plan_ragged(program, walk, _first_axes(forms))
+        case Relaxation():
+            return device.plan_relaxation(program, walk, _first_axes(forms))
         case _ if not points(walk.reduced):
             kept = [Loop(size, strides[-1:]) for size, strides in walk.kept]
             fill = device.plan_map(Map(program.monoid.start), Walk(walk.offsets[-1:], kept, []))

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from gentensor.kernels.programs.loops import Nest, Walk, points
-from gentensor.kernels.programs.primitives import Gather, Map, Program, SegmentedFold
+from gentensor.kernels.programs.primitives import Indexed, Map, Program
 from gentensor.kernels.runtime.arrays import Form, HostArray
 from gentensor.kernels.runtime.device import BYTE, walk_of
 from gentensor.kernels.runtime.host import at_address
@@ -24,7 +24,7 @@ def _touched(program: Program, walk: Walk, forms: Sequence[Form], n: int, start:
     """An array of the bytes of array n that the program may touch, were that at `start`."""
     axes = [(size, strides[n]) for size, strides in walk.kept + walk.reduced]
     start += _ORIGIN + walk.offsets[n]
-    if isinstance(program, Gather | SegmentedFold) and forms[n].shape:
+    if isinstance(program, Indexed) and forms[n].shape:
         axes.append((forms[n].shape[0], forms[n].strides[0]))
     axes = [(size, stride) for size, stride in axes if stride and size > 1]
     shape, strides = zip(*axes, (forms[n].element_bytes, 1), strict=True)

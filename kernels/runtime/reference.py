@@ -12,13 +12,15 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from gentensor.kernels.lowering.evaluation import evaluate
-from gentensor.kernels.programs.loops import Loop, Walk
+from gentensor.kernels.programs.loops import FirstAxis, Loop, Walk
 from gentensor.kernels.programs.primitives import (
+    BY_RANK,
     Contract,
     Fold,
     Gather,
     Map,
     Program,
+    RaggedFold,
     Scan,
     SegmentedFold,
 )
@@ -115,6 +117,26 @@ def _segments(program: SegmentedFold, views: list[HostArray]) -> None:
                 output[place, *point] = evaluate(program.finish, total)[0]
 
 
+def _ragged(program: RaggedFold, views: list[HostArray]) -> None:
+    """All the points take their first terms, then those that have more take their second."""
+    (begins, ends), output = (view[..., 0] for view in views[:2]), views[-1]
+    for n in program.ranked:
+        ends = np.minimum(ends, len(views[n]))
+    begins, (start,) = np.maximum(begins, 0), evaluate(program.start)
+    totals = np.broadcast_to(start, (*begins.shape, start.shape[-1])).copy()
+    for step in range((ends - begins).max()):
+        at = np.nonzero(begins + step < ends)
+        ranks, operands = begins[at] + step, []
+        for view, pick in zip(views[program.first_operand :], program.picks, strict=False):
+            if pick is None:
+                operands.append(view[at])
+            else:
+                places = ranks if pick == BY_RANK else views[2 + pick][ranks, *at, 0]
+                operands.append(view[places.clip(0, len(view) - 1), *at])
+        totals[at] = evaluate(program.step, totals[at], *operands)[0]
+    output[...] = evaluate(program.finish, totals)[0]
+
+
 def _plan(
     definition: Callable[[P, list[HostArray]], None],
     program: P,
@@ -152,3 +174,11 @@ class Reference(Device):
 
     def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
         return _plan(_segments, program, walk, [[terms], [terms], [terms], [output]])
+
+    def plan_ragged(self, program: RaggedFold, walk: Walk, axes: Sequence[FirstAxis]) -> Plan:
+        picks = [None, None, *[BY_RANK] * (program.first_operand - 2), *program.picks, None]
+        outer = [
+            [] if pick is None else [Loop(size, (stride,) * len(axes))]
+            for pick, (size, stride) in zip(picks, axes, strict=True)
+        ]
+        return _plan(_ragged, program, walk, outer)

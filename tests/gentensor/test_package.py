@@ -17,6 +17,7 @@ PUBLIC = [
     ".dask",
     ".laws",
     ".linalg",
+    ".sparse",
     ".nn",
     ".nn.functional",
     ".optim",

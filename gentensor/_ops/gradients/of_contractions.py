@@ -57,6 +57,12 @@ def _shared(cotangent: Node, winners: Node) -> object:
     return cotangent / select(winners == 0, 1, winners)
 
 
+def shared_among(winners: Tensor, cotangent: Tensor) -> Tensor:
+    """Each component of a cotangent, over the number of terms that tie for it."""
+    shares = maps.of_tensors(_shared, cotangent.components, winners.components)
+    return views.from_components(shares, cotangent._layout)
+
+
 def general(
     pullback: Callable[..., tuple[Sequence[Tensor], Callable[..., list[Tensor]]]],
     step: GeneralProduct,
@@ -74,8 +80,7 @@ def general(
     known = [(LEFT, operands[0]), (RIGHT, operands[1]), (RESULT, result)]
     if selective:
         winners = run_passes(count, pattern, known, RESULT, result._layout, exact=True)
-        shares = maps.of_tensors(_shared, cotangent.components, winners.components)
-        cotangent = views.from_components(shares, result._layout)
+        cotangent = shared_among(winners, cotangent)
     known.append((RESULT, cotangent))
     return [
         run_passes(folds[n], pattern, known, n, t._layout, exact=True) if wanted[n] else None

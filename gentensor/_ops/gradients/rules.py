@@ -16,7 +16,15 @@ from gentensor._core.tensor import Operation, Origin, Tensor
 from gentensor._data import concatenation, copying, maps, views, writing
 from gentensor._engine.moving import real_zeros
 from gentensor._ops.contracting import contraction
-from gentensor._ops.gradients import cotangents, of_contractions, of_data, of_maps, of_scans
+from gentensor._ops.gradients import (
+    cotangents,
+    of_contractions,
+    of_data,
+    of_groups,
+    of_maps,
+    of_scans,
+)
+from gentensor._ops.grouping.sums import GroupedSum
 from gentensor._ops.reducing import ordering, reductions, scanning, scans
 from gentensor._ops.shaping import gathering
 
@@ -32,6 +40,7 @@ RULES: dict[type, tape.Rule] = {
     contraction.GeneralProduct: lambda step, g: of_contractions.general(pullback, step, g),
     gathering.Gathered: of_data.gathered,
     gathering.Scattered: of_data.scattered,
+    GroupedSum: of_groups.grouped_sum,
     # Views
     views.Selected: of_data.selected,
     views.Permuted: of_data.permuted,
@@ -64,7 +73,7 @@ def gradients(
 
 def _narrowed(step: object, wanted: tuple[bool, ...]) -> object:
     """The step as if only those inputs had wanted gradients, where that saves work."""
-    if isinstance(step, maps.Mapped | contraction.GeneralProduct | scanning.Scanned):
+    if isinstance(step, maps.Mapped | contraction.GeneralProduct | scanning.Scanned | GroupedSum):
         return step._replace(wanted=wanted)
     if isinstance(step, contraction.BilinearProduct):
         pairs = zip(step.others.items(), wanted, strict=True)

@@ -92,7 +92,8 @@ def record_sum(
         maps.record("sum", term, inputs, [total], wanted, nest.sizes, held)
 
 
-def _linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
+def linear_sum(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
+    """`term` of broadcast tensors, added as reals over some axes."""
     total = fold_terms(term, inputs, axes, real_addition(term.outputs[0].slot))
     record_sum(term, inputs, axes, total)
     return total
@@ -105,7 +106,7 @@ def sum_to(t: Tensor, shape: Shape) -> Tensor:
     added = t.ndim - len(shape)
     axes = (*range(added), *[added + axis for axis, size in enumerate(shape) if size == 1])
     term = tracing.unrounded(tracing.trace_once(_itself, (t._layout,)))
-    total = halves.rounded(_linear_sum(term, [t], axes), t._layout.scalar)
+    total = halves.rounded(linear_sum(term, [t], axes), t._layout.scalar)
     return views.reshape(total, shape) if 1 in shape else total
 
 
@@ -157,7 +158,7 @@ def sum_of(
 def _sum_of(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Tensor:
     kind, monoid = addition_of(term.outputs[0])
     if kind is Kind.LINEAR:
-        return _linear_sum(term, inputs, axes)
+        return linear_sum(term, inputs, axes)
     if all(t.size for t in inputs):
         monoid = monoid_of_terms(term.outputs[0])
     if tape.wanted(inputs) is None:

@@ -19,15 +19,15 @@ from gentensor._data import maps, views
 from gentensor._engine import door, memory, routines
 from gentensor._engine.calls import Call
 from gentensor._engine.moving import real_zeros
+from gentensor._ops.reducing import serial_sums
 from gentensor._ops.shaping.bounds import NOWHERE
-from gentensor.algebras.double_word import two_sum
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.lowering.rewriting import stored
 from gentensor.kernels.programs.loops import Index, Nest, Shape, broadcast_access, counters
 from gentensor.kernels.programs.primitives import Gather, SegmentedFold
 from gentensor.kernels.programs.recipes import real_addition
-from gentensor.kernels.scalar.graph import Slot, identity, trace
-from gentensor.kernels.scalar.nodes import Node, cast, select
+from gentensor.kernels.scalar.graph import identity, trace
+from gentensor.kernels.scalar.nodes import Node, select
 
 
 class Gathered(NamedTuple):
@@ -127,25 +127,6 @@ def scatter(target: Tensor, indices: Sequence[Tensor], values: Tensor) -> None:
     _fold_into(_keeping_the_last(target._layout), target, indices, values.detach())
 
 
-@lru_cache(maxsize=256)
-def _adding(real: Layout) -> SegmentedFold:
-    """A float sum carries its rounding error along, so that a long run keeps its small terms."""
-    slot = real.slot
-    if real.scalar.wide:
-        return SegmentedFold(real_addition(slot).start, real_addition(slot).combine, identity(slot))
-
-    def step(total: list[Node], value: list[Node]) -> list[list[Node]]:
-        rounded, lost = two_sum(total[0], cast(value[0], total[0].type))
-        return [[rounded, total[1] + lost]]
-
-    def finish(total: list[Node]) -> list[list[Node]]:
-        rounded, lost = total
-        return [[cast(select(lost == lost, rounded + lost, rounded), real.scalar)]]
-
-    pair = Slot(real.scalar.computed, 2)
-    return SegmentedFold(real_addition(pair).start, trace(step, pair, slot), trace(finish, pair))
-
-
 def scatter_sum(values: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tensor:
     """The transpose of `gather`. Values for one place add as reals, in order, so results repeat."""
     layout = values._layout
@@ -153,7 +134,7 @@ def scatter_sum(values: Tensor, indices: Sequence[Tensor], shape: Shape) -> Tens
     scalars = views.slots if layout.has_integers else views.plain_components
     sums, terms = scalars(result), scalars(values)
     spread = [views.reshape(t, t.shape + (1,) * (terms.ndim - values.ndim)) for t in indices]
-    _fold_into(_adding(layout.real), sums, spread, terms)
+    _fold_into(SegmentedFold(*serial_sums.of_reals(layout.real.slot)), sums, spread, terms)
     if tape.wanted([values]):
         tape.record("scatter", [values], [result], Scattered(indices))
     return result

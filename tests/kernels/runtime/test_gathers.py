@@ -1,4 +1,4 @@
-"""The gather and the segmented fold on each back end, against loops."""
+"""The primitives that go by indices, on each back end, against loops."""
 
 import re
 
@@ -10,7 +10,14 @@ from gentensor.kernels.cuda.nvrtc import compile_cuda
 from gentensor.kernels.cuda.source import cuda_source
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.programs.loops import Index, Nest, counters
-from gentensor.kernels.programs.primitives import Gather, Map, SegmentedFold
+from gentensor.kernels.programs.primitives import (
+    BY_RANK,
+    Gather,
+    Map,
+    RaggedFold,
+    Relaxation,
+    SegmentedFold,
+)
 from gentensor.kernels.programs.recipes import real_addition
 from gentensor.kernels.runtime.reference import Reference
 from gentensor.kernels.scalar.checks import with_flag
@@ -22,6 +29,12 @@ IN_ORDER = SegmentedFold(
     real_addition(SLOT).start,
     componentwise(lambda total, value: total / 2 + value, SLOT),
     trace(lambda total: [total[::-1]], SLOT),
+)
+RAGGED = RaggedFold(
+    IN_ORDER.start,
+    trace(lambda *x: [[t / 2 + a * b + c for t, a, b, c in zip(*x, strict=True)]], *[SLOT] * 4),
+    IN_ORDER.finish,
+    (BY_RANK, 0, None),
 )
 SIZES = [(1, 1, 1), (5, 19, 3), (3, 700, 1), (300, 41, 37)]
 
@@ -67,13 +80,41 @@ def test_segments_fold_in_order(size, count, columns, device, rng):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize(("size", "count", "columns"), SIZES)
+def test_a_ragged_fold_stays_inside(size, count, columns, device, rng):
+    (begins, ends), index = some_indices(count, (2, 11), rng), some_indices(size, count, rng)
+    a, b, c = (rng.normal(size=(*shape, 3)) for shape in ((count,), (size, columns), (11,)))
+    expected = np.zeros((11, columns, 3))
+    for row, total in enumerate(expected):
+        for rank in range(max(begins[row], 0), min(ends[row], count)):
+            total[...] = total / 2 + a[rank] * b[index[rank].clip(0, size - 1)] + c[row]
+    i, j = counters(2)
+    nest = Nest((11, columns), ((i,), (i,), (Index(),), (Index(),), (Index(), j), (i,), (i, j)))
+    integers = [x[:, None] for x in (begins, ends, index)]
+    for where in (device, "reference"):
+        found = run(where, RAGGED, nest, *integers, a, b, c, np.zeros_like(expected))
+        np.testing.assert_array_equal(found, expected[..., ::-1])
+
+
+def test_a_relaxation_stays_inside():
+    """Node 0 has every edge, and their targets are clamped to the two ends."""
+    real, cpu = Slot(FLOAT64, 1), find_device("cpu")
+    step = trace(lambda old, x, w: [[x[0] + w[0]], [x[0] + w[0] < old[0]]], real, real, real)
+    inputs = [-(2**62), 2**62, 2**62, 2**62], [-5, 2**62], [1.0, 2.0]
+    outputs = [0.0, 9.0, 9.0], [True, False, False], [-1] * 3, [0] * 3, [0]
+    arrays = [cpu.upload(np.array(x)[:, None]) for x in (*inputs, *outputs)]
+    cpu.run(Relaxation(step), Nest((), ((Index(),),) * 8), arrays)
+    labels, waiting, parents, _, rounds = (cpu.download(x).ravel().tolist() for x in arrays[3:])
+    assert (labels, waiting, parents, rounds) == ([0, 9, 2], [False] * 3, [-1, -1, 1], [2])
+
+
 def flagged_map():
     graph = trace(lambda n: [[require(n[0], n[0] < 7, "too large")]], Slot(INT64, 1))
     return Map(with_flag(graph)[0], counted=(0, 1), flagged=True)
 
 
 @pytest.mark.parametrize(
-    "program", [Gather(SLOT), IN_ORDER, flagged_map()], ids=lambda p: type(p).__name__
+    "program", [Gather(SLOT), IN_ORDER, RAGGED, flagged_map()], ids=lambda p: type(p).__name__
 )
 def test_nvrtc_compiles_them(program, nvrtc):
     cubin, log = compile_cuda(cuda_source(program), "sm_90")

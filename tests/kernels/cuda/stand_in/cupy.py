@@ -174,6 +174,14 @@ def argsort(a, axis=-1, kind=None):
     return _computed(lambda keys: [np.argsort(_by_radix(keys), axis, kind="stable")], a)[0]
 
 
+def sort(a):
+    return _computed(lambda keys: [np.sort(keys)], a)[0]
+
+
+def searchsorted(a, v):
+    return _computed(lambda keys, wanted: [np.searchsorted(keys, wanted)], a, v)[0]
+
+
 def nonzero(a):
     now.machine.wait(_stream())
     return tuple(_computed(np.nonzero, a))

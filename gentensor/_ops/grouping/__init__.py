@@ -1,0 +1,1 @@
+"""Sums of entries by their labels, on which sparse matrices are built."""

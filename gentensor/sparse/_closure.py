@@ -1,0 +1,140 @@
+"""The closure of a sparse matrix, from some sources."""
+
+from __future__ import annotations
+
+import math
+import reprlib
+
+from gentensor._core import tape
+from gentensor._core.profiling import timed
+from gentensor._core.tensor import Element, GenTensor, Tensor
+from gentensor._data import maps, views
+from gentensor._data.creation import alike
+from gentensor._data.halves import in_float32
+from gentensor._engine.recording import reads_values
+from gentensor._ops.reducing.scans import prod
+from gentensor.algebras.protocol import laws
+from gentensor.algebras.protocol.proofs import insist
+from gentensor.algebras.protocol.values import Value
+from gentensor.kernels.errors import ShapeError
+from gentensor.kernels.scalar.nodes import Node
+from gentensor.linalg._closure import star
+from gentensor.sparse import _arithmetic, _paths
+from gentensor.sparse._arithmetic import Entries
+from gentensor.sparse._matrix import SparseMatrix
+from gentensor.sparse._patterns import Pattern
+from gentensor.sparse._search import Search, differs
+
+
+def _is_gain(weight: Value) -> Node:
+    """Whether a path gets better by this edge, as by one of negative length."""
+    one = weight**0
+    return differs(one + weight, one)
+
+
+def _go_round_a_cycle(search: Search) -> bool:
+    """Give a node on a cycle of parents all the turns round it. Tell whether that changed it."""
+    if (cycle := _paths.cycle_in(search)) is None:
+        return False
+    number, nodes, edges = cycle
+    place = number, nodes[0]
+    try:
+        label = search.labels[place] * maps.of_tensors(star, prod(search.weights[edges]))
+        has_changed = bool(maps.of_tensors(differs, label, search.labels[place]))
+    except ValueError as error:
+        raise ValueError(f"{error}. The cycle has the nodes {reprlib.repr(nodes)}") from None
+    if has_changed:
+        search.labels[place], search.waiting[place] = label, True
+    return has_changed
+
+
+def _unsettled(nodes: int) -> ValueError:
+    return ValueError(
+        f"the closure diverges: it still changes after {nodes} rounds, one for each node, so going "
+        "round some cycle always adds to it"
+    )
+
+
+@tape.no_grad
+def _settle(search: Search) -> None:
+    """Cycles are looked for as the search goes on, less and less often, and at its end."""
+    may_gain = bool(maps.of_tensors(_is_gain, search.weights).any())
+    nodes = search.labels.shape[1]
+    rounds = next_look = cycles = 0
+    while search.waiting.any():
+        if rounds > nodes or cycles > search.labels.size:
+            raise _unsettled(nodes)
+        rounds += search.advance()
+        if may_gain and (rounds >= next_look or not search.waiting.any()):
+            if _go_round_a_cycle(search):
+                rounds, cycles = 0, cycles + 1
+            next_look = 2 * rounds
+
+
+def _by_rounds(graph: Entries, first: Tensor) -> Tensor:
+    """The definition, on the tape, for labels that are sums over several paths."""
+    labels = first
+    for _ in range(first.shape[1] + 1):
+        before, labels = labels, first + _arithmetic.dense_times(labels, graph)
+        if not maps.of_tensors(differs, labels.detach(), before.detach()).any():
+            return labels
+    raise _unsettled(first.shape[1])
+
+
+@reads_values
+@in_float32
+def _closure(pattern: Pattern, weights: Tensor, first: Tensor) -> Tensor:
+    graph = Entries(pattern, weights)
+    if not (weights.size and first.size):
+        return first.forward()
+    search = Search(graph, first)
+    _settle(search)
+    if not tape.wanted([weights, first]):
+        return search.labels
+    if (recorded := _paths.weights_of_paths(search, first)) is None:
+        return _by_rounds(graph, first)
+    result = search.labels.forward()
+    tape.record("closure", [recorded], [result], tape.Custom(lambda cotangent: [cotangent]))
+    return result
+
+
+@timed
+def closure(a: SparseMatrix[Element], b: object) -> GenTensor[Element]:
+    """`b + b @ a + b @ a @ a + ...`, such as the shortest paths from the sources in b.
+
+    It is `b @ gt.linalg.closure(a.dense())`, but follows only the edges that leave the nodes whose
+    values have changed. The gradient of each value goes to one best path.
+
+    Args:
+        a: A sparse matrix `(n, n)`, in which `a[i, j]` is the edge from i to j. Its algebra must
+            be a semiring whose `+` is idempotent, as those of `MinPlus` and `Boolean` are.
+        b: A dense tensor `(..., n)`. For one source, it has `one` there and `zero` elsewhere.
+
+    Raises:
+        ValueError: If the sum has no limit, as where b reaches a cycle of negative length.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> roads = gt.sparse.from_coordinates([0, 1, 0], [1, 2, 2], [1.0, 2.0, 5.0], (3, 3), MinPlus)
+    >>> gt.sparse.closure(roads, gt.tensor([0, math.inf, math.inf], MinPlus)).value.tolist()
+    [0.0, 1.0, 3.0]
+    """
+    if not isinstance(a, SparseMatrix):
+        raise TypeError(
+            f"sparse.closure takes a SparseMatrix, got {type(a).__name__}; convert it with "
+            "gt.sparse.asarray"
+        )
+    weights, first = alike([a.values, b])
+    if not first.ndim or a.shape != (first.shape[-1],) * 2:
+        raise ShapeError(
+            f"closure takes shapes (n, n) and (..., n), got {a.shape} and {first.shape}"
+        )
+    insist(
+        laws.semiring | laws.idempotent_addition,
+        first._layout.computed,
+        f"sparse.closure needs a semiring in which x + x is x, and {first._layout} is not known to "
+        "be one; gt.linalg.closure takes others",
+    )
+    rows = views.reshape(first, (math.prod(first.shape[:-1]), a.shape[0]))
+    return views.reshape(_closure(a._entries.pattern, weights, rows), first.shape)

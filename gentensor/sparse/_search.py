@@ -1,0 +1,109 @@
+"""Searches of a graph from a frontier, which pass labels along its edges until none changes."""
+
+from __future__ import annotations
+
+import operator
+from functools import lru_cache, reduce
+
+from gentensor._core.tensor import Tensor
+from gentensor._data import maps, views
+from gentensor._data.filling import full, zeros
+from gentensor._engine import memory, moving, routines, tracing
+from gentensor._engine.calls import Call
+from gentensor._engine.door import submit
+from gentensor._ops.grouping.groupings import picked
+from gentensor._ops.grouping.segments import added_by
+from gentensor._ops.shaping import gathering
+from gentensor._ops.shaping.bounds import NOWHERE
+from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Value
+from gentensor.kernels.programs.loops import Index, Nest, counters
+from gentensor.kernels.programs.primitives import Relaxation
+from gentensor.kernels.scalar.nodes import Node
+from gentensor.sparse import _patterns
+from gentensor.sparse._arithmetic import MOST_TERMS, Entries
+
+
+def differs(a: Value, b: Value) -> Node:
+    """`a != b`, except that NaN equals NaN, so that it can settle."""
+    pairs = zip(components_of(a), components_of(b), strict=True)
+    found: Node = reduce(operator.or_, ((x != y) & ((x == x) | (y == y)) for x, y in pairs))
+    return found
+
+
+def _offered(label: Value, offer: Value) -> tuple[Value, Node]:
+    new = label + offer
+    return new, differs(new, label)
+
+
+def _relaxed(label: Value, source: Value, weight: Value) -> tuple[Value, Node]:
+    return _offered(label, source * weight)
+
+
+@lru_cache(maxsize=64)
+def _nest(searches: int) -> Nest:
+    (search,) = counters(1)
+    return Nest((searches,), (*[(Index(),)] * 3, *[(Index(), search)] * 4, (search,)))
+
+
+class Search:
+    """One search for each row of `labels`, which begins at the nodes whose labels are not zero.
+
+    An edge is known by its rank, once the entries are sorted by row. The `parents` have for each
+    node the last edge that changed its label.
+    """
+
+    def __init__(self, graph: Entries, first: Tensor) -> None:
+        pattern, device = graph.pattern, first._device
+        rows = pattern.rows
+        self.starts, self.weights = rows.starts, picked(graph.values, rows.order)
+        self.sources, self.targets = map(rows.labels_by_rank, (rows, pattern.columns))
+        self.labels = first.detach().forward()
+        self.waiting = maps.of_tensors(
+            differs, self.labels, zeros((), first.algebra, device=device)
+        )
+        self.parents = full(first.shape, NOWHERE, device=device)
+
+    def advance(self) -> int:
+        """Do one or more rounds, and give their number."""
+        if self.labels._device.has_queues and not self.labels._layout.scalar.objects:
+            return self._by_queue()
+        block = max(1, MOST_TERMS // len(self.weights))
+        for start in range(0, len(self.labels), block):
+            self._one_round(slice(start, start + block))
+        return 1
+
+    def _by_queue(self) -> int:
+        labels, device = self.labels, self.labels._device
+        step = tracing.trace_once(_relaxed, (labels._layout,) * 3)
+        queue = memory.empty(labels.shape, memory.INDICES, device)
+        rounds = memory.empty(labels.shape[:1], memory.INDICES, device)
+        inputs = self.starts, self.targets, self.weights
+        outputs = labels.T, self.waiting.T, self.parents.T, queue.T, rounds
+        submit(Call(Relaxation(step.graph), _nest(len(labels)), inputs, outputs))
+        return int(rounds.max())
+
+    def _one_round(self, searches: slice) -> None:
+        """All the edges that leave the frontier at once, as a sparse product."""
+        labels, waiting, parents = (
+            views.reshape(t[searches], -1) for t in (self.labels, self.waiting, self.parents)
+        )
+        (frontier,) = routines.nonzero(waiting)
+        nodes = frontier % self.labels.shape[1]
+        edges, owners = _patterns.spread(picked(self.starts, nodes), picked(self.starts[1:], nodes))
+        places = picked(frontier - nodes, owners) + picked(self.targets, edges)
+        offers = picked(labels, picked(frontier, owners)) * picked(self.weights.detach(), edges)
+        (reached,), by_place = _patterns.distinct([places], [len(labels)])
+        old = picked(labels, reached)
+        traced = tracing.trace_once(_offered, (labels._layout,) * 2)
+        new, is_new = maps.run(traced, [old, added_by(offers, by_place)], None, old._device)
+
+        # An edge that accounts for the whole of a new label goes before one that only helped.
+        _, helps = maps.run(traced, [picked(old, by_place.labels), offers], None, old._device)
+        is_whole = ~maps.of_tensors(differs, offers, picked(new, by_place.labels))
+        for is_parent in (helps, helps & is_whole):
+            gathering.scatter(parents, [where(is_parent, places, NOWHERE)], edges)
+        moving.clear(waiting)
+        gathering.scatter(waiting, [reached], is_new)
+        gathering.scatter(labels, [reached], new)
