@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, TypeVar, cast
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from gentensor import _moved
 from gentensor.algebras.protocol import families
 from gentensor.algebras.protocol.calculus import stored_epsilon
@@ -19,7 +22,7 @@ from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.protocol.real import Real
 from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.kernels.analysis import derivatives
-from gentensor.kernels.errors import TraceError
+from gentensor.kernels.errors import AlgebraError, TraceError
 from gentensor.kernels.scalar import constants, nodes
 from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT64, plain
@@ -37,6 +40,7 @@ __all__ = [
     "is_real",
     "kind_of",
     "log_of_two",
+    "lookup",
     "nesting_of",
     "pi",
     "primal",
@@ -106,6 +110,29 @@ def by_table(method: T, /) -> T:
     """
     vars(method)["is_by_table"] = True
     return method
+
+
+def lookup(table: ArrayLike, index: Any, /) -> Any:
+    """An entry of a constant table of integers, which becomes a part of the kernel.
+
+    Args:
+        table: A row of integers. A traced entry has their dtype.
+        index: An integer, traced or not. If it is out of bounds, the nearer end is taken.
+
+    >>> lookup([0, 1, 4, 9], 2), lookup([0, 1, 4, 9], 7)
+    (4, 9)
+    """
+    entries = np.asarray(table)
+    if entries.ndim != 1 or not entries.size or entries.dtype.kind not in "iu":
+        raise AlgebraError(
+            f"lookup takes a row of one or more integers, got {entries.dtype} of shape "
+            f"{entries.shape}"
+        )
+    if isinstance(index, Node) and index.type.is_integer:
+        return nodes.lookup(entries.astype(entries.dtype.newbyteorder("="), copy=False), index)
+    if not isinstance(index, int | np.integer):
+        raise AlgebraError(f"lookup takes an integer as its index, got {index!r}")
+    return entries[min(max(int(index), 0), len(entries) - 1)].item()
 
 
 def carries_derivatives(x: object, /) -> bool:

@@ -63,6 +63,8 @@ def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
     if not (isinstance(a, Node) or isinstance(b, Node)):
         return operator.index(a) * operator.index(b) % n
     a, b = cast(a, INT64), cast(b, INT64)
+    if n.bit_count() == 1:  # Wrapping keeps the low bits.
+        return a * b & n - 1
     if n <= 2**32:
         return _multiply_by_half_word(a, b, n)
     high = _multiply_by_half_word(_multiply_by_half_word(a, 2**32, n), b >> 32, n)

@@ -233,6 +233,7 @@ class Module:
         self._inlining = "inlinehint" if inline else "noinline"
         self.declarations: dict[str, None] = {}
         self._functions: list[Function] = []
+        self._data: dict[bytes, str] = {}
 
     def function(self, name: str, types: Sequence[str], *, exported: bool = False) -> Function:
         self._functions.append(Function(self, name, types, exported))
@@ -244,6 +245,15 @@ class Module:
         items = ", ".join(f"i64 {number}" for number in numbers)
         self.declarations[f"{name} = private constant [{len(numbers)} x i64] [{items}]"] = None
         return Value(function, "ptr", name)
+
+    def data(self, function: Function, contents: bytes) -> Value:
+        """A pointer to constant bytes. Equal ones are held once."""
+        if contents not in self._data:
+            self._data[contents] = name = f"@data{len(self._data)}"
+            text = "\\" + contents.hex("\\")
+            line = f'{name} = private constant [{len(contents)} x i8] c"{text}", align 8'
+            self.declarations[line] = None
+        return Value(function, "ptr", self._data[contents])
 
     def __str__(self) -> str:
         # Without the width, LLVM splits 512-bit vectors in two on most AVX-512 processors.

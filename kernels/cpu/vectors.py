@@ -33,7 +33,7 @@ _INSTRUCTIONS = {
 }
 _INTRINSICS = {"fma": "llvm.fma", "sqrt": "llvm.sqrt", "abs": "llvm.fabs", "rint": "llvm.rint"}
 
-_CYCLES_BY_LANE = {"fmod": 200, "quot": 10}
+_CYCLES_BY_LANE = {"fmod": 200, "quot": 10, "lookup": 1}
 """The operations that have no vector instruction, and roughly what each lane then costs."""
 
 
@@ -132,6 +132,17 @@ def _conversion(source: ScalarType, target: ScalarType) -> str:
     return "trunc" if growth else "bitcast"
 
 
+def _looked_up(step: Step, indices: Value, index_type: str) -> Value:
+    """A lane at a time, which on most processors is as quick as their gathers."""
+    f, entry = indices.function, memory_type(step.type)
+    table, entries = f.module.data(f, step.value), []
+    for lane in range(lane_count(indices)):
+        index = f.emit(index_type, f"extractelement {indices}, i32 {lane}")
+        place = f.emit("ptr", f"getelementptr {entry}, {table}, {index}")
+        entries.append(f.load(entry, place, step.type.dtype.itemsize))
+    return from_scalars(entries)
+
+
 def compute(
     function: Function, graph: Graph, lanes: int, *inputs: Sequence[Value]
 ) -> list[list[Value]]:
@@ -159,6 +170,8 @@ def compute(
             case "cast" | "bitcast":
                 name = _conversion(source, step.type) if step.op == "cast" else "bitcast"
                 return function.emit(type_, f"{name} {args[0]} to {type_}")
+            case "lookup":
+                return _looked_up(step, args[0], memory_type(source))
             case "neg" if source.is_float:
                 return function.emit(type_, f"fneg {args[0]}")
             case "neg":

@@ -86,20 +86,34 @@ def _expression(step: Step, args: list[str]) -> str:
     )
 
 
+def _table(name: str, type_: ScalarType, contents: bytes) -> str:
+    """Its entries are unsigned, since C++ has no literal for the least signed integer."""
+    entries = np.frombuffer(contents, f"u{type_.dtype.itemsize}")
+    text = ",".join(map(hex, entries.tolist()))
+    return f"static __device__ const {_TYPES[entries.dtype.name]} {name}[] = {{{text}}};\n"
+
+
 def device_function(name: str, graph: Graph) -> str:
     """`void name(x0, x1, ..., y0, y1, ...)`, which reads every x before it writes any y."""
     graph = lower(graph, cuda=True)
     parameters = [f"const {element_type(slot)} x{n}" for n, slot in enumerate(graph.inputs)]
     parameters += [f"{element_type(slot)}& y{n}" for n, slot in enumerate(graph.outputs)]
     lines: list[str] = []
+    tables: dict[tuple[ScalarType, bytes], str] = {}
 
     def statement(step: Step, args: list[str]) -> str:
         variable = f"v{len(lines)}"
-        lines.append(f"const {_TYPES[step.type.name]} {variable} = {_expression(step, args)};")
+        if step.op == "lookup":
+            table = tables.setdefault((step.type, step.value), f"{name}_table{len(tables)}")
+            value = f"({_TYPES[step.type.name]}){table}[{args[0]}]"
+        else:
+            value = _expression(step, args)
+        lines.append(f"const {_TYPES[step.type.name]} {variable} = {value};")
         return variable
 
     inputs = [[f"x{n}.at[{i}]" for i in range(slot.width)] for n, slot in enumerate(graph.inputs)]
     for n, result in enumerate(graph.evaluate(statement, inputs)):
         lines += [f"y{n}.at[{i}] = {value};" for i, value in enumerate(result)]
     body = "".join(f"    {line}\n" for line in lines)
-    return f"__device__ __forceinline__ void {name}({', '.join(parameters)}) {{\n{body}}}"
+    head = "".join(_table(table, *contents) for contents, table in tables.items())
+    return f"{head}__device__ __forceinline__ void {name}({', '.join(parameters)}) {{\n{body}}}"

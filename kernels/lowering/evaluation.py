@@ -115,6 +115,8 @@ def _with_numpy(step: Step, args: list[Any]) -> Any:
         return _cast(args[0], step.type)
     if step.op == "bitcast":
         return args[0].view(step.type.dtype)
+    if step.op == "lookup":
+        return np.frombuffer(step.value, step.type.dtype)[args[0]]
     result = _FUNCTIONS[step.op](*args)
     is_rational_power = step.op == "pow" and objects and objects.cls is Fraction
     if is_rational_power and not all(isinstance(x, Fraction) for x in np.ravel(result)):

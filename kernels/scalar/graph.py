@@ -12,6 +12,7 @@ Its operations:
     plus_product(s, a, b), settled(s)   the methods of a wide real, for long sums
     limb(x), of_limbs(...)   the bits of a wide real, as plain floats, and the way back
     conj(x)             the conjugate of a Python object
+    lookup(i)           entry i of a table of integers, whose bytes are the step's value
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gentensor.kernels.errors import AlgebraError, Failure, TraceError
 from gentensor.kernels.scalar import powers
@@ -224,6 +225,13 @@ def cast(value: object, type_: ScalarType) -> Node:
 def bitcast(node: Node, type_: ScalarType) -> Node:
     """The same bits, read as another type of the same size."""
     return Node("bitcast", type_, (node,))
+
+
+def lookup(table: NDArray[np.integer], index: Node) -> Node:
+    """An entry of a table that the kernel carries. An index that is out of bounds is clamped."""
+    index = cast(index, plain(np.int32)) if index.type.dtype.itemsize < 4 else index
+    inside = apply("min", apply("max", index, 0), len(table) - 1)
+    return Node("lookup", plain(table.dtype), (inside,), table.tobytes())
 
 
 def neighbour(x: Node, direction: int) -> Node:

@@ -98,8 +98,8 @@ def test_zero_has_no_inverse(field, device):
     ("make", "message"),
     [
         (lambda: GF(6), "6 is neither"),
-        (lambda: GF(9), "9 is neither"),
-        (lambda: GF(2**17), "up to 16"),
+        (lambda: GF(36), "36 is neither"),
+        (lambda: GF(2**17), r"up to 2\*\*16"),
         (lambda: Mod(2**63), "from 2 to"),
         (lambda: gt.tensor([1.5], GF(7)), "whole number"),
         (lambda: gt.tensor([1], GF(7)) + gt.tensor([1], GF(5)), "GF.7. and GF.5.|GF.5. and GF.7."),
