@@ -17,10 +17,10 @@ from gentensor._engine.calls import Call
 from gentensor._engine.door import submit
 from gentensor._engine.tracing import Traced
 from gentensor._ops.grouping.groupings import Grouping, picked
-from gentensor._ops.reducing import reductions, scanning, serial_sums
+from gentensor._ops.reducing import reductions, scanning
 from gentensor._ops.reducing.addition import Kind, addition_of, monoid_of_terms
-from gentensor._ops.reducing.serial_sums import SerialSum
-from gentensor._ops.shaping import ranges
+from gentensor._ops.shaping import ranges, serial_sums
+from gentensor._ops.shaping.serial_sums import SerialSum
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.programs.loops import Index, Nest, Shape, broadcast_access, counters
 from gentensor.kernels.programs.primitives import BY_RANK, Monoid, RaggedFold

@@ -19,7 +19,7 @@ from gentensor._data import maps, views
 from gentensor._engine import door, memory, routines
 from gentensor._engine.calls import Call
 from gentensor._engine.moving import real_zeros
-from gentensor._ops.reducing import serial_sums
+from gentensor._ops.shaping import serial_sums
 from gentensor._ops.shaping.bounds import NOWHERE
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.lowering.rewriting import stored
