@@ -60,7 +60,7 @@ ROWS = [
         1,
         partial(shortest_paths, partial(random_graph, 10**5, 10**6)),
     ),
-    Row("Sparse shortest paths, a grid of 300²", 0.5, partial(shortest_paths, partial(grid, 300))),
+    Row("Sparse shortest paths, a grid of 300²", 1, partial(shortest_paths, partial(grid, 300))),
     Row(
         "Sparse min-plus matrix times vector, 10⁶ edges", 1, partial(min_plus_product, 10**5, 10**6)
     ),

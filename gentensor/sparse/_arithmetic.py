@@ -96,8 +96,7 @@ def times_sparse(a: Entries, b: Entries) -> Entries:
     shape = left.shape[0], right.shape[1]
     with for_all_calls(device):
         rows, inner = (left.rows.labels_by_rank(x) for x in (left.rows, left.columns))
-        rows_of_right = right.rows.labels_by_rank(right.rows)
-        begins, ends = (routines.count_below(rows_of_right, x) for x in (inner, inner + 1))
+        begins, ends = (right.rows.first_ranks(x) for x in (inner, inner + 1))
         blocks = _blocks(rows, ends - begins)
     patterns, values = [], []
     for block in blocks:

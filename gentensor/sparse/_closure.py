@@ -15,21 +15,13 @@ from gentensor._engine.recording import reads_values
 from gentensor._ops.reducing.scans import prod
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.proofs import insist
-from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.scalar.nodes import Node
 from gentensor.linalg._closure import star
 from gentensor.sparse import _arithmetic, _paths
 from gentensor.sparse._arithmetic import Entries
 from gentensor.sparse._matrix import SparseMatrix
 from gentensor.sparse._patterns import Pattern
 from gentensor.sparse._search import Search, differs
-
-
-def _is_gain(weight: Value) -> Node:
-    """Whether a path gets better by this edge, as by one of negative length."""
-    one = weight**0
-    return differs(one + weight, one)
 
 
 def _go_round_a_cycle(search: Search) -> bool:
@@ -58,14 +50,13 @@ def _unsettled(nodes: int) -> ValueError:
 @tape.no_grad
 def _settle(search: Search) -> None:
     """Cycles are looked for as the search goes on, less and less often, and at its end."""
-    may_gain = bool(maps.of_tensors(_is_gain, search.weights).any())
     nodes = search.labels.shape[1]
     rounds = next_look = cycles = 0
     while search.waiting.any():
-        if rounds > nodes or cycles > search.labels.size:
+        if search.may_gain and (rounds > nodes or cycles > search.labels.size):
             raise _unsettled(nodes)
         rounds += search.advance()
-        if may_gain and (rounds >= next_look or not search.waiting.any()):
+        if search.may_gain and (rounds >= next_look or not search.waiting.any()):
             if _go_round_a_cycle(search):
                 rounds, cycles = 0, cycles + 1
             next_look = 2 * rounds

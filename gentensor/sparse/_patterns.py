@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 from gentensor._core.tensor import Tensor
-from gentensor._data import maps
-from gentensor._engine import memory, routines
+from gentensor._data.filling import full
+from gentensor._engine import routines
 from gentensor._engine.recording import for_all_calls
-from gentensor._ops.grouping.groupings import Grouping, picked, stable_order
+from gentensor._ops.grouping.groupings import KEY_BITS, Grouping, Runs, picked, stable_order
 from gentensor._ops.reducing.scans import cumsum
-from gentensor._ops.shaping import gathering, ranges
+from gentensor._ops.shaping import ranges
 from gentensor.kernels.runtime.device import Device
-from gentensor.kernels.scalar.nodes import Node
 
 
 class Pattern:
@@ -43,7 +44,7 @@ class Pattern:
 
     def on(self, device: Device) -> Pattern:
         """The pattern for values that are on a device."""
-        if self.rows.labels._device is device:
+        if self.rows.device is device:
             return self
         if device not in self._copies:
             with for_all_calls(device):
@@ -52,16 +53,8 @@ class Pattern:
         return self._copies[device]
 
 
-def _begins_run(rank: Node, *keys: Node) -> Node:
-    """The keys are in pairs, of an entry's and of that before it."""
-    begins: Node = rank == 0
-    for key, before in zip(keys[::2], keys[1::2], strict=True):
-        begins = begins | (key != before)
-    return begins
-
-
-def distinct(keys: Sequence[Tensor], counts: Sequence[int]) -> tuple[list[Tensor], Grouping]:
-    """The distinct tuples of some keys, in order, and for each entry the number of its own.
+def distinct(keys: Sequence[Tensor], counts: Sequence[int]) -> tuple[Tensor, Grouping]:
+    """The first entry with each distinct tuple of keys, in order, and the entries grouped by those.
 
     Each key is below its count.
     """
@@ -69,22 +62,21 @@ def distinct(keys: Sequence[Tensor], counts: Sequence[int]) -> tuple[list[Tensor
     order = stable_order(keys[-1], counts[-1])
     for key, count in zip(keys[-2::-1], counts[-2::-1], strict=True):
         order = picked(order, stable_order(picked(key, order), count))
-    ranks = ranges.counting(size, device)
-    before = picked(order, ranks - 1)  # A gather clamps the first.
-    pairs = [picked(key, places) for key in keys for places in (order, before)]
-    begins = maps.of_tensors(_begins_run, ranks, *pairs)
-    (firsts,) = routines.nonzero(begins)
-    labels = memory.empty((size,), memory.INDICES, device)
-    gathering.scatter(labels, [order], cumsum(begins) - 1)
-    grouping = Grouping(labels, len(firsts), is_lasting=True)
-    grouping.order = order
-    return [picked(key, firsts) for key in pairs[::2]], grouping
+    is_edge = full(size + 1, True, device=device)
+    changes = (key[1:] != key[:-1] for key in (picked(key, order) for key in keys))
+    is_edge[1:-1] = reduce(operator.or_, changes)
+    (starts,) = routines.nonzero(is_edge)
+    return picked(order, starts[:-1]), Runs(order, starts)
 
 
 def merged(rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> tuple[Pattern, Grouping]:
     """The pattern of some coordinates that may repeat, and the entry that each belongs to."""
-    (own_rows, own_columns), grouping = distinct([rows, columns], shape)
-    return Pattern.of_sorted(own_rows, own_columns, shape), grouping
+    places = math.prod(shape)
+    if places.bit_length() + len(rows).bit_length() <= KEY_BITS:
+        firsts, grouping = distinct([rows * shape[1] + columns], [places])
+    else:
+        firsts, grouping = distinct([rows, columns], shape)
+    return Pattern.of_sorted(picked(rows, firsts), picked(columns, firsts), shape), grouping
 
 
 def spread(begins: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:

@@ -41,6 +41,16 @@ def _relaxed(label: Value, source: Value, weight: Value) -> tuple[Value, Node]:
     return _offered(label, source * weight)
 
 
+def _is_behind(label: Value, other: Value) -> Node:
+    found: Node = differs(label, other) & ~differs(other + label, other)
+    return found
+
+
+def _is_gain(weight: Value) -> Node:
+    one = weight**0
+    return differs(one + weight, one)
+
+
 @lru_cache(maxsize=64)
 def _nest(searches: int) -> Nest:
     (search,) = counters(1)
@@ -59,6 +69,8 @@ class Search:
         rows = pattern.rows
         self.starts, self.weights = rows.starts, picked(graph.values, rows.order)
         self.sources, self.targets = map(rows.labels_by_rank, (rows, pattern.columns))
+        self.may_gain = bool(maps.of_tensors(_is_gain, self.weights).any())
+        """Whether some edge makes a path better, as one of negative length does."""
         self.labels = first.detach().forward()
         self.waiting = maps.of_tensors(
             differs, self.labels, zeros((), first.algebra, device=device)
@@ -77,11 +89,13 @@ class Search:
     def _by_queue(self) -> int:
         labels, device = self.labels, self.labels._device
         step = tracing.trace_once(_relaxed, (labels._layout,) * 3)
+        is_behind = tracing.trace_once(_is_behind, (labels._layout,) * 2)
+        program = Relaxation(step.graph, None if self.may_gain else is_behind.graph)
         queue = memory.empty(labels.shape, memory.INDICES, device)
         rounds = memory.empty(labels.shape[:1], memory.INDICES, device)
         inputs = self.starts, self.targets, self.weights
         outputs = labels.T, self.waiting.T, self.parents.T, queue.T, rounds
-        submit(Call(Relaxation(step.graph), _nest(len(labels)), inputs, outputs))
+        submit(Call(program, _nest(len(labels)), inputs, outputs))
         return int(rounds.max())
 
     def _one_round(self, searches: slice) -> None:
@@ -94,13 +108,14 @@ class Search:
         edges, owners = _patterns.spread(picked(self.starts, nodes), picked(self.starts[1:], nodes))
         places = picked(frontier - nodes, owners) + picked(self.targets, edges)
         offers = picked(labels, picked(frontier, owners)) * picked(self.weights.detach(), edges)
-        (reached,), by_place = _patterns.distinct([places], [len(labels)])
+        firsts, by_place = _patterns.distinct([places], [len(labels)])
+        reached = picked(places, firsts)
         old = picked(labels, reached)
         traced = tracing.trace_once(_offered, (labels._layout,) * 2)
         new, is_new = maps.run(traced, [old, added_by(offers, by_place)], None, old._device)
 
         # An edge that accounts for the whole of a new label goes before one that only helped.
-        _, helps = maps.run(traced, [picked(old, by_place.labels), offers], None, old._device)
+        _, helps = maps.run(traced, [picked(labels, places), offers], None, old._device)
         is_whole = ~maps.of_tensors(differs, offers, picked(new, by_place.labels))
         for is_parent in (helps, helps & is_whole):
             gathering.scatter(parents, [where(is_parent, places, NOWHERE)], edges)

@@ -64,6 +64,10 @@ class Value:
     def at_most(self, other: Operand) -> Value:
         return self.function.select(self < other, self, self.function.integer(other))
 
+    def clamped(self, last: Value) -> Value:
+        """From 0 to `last`, which is not negative. A negative number gives `last`, in one step."""
+        return self.function.select(self._binary("icmp ult", last, "i1"), self, last)
+
     def __getitem__(self, index: Operand) -> Value:
         """The 64-bit integer at `index` of the table that this points to."""
         return self.function.load("i64", self + index * 8, 8)

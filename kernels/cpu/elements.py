@@ -29,6 +29,9 @@ from gentensor.kernels.scalar.scalars import BFLOAT16, BOOL, ScalarType, plain
 _PIECE_BYTES = 16
 """Shuffles within 16 bytes are cheap on every processor, and those across them only on some."""
 
+FEWEST_LANES = 2
+"""Code for one element at a time repeats it in so many. With one, LLVM would choose by branches."""
+
 _WORD = plain("u4")
 
 
@@ -82,6 +85,11 @@ def store_adjacent(slot: Slot, address: Value, vectors: Sequence[Value]) -> None
     order = (n * lanes + lane for lane in range(lanes) for n in range(len(vectors)))
     whole = concatenate([_to_memory(vector, type_) for vector in vectors])
     address.function.store(shuffle(whole, None, order), address, type_.dtype.itemsize)
+
+
+def store_first(slot: Slot, address: Value, vectors: Sequence[Value]) -> None:
+    """Write the element of the first lane."""
+    store_adjacent(slot, address, [shuffle(vector, None, [0]) for vector in vectors])
 
 
 def prefetch(slot: Slot, lanes: int, start: Value) -> None:

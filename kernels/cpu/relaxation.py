@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from gentensor.kernels.cpu.builder import Module, Operand, Value, Variables
 from gentensor.kernels.cpu.calls import Job, Kernel, return_if_stopped
-from gentensor.kernels.cpu.elements import load_repeated, store_adjacent
+from gentensor.kernels.cpu.elements import FEWEST_LANES, load_repeated, store_first
 from gentensor.kernels.cpu.jit import LINE, Library, Target
 from gentensor.kernels.cpu.vectors import any_lane_is, compute, operations_in
 from gentensor.kernels.cpu.walking import Table, table_of
@@ -22,6 +22,9 @@ _PASSES = 8
 
 _LOOKAHEAD = 8
 """The edges of a node so far back in the queue are fetched, and the start of one twice as far."""
+
+_SAMPLES = 2
+"""A round goes by the best of so many labels, and so takes about a third of the queue."""
 
 _CYCLES_PER_EDGE = 6
 
@@ -40,7 +43,10 @@ class _Search:
         return self._starts[array] + place * self._steps[array]
 
     def _node(self, array: int, place: Value) -> Value:
-        return self._at(array, place)[0].at_most(self._nodes - 1).at_least(0)
+        return self._at(array, place)[0].clamped(self._nodes - 1)
+
+    def _label(self, node: Value) -> list[Value]:
+        return load_repeated(self._program.step.inputs[0], self._at(_LABELS, node), FEWEST_LANES)
 
     def _in_ring(self, distance: Operand) -> Value:
         """The place in the queue that is so far behind its head, and at most a whole turn."""
@@ -68,29 +74,59 @@ class _Search:
                 self._f.prefetch(self._at(array, first))
                 self._f.prefetch(self._at(array, first) + LINE)
 
-    def _visit_head(self) -> None:
-        f, step = self._f, self._program.step
-        slot, _, weight_slot = step.inputs
+    def _take_head(self) -> Value:
         self._fetch_ahead()
         node = self._node(_QUEUE, self._in_ring(0))
         self._head.set([self._in_ring(1)])
         self._length.set([self._length.get()[0] - 1])
+        return node
+
+    def _visit(self, node: Value) -> None:
+        f, step = self._f, self._program.step
+        slot, _, weight_slot = step.inputs
         self._set_waiting(node, False)
-        own = load_repeated(slot, self._at(_LABELS, node), 1)
+        own = self._label(node)
         first = self._at(_STARTS, node)[0].at_least(0)
         stop = self._at(_STARTS, node + 1)[0].at_most(self._edges)
         self._work.set([self._work.get()[0] + (stop - first).at_least(0) + 1])
         with f.loop(first, stop) as edge:
             target = self._node(_TARGETS, edge)
-            old = load_repeated(slot, self._at(_LABELS, target), 1)
-            weight = load_repeated(weight_slot, self._at(_WEIGHTS, edge), 1)
-            new, (is_new,) = compute(f, step, 1, old, own, weight)
+            weight = load_repeated(weight_slot, self._at(_WEIGHTS, edge), FEWEST_LANES)
+            new, (is_new,) = compute(f, step, FEWEST_LANES, self._label(target), own, weight)
             with f.when(any_lane_is(is_new, True)):
-                store_adjacent(slot, self._at(_LABELS, target), new)
+                store_first(slot, self._at(_LABELS, target), new)
                 self._at(_PARENTS, target)[0] = edge
                 with f.when(self._is_waiting(target), False):
                     self._set_waiting(target, True)
                     self._append(target)
+
+    def _is_behind(self, label: list[Value], other: list[Value]) -> Value:
+        if self._program.is_behind is None:
+            return Value(self._f, "i1", "false")
+        ((is_behind,),) = compute(self._f, self._program.is_behind, FEWEST_LANES, label, other)
+        return any_lane_is(is_behind, True)
+
+    def _best_of_a_few(self) -> list[Value]:
+        """It is the label of a node in the queue, so a round always visits that one."""
+        (length,) = self._length.get()
+        places = (length * (2 * n + 1) // (2 * _SAMPLES) for n in range(_SAMPLES))
+        first, *others = (self._label(self._node(_QUEUE, self._in_ring(x))) for x in places)
+        best = Variables(self._f, first)
+        for label in others:
+            with self._f.when(self._is_behind(best.get(), label)):
+                best.set(label)
+        return best.get()
+
+    def _round(self) -> None:
+        f, bar = self._f, self._best_of_a_few()
+        with f.loop(0, self._length.get()[0]):
+            return_if_stopped(self._plan)
+            node = self._take_head()
+            for case in f.cases(self._is_behind(self._label(node), bar)):
+                if case == 0:
+                    self._append(node)
+                else:
+                    self._visit(node)
 
     def run(self) -> None:
         f = self._f
@@ -98,9 +134,7 @@ class _Search:
             self._append(node)
         rounds = Variables(f, [f.integer(0)])
         with f.repeat(lambda: (self._length.get()[0] > 0) & (self._work.get()[0] < self._budget)):
-            with f.loop(0, self._length.get()[0]):
-                return_if_stopped(self._plan)
-                self._visit_head()
+            self._round()
             rounds.set([rounds.get()[0] + 1])
         self._starts[_ROUNDS][0] = rounds.get()[0]
 

@@ -246,7 +246,7 @@ class RaggedFold(NamedTuple):
     An operand's pick says where it is read along its first axis: `BY_RANK`, or at what the indices
     of that number have at the rank. The nest holds that axis at 0, as it does that of the indices.
     An operand whose pick is None is the same for all of a point's terms. Ranks that are out of
-    bounds are left out, and such indices are clamped.
+    bounds are left out, and such an index picks one end of the axis.
     """
 
     start: Graph
@@ -286,9 +286,13 @@ class Relaxation(NamedTuple):
     `step(target's label, own label, weight)` gives a label and whether that is new. A target that
     gets a new label waits, and has that edge as its parent. Rounds go on until none waits, or until
     the work is a few times the graph's size. `queue` is scratch memory.
+
+    If there is an `is_behind(label, other)`, a node whose label is behind those of most others that
+    wait goes on waiting, since it is likely to change again.
     """
 
     step: Graph
+    is_behind: Graph | None = None
 
     @property
     def inputs(self) -> tuple[Slot, ...]:

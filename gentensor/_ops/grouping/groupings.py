@@ -15,7 +15,8 @@ from gentensor._ops.shaping import gathering, ranges
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.nodes import Node
 
-_KEY_BITS = 62
+KEY_BITS = 62
+"""Integers that have no more bits between them are sorted as one."""
 
 
 def picked(t: Tensor, places: Tensor | None) -> Tensor:
@@ -30,7 +31,7 @@ def _key(label: Node, position: Node, span: Node) -> Node:
 def stable_order(labels: Tensor, count: int) -> Tensor:
     """The order that sorts labels below `count`, and keeps equal ones as they are."""
     size, device = len(labels), labels._device
-    if count.bit_length() + size.bit_length() > _KEY_BITS:
+    if count.bit_length() + size.bit_length() > KEY_BITS:
         return routines.argsort(labels, 0)
     span = 1 << size.bit_length()
     positions = ranges.counting(size, device)
@@ -48,16 +49,21 @@ class Grouping:
     def __init__(
         self, labels: Tensor, count: int, *, is_sorted: bool = False, is_lasting: bool = False
     ) -> None:
-        self.labels, self.count = labels, count
+        self.count, self.size, self.device = count, len(labels), labels._device
+        self._labels = labels
         self._is_sorted, self._is_lasting = is_sorted, is_lasting
         self._others: WeakKeyDictionary[Grouping, Tensor] = WeakKeyDictionary()
+
+    @property
+    def labels(self) -> Tensor:
+        return self._labels
 
     def to(self, device: Device) -> Grouping:
         labels = copying.to(self.labels, device)
         return Grouping(labels, self.count, is_sorted=self._is_sorted, is_lasting=self._is_lasting)
 
     def _working(self) -> AbstractContextManager[None]:
-        return for_all_calls(self.labels._device) if self._is_lasting else nullcontext()
+        return for_all_calls(self.device) if self._is_lasting else nullcontext()
 
     @cached_property
     def order(self) -> Tensor | None:
@@ -78,5 +84,29 @@ class Grouping:
     def starts(self) -> Tensor:
         """The first rank of each label, and then the number of entries."""
         with self._working():
-            every = ranges.indices(self.count + 1, self.labels._device)
+            every = ranges.indices(self.count + 1, self.device)
             return routines.count_below(self.labels_by_rank(self), every)
+
+    def first_ranks(self, labels: Tensor) -> Tensor:
+        """`starts` at some labels, without making it if it would outweigh them and the entries."""
+        if self.count <= self.size + len(labels):
+            return picked(self.starts, labels)
+        return routines.count_below(self.labels_by_rank(self), labels)
+
+
+class Runs(Grouping):
+    """A lasting grouping whose order and starts are known. Only a gradient needs its labels."""
+
+    def __init__(self, order: Tensor, starts: Tensor) -> None:
+        super().__init__(order, len(starts) - 1, is_lasting=True)
+        self.order = self._order = order
+        self.starts = starts
+
+    @cached_property
+    def labels(self) -> Tensor:
+        with self._working():
+            ranks = stable_order(self._order, self.size)
+            by_rank = routines.count_below(
+                self.starts[1:], ranges.indices(self.size, self.device) + 1
+            )
+            return picked(by_rank, ranks)

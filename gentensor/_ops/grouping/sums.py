@@ -84,8 +84,8 @@ def _nest(shape: Shape, program: RaggedFold, *rests: Shape) -> Nest:
 def _folded(
     term: Traced, operands: Sequence[Operand], into: Grouping, addition: SerialSum
 ) -> Tensor:
-    (layout,), device, shape = term.outputs, into.labels._device, (into.count, *_rest(operands))
-    if not (into.labels.size and math.prod(shape)):
+    (layout,), device, shape = term.outputs, into.device, (into.count, *_rest(operands))
+    if not (into.size and math.prod(shape)):
         return _filled(trace(lambda: addition.finish(*addition.start())), shape, layout, device)
     indices: dict[Tensor, int] = {}
     picks: list[int | None] = []

@@ -84,6 +84,7 @@ def test_segments_fold_in_order(size, count, columns, device, rng):
 def test_a_ragged_fold_stays_inside(size, count, columns, device, rng):
     (begins, ends), index = some_indices(count, (2, 11), rng), some_indices(size, count, rng)
     a, b, c = (rng.normal(size=(*shape, 3)) for shape in ((count,), (size, columns), (11,)))
+    b[0] = b[-1]
     expected = np.zeros((11, columns, 3))
     for row, total in enumerate(expected):
         for rank in range(max(begins[row], 0), min(ends[row], count)):
@@ -97,10 +98,10 @@ def test_a_ragged_fold_stays_inside(size, count, columns, device, rng):
 
 
 def test_a_relaxation_stays_inside():
-    """Node 0 has every edge, and their targets are clamped to the two ends."""
+    """Node 0 has every edge, and their targets are clamped."""
     real, cpu = Slot(FLOAT64, 1), find_device("cpu")
     step = trace(lambda old, x, w: [[x[0] + w[0]], [x[0] + w[0] < old[0]]], real, real, real)
-    inputs = [-(2**62), 2**62, 2**62, 2**62], [-5, 2**62], [1.0, 2.0]
+    inputs = [-(2**62), 2**62, 2**62, 2**62], [-5, 2**62], [3.0, 2.0]
     outputs = [0.0, 9.0, 9.0], [True, False, False], [-1] * 3, [0] * 3, [0]
     arrays = [cpu.upload(np.array(x)[:, None]) for x in (*inputs, *outputs)]
     cpu.run(Relaxation(step), Nest((), ((Index(),),) * 8), arrays)
