@@ -28,11 +28,16 @@ class Tabled(gt.VectorSpace[gt.Scalar]):
 
     @by_table
     def __mul__(self, other: Self) -> Self:
+        if type(other) is not type(self):  # Its fields would be taken for this algebra's.
+            return NotImplemented
         a, b = gt.fields_of(self), gt.fields_of(other)
         terms: list[list[tuple[Fraction | int, Value]]] = [[] for _ in a]
         for (i, j, k), constant in self.constants.items():
             terms[k].append((constant, a[i] * b[j]))
         return type(self)(*map(sum_of_multiples, terms))
+
+    # Subspaces read their terms off the table. A class that overrides the method loses this mark.
+    vars(__mul__)["constants_of"] = operator.attrgetter("constants")
 
 
 def _identity(size: int, constants: Constants) -> tuple[Fraction | int, ...] | None:

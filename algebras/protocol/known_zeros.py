@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gentensor.algebras.protocol.families import AlgebraType, by_name, families_of
 from gentensor.algebras.protocol.kinship import Families, are_alike, wholes
@@ -20,6 +20,9 @@ from gentensor.kernels.scalar.scalars import FLOAT64
 _ZERO_WITH_FIRST = {"neg", "abs", "sqrt", "cast", "div", "checked", "ruled"}
 _ZERO_WITH_ANY = {"mul", "times_zero"}
 _ZERO_WITH_ALL = {"add", "sub", "max", "min"}
+
+_Constant: TypeAlias = tuple[int, int, int, Fraction]
+"""The places of a term's two factors and of its result, and its constant."""
 
 
 class Term(NamedTuple):
@@ -78,16 +81,36 @@ def adds_by_components(algebra: AlgebraType) -> bool:
     return _in_whole(operator.add, (algebra,), (algebra,)) is componentwise(operator.add, slot)
 
 
+def _traced_table(left: AlgebraType, right: AlgebraType) -> Sequence[_Constant]:
+    graph = _in_whole(operator.mul, (left,), (right,))
+    if all(_zeros_of(graph)):
+        return []
+    if (table := bilinear_table(graph)) is None:
+        (whole,) = wholes((left,))
+        raise AlgebraError(f"the product of {whole} is not bilinear, so it has no subspaces")
+    return table.entries
+
+
+def _stated_table(left: AlgebraType, right: AlgebraType) -> Sequence[_Constant]:
+    """A part of the table that the whole multiplies by. To trace all of it may take seconds."""
+    (whole,) = wholes((left,))
+    places = {entry.name: n for n, entry in enumerate(whole._entries)}
+    rows, columns = (
+        {places[entry.name]: n for n, entry in enumerate(own._entries)} for own in (left, right)
+    )
+    return sorted(
+        (rows[i], columns[j], k, Fraction(factor))
+        for (i, j, k), factor in whole.__mul__.constants_of(whole).items()
+        if i in rows and j in columns
+    )
+
+
 @remembered
 def _product_terms(layout: Layout, right: AlgebraType) -> dict[str, list[Term]]:
     (whole,) = wholes(layout.families)
-    graph = _in_whole(operator.mul, layout.families, (right,))
-    if all(_zeros_of(graph)):
-        return {}
-    if (table := bilinear_table(graph)) is None:
-        raise AlgebraError(f"the product of {whole} is not bilinear, so it has no subspaces")
+    table = _stated_table if hasattr(whole.__mul__, "constants_of") else _traced_table
     terms: dict[str, list[Term]] = {}
-    for i, j, k, factor in table.entries:
+    for i, j, k, factor in table(layout.families[0], right):
         terms.setdefault(whole._entries[k].name, []).append(Term(i, j, factor))
     return terms
 
