@@ -11,7 +11,8 @@ from gentensor._core.tensor import Tensor
 from gentensor._data import operands
 from gentensor._engine import tracing
 from gentensor._engine.tracing import Kind, Traced, Uniform
-from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.kinship import are_alike, common, fits, has_subspace, is_inner
+from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.graph import trace
 from gentensor.kernels.scalar.nodes import Node, as_node, cast
@@ -41,14 +42,34 @@ def packed(like: object, members: Sequence[object]) -> tuple[object, ...]:
     return result
 
 
+def _widened(layout: Layout, earlier: Kind) -> Layout:
+    """A member's algebra, in a subspace that also has the fields which the member had before."""
+    if earlier is None:
+        return layout
+    if are_alike(earlier.families, layout.families) or is_inner(earlier.families, layout.families):
+        return layout_for(common([layout.families, earlier.families]), layout.scalar)
+    return layout
+
+
+def _only_widened(earlier: Kind, later: Layout) -> bool:
+    """Such a change ends by itself, at the whole algebra, so it does not count as a trace."""
+    if not isinstance(earlier, Layout):
+        return False
+    return earlier.scalar is later.scalar and fits(earlier.families, later.families)
+
+
 def step_of(f: Binary, initial: object, t: Tensor) -> Traced:
     """`f`, on a state of one element."""
-    kinds = operands.classify([initial, t])[1]
-    for _ in range(_MOST_TRACES):
-        step = tracing.trace_guarded(f, kinds)
-        if step.outputs == kinds[:1] and not step.returns_tuple:
-            return step
-        kinds = step.outputs[0], t._layout
+    state, element = operands.classify([initial, t])[1]
+    traces = 0
+    while traces < _MOST_TRACES:
+        step = tracing.trace_guarded(f, (state, element))
+        if step.returns_tuple:
+            break
+        earlier, state, element = state, _widened(step.outputs[0], state), t._layout
+        if state == earlier:
+            return step if step.outputs == (state,) else _converted(step, (state,))
+        traces += not _only_widened(earlier, state)
     raise AlgebraError(
         f"`{step.name}` must return one element, of the algebra of its first argument; a state "
         "that is a tuple needs a tuple as `initial`"
@@ -84,10 +105,14 @@ def _first_algebras(
         given = tuple(kind for n, kind in enumerate(kinds) if n not in literals)
         return tracing.trace_guarded(on_members(f, initial, literals), given).outputs
 
+    # Only a plain 0 adds to the elements of every vector space, and widens no subspace.
+    not_zero = {n: x for n, x in numbers.items() if kinds[n] is not None}
     try:
-        return algebras(numbers)
-    except _OF_MISUSE:  # Only a plain 0 adds to the elements of every vector space.
-        return algebras({n: x for n, x in numbers.items() if kinds[n] is not None})
+        found = algebras(numbers)
+    except _OF_MISUSE:
+        return algebras(not_zero)
+    narrow = {n for n in numbers.keys() - not_zero.keys() if has_subspace(found[n].families)}
+    return algebras({n: x for n, x in numbers.items() if n not in narrow}) if narrow else found
 
 
 def _holding(layout: Layout, initial: Kind) -> Layout:
@@ -101,21 +126,28 @@ def _holding(layout: Layout, initial: Kind) -> Layout:
 
 @lru_cache(maxsize=1024)
 def _converted(step: Traced, layouts: tuple[Layout, ...]) -> Traced:
+    def member(nodes: list[Node], found: Layout, layout: Layout) -> list[Node]:
+        if found.families != layout.families:
+            return layout.convert(found.build(nodes))
+        return [cast(node, layout.scalar) for node in nodes]
+
     def converted(*given: list[Node]) -> list[list[Node]]:
-        results = zip(step.graph(*given), layouts, strict=True)
-        return [[cast(node, layout.scalar) for node in nodes] for nodes, layout in results]
+        return list(map(member, step.graph(*given), step.outputs, layouts))
 
     return tracing.of_graph(step.name, trace(converted, *step.graph.inputs), step.inputs, *layouts)
 
 
 def _step_of_tuple(f: Binary, initial: tuple[object, ...], t: Tensor) -> Traced:
     kinds = operands.classify([*initial, t])[1]
-    layouts = tuple(map(_holding, _first_algebras(f, initial, kinds), kinds))
-    for _ in range(_MOST_TRACES * len(initial)):
+    layouts = tuple(map(_widened, map(_holding, _first_algebras(f, initial, kinds), kinds), kinds))
+    traces = 0
+    while traces < _MOST_TRACES * len(initial):
         step = tracing.trace_guarded(on_members(f, initial), (*layouts, t._layout))
-        earlier, layouts = layouts, tuple(map(_holding, step.outputs, kinds))
+        found = map(_holding, step.outputs, kinds)
+        earlier, layouts = layouts, tuple(map(_widened, found, layouts))
         if layouts == earlier:
             return _converted(step, layouts)
+        traces += not all(map(_only_widened, earlier, layouts))
     raise AlgebraError(f"`{step.name}` must keep each member of its state in one algebra")
 
 
