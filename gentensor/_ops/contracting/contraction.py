@@ -30,6 +30,7 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.programs import recipes, residues
 from gentensor.kernels.programs.primitives import Contract
 from gentensor.kernels.runtime.device import Device
+from gentensor.kernels.scalar.graph import check_length
 from gentensor.kernels.scalar.scalars import FLOAT32, INT64, ScalarType, promote
 
 _is_rounded_later: Stack[bool] = ContextVar("is_rounded_later", default=(False,))
@@ -133,6 +134,8 @@ def _linear_method(
     product: Traced, fast: bool, pads_left: bool
 ) -> tuple[Bilinear, dict[int, Traced]] | None:
     """The product as a bilinear one, and the matrix that replaces an operand for that, if any."""
+    # No method has fewer operations than terms, and to plan for too many would take minutes.
+    check_length([step for step in product.graph.steps if step.op == "mul"])
     (result,) = product.outputs
     layouts = [layout.over(result.scalar) for layout in product.inputs]
     if addition_of(result).kind is not Kind.LINEAR or (

@@ -206,6 +206,8 @@ def _operation(function: Binary, t: Tensor) -> tuple[Traced, Tensor]:
         t = conversion.to_closed(t, with_one=not t.size)
     t = conversion.convert(t, reductions.with_wide_integers(t._layout))
     step = tracing.trace_once(function, (t._layout, t._layout))
+    if not t._layout.scalar.objects:  # To try the laws of so large a step would take minutes.
+        graphs.check_length(step.graph.steps)
     found = step.outputs[0]
     if found.families != t._layout.families and fits(found.families, t._layout.families):
         step = tracing.then(step, tracing.trace_once(conversion.converter(t._layout), (found,)))
