@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gentensor.algebras.complex import Complex
-from gentensor.algebras.protocol import Algebra, AlgebraError
+from gentensor.algebras.protocol import Algebra, AlgebraError, project
 from gentensor.algebras.protocol.nesting import parse
 from gentensor.algebras.quaternion import Quaternion
 from gentensor.kernels.scalar.scalars import exact
@@ -61,6 +61,9 @@ def to_scipy_rotation(q: Any, /) -> Any:
     """A quaternion, or a tensor of them, as SciPy's `Rotation`. `gt.tensor` is the way back."""
     from scipy.spatial.transform import Rotation
 
+    families = (type(q),) if isinstance(q, Algebra) else parse(getattr(q, "algebra", float))[0]
+    if families and families[0]._whole is Quaternion:
+        q = project(q, Quaternion)
     if isinstance(q, Quaternion):
         return Rotation.from_quat([float(c) for c in (q.x, q.y, q.z, q.w)])
     if parse(getattr(q, "algebra", float))[0] != (Quaternion,):

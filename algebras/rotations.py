@@ -7,7 +7,7 @@ import numpy as np
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.composition import value_scale
 from gentensor.algebras.quaternion import Quaternion
-from gentensor.algebras.toolkit import Value
+from gentensor.algebras.toolkit import Value, whole_of
 from gentensor.algebras.trivector import Trivector
 
 T = TypeVar("T")
@@ -20,6 +20,8 @@ class _Matrix(gt.VectorSpace[gt.Scalar]):
 
 
 def _expect(value: object, algebra: type[T]) -> T:
+    if isinstance(value, gt.Algebra) and whole_of(value) is algebra is not type(value):
+        value = gt.project(value, algebra)
     if not isinstance(value, algebra):
         given = type(value).__name__ if isinstance(value, gt.Algebra) else "a real number"
         raise gt.AlgebraError(f"expected a {algebra.__name__}, got {given}")

@@ -4,6 +4,7 @@ from typing import Any
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.quaternion import Quaternion
+from gentensor.algebras.toolkit import whole_of
 
 
 def _twice(x: Any) -> Any:
@@ -41,9 +42,14 @@ class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.a
         return Quaternion(0, self.x, self.y, self.z) if algebra is Quaternion else NotImplemented
 
 
+def _is_part(x: object) -> bool:
+    return isinstance(x, gt.Algebra) and whole_of(x) is Trivector is not type(x)
+
+
 @gt.elementwise
 def cross(a: object, b: object, /) -> Any:
     """The cross product of two trivectors, or of tensors of them."""
+    a, b = (gt.project(x, Trivector) if _is_part(x) else x for x in (a, b))
     if not (isinstance(a, Trivector) and isinstance(b, Trivector)):
         raise gt.AlgebraError("cross takes two trivectors")
     return Trivector(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)

@@ -337,7 +337,10 @@ class Layout:
         found = []
         for name in ("zero", "one"):
             if all(getattr(family, name) for family in self.families):
-                components = components_of(identity_element(self.families, name))
+                try:
+                    components = components_of(identity_element(self.families, name))
+                except ValueError:  # An inner algebra refuses it, as an interval does an infinity.
+                    continue
                 found += [(n, c) for n, c in enumerate(components) if abs(c) == math.inf]
         return found
 

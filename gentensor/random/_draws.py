@@ -223,7 +223,18 @@ def unit(
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
     """Elements of size 1, uniform on that sphere. For quaternions, they are uniform rotations."""
-    result = direction(normal(shape, algebra, device=device))
+    layout = layout_of(algebra)
+    advice = "draw each field by itself, and join them with gt.from_fields"
+    if layout.has_integers:
+        raise AlgebraError(f"unit cannot scale the integer fields of {layout} to size 1; {advice}")
+    drawn = normal(shape, algebra, device=device)
+    try:
+        result = direction(drawn)
+    except AlgebraError as error:
+        if layout.is_vector_space:
+            raise
+        message = f"unit needs elements that have a size and that reals scale, unlike {layout}"
+        raise AlgebraError(f"{message}; {advice}") from error
     result.requires_grad = requires_grad
     return result
 

@@ -81,7 +81,7 @@ def logsumexp(
             f"logsumexp needs elements that reals can scale, got {t._layout}; for the numbers that "
             "those hold, pass t.components"
         )
-    t, axes = conversion.with_division(t), as_axes(axis, t.shape)
+    t, axes = conversion.to_closed(conversion.with_division(t)), as_axes(axis, t.shape)
     shift = _shift(t, axes)
     if t._layout.families or t._layout.scalar.objects:  # Their `exp` may not fit in a fold.
         sums = reductions.sum(exp(t - shift), axes, keepdims=keepdims)
