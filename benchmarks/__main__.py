@@ -33,6 +33,7 @@ from benchmarks import (  # noqa: E402
     elementwise,
     equivariant,
     files,
+    finite,
     geometric,
     graphs,
     growth,
@@ -56,6 +57,7 @@ def chosen(rows):
 rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *starting.ROWS]
 rows += [*geometric.ROWS, *equivariant.ROWS, *derivatives.ROWS]
 rows += graphs.ROWS
+rows += finite.ROWS
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(

@@ -192,6 +192,12 @@ def permute_dims(t: Tensor, axes: Iterable[int]) -> Tensor:
     return _view("permute_dims", t, t._array.permuted(order), t._layout, select, step)
 
 
+def order_in_memory(t: Tensor) -> tuple[int, ...]:
+    """The axes from the slowest to the fastest. One that is broadcast counts as slow."""
+    strides = t._array.form.strides
+    return tuple(sorted(range(t.ndim), key=lambda axis: -abs(strides[axis] or math.inf)))
+
+
 def broadcast_to(t: Tensor, shape: int | Iterable[int]) -> Tensor:
     new, old = as_shape(shape), t.shape
     if new == old:

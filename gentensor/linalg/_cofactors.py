@@ -14,7 +14,9 @@ from gentensor._ops.shaping import indexing, joining, ranges
 from gentensor.algebras.protocol import inverse, magnitude, unit_scale, where
 from gentensor.linalg import _extended
 from gentensor.linalg._coordinates import field_of, folded, multipliers
+from gentensor.linalg._echelon import echelon
 from gentensor.linalg._elimination import factored
+from gentensor.linalg._exact import bits_of
 from gentensor.linalg._matrices import diagonal, has_lapack, identity, method_for
 from gentensor.linalg._systems import inverse_of
 
@@ -78,6 +80,9 @@ def _invertibility(a: Tensor) -> Tensor:
 
 def pivots_of(a: Tensor) -> tuple[Tensor, Tensor]:
     """The pivots of elimination, and whether the order of the rows is odd."""
+    if bits_of(a):
+        form = echelon(a)
+        return diagonal(form.matrix), form.odd
     packed, _, odd = factored("det", a)
     return diagonal(packed), odd
 

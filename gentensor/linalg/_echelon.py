@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import Any, Literal, NamedTuple, SupportsFloat, TypeAlias, overload
+from typing import Any, Literal, SupportsFloat, TypeAlias, overload
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from gentensor.kernels.scalar.nodes import Node, cast
 from gentensor.kernels.scalar.scalars import INT64, ScalarType
 from gentensor.linalg._divisors import check_pivots
 from gentensor.linalg._elimination import pivot_score
+from gentensor.linalg._exact import Echelon, exact_echelon
 from gentensor.linalg._matrices import Method, as_matrices, method_for, require_division
 
 Tolerance: TypeAlias = SupportsFloat | Data | None
@@ -131,20 +132,13 @@ def comparable(size: Tolerance, a: Tensor) -> Tolerance:
     return abs(conversion.convert(as_tensors(size, a)[0], a._layout.real))
 
 
-class Echelon(NamedTuple):
-    """A form, the order in which it took the rows, whether that is odd, and the pivots' count."""
-
-    matrix: Tensor
-    order: Tensor
-    odd: Tensor
-    rank: Tensor
-
-
 def echelon(
     a: Tensor, *, ones: bool = False, reduced: bool = False, tolerance: Tolerance = None
 ) -> Echelon:
     """Each matrix of a batch finds its own pivots. Integers stay whole, and grow as minors do."""
     tolerance = without_gradient("tolerance", tolerance)
+    if form := exact_echelon(a, ones=ones, reduced=reduced):
+        return form
     method, device, batch = method_for(a._layout), a._device, a.shape[:-2]
     if method is Method.FRACTION_FREE and not a._layout.scalar.objects:
         a = mapping.apply(_as_int64, (a,))

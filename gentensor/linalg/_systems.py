@@ -9,11 +9,13 @@ from gentensor._core.tensor import Tensor
 from gentensor._data import views
 from gentensor._engine.routines import lapack
 from gentensor._ops.reducing import ordering, statistics
-from gentensor._ops.shaping import indexing, shapes
+from gentensor._ops.shaping import indexing, joining, shapes
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.linalg._coordinates import field_of, folded, multipliers, unfolded
 from gentensor.linalg._divisors import can_all_divide, check_pivots
+from gentensor.linalg._echelon import echelon
 from gentensor.linalg._elimination import eliminated, solve_triangular
+from gentensor.linalg._exact import bits_of
 from gentensor.linalg._matrices import (
     SingularMatrixError,
     diagonal,
@@ -30,6 +32,15 @@ def singular(name: str, bad: Tensor) -> SingularMatrixError:
     return SingularMatrixError(f"{name}: the matrix{place} has no inverse")
 
 
+def _inverse_on_bits(name: str, a: Tensor) -> Tensor:
+    n = a.shape[-1]
+    one = views.broadcast_to(identity(n, a), a.shape)
+    form = echelon(joining.concat([a, one], -1), reduced=True).matrix
+    if statistics.any(bad := ~statistics.all(diagonal(form), -1)):
+        raise singular(name, bad)
+    return form[..., n:]
+
+
 def _by_elimination(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
     if has_lapack(a):
         try:
@@ -37,6 +48,9 @@ def _by_elimination(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
         except np.linalg.LinAlgError:
             raise singular(name, lapack("slogdet", a.mT if right else a)[0] == 0) from None
         return x.mT if right else x
+    if bits_of(a):
+        inverse = _inverse_on_bits(name, a)
+        return b @ inverse if right else inverse @ b
     packed, order, _ = eliminated(a)
     if not can_all_divide(pivots := diagonal(packed)):
         check_pivots(name, pivots)

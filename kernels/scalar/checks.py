@@ -13,6 +13,16 @@ NO_FAILURE = 2**63 - 1
 """The value of a flag that is clear."""
 
 
+@lru_cache(maxsize=256)
+def without_checks(graph: Graph) -> Graph:
+    """The same function, for operands that are known to pass its checks or are checked later."""
+
+    def rule(step: Step, args: list[Node]) -> Node:
+        return args[0] if step.op == "checked" else replay(step, args)
+
+    return trace(lambda *inputs: graph.evaluate(rule, inputs), *graph.inputs)
+
+
 @lru_cache(maxsize=1024)
 def with_flag(graph: Graph) -> tuple[Graph, tuple[Failure, ...]]:
     """The graph without `checked` steps, and what those may raise.

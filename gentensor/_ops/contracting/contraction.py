@@ -18,6 +18,7 @@ from gentensor._engine import tracing
 from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
 from gentensor._ops.contracting import tensor_cores
+from gentensor._ops.contracting.packed import through_bits
 from gentensor._ops.contracting.passes import run_passes
 from gentensor._ops.contracting.patterns import LEFT, RESULT, RIGHT, Pattern, depth_of
 from gentensor._ops.reducing.addition import Kind, addition_of
@@ -233,6 +234,8 @@ def contract(
     traced = tracing.trace_product(product, a._layout.computed, b._layout.computed)
     if traced.returns_tuple:
         raise AlgebraError("product= must return one element, not a tuple")
+    if (packed := through_bits(traced, pattern, a, b)) is not None:
+        return packed
     method = _linear_method(traced, is_fast(fast), pattern.pads_left)
     if a._layout.scalar.is_half or b._layout.scalar.is_half:
         scalars, is_later = (a._layout.scalar, b._layout.scalar), _is_rounded_later.get()[0]

@@ -114,6 +114,10 @@ def test_other_algebras_keep_to_their_registers(algebra, aspect, machine_code, e
     assert "STG" in machine_code(gt.kernel_source(operator.mul, algebra, algebra), "sm_90")
 
 
+def test_a_fields_tables_compile(machine_code, emulator):
+    assert "STG" in machine_code(gt.kernel_source(operator.add, GF(3**5), GF(3**5)), "sm_90")
+
+
 @architectures
 def test_an_epilogue_fits_beside_the_sums(architecture, machine_code, emulator):
     program = product_of(Q, "tf32")
