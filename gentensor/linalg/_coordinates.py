@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 
 from gentensor._core.tensor import Tensor
 from gentensor._data import views
@@ -24,6 +25,23 @@ def field_of(layout: Layout) -> Layout | None:
         return None
     reals = layout_for(outer, FLOAT64)
     return inner if bilinear_table(tracing.trace_product(None, reals, reals).graph) else None
+
+
+@remembered
+def growth_of(layout: Layout) -> float | None:
+    """How far a product's size can exceed that of its factors, or None if it is not bilinear.
+
+    A size is here the sum of the components' sizes.
+    """
+    if not layout.families:
+        return 1.0
+    reals = layout.over(FLOAT64)
+    if not (table := bilinear_table(tracing.trace_product(None, reals, reals).graph)):
+        return None
+    weights: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for i, j, _, coefficient in table.entries:
+        weights[i, j] += abs(float(coefficient))
+    return max(weights.values())
 
 
 def unfolded(t: Tensor, field: Layout) -> Tensor:

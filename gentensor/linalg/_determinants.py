@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +16,6 @@ from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
 from gentensor._data import conversion, saving, views
 from gentensor._data.halves import in_float32
-from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
 from gentensor._engine.recording import reads_values
 from gentensor._engine.routines import lapack
@@ -27,7 +25,6 @@ from gentensor.algebras import Mod
 from gentensor.algebras.protocol import isfinite, laws, log2, maximum, where
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.proofs import insist
-from gentensor.kernels.analysis.linearity import bilinear_table
 from gentensor.kernels.scalar.scalars import FLOAT64, INT64
 from gentensor.linalg._cofactors import (
     adjugate_without_division,
@@ -35,7 +32,7 @@ from gentensor.linalg._cofactors import (
     det_without_division,
     pivots_of,
 )
-from gentensor.linalg._coordinates import field_of
+from gentensor.linalg._coordinates import field_of, growth_of
 from gentensor.linalg._echelon import echelon
 from gentensor.linalg._extended import can_extend, extended, leaves, rounded
 from gentensor.linalg._matrices import (
@@ -87,14 +84,9 @@ def _is_whole(layout: Layout) -> bool:
 
 def _most_bits(a: Tensor) -> float:
     """A bound on the bits of any minor's components, from the sums of the rows' sizes."""
-    layout, growth = a._layout.over(FLOAT64), 1.0
-    if layout.families:
-        if not (table := bilinear_table(tracing.trace_product(None, layout, layout).graph)):
-            return 64.0  # Nothing bounds such a product, and one modulus is tried.
-        weights: defaultdict[tuple[int, int], float] = defaultdict(float)
-        for i, j, _, coefficient in table.entries:
-            weights[i, j] += abs(float(coefficient))
-        growth = max(weights.values())
+    layout = a._layout.over(FLOAT64)
+    if not (growth := growth_of(layout)):
+        return 64.0  # Nothing bounds such a product, and one modulus is tried.
     reals = conversion.convert(a, layout).components
     rows = abs(reals).reshape(*a.shape[:-1], -1).sum(-1)
     return float(log2(maximum(rows * growth, 1)).sum(-1).max().item()) + 1
@@ -133,7 +125,7 @@ def _bounds(a: Tensor) -> _Bounds:
     return _BOUNDS[a._layout.scalar.dtype]
 
 
-def _suits_floats(a: Tensor) -> bool:
+def suits_floats(a: Tensor) -> bool:
     """Whether elimination can do without exponents that are kept apart."""
     if not (a.size and can_extend(a._layout)):
         return True
@@ -169,7 +161,7 @@ def _plain_det(a: Tensor) -> Tensor | None:
 
 
 def _by_pivots(a: Tensor) -> Tensor:
-    found = _plain_det(a) if _suits_floats(a) else None
+    found = _plain_det(a) if suits_floats(a) else None
     return rounded(by_bordering(extended(a)).determinant) if found is None else found
 
 
@@ -232,15 +224,15 @@ def adjugate(a: Data[Element], /) -> GenTensor[Element]:
     a = _commutative("adjugate", a)
     if _is_whole(a._layout):
         return _unwrapped("adjugate", adjugate_without_division, a)
-    is_recorded, suits_floats = tape.wanted([a]), _suits_floats(a)
+    is_recorded, is_plain = tape.wanted([a]), suits_floats(a)
     # Near a singular matrix this product is still accurate, but its own derivative is not.
-    may_invert = method_for(a._layout).divides and suits_floats and not is_recorded
+    may_invert = method_for(a._layout).divides and is_plain and not is_recorded
     if may_invert and (result := _by_inverse(a)) is not None:
         return result
     if not (a.size and _rounds(a)):
         return adjugate_without_division(a)
-    plain = by_bordering(a, _minor_bound(a)) if suits_floats or is_recorded else None
-    if plain and suits_floats and plain.is_within:
+    plain = by_bordering(a, _minor_bound(a)) if is_plain or is_recorded else None
+    if plain and is_plain and plain.is_within:
         return plain.adjugate
     result = rounded(by_bordering(extended(a)).adjugate)
     if plain and is_recorded:

@@ -106,7 +106,7 @@ def _divided(x: Value, pivot: Value) -> Value:
     return inverse(pivot) * x
 
 
-def _epsilon(scalar: ScalarType) -> Any:
+def epsilon_of(scalar: ScalarType) -> Any:
     """The relative spacing of a scalar's numbers. That of objects is found by halving."""
     if not scalar.objects:
         return scalar.epsilon
@@ -121,7 +121,7 @@ def _epsilon(scalar: ScalarType) -> Any:
 def default_tolerance(a: Tensor, axes: tuple[int, ...]) -> Tensor:
     """Entries this small may be only the rounding errors of the largest along some axes."""
     largest = ordering.max(magnitude(a.detach()), axes, keepdims=True)
-    tolerance: Tensor = largest * (8 * max(a.shape[-2:]) * _epsilon(a._layout.scalar))
+    tolerance: Tensor = largest * (8 * max(a.shape[-2:]) * epsilon_of(a._layout.scalar))
     return tolerance
 
 

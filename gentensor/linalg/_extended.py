@@ -14,7 +14,7 @@ import numpy as np
 from gentensor._core.tensor import Tensor
 from gentensor._data import views
 from gentensor._ops.elementwise import mapping
-from gentensor._ops.reducing import statistics
+from gentensor._ops.reducing import ordering, statistics
 from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import (
     Algebra,
@@ -39,9 +39,13 @@ _EXPONENT_OF_ZERO = -(2.0**40)
 _BIAS, _FRACTION_BITS = 1023, 52  # Of a float64.
 
 
+def _limit(exponent: Node) -> int:
+    return int(np.finfo(exponent.type.dtype).maxexp) - 2
+
+
 def _power_of_two(exponent: Node) -> Node:
     """`2 ** exponent`, held within the normal floats."""
-    limit = np.finfo(exponent.type.dtype).maxexp - 2
+    limit = _limit(exponent)
     whole = cast(clip(cast(exponent, FLOAT64), -limit, limit), INT64)
     return cast(bitcast((whole + _BIAS) << _FRACTION_BITS, FLOAT64), exponent.type)
 
@@ -118,6 +122,21 @@ def _rounded(x: Any) -> Any:
 def rounded(t: Tensor) -> Tensor:
     """Back to plain floats, which may overflow or vanish."""
     return mapping.apply(_rounded, (t,))
+
+
+def split(t: Tensor) -> tuple[Tensor, Tensor]:
+    """Extended elements as plain ones near 1, and the exponents of two that multiply them."""
+    parts = coordinates(t)
+    mantissas, exponents = parts.field("mantissa"), parts.field("exponent")
+    exponent = ordering.max(exponents, -1, keepdims=True)
+    plain = layout_for(t._layout.families[:-1], t._layout.scalar)
+    return folded(mapping.apply(_shifted, (mantissas, exponents - exponent)), plain), exponent[
+        ..., 0
+    ]
+
+
+def _shifted(mantissa: Node, exponent: Node) -> Node:
+    return where(exponent < -_limit(exponent), 0, mantissa * _power_of_two(exponent))
 
 
 def _rank(x: Value) -> object:

@@ -27,6 +27,8 @@ from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 
+_OF_LENGTHS = laws.division_ring | laws.involution | laws.multiplicative_norm
+
 
 class SingularMatrixError(np.linalg.LinAlgError):
     """A matrix has no inverse, or is not positive definite where it must be."""
@@ -90,12 +92,15 @@ def require_division(name: str, layout: Layout) -> None:
         raise lacking(laws.division_ring, layout, message)
 
 
-def require_conjugates(name: str, layout: Layout) -> None:
+def has_conjugates(layout: Layout) -> bool:
     """Lengths and angles need `conj(x) * x` to be the real `abs2(x)`, as it is in R, C and H."""
-    wanted = laws.division_ring | laws.involution | laws.multiplicative_norm
-    if not (layout.scalar.is_float and layout.is_vector_space and qualifies(wanted, layout)):
+    return layout.scalar.is_float and layout.is_vector_space and qualifies(_OF_LENGTHS, layout)
+
+
+def require_conjugates(name: str, layout: Layout) -> None:
+    if not has_conjugates(layout):
         raise lacking(
-            wanted,
+            _OF_LENGTHS,
             layout,
             f"{name} needs a division ring over floats, with an involution and a multiplicative "
             f"norm, such as the real or complex numbers or the quaternions; got {layout}",
@@ -120,10 +125,10 @@ def real_part(x: Tensor) -> Tensor:
 
 def as_real(t: Tensor) -> Tensor:
     """Elements that are real multiples of one, as reals."""
-    return mapping.apply(_along_one, (t,))
+    return mapping.apply(along_one, (t,))
 
 
-def _along_one(x: Value) -> object:
+def along_one(x: Value) -> object:
     one = components_of(identity_element(families_of(x), "one"))
     parts = [c * unit for c, unit in zip(components_of(x), one, strict=True) if unit]
     return reduce(operator.add, parts) / sum(unit * unit for unit in one)
