@@ -35,6 +35,8 @@ from gentensor.kernels.scalar.nodes import ELEMENTARY
 _LONG_CHAIN = 150
 """With more operations than this, two vectors at a time would spill registers."""
 
+_FEW_OPERATIONS = 16
+
 MOST_PLAIN_OPERATIONS = 96
 """Beside a longer function, asking at each step how the operands lie costs little."""
 
@@ -52,8 +54,11 @@ def _lanes(program: Map, target: Target) -> int:
     """Each step of a polynomial waits for the last, so two vectors keep a core busier.
 
     Single halves also go two vectors at a time, as it takes two to fill a register with them.
+    Little more than a lookup goes four at a time, or the loop itself would take half the time.
     """
     graph, slots = program.function, program.inputs + program.outputs
+    if "lookup" in graph.ops and operations_in(graph) <= _FEW_OPERATIONS:
+        return 4 * lanes_for([graph], target.vector_bytes)
     has_halves = any(x.type.is_half for x in slots) and all(x.width == 1 for x in slots)
     is_double = (has_halves or graph.ops & ELEMENTARY) and operations_in(graph) < _LONG_CHAIN
     return lanes_for([graph], target.vector_bytes) * (2 if is_double else 1)
