@@ -25,7 +25,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Tensors: [tensors.md, arrays.md, linalg.md, sparse.md, gradients.md, precision.md, intervals.md, files.md]
+  - Tensors: [tensors.md, arrays.md, linalg.md, fft.md, sparse.md, gradients.md, precision.md, intervals.md, files.md]
   - Algebras: [catalogue.md, algebras.md, subspaces.md, checking.md, numba.md]
   - Networks: [networks.md, training.md, compiling.md]
   - Running: [devices.md, cuda.md, pytorch.md, libraries.md, migrating.md, performance.md, architecture.md]
@@ -33,5 +33,6 @@ nav:
       - reference/tensors.md
       - reference/algebras.md
       - reference/linalg.md
+      - reference/fft.md
       - reference/networks.md
       - reference/extras.md

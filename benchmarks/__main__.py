@@ -41,6 +41,7 @@ from benchmarks import (  # noqa: E402
     networks,
     starting,
     steps,
+    transforms,
     wrapped,
 )
 
@@ -59,6 +60,7 @@ rows += [*geometric.ROWS, *equivariant.ROWS, *derivatives.ROWS]
 rows += graphs.ROWS
 rows += finite.ROWS
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
+rows += transforms.ROWS
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
 print(
     f"{machine}: at best {limit('float32') / 1e9:.0f} G float32 multiply-adds, "

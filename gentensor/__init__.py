@@ -169,7 +169,7 @@ from gentensor.kernels.cpu.threads import get_num_threads, set_num_threads
 from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError, TraceError
 
 if _typing.TYPE_CHECKING:
-    from gentensor import linalg, nn, optim, random, sparse
+    from gentensor import fft, linalg, nn, optim, random, sparse
     from gentensor._compile.compiled import compile
     from gentensor._files.container import load, save
     from gentensor._ops.contracting.einsum import einsum
@@ -197,7 +197,7 @@ else:
             value = getattr(_importlib.import_module(f"gentensor.{_ON_FIRST_USE[name]}"), name)
             _moved.publish(value, __name__)
             return globals().setdefault(name, value)
-        if name in ("linalg", "nn", "optim", "random", "sparse"):
+        if name in ("fft", "linalg", "nn", "optim", "random", "sparse"):
             return _importlib.import_module(f"gentensor.{name}")
         raise AttributeError(f"module 'gentensor' has no attribute {name!r}")
 
@@ -322,6 +322,7 @@ __all__ = [
     "expm1",
     "eye",
     "factory",
+    "fft",
     "fields_of",
     "flip",
     "float16",

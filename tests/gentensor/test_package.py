@@ -15,6 +15,7 @@ PUBLIC = [
     ".algebras",
     ".algebras.toolkit",
     ".dask",
+    ".fft",
     ".laws",
     ".linalg",
     ".sparse",

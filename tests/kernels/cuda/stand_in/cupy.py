@@ -205,6 +205,19 @@ def _svd(a, full_matrices=True, compute_uv=True):
 linalg = SimpleNamespace(svd=_svd, eigh=lambda a: _by_cusolver(np.linalg.eigh, a))
 
 
+def _by_cufft(function, a, norm):
+    _outside_a_capture("the making of a cuFFT plan")
+    if _on_the_gpu(a).dtype.char not in "FD":
+        raise TypeError(f"{a.dtype} is not complex")
+    return _computed(lambda x: [function(x, norm=norm)], a)[0]
+
+
+fft = SimpleNamespace(
+    fft=lambda a, norm=None: _by_cufft(np.fft.fft, a, norm),
+    ifft=lambda a, norm=None: _by_cufft(np.fft.ifft, a, norm),
+)
+
+
 def _errstate(*, linalg=None):
     return thread_setting("linalg", linalg)
 
