@@ -80,6 +80,20 @@ class LogSemiring(_Ordered[gt.Scalar], laws=gt.laws.commutative_semiring):
     def __mul__(self, other: Self) -> Self:
         return type(self)(self.value + other.value)
 
+    def sum_shift(self) -> gt.Scalar:
+        """The terms of a sum are shifted by the largest of these."""
+        return self.value
+
+    @gt.floating_point
+    def to_shifted(self, shift: Any) -> Any:
+        """The real that stands for this element, in a sum with that shift."""
+        return gt.exp(self.value - shift)
+
+    @classmethod
+    def from_shifted(cls, real: Any, shift: Any) -> Self:
+        """The element that a real stands for, in a sum with that shift."""
+        return cls(gt.log(real) + shift)
+
     @gt.floating_point
     def star(self) -> Self:
         """one + self + self * self + ..., for `gt.linalg.closure`."""

@@ -37,6 +37,7 @@ from benchmarks import (  # noqa: E402
     geometric,
     graphs,
     growth,
+    log_space,
     matrices,
     networks,
     starting,
@@ -59,6 +60,7 @@ rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *s
 rows += [*geometric.ROWS, *equivariant.ROWS, *derivatives.ROWS]
 rows += graphs.ROWS
 rows += finite.ROWS
+rows += log_space.ROWS
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 rows += transforms.ROWS
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)
@@ -81,4 +83,8 @@ table = report.Table({"Work": 32, "Extra memory, over operands and result": 0, "
 for name, most, set_up in chosen(growth.MEMORY):
     table.add([name, f"{growth.extra_memory(set_up()):.2f}", str(most)])
 for name, most, measure in chosen(files.MEMORY):
+    table.add([name, f"{measure():.2f}", str(most)])
+
+table = report.Table({"Work": 32, "Peak memory, over operands": 0, "At most": 0})
+for name, most, measure in chosen(log_space.MEMORY):
     table.add([name, f"{measure():.2f}", str(most)])

@@ -14,6 +14,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._data import filling
 from gentensor._data.elements import of_elements
 from gentensor._ops.contracting.products import matmul
+from gentensor._ops.reducing import shifting
 from gentensor._ops.reducing.addition import addition_of
 from gentensor.algebras.protocol.equations import LawViolation, show, show_example
 from gentensor.algebras.protocol.families import components_of
@@ -36,6 +37,7 @@ from gentensor.testing._gradients import gradcheck
 
 _TERMS = 3
 """The length of the vectors in `a @ b`."""
+_SHIFTED_EXAMPLES = 300
 _IMPURE = "A method must do the same whatever its fields hold, and keep no state between calls"
 _OVERFLOW = (
     "Python's integers never overflow, but {scalar} does. Keep each step of the method in range, "
@@ -131,6 +133,18 @@ def _sum_refusal(layout: Layout) -> str | None:
     return None
 
 
+def _check_shifts(layout: Layout, unchecked: dict[str, str]) -> list[str]:
+    """The methods for shifted sums, if they agree with `+` and `*`. They leave `unchecked`."""
+    __tracebackhide__ = True
+    if not shifting.is_declared(layout):
+        return []
+    if failure := shifting.disagreement(layout, _SHIFTED_EXAMPLES):
+        raise failure
+    for name in shifting.METHODS:
+        unchecked.pop(name, None)
+    return list(shifting.METHODS)
+
+
 def check_kernels(layout: Layout, device: str | None) -> Checked:
     """Compare compiled operations with the methods on elements."""
     __tracebackhide__ = True
@@ -145,6 +159,7 @@ def check_kernels(layout: Layout, device: str | None) -> Checked:
         ):
             raise LawViolation(refutation, "residues_modulo", {})
     unchecked = dict.fromkeys(methods, "there is no check for a method of this name")
+    of_shifts = _check_shifts(layout, unchecked)
     compared: dict[str, Case] = {}
     cases = cases_of(layout, ordinary_elements)
     for name, case in cases.items():
@@ -173,7 +188,7 @@ def check_kernels(layout: Layout, device: str | None) -> Checked:
     others = {name: x.operation.method for name, x in compared.items() if name not in OPERATIONS}
     if layout.scalar.is_integer or layout.has_integers:
         unchecked |= _check_overflow(layout, [*names, *others], device)
-    return Checked(tuple(names), tuple(others.values()), unchecked)
+    return Checked(tuple(names), (*others.values(), *of_shifts), unchecked)
 
 
 def _finite_points(case: Case) -> list[int]:

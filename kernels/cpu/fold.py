@@ -8,6 +8,7 @@ depend on the threads: results repeat exactly, and rounding errors grow as in a 
 from __future__ import annotations
 
 import operator
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, reduce
 
 from gentensor.kernels.cpu.builder import Module, Value, Variables
@@ -16,6 +17,7 @@ from gentensor.kernels.cpu.elements import Elements, load_planar, prefetch, stor
 from gentensor.kernels.cpu.jit import Library, Target
 from gentensor.kernels.cpu.map import MOST_PLAIN_OPERATIONS, filling_lanes
 from gentensor.kernels.cpu.vectors import (
+    any_lane_is,
     compute,
     cycles_of,
     first_lanes,
@@ -100,13 +102,26 @@ def fold_source(program: Fold, target: Target) -> str:
         def place(n: int, column: Value) -> Value:
             return arrays[n] + row.offsets[n] + (origin + column) * kept.strides[n]
 
+        def if_open(column: Value) -> AbstractContextManager[None]:
+            if not program.gated:
+                return nullcontext()
+            n, count = len(inputs) - 1, (results - column).at_most(lanes)
+            gates = Elements.strided(inputs[n], lanes, place(n, column), lane_strides[n], count)
+            return f.when(any_lane_is(gates.load()[0], True))
+
+        last = Variables(f, [first])  # It stays there if every gate of the block is closed.
         with f.loop(0, results, lanes) as column:
             start = compute(f, program.monoid.start, lanes)[0]
             store_planar(output, totals + column * output.nbytes, start)
+            with if_open(column):
+                last.set([(first + chunk).at_most(terms)])
+        has_terms = last.get()[0] > first
         with (
-            reduced.runs(first, (first + chunk).at_most(terms)) as run,
+            f.when(has_terms),
+            reduced.runs(first, last.get()[0]) as run,
             f.loop(0, run.length, streams) as group,
             f.loop(0, results, lanes) as column,
+            if_open(column),
         ):
             return_if_stopped(plan)
             total = Variables(f, load_planar(output, totals + column * output.nbytes, lanes))
@@ -144,7 +159,7 @@ def fold_source(program: Fold, target: Target) -> str:
             store_planar(output, totals + column * output.nbytes, total.get())
         with f.loop(0, results, lanes) as column:
             total = Variables(f, load_planar(output, totals + column * output.nbytes, lanes))
-            with f.when(along):
+            with f.when(along & has_terms):
                 total.set(_of_all_lanes(combine, total.get(), lanes))
             count, own = (results - column).at_most(lanes), place(len(inputs), column)
             Elements.strided(output, lanes, own, kept.strides[-2], count).store(total.get())
@@ -163,7 +178,8 @@ def goes_along(program: Fold, walk: Walk, lanes: int) -> bool:
 def plan_fold(device: Device, program: Fold, walk: Walk, target: Target) -> Plan:
     lanes, terms = fold_lanes(program, target), points(walk.reduced)
     along = goes_along(program, walk, lanes)
-    chunk = chunk_length(program.monoid, walk, _TERMS_PER_LANE * (lanes if along else 1))
+    wanted = _TERMS_PER_LANE * program.stretch * (lanes if along else 1)
+    chunk = chunk_length(program.monoid, walk, wanted)
     chunks = ceil_div(terms, chunk)
     cycles = min(chunk, terms) * (
         cycles_of(program.term, program.inputs, target.vector_bytes)

@@ -77,7 +77,7 @@ class CudaDevice(Driver):
     def plan_fold(self, program: Fold, walk: Walk) -> Plan:
         walk = _coalesced(walk)
         team = WARP if program.monoid.reorderable and walk.is_better_along(WARP) else 1
-        chunk = chunk_length(program.monoid, walk, _TERMS_PER_THREAD * team)
+        chunk = chunk_length(program.monoid, walk, _TERMS_PER_THREAD * program.stretch * team)
         chunks = ceil_div(points(walk.reduced), chunk)
 
         def first_pass(walk: Walk, stride: int) -> Plan:

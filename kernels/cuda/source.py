@@ -119,6 +119,7 @@ def cuda_source(program: Program, most_loops: int = USUAL_LOOPS) -> str:
         output=outputs[0],
         arrays=arrays,
         width=stored(program.outputs[0]).width,
+        gated=program.gated,
     )
 
 

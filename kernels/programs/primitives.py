@@ -23,6 +23,8 @@ MOST_FUSED_ARRAYS = 7
 
 INDEX = Slot(INT64, 1)
 
+_GATED_STRETCH = 32
+
 
 class Map(NamedTuple):
     """`outputs = function(inputs)` at every point. An output may be the very array of an input.
@@ -64,15 +66,25 @@ class Monoid(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """`output` = the sum, under `monoid`, of `term(inputs)` over the reduced loops."""
+    """`output` = the sum, under `monoid`, of `term(inputs)` over the reduced loops.
+
+    If it is `gated`, the last input is a truth value that the reduced loops do not move. Where it
+    is false every term is the monoid's start, and a kernel passes over them all.
+    """
 
     term: Graph
     monoid: Monoid
+    gated: bool = False
 
     @classmethod
     def of(cls, monoid: Monoid) -> Fold:
         """The plain sum of one input."""
         return cls(identity(monoid.combine.outputs[0]), monoid)
+
+    @property
+    def stretch(self) -> int:
+        """How many times longer than usual its chunks are. A closed gate should cost no sums."""
+        return _GATED_STRETCH if self.gated else 1
 
     @property
     def inputs(self) -> tuple[Slot, ...]:

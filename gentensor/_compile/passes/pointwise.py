@@ -32,9 +32,9 @@ class Pointwise(NamedTuple):
 
 
 def pointwise(step: Launch) -> Pointwise | None:
-    """None for any other primitive, and where there are no points."""
+    """None for any other primitive, for a fold with a gate, and where there are no points."""
     program, operands = step.program, step.inputs + step.outputs
-    if not isinstance(program, Map | Fold):
+    if not isinstance(program, Map | Fold) or (isinstance(program, Fold) and program.gated):
         return None
     walk = walk_of(program, step.nest, [operand.form for operand in operands])
     loops = walk.kept if isinstance(program, Map) else walk.kept + walk.reduced

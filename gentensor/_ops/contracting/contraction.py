@@ -17,11 +17,12 @@ from gentensor._data import conversion, halves, maps, saving
 from gentensor._engine import tracing
 from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
-from gentensor._ops.contracting import tensor_cores
+from gentensor._ops.contracting import shifted_products, tensor_cores
 from gentensor._ops.contracting.packed import through_bits
 from gentensor._ops.contracting.passes import run_passes
 from gentensor._ops.contracting.patterns import LEFT, RESULT, RIGHT, Pattern, depth_of
 from gentensor._ops.reducing.addition import Kind, addition_of
+from gentensor._ops.reducing.shifting import shifting_of
 from gentensor.algebras.protocol.nesting import MOST_COMPONENTS, Layout, layout_for
 from gentensor.algebras.protocol.proofs import modulus_of
 from gentensor.algebras.protocol.vector_space import plain_vector
@@ -200,6 +201,8 @@ def _over_residues(product: Traced) -> tuple[Table, residues.Ring] | None:
 def _general(product: Traced, pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
     """Any product under any addition."""
     (layout,) = product.outputs
+    if shifting := shifting_of(layout):
+        return shifted_products.contract(shifting, product, pattern, a, b)
     kind, monoid = addition_of(layout)
     if layout.scalar.objects:
         maps.refuse_gradients([a, b])

@@ -15,7 +15,7 @@ from gentensor._core import tape
 from gentensor._core.tensor import Operation, Origin, Tensor
 from gentensor._data import concatenation, copying, maps, views, writing
 from gentensor._engine.moving import real_zeros
-from gentensor._ops.contracting import contraction
+from gentensor._ops.contracting import contraction, shifted_products
 from gentensor._ops.gradients import (
     cotangents,
     of_contractions,
@@ -23,9 +23,10 @@ from gentensor._ops.gradients import (
     of_groups,
     of_maps,
     of_scans,
+    of_shifted_sums,
 )
 from gentensor._ops.grouping.sums import GroupedSum
-from gentensor._ops.reducing import ordering, reductions, scanning, scans
+from gentensor._ops.reducing import ordering, reductions, scanning, scans, shifted_sums
 from gentensor._ops.shaping import gathering
 
 RULES: dict[type, tape.Rule] = {
@@ -38,6 +39,9 @@ RULES: dict[type, tape.Rule] = {
     scanning.Scanned: of_scans.scanned,
     contraction.BilinearProduct: of_contractions.bilinear,
     contraction.GeneralProduct: lambda step, g: of_contractions.general(pullback, step, g),
+    shifted_sums.ShiftedSum: of_shifted_sums.shifted_sum,
+    shifted_sums.RealSum: of_shifted_sums.real_sum,
+    shifted_products.ShiftedProduct: of_shifted_sums.shifted_product,
     gathering.Gathered: of_data.gathered,
     gathering.Scattered: of_data.scattered,
     GroupedSum: of_groups.grouped_sum,
@@ -74,6 +78,8 @@ def gradients(
 def _narrowed(step: object, wanted: tuple[bool, ...]) -> object:
     """The step as if only those inputs had wanted gradients, where that saves work."""
     if isinstance(step, maps.Mapped | contraction.GeneralProduct | scanning.Scanned | GroupedSum):
+        return step._replace(wanted=wanted)
+    if isinstance(step, of_shifted_sums.STEPS):
         return step._replace(wanted=wanted)
     if isinstance(step, contraction.BilinearProduct):
         pairs = zip(step.others.items(), wanted, strict=True)

@@ -22,7 +22,9 @@ from gentensor._engine.calls import Call
 from gentensor._engine.door import submit
 from gentensor._engine.tracing import Traced
 from gentensor._guard.memory import derived
+from gentensor._ops.reducing import shifted_sums
 from gentensor._ops.reducing.addition import Kind, addition_of, monoid_of_terms
+from gentensor._ops.reducing.shifting import shifting_of
 from gentensor._ops.shaping import shapes
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.values import Value
@@ -159,6 +161,8 @@ def _sum_of(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Te
     kind, monoid = addition_of(term.outputs[0])
     if kind is Kind.LINEAR:
         return linear_sum(term, inputs, axes)
+    if shifting := shifting_of(term.outputs[0]):
+        return shifted_sums.over_axes(shifting, term, inputs, axes)
     if all(t.size for t in inputs):
         monoid = monoid_of_terms(term.outputs[0])
     if tape.wanted(inputs) is None:
