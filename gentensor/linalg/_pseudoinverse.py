@@ -233,7 +233,7 @@ def pinv(
     rtol: SupportsFloat | None = None,
     return_rank: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """The Moore-Penrose pseudoinverses `(..., n, m)`, over a field or a division ring with `conj`.
+    """The Moore-Penrose pseudoinverses `(..., n, m)`, over a division ring with a `conj`.
 
     It is exact in an exact algebra. Over a finite field some matrices have none, which is a
     `SingularMatrixError`. Derivatives are those at a constant rank.
