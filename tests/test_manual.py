@@ -18,7 +18,7 @@ def test_examples_run_and_print_what_they_show(name, tmp_path, monkeypatch, caps
     monkeypatch.setenv("MPLBACKEND", "agg")
     names = {"__name__": __name__}
     for block in BLOCK.finditer(PAGES[name].read_text(encoding="utf-8")):
-        exec(compile(block[1], name, "exec"), names)
+        exec(compile(block[1], f"<{name}>", "exec"), names)
         printed = capsys.readouterr().out
         assert block[2] is None or printed.split() == block[2].split()
 
