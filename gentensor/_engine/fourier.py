@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from types import ModuleType
 
 import numpy as np
@@ -15,8 +18,10 @@ from gentensor._engine.door import submit
 from gentensor.kernels.cpu.threads import get_num_threads
 from gentensor.kernels.runtime.arrays import HostArray
 
-_LEAST_SHARE = 1 << 16
-"""The fewest points that repay starting a thread, which takes about as long as 2 ** 14 do."""
+_LEAST_SHARE = 1 << 15
+"""The fewest points that repay waking a thread. They take about 0.2 ms."""
+
+_SHARES_PER_THREAD = 4
 
 _POCKETFFT = getattr(np.fft, "_pocketfft_umath", None)
 """The ufuncs behind `numpy.fft`, which take the scale as an argument.
@@ -38,15 +43,14 @@ class Fourier:
             return [self._by_public_function(library, x)]
         result = np.empty_like(x, order="K" if all(x.strides) else "C")
         axis = max(range(x.ndim - 1), key=lambda n: x.shape[n], default=None)
-        if axis is None or (shares := _shares(x.shape[axis], x.size)) == 1:
+        count = 1 if axis is None else min(x.shape[axis], x.size // _LEAST_SHARE)
+        threads = min(get_num_threads(), count)
+        if axis is None or threads <= 1:
             self._into(x, result)
-            return [result]
-        first, *rest = zip(*(np.array_split(y, shares, axis) for y in (x, result)), strict=True)
-        with ThreadPoolExecutor(len(rest), "gentensor") as pool:
-            others = [pool.submit(self._into, *part) for part in rest]
-            self._into(*first)
-        for other in others:
-            other.result()
+        else:
+            count = min(count, threads * _SHARES_PER_THREAD)
+            pairs = zip(*(np.array_split(y, count, axis) for y in (x, result)), strict=True)
+            _share([partial(self._into, *pair) for pair in pairs], threads)
         return [result]
 
     def _by_public_function(self, library: ModuleType, x: HostArray) -> HostArray:
@@ -64,8 +68,31 @@ class Fourier:
                 (_POCKETFFT.fft if self.sign < 0 else _POCKETFFT.ifft)(x, scale, out=result)
 
 
-def _shares(rows: int, points: int) -> int:
-    return max(1, min(get_num_threads(), rows, points // _LEAST_SHARE))
+@lru_cache(maxsize=1)
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, and so needs a pool of its own."""
+    return ThreadPoolExecutor(count, "gentensor")
+
+
+def _share(tasks: list[Callable[[], None]], threads: int) -> None:
+    """Each thread takes the next task, so one that wakes late holds up no other."""
+    pending = iter(tasks)
+
+    def work() -> None:
+        for task in pending:
+            task()
+
+    pool, helpers = _helpers(os.getpid(), get_num_threads() - 1), []
+    with suppress(RuntimeError):  # Python starts no work on a thread while it shuts down.
+        for _ in range(threads - 1):
+            helpers.append(pool.submit(work))
+    try:
+        work()
+    finally:
+        tasks.clear()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
 
 
 def run(fourier: Fourier, t: Tensor) -> Tensor:

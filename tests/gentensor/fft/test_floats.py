@@ -148,7 +148,7 @@ def test_a_batch_is_split_across_threads_with_the_same_bits(rng, threads, monkey
     alone = gt.fft.fft(x).numpy()
     threads(3)
     assert (gt.fft.fft(x).numpy() == alone).all()
-    assert sorted(shape[1] for shape in parts) == [22, 22, 23, 67]
+    assert sorted(shape[1] for shape in parts) == [11, 11, 11, 11, 11, 12, 67]
     assert_close(alone, scipy.fft.fft(x.astype(complex)), 3e-7)
 
 
