@@ -21,6 +21,7 @@ import numpy as np
 from gentensor._core.tensor import Tensor
 from gentensor._data import views
 from gentensor._ops.elementwise import mapping
+from gentensor._ops.shaping import joining
 from gentensor.algebras.primes import is_prime, prime_factors
 from gentensor.algebras.protocol import Algebra, Scalar, multiply_mod, require
 from gentensor.algebras.protocol.nesting import Layout, layout_for
@@ -28,7 +29,7 @@ from gentensor.algebras.protocol.proofs import modulus_of
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.values import Value
 from gentensor.fft import _butterflies, _direct
-from gentensor.fft._lengths import ODD_PARTS, quick_length, resized
+from gentensor.fft._lengths import ODD_PARTS, resized
 from gentensor.fft._powers import Cycle, Root
 from gentensor.fft._rounded_roots import table_of
 from gentensor.kernels.programs.loops import ceil_div
@@ -40,6 +41,9 @@ _LONGEST = math.lcm(*ODD_PARTS) << 36
 """The primes have roots of this order, which each padded length that fits in memory divides."""
 
 _LARGEST_CONSTANT = 2**24
+
+_MOST_WRAPPED = 16
+"""One in so many sums may wrap around. Mending more would cost what a longer transform does."""
 
 
 def _nearest(x: Node, p: Node | float) -> Node:
@@ -111,12 +115,10 @@ def _primes_for(bound: int) -> tuple[int, ...]:
     return tuple(primes)
 
 
-def _own_length(modulus: int, least: int) -> int | None:
-    """A length for which the modulus is itself such a prime."""
-    if modulus >= 1 << _PRIME_BITS or not is_prime(modulus):
-        return None
+def _length(p: int, least: int) -> int | None:
+    """The first quick length for which a prime has a root, if it has any."""
     lengths = (odd << (ceil_div(least, odd) - 1).bit_length() for odd in (*ODD_PARTS, 7))
-    return min((n for n in lengths if (modulus - 1) % n == 0), default=None)
+    return min((n for n in lengths if (p - 1) % n == 0), default=None)
 
 
 def _from_integer(x: Node, p: Node) -> Node:
@@ -126,22 +128,39 @@ def _from_integer(x: Node, p: Node) -> Node:
     return _nearest(_nearest(cast(x - low, FLOAT64), p) + cast(low, FLOAT64), p)
 
 
-def _modulo(p: int, n: int, a: Tensor, b: Tensor, outer: Layout) -> Tensor:
-    """The components of the convolution of integers, modulo p, by transforms of length n."""
-    layout, length = (
-        layout_for((*outer.families, _residues(p)), FLOAT64),
-        a.shape[-1] + b.shape[-1] - 1,
-    )
+def _cyclic(a: Tensor, b: Tensor, p: int, n: int) -> Tensor:
+    root = _root(p, n)
+    a, b = (_butterflies.transformed(resized(t, n), root) for t in (a, b))
+    product = mapping.apply(_scaled_product(p), [a, b, _centred(pow(n, -1, p), p)])
+    return _butterflies.transformed(product, root.to_the(-1))
+
+
+def _linear(a: Tensor, b: Tensor, p: int) -> Tensor:
+    """If the result is a little too long for some transform, its end is worked out by itself.
+
+    That end comes from the ends of the operands, and is taken off where it has wrapped around.
+    """
+    shorter, longer = sorted((a.shape[-1], b.shape[-1]))
+    if shorter <= _direct.MOST_TERMS:
+        return _direct.convolved(a, b)
+    length = shorter + longer - 1
+    n = _length(p, max(longer, length - length // _MOST_WRAPPED))
+    assert n is not None
+    sums, over = _cyclic(a, b, p, n), length - n
+    if over <= 0:
+        return sums[..., :length]
+    end = _linear(a[..., -over:], b[..., -over:], p)[..., -over:]
+    return joining.concat([sums[..., :over] - end, sums[..., over:], end], -1)
+
+
+def _modulo(p: int, a: Tensor, b: Tensor, outer: Layout) -> Tensor:
+    """The components of the convolution of integers, modulo p."""
+    layout = layout_for((*outer.families, _residues(p)), FLOAT64)
     a, b = (
         views.from_components(mapping.apply(_from_integer, [t.components, float(p)]), layout)
         for t in (a, b)
     )
-    if min(a.shape[-1], b.shape[-1]) <= _direct.MOST_TERMS:
-        return _direct.convolved(a, b).components
-    root = _root(p, n)
-    a, b = (_butterflies.transformed(resized(t, n), root) for t in (a, b))
-    product = mapping.apply(_scaled_product(p), [a, b, _centred(pow(n, -1, p), p)])
-    return _butterflies.transformed(product, root.to_the(-1))[..., :length].components
+    return _linear(a, b, p).components
 
 
 @cache
@@ -235,13 +254,13 @@ def components_of_sums(a: Tensor, b: Tensor, terms: int, modulus: int | None) ->
     outer, scalar, least = _outer(a._layout), a._layout.scalar, a.shape[-1] + b.shape[-1] - 1
     growth = _growth(outer)
     assert growth is not None
-    if modulus and (n := _own_length(modulus, least)):
+    if modulus and modulus < 1 << _PRIME_BITS and is_prime(modulus) and _length(modulus, least):
         primes: tuple[int, ...] = (modulus,)
     else:
         largest = modulus or np.iinfo(scalar.dtype).max + 1
-        n, primes = quick_length(least), _primes_for(largest**2 * terms * growth)
+        primes = _primes_for(largest**2 * terms * growth)
     join = _to_residue(primes, modulus) if modulus else _to_integer(primes, scalar)
-    return mapping.apply(join, [_modulo(p, n, a, b, outer) for p in primes])
+    return mapping.apply(join, [_modulo(p, a, b, outer) for p in primes])
 
 
 def convolved(a: Tensor, b: Tensor) -> Tensor:

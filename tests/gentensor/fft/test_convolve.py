@@ -40,7 +40,7 @@ def assert_is_the_sum(found, a, b, tolerance=0):
 
 @pytest.mark.parametrize("modulus", [P, 2**63 - 1])
 def test_residues(device, rng, modulus):
-    for n, m in [(1, 1), (70, 3), (33, 33), (200, 57)]:
+    for n, m in [(1, 1), (70, 3), (33, 33), (200, 57), (400, 150), (33, 513)]:
         a, b = rng.integers(modulus, size=n), rng.integers(modulus, size=m)
         found = gt.fft.convolve(*(gt.tensor(x, Mod(modulus), device=device) for x in (a, b)))
         assert found.numpy().tolist() == (exactly(a, b) % modulus).tolist()
