@@ -17,6 +17,7 @@ plugins:
           options:
             extensions: [docs/fenced_examples.py]
             filters: ["!^_"]
+            heading_level: 3
             inherited_members: true
             merge_init_into_class: true
             show_bases: false
@@ -28,11 +29,15 @@ nav:
   - Tensors: [tensors.md, arrays.md, linalg.md, fft.md, sparse.md, gradients.md, precision.md, intervals.md, files.md]
   - Algebras: [catalogue.md, algebras.md, subspaces.md, checking.md, numba.md]
   - Networks: [networks.md, training.md, compiling.md]
-  - Running: [devices.md, cuda.md, pytorch.md, libraries.md, migrating.md, performance.md, architecture.md]
+  - Running: [support.md, devices.md, cuda.md, pytorch.md, libraries.md, migrating.md, performance.md, architecture.md]
   - Reference:
       - reference/tensors.md
-      - reference/algebras.md
+      - reference/elementwise.md
+      - reference/reductions.md
+      - reference/gradients.md
       - reference/linalg.md
-      - reference/fft.md
+      - reference/catalogue.md
+      - reference/algebras.md
+      - reference/checking.md
       - reference/networks.md
-      - reference/extras.md
+      - reference/training.md

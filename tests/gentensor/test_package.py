@@ -1,8 +1,10 @@
 import ast
 import importlib
+import inspect
 import pickle
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -48,6 +50,16 @@ def test_public_names_are_documented(name):
     module = importlib.import_module(f"gentensor{name}")
     assert module.__all__
     assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_reference_has_each_public_name_once(name):
+    pages = (ROOT / "docs" / "reference").glob("*.md")
+    lines = Counter(line for page in pages for line in page.read_text("utf-8").splitlines())
+    module = importlib.import_module(f"gentensor{name}")
+    names = [name for name in module.__all__ if not inspect.ismodule(getattr(module, name))]
+    whole = f"::: {module.__name__}"
+    assert [name for name in names if lines[whole] + lines[f"{whole}.{name}"] != 1] == []
 
 
 def test_built_in_algebras_use_only_what_a_user_has():
