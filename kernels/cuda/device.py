@@ -101,7 +101,9 @@ class CudaDevice(Driver):
 
     def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
         function = self.kernel(cuda_source(program, room_for(walk.kept)), "segments")
-        axes = structure([terms.size, *terms.strides[:3], output.size, output.strides[3]])
+        axes = structure(
+            [terms.size, *terms.strides[:3], output.size, *output.strides[len(program.inputs) :]]
+        )
         grid = self.grid(terms.size * points(walk.kept))
         return Job(self, function, grid, walk.offsets, [*loop_structures(walk.kept), axes]).plan()
 

@@ -96,7 +96,15 @@ def cuda_source(program: Program, most_loops: int = USUAL_LOOPS) -> str:
         return render("gather", {}, element=outputs[0])
     if isinstance(program, SegmentedFold):
         total = element_type(program.step.inputs[0])
-        return render("segments", program._asdict(), term=inputs[0], total=total, output=outputs[0])
+        return render(
+            "segments",
+            {"start": program.start, "step": program.step, "finish": program.finish},
+            inputs=inputs,
+            outputs=outputs,
+            arrays=arrays,
+            total=total,
+            updates=program.updates,
+        )
     if isinstance(program, RaggedFold):
         return render(
             "ragged",

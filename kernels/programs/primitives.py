@@ -229,15 +229,23 @@ class SegmentedFold(NamedTuple):
     along that axis. The values that have one index are folded in that order, by
     `step(total, value)` from `start`, and `output[index]` becomes `finish(total)`. The rest of the
     output stays as it is, and an index that is out of bounds is left out.
+
+    If it `updates`, the arrays are (values, index, order, *singles, *outputs), where a single has
+    one element. The outputs at an index become `finish(total, *singles, *what they hold)`.
     """
 
     start: Graph
     step: Graph
     finish: Graph
+    updates: bool = False
+
+    @property
+    def singles(self) -> tuple[Slot, ...]:
+        return self.finish.inputs[1 : -len(self.outputs)] if self.updates else ()
 
     @property
     def inputs(self) -> tuple[Slot, ...]:
-        return self.step.inputs[1], INDEX, INDEX
+        return self.step.inputs[1], INDEX, INDEX, *self.singles
 
     @property
     def outputs(self) -> tuple[Slot, ...]:

@@ -180,7 +180,7 @@ class Device(ABC):
 
     @abstractmethod
     def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
-        """`terms` runs along the first axis of the inputs, and `output` along the output's."""
+        """`terms` runs along the first axis of three inputs, and `output` along the outputs'."""
 
     @abstractmethod
     def plan_ragged(self, program: RaggedFold, walk: Walk, axes: Sequence[FirstAxis]) -> Plan: ...
@@ -273,7 +273,8 @@ def plan(device: Device, program: Program, nest: Nest, *forms: Form) -> Plan:
         case Gather():
             return device.plan_gather(program, walk, _first_axis(forms, [0]))
         case SegmentedFold():
-            terms, output = _first_axis(forms, [0, 1, 2]), _first_axis(forms, [3])
+            outputs = range(len(program.inputs), len(forms))
+            terms, output = _first_axis(forms, [0, 1, 2]), _first_axis(forms, outputs)
             return device.plan_segments(program, walk, terms, output)
         case RaggedFold():
             return device.plan_ragged(program, walk, _first_axes(forms))

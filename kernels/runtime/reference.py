@@ -105,16 +105,21 @@ def _gather(program: Gather, views: list[HostArray]) -> None:
 
 
 def _segments(program: SegmentedFold, views: list[HostArray]) -> None:
-    values, index, order, output = views
-    for point in np.ndindex(output.shape[1:-1]):
+    values, index, order, *singles = views[: len(program.inputs)]
+    outputs = views[len(program.inputs) :]
+    for point in np.ndindex(outputs[0].shape[1:-1]):
         totals: dict[int, HostArray] = {}
         for term in order[:, *point, 0].clip(0, len(order) - 1):
             place = int(index[term, *point, 0])
             total = totals[place] if place in totals else evaluate(program.start)[0]
             (totals[place],) = evaluate(program.step, total, values[term, *point])
         for place, total in totals.items():
-            if 0 <= place < len(output):
-                output[place, *point] = evaluate(program.finish, total)[0]
+            if 0 <= place < len(outputs[0]):
+                at = place, *point
+                held = [output[at].copy() for output in outputs] if program.updates else []
+                results = evaluate(program.finish, total, *(x[point] for x in singles), *held)
+                for output, result in zip(outputs, results, strict=True):
+                    output[at] = result
 
 
 def _ragged(program: RaggedFold, views: list[HostArray]) -> None:
@@ -173,7 +178,9 @@ class Reference(Device):
         return _plan(_gather, program, walk, [[source], [], []])
 
     def plan_segments(self, program: SegmentedFold, walk: Walk, terms: Loop, output: Loop) -> Plan:
-        return _plan(_segments, program, walk, [[terms], [terms], [terms], [output]])
+        singles: list[list[Loop]] = [[]] * len(program.singles)
+        outer = [[terms]] * 3 + singles + [[output]] * len(program.outputs)
+        return _plan(_segments, program, walk, outer)
 
     def plan_ragged(self, program: RaggedFold, walk: Walk, axes: Sequence[FirstAxis]) -> Plan:
         picks = [None, None, *[BY_RANK] * (program.first_operand - 2), *program.picks, None]

@@ -1,6 +1,8 @@
 """The primitives that go by indices, on each back end, against loops."""
 
+import operator
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -78,6 +80,30 @@ def test_segments_fold_in_order(size, count, columns, device, rng):
     for where in (device, "reference"):
         found = run(where, IN_ORDER, nest, values, index[..., None], order[..., None], before)
         np.testing.assert_array_equal(found, expected)
+
+
+def exchange(total, single, first, second):
+    return [list(map(operator.mul, total, single)), list(map(operator.sub, second, first))]
+
+
+UPDATING = IN_ORDER._replace(finish=trace(exchange, *[SLOT] * 4), updates=True)
+
+
+@pytest.mark.parametrize(("size", "count", "columns"), SIZES)
+def test_segments_update_whole_rows(size, count, columns, device, rng):
+    values, index = rng.normal(size=(count, columns, 3)), some_indices(size, count, rng)
+    single, (first, second) = rng.normal(size=3), rng.normal(size=(2, size, columns, 3))
+    expected = [first.copy(), second.copy()]
+    for place in set(index) & set(range(size)):
+        total = reduce(lambda total, value: total / 2 + value, values[index == place])
+        expected[0][place], expected[1][place] = total * single, second[place] - first[place]
+    row, column = (Index(), *counters(1)), (Index(),)
+    nest = Nest((columns,), (row, column, column, (), row, row))
+    inputs = values, index[:, None], np.argsort(index, kind="stable")[:, None], single
+    for target in (find_device(device), Reference()):
+        arrays = [target.upload(x.copy()) for x in (*inputs, first, second)]
+        target.run(UPDATING, nest, arrays)
+        np.testing.assert_array_equal(list(map(target.download, arrays[-2:])), expected)
 
 
 @pytest.mark.parametrize(("size", "count", "columns"), SIZES)
