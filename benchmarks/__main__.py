@@ -31,6 +31,7 @@ import torch  # noqa: E402
 from benchmarks import (  # noqa: E402
     derivatives,
     elementwise,
+    embeddings,
     equivariant,
     files,
     finite,
@@ -60,7 +61,7 @@ rows = [*matrices.PRODUCTS, *networks.ROWS, *wrapped.ROWS, *elementwise.ROWS, *s
 rows += [*geometric.ROWS, *equivariant.ROWS, *derivatives.ROWS]
 rows += graphs.ROWS
 rows += finite.ROWS
-rows += log_space.ROWS
+rows += [*log_space.ROWS, *embeddings.ROWS]
 rows += [*matrices.SHAPES, *growth.ROWS, *files.ROWS, *matrices.SOLVES]
 rows += transforms.ROWS
 machine, limit = f"{host().cpu}, {threads} threads", partial(limits.limit, threads=threads)

@@ -172,7 +172,7 @@ def gradients(
 ) -> dict[int, Tensor]:
     """Those of the inputs that get one, as reals. The tape stays whole."""
     seeds = [(y, g) for y, g in seeds if y.requires_grad]
-    found = {id(t): g for t, g in autograd.own_gradients(seeds, retain=True)}
+    found = {id(t): tape.whole(g) for t, g in autograd.own_gradients(seeds, retain=True)}
     return {n: views.components(found[id(t)]) for n, t in enumerate(inputs) if id(t) in found}
 
 

@@ -10,6 +10,7 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._core.versions import Version
 from gentensor._data.views import Select
 from gentensor._ops.gradients import rules
+from gentensor._ops.grouping.table_rows import from_tensors
 from gentensor.kernels.runtime.arrays import Array
 
 
@@ -29,8 +30,8 @@ class Outputs:
 
     def __init__(self, slots: Sequence[Tensor], locate: Callable[[Tensor], Operand]) -> None:
         self.recipes: list[Operand | _Taken] = []
-        self.gradients: dict[int, int | None] = {}
-        """The slots whose `grad` has changed, each with the number of the new one."""
+        self.gradients: dict[int, tuple[int, ...]] = {}
+        """The slots whose `grad` has changed, each with the numbers of the new one's tensors."""
         self.tensors = list(slots)
         self._numbers = {id(t): n for n, t in enumerate(slots)}
         self._locate: Callable[[Tensor], Operand] | None = locate
@@ -57,7 +58,7 @@ class Outputs:
     def sources(self) -> set[int]:
         """The numbers of those that are viewed, or that become gradients or get them."""
         bases = {recipe.base for recipe in self.recipes if isinstance(recipe, _Taken)}
-        return bases.union(self.gradients, [n for n in self.gradients.values() if n is not None])
+        return bases.union(self.gradients, *self.gradients.values())
 
     @property
     def stored(self) -> list[int]:
@@ -87,8 +88,9 @@ class Outputs:
             else:
                 with rules.recording(recipe.on_tape):
                     tensors.append(recipe.select(tensors[recipe.base]))
-        for slot, number in self.gradients.items():
-            slots[slot]._grad = None if number is None else tensors[number]
+        for slot, numbers in self.gradients.items():
+            own = [tensors[number] for number in numbers]
+            slots[slot]._grad = from_tensors(slots[slot].shape, own) if own else None
         return tensors
 
 

@@ -16,6 +16,7 @@ from gentensor._core.tensor import Tensor
 from gentensor._engine import door, memory, moving
 from gentensor._engine.calls import Call
 from gentensor._engine.recording import Recorder, Work, current, heard_by
+from gentensor._ops.grouping.table_rows import gradient_of, tensors_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.errors import TraceError
 from gentensor.kernels.programs.loops import broadcast_nest
@@ -138,9 +139,10 @@ class Listener(Recorder):
         outputs = Outputs(self.slots.tensors, partial(self.operand, is_own=True))
         for number, t in enumerate(self.slots.tensors):
             if t._grad is not self.first_gradients[number]:
-                if t._grad is not None and t._grad.requires_grad:
+                tensors = tensors_of(gradient_of(t))
+                if any(each.requires_grad for each in tensors):
                     self.give_up("it leaves a gradient that is on the tape")
-                outputs.gradients[number] = None if t._grad is None else outputs.add(t._grad)
+                outputs.gradients[number] = tuple(map(outputs.add, tensors))
         return outputs
 
     def step(

@@ -23,8 +23,10 @@ from gentensor._core.tensor import Origin, Tensor
 from gentensor._engine import moving
 from gentensor._engine.memory import constant
 from gentensor._engine.recording import heard_by
+from gentensor._ops.grouping.table_rows import Rows, from_tensors, tensors_of
 from gentensor.algebras.protocol.families import is_unrelated
 from gentensor.kernels.interning import cached_property
+from gentensor.kernels.programs.loops import Shape
 
 Seeded: TypeAlias = tuple[bool, ...]
 """Which of the results that have a gradient get a cotangent."""
@@ -37,8 +39,8 @@ class _Backward:
     steps: list[Step]
     cotangents: list[Buffer]
     outputs: Outputs
-    gradients: dict[int, int]
-    """The slots that get one, each with its number among the outputs."""
+    gradients: dict[int, tuple[Shape, list[int]]]
+    """The slots that get one, each with its shape and its tensors' numbers among the outputs."""
     reads: set[Buffer]
     """The buffers of the forward pass that it needs."""
 
@@ -58,6 +60,11 @@ class _Entry(NamedTuple):
 
 def _refuse(message: str, *cotangents: Tensor | None) -> tape.Gradients:
     raise RuntimeError(message)
+
+
+def _to_hand_out(t: Tensor) -> Tensor:
+    """The places of a sparse gradient are copied, as they may be a constant of the forward pass."""
+    return t.detach() if t._layout.scalar.is_float else moving.copied(t, t._device)
 
 
 def _why_spent(t: Tensor, since: int) -> str | None:
@@ -180,7 +187,10 @@ class Recording:
         outputs = Outputs((), partial(listener.operand, is_own=True))
         with heard_by(listener), tape.no_grad():
             found = gradients_by_slot(seeds, listener.slots.tensors, listener.start)
-            numbers = {n: outputs.add(g.detach()) for n, g in found.items()}
+            numbers = {
+                n: (g.shape, [outputs.add(_to_hand_out(t)) for t in tensors_of(g)])
+                for n, g in found.items()
+            }
         steps = listener.steps
         if any(
             isinstance(step, Late | Bound) or buffers_of(step.outputs) & self._own for step in steps
@@ -287,10 +297,13 @@ class Recording:
 
 def _go_back(
     backward: _Backward, arrived: Sequence[Tensor | None], memory: Memory, arenas: Arenas
-) -> dict[int, Tensor]:
+) -> dict[int, Tensor | Rows]:
     for buffer, g in zip(backward.cotangents, (g for g in arrived if g is not None), strict=True):
         g = g if g._array.form is buffer.form else moving.copied(g, g._device)
         memory.arrays[buffer], memory.versions[buffer] = g._array, g._version
     backward.replay.run(memory, arenas)
     built = backward.outputs.build((), memory)
-    return {slot: built[n] for slot, n in backward.gradients.items()}
+    return {
+        slot: from_tensors(shape, [built[n] for n in numbers])
+        for slot, (shape, numbers) in backward.gradients.items()
+    }

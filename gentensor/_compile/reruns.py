@@ -17,13 +17,14 @@ from gentensor._core.tensor import Origin, Tensor
 from gentensor._engine import door, memory, moving
 from gentensor._engine.recording import Recorder, heard_by
 from gentensor._ops.gradients import autograd, rules
+from gentensor._ops.grouping.table_rows import Rows, gradient_of, tensors_of
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.runtime.arrays import HostArray
 
 
 def gradients_by_slot(
     seeds: Sequence[tuple[Tensor, Tensor]], slots: Sequence[Tensor], since: int
-) -> dict[int, Tensor]:
+) -> dict[int, Tensor | Rows]:
     """Go back through the operations from a mark on, as far as the slots."""
     sources = [t._source() for t in slots]
     numbers = {
@@ -43,7 +44,7 @@ def _from_others(t: Tensor, seeds: Sequence[tuple[Tensor, Tensor]], since: int) 
     """The gradient that reaches one result from the others."""
     autograd.retain_grad(t)
     ends = rules.gradients([seed for seed in seeds if seed[0] is not t], retain=True, since=since)
-    return next((gradient for end, gradient in ends if end is t), None)
+    return next((tape.whole(gradient) for end, gradient in ends if end is t), None)
 
 
 class _Echo(Recorder):
@@ -76,7 +77,7 @@ class Rerun:
     ) -> None:
         self._call, self._is_unchanged, self._slots = call, is_unchanged, slots
         self._before = {n: _copy(slots[n]) for n in written}
-        self._gradients = [t._grad for t in slots]
+        self._gradients = list(map(gradient_of, slots))
 
     def finish(self, drawn: Sequence[HostArray]) -> None:
         """Once the call has run."""
@@ -95,10 +96,10 @@ class Rerun:
 
     @contextmanager
     def _as_before(self) -> Iterator[None]:
-        slots, gradients = self._slots, [t._grad for t in self._slots]
+        slots, gradients = self._slots, list(map(gradient_of, self._slots))
         now = {n: _copy(slots[n]) for n in self._before}
 
-        def put(values: dict[int, Tensor], own: list[Tensor | None]) -> None:
+        def put(values: dict[int, Tensor], own: list[Tensor | Rows | None]) -> None:
             for n, value in values.items():
                 if not slots[n]._array.form.repeats:
                     moving.copy_into(slots[n], value)
@@ -122,7 +123,7 @@ class Rerun:
 
     def gradients(
         self, live: list[int], arrived: Sequence[Tensor | None], retaining: Sequence[int | None]
-    ) -> dict[int, Tensor]:
+    ) -> dict[int, Tensor | Rows]:
         """Those of the slots, and those that the outputs with some numbers get inside the call.
 
         `live` numbers the stored results that the cotangents are for.
@@ -141,8 +142,8 @@ class Rerun:
             with heard_by(_Echo(self._drawn)), tape.enable_grad():
                 result = self._call()
             for t, before in zip(self._slots, self._gradients, strict=True):
-                if t._grad is not None and t._grad is not before:
-                    outputs.add(t._grad)
+                for each in tensors_of(gradient_of(t)) if t._grad is not before else ():
+                    outputs.add(each)
             for t in flattened(result).tensors:
                 outputs.add(t)
             results = [outputs.tensors[outputs.stored[n]] for n in live]

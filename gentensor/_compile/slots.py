@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numpy.lib.array_utils import byte_bounds
 
 from gentensor._core.tensor import Tensor
+from gentensor._ops.grouping.table_rows import gradient_of, tensors_of
 from gentensor.kernels.runtime.arrays import Array, HostArray, reach
 
 
@@ -38,7 +39,8 @@ class Slots:
                 tokens.append(number)
                 continue
             self.tensors.append(t)
-            array, view, gradient = t._array, None, t._grad
+            array, view = t._array, None
+            gradient = () if t._grad is None else tensors_of(gradient_of(t))
             group = group_numbers.setdefault(array.whole, len(group_numbers))
             if group == len(self.groups):
                 self.groups.append(array)
@@ -47,10 +49,9 @@ class Slots:
                 view = t._view.base._is_leaf, t._view.on_tape, is_tie(t)
                 if is_tie(t):
                     pending.append(t._view.base)
-            if gradient is not None:
-                pending.append(gradient)
+            pending += gradient
             distance = array.address - self.groups[group].address
-            flags = t._is_leaf, t._origin is None, t._version.is_exposed, gradient is None
+            flags = t._is_leaf, t._origin is None, t._version.is_exposed, len(gradient)
             tokens.append((array.form, t._layout, t._device, group, distance, view, flags))
         self.key = tuple(tokens)
 

@@ -6,13 +6,14 @@ This is the interface, and `gentensor._ops.interface` fills it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from numpy.typing import DTypeLike
 
 from gentensor.kernels.runtime.arrays import HostArray
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 Binary: TypeAlias = Callable[[Any, Any], Any]
 """An operator of two elements. Their classes are known only when it is called."""
@@ -22,6 +23,13 @@ Function: TypeAlias = Callable[..., object]
 
 Unary: TypeAlias = Callable[[Any], object]
 """A function of one element."""
+
+
+class SparseGradient(Protocol[T_co]):
+    """One that a table keeps as only some of its rows."""
+
+    def for_reading(self) -> T_co:
+        """All of it, as a tensor that cannot be written to."""
 
 
 class Operations(NamedTuple, Generic[T]):

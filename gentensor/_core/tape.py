@@ -258,7 +258,7 @@ def gradients(
     rule: Callable[..., Gradients],
     add: Callable[[Cotangent, Cotangent], Cotangent],
     retain: bool,
-) -> list[tuple[Source, Tensor]]:
+) -> list[tuple[Source, Cotangent]]:
     """Send cotangents back through some operations, by `rule(operation, *cotangents)`.
 
     It tells where they end: at the leaves, at the tensors that retain their gradients, and at the
@@ -294,4 +294,4 @@ def gradients(
         with precision(mode):
             for operation in stretch:
                 go_back(operation)
-    return [(end, whole(gradient)) for end, gradient in pending.values()]
+    return list(pending.values())

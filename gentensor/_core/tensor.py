@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from gentensor._core import calls
 from gentensor._core.fields import UNAMBIGUOUS, class_for
 from gentensor._core.methods import Methods, Summaries
-from gentensor._core.operations import Function
+from gentensor._core.operations import Function, SparseGradient
 from gentensor._core.operators import Operators
 from gentensor._core.precision import Mode
 from gentensor._core.versions import Version
@@ -111,7 +111,7 @@ class GenTensor(
         self._origin: Origin | None = None
         self._view: View | None = None
         self._is_leaf = False
-        self._grad: Tensor | None = None
+        self._grad: Tensor | SparseGradient[Tensor] | None = None
         if layout not in UNAMBIGUOUS:
             self.__class__ = class_for(GenTensor, layout)
 
@@ -170,7 +170,8 @@ class GenTensor(
     @property
     def grad(self) -> GenTensor[Element] | None:
         """The real partial derivatives by component that `backward` has added up, if any."""
-        return self._grad
+        kept = self._grad
+        return kept if kept is None or isinstance(kept, GenTensor) else kept.for_reading()
 
     @grad.setter
     def grad(self, value: GenTensor[Element] | None) -> None:
@@ -361,7 +362,7 @@ class GenTensor(
 
     def _contents(self) -> tuple[object, ...]:
         values = self._operations.contents(self)
-        return self._layout, self._device.name, self.requires_grad, self._grad, values
+        return self._layout, self._device.name, self.requires_grad, self.grad, values
 
     def __copy__(self) -> GenTensor[Element]:
         """A copy of a recorded result stays on the tape, and one of a leaf is a new leaf."""

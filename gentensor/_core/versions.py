@@ -16,6 +16,8 @@ class Version:
     """Whether another library can write to it, which `writes` does not count."""
     is_example = False
     """Whether the memory stays unset, since it only stands for the rows of a batch."""
+    why_read_only: str | None = None
+    """What to tell someone who writes to it, if there is more to say than that they cannot."""
     has_changed: Callable[[], bool] | None = None
     """If it was saved before it was exposed, this tells whether it still holds what it did then."""
     allocation: object = None

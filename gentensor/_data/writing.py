@@ -23,7 +23,8 @@ class Overwritten(NamedTuple):
 def check_writable(t: Tensor) -> None:
     form = t._array.form
     if form.role is not Role.WRITABLE or form.repeats:
-        raise ValueError("this tensor views read-only or broadcast memory; write to a copy() of it")
+        usual = "this tensor views read-only or broadcast memory; write to a copy() of it"
+        raise ValueError(t._version.why_read_only or usual)
     if tape.is_recording() and (t._view.base if t._view else t)._is_leaf:
         raise RuntimeError(
             "a leaf tensor that requires a gradient can be changed in place only under gt.no_grad()"

@@ -9,7 +9,7 @@ from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.kernels.devices import find_device
 from gentensor.kernels.programs.loops import Shape
 from gentensor.kernels.runtime import arrays, host
-from gentensor.kernels.runtime.arrays import Array, Form, HostArray, Key, dense_form
+from gentensor.kernels.runtime.arrays import Array, Form, HostArray, Key, Role, dense_form
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.scalars import INT64
 
@@ -61,6 +61,14 @@ def viewing(t: Tensor, array: Array, layout: Layout) -> Tensor:
 def part(t: Tensor, key: Key) -> Tensor:
     """`t[key]`, off the tape."""
     return viewing(t, t._array.indexed(key), t._layout)
+
+
+def made_read_only(t: Tensor, why: str) -> Tensor:
+    """A tensor that nothing else refers to, after which a write to it is an error that says why."""
+    own = t._array.form
+    form = arrays.form(own.shape, own.strides, own.dtype, own.scalars, Role.READ_ONLY)
+    t._array, t._version.why_read_only = t._array.viewed(form), why
+    return t
 
 
 def is_whole(t: Tensor) -> bool:

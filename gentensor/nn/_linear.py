@@ -8,7 +8,9 @@ from gentensor import random
 from gentensor._core.operations import Binary
 from gentensor._core.tensor import AlgebraOf, Tensor
 from gentensor._data import copying, filling
+from gentensor._engine import memory
 from gentensor._ops.contracting.products import matmul
+from gentensor._ops.grouping import table_rows
 from gentensor._ops.shaping import bounds, gathering, indexing
 from gentensor.algebras import Real
 from gentensor.algebras.protocol import where
@@ -74,7 +76,19 @@ class Embedding(Module):
 
     The elements start normal, with a mean abs2 of 1. Row `padding_idx` starts at zero, and gets no
     gradient.
+
+    With `sparse`, the gradient is kept as the rows that were used. `SGD`, `Adagrad` and `Adam` then
+    step only those, in time that does not depend on the size of the table, and `weight.grad` gives
+    a dense copy that cannot be written to.
+
+    >>> import gentensor as gt
+    >>> table = gt.nn.Embedding(4, 1, sparse=True)
+    >>> table([2, 0, 2]).sum().backward()
+    >>> table.weight.grad.tolist()
+    [[1.0], [0.0], [2.0], [0.0]]
     """
+
+    sparse = False
 
     def __init__(
         self,
@@ -82,12 +96,13 @@ class Embedding(Module):
         embedding_dim: int,
         *,
         padding_idx: int | None = None,
+        sparse: bool = False,
         algebra: AlgebraOf = Real,
         device: str | None = None,
     ) -> None:
         layout = float_layout("Embedding", algebra)
         shape = positive("num_embeddings", num_embeddings), positive("embedding_dim", embedding_dim)
-        self.algebra, self.padding_idx = layout.algebra, padding_idx
+        self.algebra, self.padding_idx, self.sparse = layout.algebra, padding_idx, sparse
         self.weight = random.normal(shape, self.algebra, std=layout.width**-0.5, device=device)
         if padding_idx is not None:
             self.weight[padding_idx] = filling.zeros((), self.algebra, device=device)
@@ -101,11 +116,16 @@ class Embedding(Module):
             "Embedding",
             lambda wrong: f"Embedding has rows 0 to {count - 1}, got index {wrong}",
         )
-        numbers = copying.to(numbers, self.weight._device)[..., None]
-        rows = gathering.gather(self.weight, [numbers])
-        if self.padding_idx is not None:
-            rows = where(numbers == self.padding_idx % count, rows.detach(), rows)
+        numbers = memory.part(copying.to(numbers, self.weight._device), (..., None))
+        padding = None if self.padding_idx is None else self.padding_idx % count
+        if self.sparse:
+            rows = table_rows.look_up(self.weight, numbers, padding)
+        else:
+            rows = gathering.gather(self.weight, [numbers])
+        if padding is not None:
+            rows = where(numbers == padding, rows.detach(), rows)
         return rows
 
     def extra_repr(self) -> str:
-        return f"{', '.join(map(str, self.weight.shape))}, algebra={layout_of(self.algebra)}"
+        text = f"{', '.join(map(str, self.weight.shape))}, algebra={layout_of(self.algebra)}"
+        return f"{text}, sparse=True" if self.sparse else text

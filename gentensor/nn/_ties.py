@@ -10,6 +10,7 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._core.versions import Version
 from gentensor._data import conversion, copying
 from gentensor._engine import memory
+from gentensor._ops.grouping.table_rows import Rows, gradient_of
 from gentensor.nn._containers import Path, replaced
 from gentensor.nn._ledger import Holder, base_of, known_weights
 from gentensor.nn._state import Place, Role, has_an_owner, own_places, places_in, role_of
@@ -21,8 +22,11 @@ Tie: TypeAlias = tuple[Callable[[Tensor], Tensor], Tensor]
 def rebind(t: Tensor, like: Tensor) -> None:
     """Give a tensor the memory, the scalar and the device of another."""
     memory.rebind(t, like)
-    if t._grad is not None:
-        t._grad = copying.to(conversion.convert(t._grad, t._layout), t._device)
+    gradient = gradient_of(t)
+    if isinstance(gradient, Rows):
+        t._grad = gradient.like(t)
+    elif gradient is not None:
+        t._grad = copying.to(conversion.convert(gradient, t._layout), t._device)
 
 
 def ties_of(module: Holder) -> dict[Path, Tie]:

@@ -24,6 +24,13 @@ def _adam(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
     return (by_mean * mean + by_gradient * gradient) / (sqrt(square) / square_bias + eps)
 
 
+@fixed
+def _sparse_adam(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
+    """As in PyTorch's `SparseAdam`, `eps` is added before the bias of the squares is corrected."""
+    *others, square_bias, eps = numbers
+    return _adam(gradient, kept, *others, square_bias, eps / square_bias)
+
+
 def _moment_rates(tick: Tick, first: Node, second: Node, eps: Node) -> list[Node]:
     return [1 - first, 1 - second, sqrt(1 - second**tick.steps), eps]
 
@@ -33,7 +40,7 @@ def _adam_rates(tick: Tick, lr: Node, first: Node, second: Node, eps: Node) -> l
 
 
 class Adam(Optimizer):
-    """Adam, with PyTorch's rule and defaults."""
+    """Adam, with PyTorch's rule and defaults, and for a sparse gradient those of `SparseAdam`."""
 
     betas: tuple[float, float]
     eps: float
@@ -64,7 +71,8 @@ class Adam(Optimizer):
         return {"mean": True, "square": True, "largest_square": self.amsgrad}
 
     def _method(self) -> Method:
-        return Method(_adam, (self.lr, *self.betas, self.eps), _adam_rates)
+        by_rows = None if self._decouples else _sparse_adam
+        return Method(_adam, (self.lr, *self.betas, self.eps), _adam_rates, by_rows)
 
 
 class _AdamOptions(TypedDict, total=False):

@@ -22,6 +22,7 @@ from gentensor._data.free_components import free_parts, free_shape, split_as
 from gentensor._data.writing import check_writable
 from gentensor._engine import door
 from gentensor._engine.moving import real_zeros
+from gentensor._ops.grouping.table_rows import Rows, gradient_of
 from gentensor._ops.training import optimised
 from gentensor._ops.training.states import checked_state
 from gentensor.algebras.protocol.nesting import Layout
@@ -48,6 +49,8 @@ class Method(NamedTuple):
     rule: Rule
     options: Sequence[float] = ()
     rates: Rates = unchanged
+    row_rule: Rule | None = None
+    """That for the used rows of a sparse gradient. With none, `rule` takes all the rows."""
 
 
 @dataclass
@@ -284,22 +287,26 @@ class Optimizer(ABC):
         with tape.no_grad():
             for number, clock, real, cohort in self._cohorts():
                 group = self._for_group(number)
-                rule, options, rates = group._method()
-                numbers = clock.tick(rates, _PresentOptions(ref(self), number), len(options), real)
+                method, options = group._method(), _PresentOptions(ref(self), number)
+                numbers = clock.tick(method.rates, options, len(method.options), real)
                 for parameter, progress in cohort:
-                    self._update(rule, numbers, parameter, group._prepared(parameter, progress))
+                    self._update(method, numbers, parameter, group._prepared(parameter, progress))
 
     def _update(
-        self, rule: Rule, numbers: Tensor, parameter: Tensor, buffers: dict[str, Tensor]
+        self, method: Method, numbers: Tensor, parameter: Tensor, buffers: dict[str, Tensor]
     ) -> None:
-        assert parameter._grad is not None
-        traced = step_kernel(
-            rule, tuple(buffers), self._decouples, numbers._layout, parameter._layout.real
-        )
+        gradient = gradient_of(parameter)
+        assert gradient is not None
+        kernel_of = tuple(buffers), self._decouples, numbers._layout, parameter._layout.real
+        if isinstance(gradient, Rows) and method.row_rule is not None:
+            traced = step_kernel(method.row_rule, *kernel_of)
+            gradient.update(traced, numbers, parameter, *buffers.values())
+            return
+        traced = step_kernel(method.rule, *kernel_of)
         kept = [split_as(buffer, parameter._layout) for buffer in buffers.values()]
-        parts = zip(free_parts(parameter._grad), free_parts(parameter), *kept, strict=True)
-        for gradient, *changed in parts:
-            maps.run_into(traced, [numbers, gradient, *changed], changed)
+        parts = zip(free_parts(tape.whole(gradient)), free_parts(parameter), *kept, strict=True)
+        for own, *changed in parts:
+            maps.run_into(traced, [numbers, own, *changed], changed)
 
     def _all_options(self) -> dict[str, Any]:
         numbers = range(len(self._group_sizes))

@@ -10,17 +10,34 @@ from gentensor._core.tensor import GenTensor, Tensor
 from gentensor._data.free_components import free_parts
 from gentensor._data.halves import widened
 from gentensor._data.options import without_gradient
+from gentensor._ops.grouping.table_rows import Rows, gradient_of
 from gentensor._ops.shaping.joining import concat
 from gentensor.algebras.protocol import clip, minimum
 from gentensor.optim._groups import as_parameters
 
 
-def _gradients(params: Tensor | Iterable[Tensor], limit: float) -> list[list[Tensor]]:
-    """For each gradient, views of its components that are no integer fields."""
+def _with_gradients(params: Tensor | Iterable[Tensor], limit: float) -> list[Tensor]:
     if not without_gradient("a gradient's limit", limit) >= 0:
         raise ValueError(f"a gradient's limit must not be negative, got {limit}")
     listed = as_parameters([params] if isinstance(params, GenTensor) else params)
-    return [free_parts(t.grad) for t in listed if t.grad is not None]
+    return [t for t in listed if t._grad is not None]
+
+
+def _parts(t: Tensor) -> list[Tensor]:
+    """Views of a gradient's components that are no integer fields. Sparse rows are first merged."""
+    gradient = gradient_of(t)
+    assert gradient is not None
+    if not isinstance(gradient, Rows):
+        return free_parts(gradient)
+    t._grad = merged = gradient.merged()
+    return free_parts(merged.tensors[1])
+
+
+def _norm(t: Tensor, parts: list[Tensor], norm_type: float) -> Tensor:
+    gradient = gradient_of(t)
+    if isinstance(gradient, Rows) and norm_type < 0:  # Only such a norm counts the unused rows.
+        parts = free_parts(gradient.whole())
+    return linalg.norm(widened(_joined(parts)).reshape(-1), norm_type)
 
 
 def _joined(parts: list[Tensor]) -> Tensor:
@@ -29,7 +46,7 @@ def _joined(parts: list[Tensor]) -> Tensor:
 
 def clip_grad_value(params: Tensor | Iterable[Tensor], limit: float) -> None:
     """Clamp each real component of the gradients between `-limit` and `limit`."""
-    for gradient in chain.from_iterable(_gradients(params, limit)):
+    for gradient in chain.from_iterable(map(_parts, _with_gradients(params, limit))):
         gradient[...] = clip(gradient, -float(limit), float(limit))
 
 
@@ -40,8 +57,9 @@ def clip_grad_norm(
 
     It gives the norm that they had, which for halves is a float32.
     """
-    gradients, norm_type = _gradients(params, max_norm), without_gradient("norm_type", norm_type)
-    norms = [linalg.norm(widened(_joined(parts)).reshape(-1), norm_type) for parts in gradients]
+    listed, norm_type = _with_gradients(params, max_norm), without_gradient("norm_type", norm_type)
+    gradients = list(map(_parts, listed))
+    norms = [_norm(t, parts, norm_type) for t, parts in zip(listed, gradients, strict=True)]
     total = linalg.norm([norm.to(norms[0].device) for norm in norms] or [0.0], norm_type)
     scale = minimum(float(max_norm) / (total + 1e-6), 1)
     for gradient in chain.from_iterable(gradients):

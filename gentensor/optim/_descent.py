@@ -57,17 +57,19 @@ class SGD(Optimizer):
         return {"velocity": self.momentum != 0}
 
     def _method(self) -> Method:
-        return Method(_sgd, (self.lr, self.momentum, self.dampening, self.nesterov), _sgd_rates)
+        options = self.lr, self.momentum, self.dampening, self.nesterov
+        return Method(_sgd, options, _sgd_rates, _sgd)
 
 
 @fixed
 def _adagrad(gradient: Node, kept: Buffers, lr: Node, start: Node, eps: Node) -> Node:
-    kept["squares"] = kept["squares"] + start + gradient * gradient
+    """A sum starts at its first term, which for a row of a sparse table may come at any step."""
+    kept["squares"] = select(kept["squares"] == 0, start, kept["squares"]) + gradient * gradient
     return lr * gradient / (sqrt(kept["squares"]) + eps)
 
 
 def _adagrad_rates(tick: Tick, lr: Node, lr_decay: Node, start: Node, eps: Node) -> list[Node]:
-    return [lr / (1 + (tick.steps - 1) * lr_decay), select(tick.steps == 1, start, 0), eps]
+    return [lr / (1 + (tick.steps - 1) * lr_decay), start, eps]
 
 
 class Adagrad(Optimizer):
@@ -103,7 +105,7 @@ class Adagrad(Optimizer):
 
     def _method(self) -> Method:
         options = self.lr, self.lr_decay, self.initial_accumulator_value, self.eps
-        return Method(_adagrad, options, _adagrad_rates)
+        return Method(_adagrad, options, _adagrad_rates, _adagrad)
 
 
 def average(kept: Buffers, name: str, value: Node, rate: Node) -> Node:

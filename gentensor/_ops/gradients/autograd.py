@@ -19,6 +19,7 @@ from gentensor._engine import memory, moving
 from gentensor._engine.recording import current
 from gentensor._ops.gradients import cotangents, custom, rules
 from gentensor._ops.gradients.cotangents import as_cotangent
+from gentensor._ops.grouping.table_rows import Rows, gradient_of
 from gentensor.kernels.errors import AlgebraError, ShapeError
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -49,18 +50,33 @@ def _seed(t: Tensor, gradient: object) -> Tensor:
 
 def own_gradients(
     seeds: Sequence[tuple[Tensor, Tensor]], retain: bool
-) -> list[tuple[Tensor, Tensor]]:
+) -> list[tuple[Tensor, Tensor | Rows]]:
     """The tensors that keep a gradient, each with one that shares its memory with nothing."""
-    taken, found = {seed._version for _, seed in seeds}, []
-    for keeper, gradient in rules.gradients(seeds, retain):
-        if isinstance(keeper, GenTensor) and keeper.requires_grad:
-            if tape.is_recording() or gradient._version in taken or not memory.is_whole(gradient):
-                gradient = copying.copy(gradient, keeper._device)
-            elif gradient._view:
-                gradient = gradient.detach()
-            taken.add(gradient._version)
-            found.append((keeper, copying.to(gradient, keeper._device)))
+    taken = {seed._version for _, seed in seeds}
+
+    def owned(gradient: Tensor, keeper: Tensor) -> Tensor:
+        if tape.is_recording() or gradient._version in taken or not memory.is_whole(gradient):
+            gradient = copying.copy(gradient, keeper._device)
+        elif gradient._view:
+            gradient = gradient.detach()
+        taken.add(gradient._version)
+        return copying.to(gradient, keeper._device)
+
+    found: list[tuple[Tensor, Tensor | Rows]] = []
+    for keeper, g in rules.gradients(seeds, retain):
+        if not (isinstance(keeper, GenTensor) and keeper.requires_grad):
+            continue
+        if isinstance(g, Rows):
+            found.append((keeper, Rows(g.shape, tuple([owned(t, keeper) for t in g.tensors]))))
+        else:
+            found.append((keeper, owned(g, keeper)))
     return found
+
+
+def _plus(earlier: Tensor | Rows, addend: Tensor | Rows) -> Tensor | Rows:
+    if isinstance(earlier, Rows) and isinstance(addend, Rows):
+        return earlier.plus(addend)
+    return cotangents.add(tape.whole(earlier), tape.whole(addend))
 
 
 def backward(t: Tensor, gradient: object, retain: bool, create_graph: bool) -> None:
@@ -76,8 +92,8 @@ def backward(t: Tensor, gradient: object, retain: bool, create_graph: bool) -> N
         found = own_gradients([(t, seed)], retain or create_graph)
         with accumulating:
             for keeper, addend in found:
-                earlier = keeper._grad
-                keeper._grad = addend if earlier is None else cotangents.add(earlier, addend)
+                earlier = gradient_of(keeper)
+                keeper._grad = addend if earlier is None else _plus(earlier, addend)
 
 
 def retain_grad(t: Tensor) -> None:

@@ -19,6 +19,7 @@ from gentensor._data.copying import device_of
 from gentensor._data.writing import write
 from gentensor._engine import tracing
 from gentensor._engine.moving import real_zeros
+from gentensor._ops.grouping.table_rows import Rows
 from gentensor.algebras.protocol.kinship import fits, refuse_namesakes
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.analysis.derivatives import without_gradient
@@ -95,8 +96,10 @@ def _accumulate_halves(first: Total, second: tape.Cotangent) -> Total:
     return Total(total, residual)
 
 
-def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total:
+def accumulate(first: tape.Cotangent, second: tape.Cotangent) -> Total | Rows:
     """The sum of two cotangents of one tensor. It may take over the memory of a `Total`."""
+    if isinstance(first, Rows) and isinstance(second, Rows):
+        return first.plus(second)
     if isinstance(first, Total) and first.tensor._layout.scalar.is_half:
         return _accumulate_halves(first, second)
     if not isinstance(second, Part):

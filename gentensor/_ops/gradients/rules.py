@@ -25,6 +25,7 @@ from gentensor._ops.gradients import (
     of_scans,
     of_shifted_sums,
 )
+from gentensor._ops.grouping import table_rows
 from gentensor._ops.grouping.sums import GroupedSum
 from gentensor._ops.reducing import ordering, reductions, scanning, scans, shifted_sums
 from gentensor._ops.shaping import gathering
@@ -43,6 +44,7 @@ RULES: dict[type, tape.Rule] = {
     shifted_sums.RealSum: of_shifted_sums.real_sum,
     shifted_products.ShiftedProduct: of_shifted_sums.shifted_product,
     gathering.Gathered: of_data.gathered,
+    table_rows.LookedUp: table_rows.sent_back,
     gathering.Scattered: of_data.scattered,
     GroupedSum: of_groups.grouped_sum,
     # Views
@@ -68,11 +70,15 @@ def _by_rule(operation: Operation, *arrived: tape.Cotangent | None) -> tape.Grad
 
 def gradients(
     seeds: Sequence[tuple[Tensor, Tensor]], retain: bool, since: int = 0
-) -> list[tuple[tape.Source, Tensor]]:
-    """`tape.gradients` by these rules, through the operations from that numbered `since` on."""
+) -> list[tuple[tape.Source, Tensor | table_rows.Rows]]:
+    """`tape.gradients` by these rules, through the operations from that numbered `since` on.
+
+    The gradient of a table that was only looked up in stays as its rows.
+    """
     operations = tape.operations_behind((t for t, _ in seeds), since)
     sent = [(t._source(), cotangent) for t, cotangent in seeds]
-    return tape.gradients(sent, operations, _by_rule, cotangents.accumulate, retain)
+    found = tape.gradients(sent, operations, _by_rule, cotangents.accumulate, retain)
+    return [(end, g if isinstance(g, table_rows.Rows) else tape.whole(g)) for end, g in found]
 
 
 def _narrowed(step: object, wanted: tuple[bool, ...]) -> object:
@@ -105,7 +111,7 @@ def gradients_at(
         return [g if flag else None for g, flag in zip(found, wanted, strict=True)]
 
     reached = dict(tape.gradients(seeds, list(route), rule, cotangents.accumulate, retain=True))
-    return {end: reached[end] for end in ends if end in reached}
+    return {end: tape.whole(reached[end]) for end in ends if end in reached}
 
 
 def recording(wanted: bool) -> AbstractContextManager[None]:

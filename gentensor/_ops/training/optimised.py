@@ -26,7 +26,7 @@ class _Record:
     """The weights that were assigned in the place of some of its own, by attribute and id."""
     listings: dict[int, Listing] = field(default_factory=dict)
     """Those that its weights came from, by the ids of the weights."""
-    gradients: dict[int, ref[Tensor]] = field(default_factory=dict)
+    gradients: dict[int, ref[object]] = field(default_factory=dict)
     """Those of its last step, by the ids of their weights."""
 
 
