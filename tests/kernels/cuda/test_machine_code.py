@@ -9,12 +9,12 @@ from collections import Counter
 import pytest
 
 import gentensor as gt
-from gentensor.algebras import GF, Clifford, DoubleDouble, MaxPlus, Quaternion
+from gentensor.algebras import GF, Clifford, DoubleDouble, LogSemiring, MaxPlus, Quaternion
 from gentensor.kernels.cuda.driver import MOST_SHARED_BYTES
 from gentensor.kernels.cuda.nvrtc import compile_cuda
 from gentensor.kernels.cuda.source import contract_source, cuda_source, table_source
 from gentensor.kernels.cuda.tiles import Aspect, tile_for
-from gentensor.kernels.programs.primitives import Contract, Map, WithEpilogue
+from gentensor.kernels.programs.primitives import Contract, Fold, Map, SegmentedFold, WithEpilogue
 from gentensor.kernels.scalar.graph import trace
 from gentensor.kernels.scalar.nodes import apply
 from tests.kernels.arrays import programs_of
@@ -152,3 +152,18 @@ def test_a_gpu_with_no_asynchronous_copies(machine_code, emulator):
 
 def test_a_graphs_table_is_filled_from_the_arguments(machine_code):
     assert "LDG" not in machine_code(table_source(), "sm_90")
+
+
+def test_gates_and_updates_in_place_compile(machine_code, emulator):
+    table = gt.nn.Embedding(40, 40, sparse=True, algebra=LogSemiring, device="emulator")
+
+    def step():
+        rows = table(list(range(40)))
+        (rows @ rows).value.sum().backward()
+        gt.optim.Adam(table.parameters()).step()
+
+    programs = programs_of(step)
+    gated = next(x for x in programs if isinstance(x, Fold) and x.gated)
+    updating = next(x for x in programs if isinstance(x, SegmentedFold) and x.updates)
+    for program in (gated, updating):
+        assert "STG" in machine_code(cuda_source(program), "sm_90")
