@@ -108,7 +108,22 @@ def _operator(function: Callable[..., object], swap: bool = False) -> Callable[.
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DaskTensor:
-    """A lazy tensor in chunks, without gradients. `array` is a Dask array of records."""
+    """A lazy tensor in chunks, which `asarray` makes. Nothing is computed before `compute()`.
+
+    It has the arithmetic operators, `@`, indexing, the fields of its algebra as attributes, and the
+    reductions below. It has no gradients.
+
+    Attributes:
+        array: The Dask array behind it, with one record for each element.
+
+    >>> import gentensor.dask as gd
+    >>> from gentensor.algebras import Quaternion
+    >>> q = gd.asarray([[0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]], Quaternion, chunks=1)
+    >>> q.shape, q.chunks
+    ((2,), ((1, 1),))
+    >>> q.prod().compute().numpy().tolist()  # i * j = k
+    [0.0, 0.0, 0.0, 1.0]
+    """
 
     array: Any
     _layout: Layout
@@ -133,11 +148,15 @@ class DaskTensor:
 
     @property
     def T(self) -> DaskTensor:  # noqa: N802
-        """The axes reversed."""
+        """The tensor with its axes reversed."""
         return DaskTensor(self.array.T, self._layout)
 
     def field(self, name: str) -> DaskTensor:
-        """One field of every element, which is also an attribute. A tuple gives a last axis."""
+        """One field of every element. A field that is a tuple adds a last axis.
+
+        Args:
+            name: The field's name. `t.field("w")` is the same as `t.w`.
+        """
         like, rank = views.field(_like(self._layout, 0), name), len(self.shape)
         array = self.array.map_blocks(
             _Work(_on_blocks, partial(views.field, name=name), [self._layout]),
@@ -166,15 +185,23 @@ class DaskTensor:
         )
 
     def compute(self, **options: object) -> Tensor:
-        """The whole tensor, on the CPU. The options are Dask's."""
+        """Run the tasks, and return the whole result as a `GenTensor` on the CPU.
+
+        Args:
+            **options: Those of Dask's `compute`, such as `scheduler`.
+        """
         return _tensor(self.array.compute(**options), self._layout).copy()
 
     def persist(self, **options: object) -> DaskTensor:
-        """The same tensor, with its chunks computed and kept where they are."""
+        """The same tensor, with its chunks computed and kept in the workers' memory.
+
+        Args:
+            **options: Those of Dask's `persist`.
+        """
         return DaskTensor(self.array.persist(**options), self._layout)
 
     def to_dask_array(self) -> Any:
-        """A Dask array of what `numpy()` gives for each chunk, to store or to go on with."""
+        """A plain Dask array of what `numpy()` gives for each chunk, such as to store it."""
         like = _like(self._layout, *[0] * len(self.shape), 0).numpy()
         extra = like.shape[len(self.shape) + 1 :]
         return self.array.map_blocks(
@@ -207,25 +234,52 @@ class DaskTensor:
         return DaskTensor(array if keepdims else array.squeeze(tuple(axes)), layout)
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
-        """`gt.sum`. The chunks' sums combine by the algebra's own `+`, in order."""
+        """The sum, as by `gt.sum`. The chunks' sums are added in order, by the algebra's own `+`.
+
+        Args:
+            axis: An axis or several. By default it is all of them.
+            keepdims: Whether the reduced axes stay, with size 1.
+        """
         return self._reduce(reductions.sum, _adds_in_pieces(self._layout), axis, keepdims)
 
     def prod(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
-        """`gt.prod`, with the factors in order."""
+        """The product, as by `gt.prod`, with the factors in order.
+
+        If the product is not associative, all the factors are brought into one chunk.
+
+        Args:
+            axis: An axis or several. By default it is all of them.
+            keepdims: Whether the reduced axes stay, with size 1.
+        """
         layout = self._layout
         associative = not layout.scalar.objects and holds(laws.associative_multiplication, layout)
         return self._reduce(scans.prod, associative, axis, keepdims)
 
     def max(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
-        """`gt.max`."""
+        """The largest element, as by `gt.max`.
+
+        Args:
+            axis: An axis or several. By default it is all of them.
+            keepdims: Whether the reduced axes stay, with size 1.
+        """
         return self._reduce(ordering.max, True, axis, keepdims)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
-        """`gt.min`."""
+        """The smallest element, as by `gt.min`.
+
+        Args:
+            axis: An axis or several. By default it is all of them.
+            keepdims: Whether the reduced axes stay, with size 1.
+        """
         return self._reduce(ordering.min, True, axis, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> DaskTensor:
-        """`gt.mean`."""
+        """The mean, as by `gt.mean`.
+
+        Args:
+            axis: An axis or several. By default it is all of them.
+            keepdims: Whether the reduced axes stay, with size 1.
+        """
         if self._layout.scalar.is_half:
             return self._in_float32(partial(DaskTensor.mean, axis=axis, keepdims=keepdims))
         count = math.prod(self.shape[n] for n in as_axes(axis, self.shape))
@@ -270,9 +324,24 @@ def _read(own: Layout | None, algebra: AlgebraOf, order: Order, block: HostArray
 def asarray(
     data: object, algebra: AlgebraOf = None, *, chunks: object = None, order: Order = None
 ) -> DaskTensor:
-    """A chunked tensor, from a Dask array or from whatever `gt.asarray` takes.
+    """Make a chunked tensor. The components of an element always stay in one chunk.
 
-    `chunks` is as in Dask, for the tensor's own axes. Components are never split.
+    Args:
+        data: A Dask array, a `DaskTensor`, or anything that `gt.asarray` takes.
+        algebra: How to read the data, as for `gt.asarray`.
+        chunks: The sizes of the chunks along the tensor's own axes, in any form that Dask takes. By
+            default a Dask array keeps its chunks, and Dask chooses them for other data.
+        order: The order of the components in the data, as for `gt.asarray`.
+
+    Raises:
+        TypeError: If the data require a gradient.
+        ShapeError: If a Dask array's chunks have unknown sizes.
+
+    >>> import dask.array as da
+    >>> import gentensor.dask as gd
+    >>> from gentensor.algebras import Quaternion
+    >>> gd.asarray(da.ones((1000, 4)), Quaternion, chunks=250)
+    DaskTensor(Quaternion[float64], shape=(1000,), chunksize=(250,))
     """
     if isinstance(data, DaskTensor) and algebra is None and order is None:
         array, layout = data.array, data._layout
@@ -328,9 +397,18 @@ def _with_singles(
 
 
 def map(f: Callable[..., object], /, *tensors: object) -> DaskTensor:
-    """`gt.map`, a chunk at a time. The other operands may be tensors, numbers or elements.
+    """Apply a function to each element, as `gt.map` does, lazily and a chunk at a time.
 
-    The variables that `f` refers to count with the values that they have now.
+    Args:
+        f: A function of elements that returns one element. The variables that it refers to count
+            with the values that they have now, and not when the result is computed.
+        *tensors: Its operands, which broadcast. They may be chunked tensors, tensors, numbers or
+            elements, and at least one must be a tensor.
+
+    >>> import gentensor.dask as gd
+    >>> x = gd.asarray([1.0, 2.0, 3.0], chunks=2)
+    >>> gd.map(lambda a, b: a * a + b, x, 1.0).compute().tolist()
+    [2.0, 5.0, 10.0]
     """
     numbers = {n: x for n, x in enumerate(tensors) if singles.is_single(x)}
     if len(numbers) == len(tensors):
@@ -346,7 +424,20 @@ def _partial_product(a: Tensor, b: Tensor, **options: Any) -> Tensor:
 
 
 def matmul(a: object, b: object, **options: Any) -> DaskTensor:
-    """`gt.matmul`, with its options. Partial products add by the algebra's own `+`, in order."""
+    """The lazy matrix product. Products of chunks are added in order, by the algebra's own `+`.
+
+    Args:
+        a: A chunked tensor of shape `(..., m, k)` or `(k,)`, or data for one.
+        b: One of shape `(..., k, n)` or `(k,)`.
+        **options: `product`, `fast` and `accumulate`, as for `gt.matmul`. The precision mode is the
+            one at this call, and not the one at `compute()`.
+
+    >>> import gentensor.dask as gd
+    >>> from gentensor.algebras import MinPlus
+    >>> roads = gd.asarray([[0.0, 5.0], [1.0, 9.0]], MinPlus, chunks=1)
+    >>> gd.matmul(roads, roads).value.compute().tolist()
+    [[0.0, 5.0], [1.0, 6.0]]
+    """
     a, b = asarray(a), asarray(b)
     options["fast"] = is_fast(options.get("fast"))  # The mode now, not that of a worker later.
     products.result_shape(a.shape, b.shape)

@@ -28,9 +28,21 @@ seeds.follow_manual_seed()
 
 
 class Wrapped(Wrapper):
-    """What `wrap` gives. Its parameters and buffers have the names of the module's own state."""
+    """The `torch.nn.Module` that `wrap` returns. Make one with `wrap`, and not directly.
+
+    Its parameters and buffers are torch tensors that share memory with the gentensor module's
+    state, and have the same names. Each has a last axis for the components of its elements.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> from gentensor.torch import wrap
+    >>> wrapped = wrap(gt.nn.Linear(3, 2, algebra=Quaternion))
+    >>> {name: tuple(p.shape) for name, p in wrapped.named_parameters()}
+    {'weight': (3, 2, 4), 'bias': (2, 4)}
+    """
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the module or function on torch tensors, and return its results as torch tensors."""
         if torch.compiler.is_dynamo_compiling():
             from gentensor._bridge import dynamo  # Importing Dynamo takes seconds.
 

@@ -50,6 +50,18 @@ def is_complex(layout: Layout) -> bool:
     return dtype_of(layout.families, np.dtype(np.float32)) is not None
 
 
+def _from_last_axis(reals: Tensor, algebra: AlgebraOf, argument: Argument) -> Tensor:
+    try:
+        return creation.asarray(reals, algebra)
+    except ShapeError:
+        layout = layout_of(algebra)
+        raise ShapeError(
+            f"the last axis must hold the {layout.width} components of {layout.bare}, but argument "
+            f"{argument!r} has shape {reals.shape}; split the features with "
+            f'unflatten(-1, (-1, {layout.width})), or wrap with layout="blocks"'
+        ) from None
+
+
 class Reading(NamedTuple):
     """`axis` is that of the channels, which hold blocks. With None, components come last."""
 
@@ -83,7 +95,7 @@ class Reading(NamedTuple):
         if algebra is None:
             return reals
         if self.axis is None:
-            return creation.asarray(reals, algebra)
+            return _from_last_axis(reals, algebra, argument)
         layout = layout_of(algebra)
         if not layout.component_shape:
             return creation.asarray(self._channels_last(reals), algebra)

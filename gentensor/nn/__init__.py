@@ -1,10 +1,10 @@
 """Neural layers over any algebra. Channels come last, and count elements, not reals."""
 
-import re as _re
 import typing as _typing
 
 from gentensor import _moved
 from gentensor._compile.compiled import module_compilers as _module_compilers
+from gentensor._core.absent_names import advising as _advising
 from gentensor.nn import functional
 from gentensor.nn._attention import (
     MultiheadAttention,
@@ -67,18 +67,20 @@ __all__ = [
 
 _FOR_PYTORCH_USERS = {
     r"(BatchNorm|MaxPool|AvgPool|Dropout)[123]d": r"nn.\1, which serves any number of axes",
-    r"ReLU|LeakyReLU|ELU|GELU|Sigmoid|Tanh|Softmax|\w+Loss": "its function in nn.functional",
+    r"ReLU|LeakyReLU|ELU|GELU|SiLU|Sigmoid|Tanh|Hardtanh|Softplus|(Log)?Softmax|\w+Loss": (
+        "its function in nn.functional"
+    ),
+    r"Adaptive(Avg|Max)Pool[123]d": "a reduction over the spatial axes, as in x.mean((1, 2))",
+    r"Identity": "nn.Sequential() with no layers",
+    r"Transformer(Encoder|Decoder)": r"a list of nn.Transformer\1Layer",
     r"Parameter": "gt.tensor(data, algebra, requires_grad=True)",
     r"ModuleList|ModuleDict": "a plain list or dict",
+    r"init": "a layer's init=, or assign to layer.weight[...] under gt.no_grad()",
+    r"utils": "gt.optim.clip_grad_norm or gt.optim.clip_grad_value to clip gradients",
 }
 
 if not _typing.TYPE_CHECKING:
-
-    def __getattr__(name):
-        found = ((_re.fullmatch(pattern, name), x) for pattern, x in _FOR_PYTORCH_USERS.items())
-        advice = "".join(f"; use {match.expand(text)}" for match, text in found if match)
-        raise AttributeError(f"module 'gentensor.nn' has no attribute {name!r}{advice}")
-
+    __getattr__ = _advising(__name__, _FOR_PYTORCH_USERS)
 
 _module_compilers.append(_compiled_form)
 _moved.publish_all(__name__)

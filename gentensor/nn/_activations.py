@@ -133,7 +133,17 @@ def _relu(c: Node) -> Node:
 
 
 def relu(x: Data[Element]) -> GenTensor[Element]:
-    """`max(0, c)` for each component c. The gradient at 0 is 0."""
+    """`max(0, c)` for each real component c. The gradient at 0 is 0.
+
+    Args:
+        x: A tensor of any shape.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import relu
+    >>> relu(gt.tensor([3 - 4j], Complex)).components.tolist()
+    [[3.0, 0.0]]
+    """
     return _apply(_relu, x)
 
 
@@ -143,9 +153,18 @@ def _leaky_relu(c: Node, slope: Node) -> Node:
 
 
 def leaky_relu(x: Data[Element], negative_slope: float | Tensor = 0.01) -> GenTensor[Element]:
-    """Each component, scaled by `negative_slope` where it is not positive.
+    """Each real component c if it is positive, and otherwise `negative_slope * c`.
 
-    The slope may be a real tensor, which broadcasts against x and gets its gradient.
+    Args:
+        x: A tensor of any shape.
+        negative_slope: A number. A real tensor broadcasts against x, and gets its gradient. With a
+            slope for each channel, this is a PReLU.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import leaky_relu
+    >>> leaky_relu(gt.tensor([3 - 4j], Complex), 0.25).components.tolist()
+    [[3.0, -1.0]]
     """
     return _with_option(_leaky_relu, x, "negative_slope", negative_slope)
 
@@ -165,9 +184,18 @@ def _checked_hardtanh(x: Value, low: Node, high: Node) -> Value:
 def hardtanh(
     x: Data[Element], min_val: float | Tensor = -1.0, max_val: float | Tensor = 1.0
 ) -> GenTensor[Element]:
-    """Each component clamped to the range. The gradient is 0 at its ends and beyond.
+    """Each real component clamped to a range. The gradient is 0 at its ends and beyond.
 
-    A bound may be a real tensor, which broadcasts against x and gets its gradient.
+    Args:
+        x: A tensor of any shape.
+        min_val: The lower bound. A real tensor broadcasts against x, and gets its gradient.
+        max_val: The upper bound, likewise. It must not be below `min_val`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import hardtanh
+    >>> hardtanh(gt.tensor([0.5 - 4j], Complex)).components.tolist()
+    [[0.5, -1.0]]
     """
     if _in_a_map(x, min_val, max_val):
         return _apply(_checked_hardtanh, x, _real("min_val", min_val), _real("max_val", max_val))
@@ -186,7 +214,18 @@ def _elu(c: Node, alpha: Node) -> Node:
 
 
 def elu(x: Data[Element], alpha: float | Tensor = 1.0) -> GenTensor[Element]:
-    """Each component c if it is positive, else `alpha * (exp(c) - 1)`."""
+    """Each real component c if it is positive, and otherwise `alpha * (exp(c) - 1)`.
+
+    Args:
+        x: A tensor of any shape.
+        alpha: A number. A real tensor broadcasts against x, and gets its gradient.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import elu
+    >>> elu(gt.tensor([3 - 1j], Complex)).components.numpy().round(4).tolist()
+    [[3.0, -0.6321]]
+    """
     return _with_option(_elu, x, "alpha", alpha)
 
 
@@ -219,7 +258,18 @@ def _gelu_by_tanh(c: Node) -> Node:
 
 
 def gelu(x: Data[Element], *, approximate: Literal["none", "tanh"] = "none") -> GenTensor[Element]:
-    """Each component c, times the probability that a standard normal number is below c."""
+    """Each real component c, times the probability that a standard normal number is below c.
+
+    Args:
+        x: A tensor of any shape.
+        approximate: "none" for the exact function, or "tanh" for Hendrycks and Gimpel's formula.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import gelu
+    >>> gelu(gt.tensor([1 - 1j], Complex)).components.numpy().round(4).tolist()
+    [[0.8413, -0.1587]]
+    """
     if approximate not in ("none", "tanh"):
         raise ValueError(f"approximate must be 'none' or 'tanh', got {approximate!r}")
     return _on_floats(_gelu if approximate == "none" else _gelu_by_tanh, x)
@@ -232,7 +282,18 @@ def _softplus(c: Node, beta: Node) -> Node:
 
 
 def softplus(x: Data[Element], beta: float | Tensor = 1.0) -> GenTensor[Element]:
-    """`log(1 + exp(beta * c)) / beta` for each component c, without overflow."""
+    """`log(1 + exp(beta * c)) / beta` for each real component c, without overflow.
+
+    Args:
+        x: A tensor of any shape.
+        beta: The sharpness of the bend. A real tensor broadcasts against x, and gets its gradient.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import softplus
+    >>> softplus(gt.tensor([1000 + 0j], Complex)).components.numpy().round(4).tolist()
+    [[1000.0, 0.6931]]
+    """
     return _with_option(_softplus, x, "beta", beta)
 
 
@@ -250,7 +311,17 @@ _tanh = _on_components(elements.tanh)
 
 
 def sigmoid(x: Data[Element]) -> GenTensor[Element]:
-    """`1 / (1 + exp(-c))` for each component c."""
+    """`1 / (1 + exp(-c))` for each real component c.
+
+    Args:
+        x: A tensor of any shape.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import sigmoid
+    >>> sigmoid(gt.tensor([1000 + 0j], Complex)).components.tolist()
+    [[1.0, 0.5]]
+    """
     return _on_floats(_sigmoid, x)
 
 
@@ -264,7 +335,7 @@ def silu(x: Data[Element]) -> GenTensor[Element]:
     """`c * sigmoid(c)` for each component c, which is also called swish. It is 0 at -inf.
 
     Args:
-        x: A tensor of any algebra. Integers give floats.
+        x: A tensor of any shape. Integers give floats.
 
     >>> import gentensor as gt
     >>> [round(y, 4) for y in gt.nn.functional.silu([-1.0, 0.0, 1.0]).tolist()]
@@ -274,7 +345,17 @@ def silu(x: Data[Element]) -> GenTensor[Element]:
 
 
 def tanh(x: Data[Element]) -> GenTensor[Element]:
-    """The hyperbolic tangent of each component. `gt.tanh` is the algebra's own."""
+    """The hyperbolic tangent of each real component. `gt.tanh` is that of the whole element.
+
+    Args:
+        x: A tensor of any shape.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import tanh
+    >>> tanh(gt.tensor([1 - 1j], Complex)).components.numpy().round(4).tolist()
+    [[0.7616, -0.7616]]
+    """
     return _apply(_tanh, x)
 
 
@@ -301,7 +382,18 @@ def _shifted(x: Tensor, axis: int) -> Tensor:
 @timed
 @in_float32
 def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
-    """`exp(c)` over its sum along an axis, for each component c apart."""
+    """`exp(c)` divided by its sum along an axis, for each real component c separately.
+
+    Args:
+        x: A tensor of scores. Large ones do not overflow.
+        axis: The axis along which the results add up to 1. PyTorch calls it `dim`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import softmax
+    >>> softmax(gt.tensor([1 + 1000j, 1 + 0j], Complex)).components.tolist()
+    [[0.5, 1.0], [0.5, 0.0]]
+    """
     x, axis = _along("softmax", x, axis)
     powers = exp(_shifted(x, axis))
     return views.from_components(powers / powers.sum(axis, keepdims=True), x._layout)
@@ -310,7 +402,16 @@ def softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
 @timed
 @in_float32
 def log_softmax(x: Data[Element], axis: int = -1) -> GenTensor[Element]:
-    """The logarithm of `softmax`, without underflow."""
+    """The logarithm of `softmax`, for each real component separately, without underflow.
+
+    Args:
+        x: A tensor of scores.
+        axis: The axis of the classes. PyTorch calls it `dim`.
+
+    >>> from gentensor.nn.functional import log_softmax
+    >>> log_softmax([1000.0, 0.0]).tolist()
+    [0.0, -1000.0]
+    """
     x, axis = _along("log_softmax", x, axis)
     shifted = _shifted(x, axis)
     return views.from_components(shifted - log(exp(shifted).sum(axis, keepdims=True)), x._layout)
@@ -321,7 +422,17 @@ def _squash(x: Value) -> Value:
 
 
 def squash(x: Data[Element]) -> GenTensor[Element]:
-    """`x / (1 + r)`, where r is `magnitude(x)`."""
+    """`x / (1 + r)`, where r is `gt.magnitude(x)`. It keeps the direction, at a size below 1.
+
+    Args:
+        x: A tensor of any shape.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import squash
+    >>> squash(gt.tensor([3 + 4j], Complex)).components.numpy().round(4).tolist()
+    [[0.5, 0.6667]]
+    """
     return _on_floats(_squash, x)
 
 
@@ -331,7 +442,17 @@ def _nonlinear_decay(x: Value) -> Value:
 
 
 def nonlinear_decay(x: Data[Element]) -> GenTensor[Element]:
-    """`x r² / (1 + r²)`, where r is `magnitude(x)`."""
+    """`x r² / (1 + r²)`, where r is `gt.magnitude(x)`. It damps small elements, and keeps large.
+
+    Args:
+        x: A tensor of any shape.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import nonlinear_decay
+    >>> nonlinear_decay(gt.tensor([1j, 3j], Complex)).components.numpy().round(4).tolist()
+    [[0.0, 0.5], [0.0, 2.7]]
+    """
     return _on_floats(_nonlinear_decay, x)
 
 
@@ -349,7 +470,17 @@ def _real_relu(x: Value) -> object:
 
 
 def real_relu(x: Data[Element]) -> GenTensor[Element]:
-    """The real part becomes `max(0, re)`, and the other components stay."""
+    """`relu` of the real part alone. The other components stay as they are.
+
+    Args:
+        x: A tensor of an algebra whose one is its first component, such as `Quaternion`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import real_relu
+    >>> real_relu(gt.tensor([-3 - 4j], Complex)).components.tolist()
+    [[0.0, -4.0]]
+    """
     return _apply(_real_relu, x)
 
 
@@ -359,7 +490,17 @@ def _zrelu(x: Value) -> Value:
 
 
 def zrelu(x: Data[Element]) -> GenTensor[Element]:
-    """x if none of its components is negative, and else 0."""
+    """Each element if none of its components is negative, and otherwise 0.
+
+    Args:
+        x: A tensor of any shape.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import zrelu
+    >>> zrelu(gt.tensor([3 + 4j, 3 - 4j], Complex)).components.tolist()
+    [[3.0, 4.0], [0.0, 0.0]]
+    """
     return _apply(_zrelu, x)
 
 
@@ -370,7 +511,18 @@ def _modrelu(x: Value, bias: Value) -> Value:
 
 
 def modrelu(x: Data[Element], bias: object) -> GenTensor[Element]:
-    """`x max(0, r + bias) / r`, where r is `magnitude(x)`, and 0 at 0. The bias is real."""
+    """`x max(0, r + bias) / r`, where r is `gt.magnitude(x)`. It is 0 at 0.
+
+    Args:
+        x: A tensor of any shape.
+        bias: A number, usually negative. A real tensor broadcasts against x, and gets its gradient.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import modrelu
+    >>> modrelu(gt.tensor([3 + 4j, 1 + 1j], Complex), -2.5).components.numpy().round(4).tolist()
+    [[1.5, 2.0], [0.0, 0.0]]
+    """
     return _apply(_modrelu, x, bias)
 
 
@@ -385,7 +537,20 @@ def _yamatani(x: Value, y: Value, slope: Node) -> object:
 
 
 def yamatani(a: object, b: object, slope: float | Tensor = 0.0) -> Tensor:
-    """For each component, `slope (a + b)`, plus the one nearer 0 if both have one strict sign."""
+    """An activation of two inputs, which passes what their components agree on.
+
+    For each pair of components it is `slope * (a + b)`, plus the one that is nearer 0 if both are
+    positive or both are negative.
+
+    Args:
+        a: A tensor.
+        b: A tensor that broadcasts against it.
+        slope: A number. A real tensor broadcasts, and gets its gradient.
+
+    >>> from gentensor.nn.functional import yamatani
+    >>> yamatani([1.0, -3.0, 2.0], [4.0, -2.0, -5.0]).tolist()
+    [1.0, -2.0, 0.0]
+    """
     if _in_a_map(a, b, slope):
         return _apply(_yamatani, a, b, _real("slope", slope))
     a, b = as_tensors(a, b)

@@ -33,9 +33,26 @@ def _mask(name: str, mask: object, query: Tensor, allowed: dict[Shape, Shape]) -
 class MultiheadAttention(Module):
     """Attention whose four projections use the algebra's product, and whose scores are real.
 
-    The query is `(N, L, embed_dim)`, and the key and the value are `(N, S, embed_dim)`. A score is
-    the dot product of all the components of a head's query and key, over the root of their number.
-    The other options go to each `Linear`.
+    Call it as `layer(query, key, value)`, with a query of shape `(N, L, embed_dim)`, and a key and
+    a value of shape `(N, S, embed_dim)`. A score is the dot product of all the components of a
+    head's query and key, divided by the root of their number. The projections are the `Linear`
+    layers `query`, `key`, `value` and `output`.
+
+    Args:
+        embed_dim: The number of features, in elements.
+        num_heads: The number of heads, which must divide `embed_dim`.
+        dropout: The probability of dropping an attention weight in training.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        **options: `bias`, `fast`, `accumulate`, `side`, `init`, `polar` and `device`, which go to
+            each `Linear`. `batch_first=True` is accepted, and is the only order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.MultiheadAttention(4, 2, algebra=Quaternion)
+    >>> x = gt.ones((1, 5, 4), layer.algebra)
+    >>> y, weights = layer(x, x, x)
+    >>> y.shape, weights.shape, weights.algebra is gt.float32
+    ((1, 5, 4), (1, 5, 5), True)
     """
 
     def __init__(
@@ -75,13 +92,24 @@ class MultiheadAttention(Module):
         is_causal: bool = False,
         need_weights: bool = True,
     ) -> tuple[Tensor, Tensor | None]:
-        """The result `(N, L, embed_dim)`, and the weights `(N, L, S)`, averaged over the heads.
+        """Attends from each query to the keys.
 
-        `attn_mask` is `(L, S)`, `(N, heads, L, S)` or `(N * heads, L, S)`, and `key_padding_mask`
-        is `(N, S)`. True hides a key, and a real number is added to its score. `is_causal` hides
-        later keys. A query that sees no key gets weights of 0.
+        In both masks, True hides a key, and a real number is added to its score. A query that sees
+        no key gets weights of 0.
 
-        With `need_weights=False` the weights are None, and the memory is linear in the lengths.
+        Args:
+            query: A tensor of shape `(N, L, embed_dim)`.
+            key: A tensor of shape `(N, S, embed_dim)`.
+            value: A tensor of the key's shape.
+            attn_mask: A mask of shape `(L, S)`, `(N, heads, L, S)` or `(N * heads, L, S)`.
+            key_padding_mask: A mask of shape `(N, S)`.
+            is_causal: Whether to hide from query i the keys after i. It needs no `attn_mask`.
+            need_weights: If it is False the weights are None, and the memory is linear in the
+                lengths.
+
+        Returns:
+            The result, of shape `(N, L, embed_dim)`, and the real weights, of shape `(N, L, S)` and
+            averaged over the heads.
         """
         layout = closed_layout(self.algebra)
         families = layout.families
@@ -169,10 +197,28 @@ class _Transformer(Preserving):
 
 
 class TransformerEncoderLayer(_Transformer):
-    """Self-attention and a feed-forward block, as in PyTorch.
+    """Self-attention and then a feed-forward block, each added to its input and normalised.
 
-    `src` and the result are `(N, L, d_model)`. The masks are as for `MultiheadAttention.forward`.
-    The other options go to each `Linear`.
+    The input and the result have shape `(N, L, d_model)`. The attention is a `MultiheadAttention`,
+    and takes memory that is linear in L.
+
+    Args:
+        d_model: The number of features, in elements.
+        nhead: The number of heads, which must divide `d_model`.
+        dim_feedforward: The width of the feed-forward block, in elements.
+        dropout: The probability of dropping an attention weight or an element in training.
+        activation: The function inside the feed-forward block, such as `nn.functional.gelu`.
+        layer_norm_eps: The `eps` of each `LayerNorm`.
+        norm_first: Whether to normalise each block's input, in place of the sum after it.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        **options: `bias`, `fast`, `accumulate`, `side`, `init`, `polar` and `device`, which go to
+            each `Linear`. `batch_first=True` is accepted, and is the only order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.TransformerEncoderLayer(4, 2, 8, dropout=0.0, algebra=Quaternion)
+    >>> layer(gt.ones((1, 5, 4), layer.algebra)).shape
+    (1, 5, 4)
     """
 
     _attention_count = 1
@@ -185,6 +231,14 @@ class TransformerEncoderLayer(_Transformer):
         src_key_padding_mask: Any = None,
         is_causal: bool = False,
     ) -> Tensor:
+        """Encodes a batch of sequences. In a mask, True hides a key and a real adds to its score.
+
+        Args:
+            src: A tensor of shape `(N, L, d_model)`.
+            src_mask: A mask of shape `(L, L)`, `(N, heads, L, L)` or `(N * heads, L, L)`.
+            src_key_padding_mask: A mask of shape `(N, L)`.
+            is_causal: Whether to hide later positions. It needs no `src_mask`.
+        """
         masks = {
             "attn_mask": src_mask,
             "key_padding_mask": src_key_padding_mask,
@@ -196,10 +250,28 @@ class TransformerEncoderLayer(_Transformer):
 
 
 class TransformerDecoderLayer(_Transformer):
-    """Self-attention, attention to an encoder's `memory`, and a feed-forward block.
+    """Self-attention, attention to an encoder's output, and then a feed-forward block.
 
-    `tgt` and the result are `(N, L, d_model)`, and `memory` is `(N, S, d_model)`. The masks are as
-    for `MultiheadAttention.forward`. The other options go to each `Linear`.
+    Call it as `layer(tgt, memory)`. `tgt` and the result have shape `(N, L, d_model)`, and `memory`
+    has shape `(N, S, d_model)`. Each block is added to its input and normalised.
+
+    Args:
+        d_model: The number of features, in elements.
+        nhead: The number of heads, which must divide `d_model`.
+        dim_feedforward: The width of the feed-forward block, in elements.
+        dropout: The probability of dropping an attention weight or an element in training.
+        activation: The function inside the feed-forward block, such as `nn.functional.gelu`.
+        layer_norm_eps: The `eps` of each `LayerNorm`.
+        norm_first: Whether to normalise each block's input, in place of the sum after it.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        **options: `bias`, `fast`, `accumulate`, `side`, `init`, `polar` and `device`, which go to
+            each `Linear`. `batch_first=True` is accepted, and is the only order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.TransformerDecoderLayer(4, 2, 8, dropout=0.0, algebra=Quaternion)
+    >>> layer(gt.ones((1, 3, 4), layer.algebra), gt.ones((1, 5, 4), layer.algebra)).shape
+    (1, 3, 4)
     """
 
     _attention_count = 2
@@ -215,6 +287,17 @@ class TransformerDecoderLayer(_Transformer):
         memory_key_padding_mask: Any = None,
         tgt_is_causal: bool = False,
     ) -> Tensor:
+        """Decodes a batch of sequences. In a mask, True hides a key and a real adds to its score.
+
+        Args:
+            tgt: A tensor of shape `(N, L, d_model)`.
+            memory: The encoder's output, of shape `(N, S, d_model)`.
+            tgt_mask: A mask of shape `(L, L)`, `(N, heads, L, L)` or `(N * heads, L, L)`.
+            memory_mask: A mask of shape `(L, S)`, `(N, heads, L, S)` or `(N * heads, L, S)`.
+            tgt_key_padding_mask: A mask of shape `(N, L)`.
+            memory_key_padding_mask: A mask of shape `(N, S)`.
+            tgt_is_causal: Whether to hide later positions of `tgt`. It needs no `tgt_mask`.
+        """
         own = {
             "attn_mask": tgt_mask,
             "key_padding_mask": tgt_key_padding_mask,

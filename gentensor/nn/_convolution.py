@@ -196,53 +196,253 @@ class _TransposedConvolution(_Convolution):
 
 
 class Conv1d(_Convolution):
-    """`gt.conv` plus a bias, from `(N, length, in_channels)` to `(N, new length, out_channels)`.
+    """A convolution over one axis, with the channels last.
 
-    `weight` is `(*kernel_size, in_channels / groups, out_channels)`. With `padding="same"`, the
-    length is divided by the stride and rounded up. `padding_mode` is "zeros", "edge", "reflect" or
-    "circular". The other options are `Linear`'s.
+    It takes `(N, length, in_channels)` to `(N, length', out_channels)`, where channels count
+    elements and not reals. `weight` has shape `(*kernel_size, in_channels / groups, out_channels)`.
+    With one group, at each position p and for taps t and input channels i:
+
+        y[n, p, o] = bias[o] + sum of x[n, p * stride + t * dilation - padding, i] * weight[t, i, o]
+
+    Nothing is flipped or conjugated. An axis of size s becomes one of size
+    `(s + 2 * padding - (kernel_size - 1) * dilation - 1) // stride + 1`.
+
+    Args:
+        in_channels: The number of the input's channels.
+        out_channels: The number of the result's channels.
+        kernel_size: The number of taps along an axis.
+        stride: The distance between the starts of adjacent windows.
+        padding: How many elements to add at both ends of an axis. "valid" is 0, and "same" adds
+            enough to give the input's size divided by the stride, rounded up.
+        padding_mode: What the padding holds: "zeros" (the algebra's zero), "edge", "reflect" or
+            "circular".
+        dilation: The distance between adjacent taps.
+        groups: The number of independent blocks of channels. It divides both numbers of channels.
+        algebra: The algebra of the elements. One that names no scalar is over float32.
+        bias: Whether to add a bias, which starts at the algebra's zero.
+        fast: Whether products may use a scheme with fewer real multiplications, as in `gt.matmul`.
+            By default the layer follows the precision mode.
+        accumulate: A wider scalar to compute in, such as `DoubleFloat`. The result is rounded once.
+        side: "right", the default, makes each term `x * w`. "left" makes it `w * x`.
+        init: The scale of the normal initial weights. On average a weight multiplies `abs2` by 2 /
+            (fan-in + fan-out) for "glorot", 2 / fan-in for "he" and 1 / fan-in for "lecun".
+        polar: Whether the initial weights lie at uniform angles from the real line (Parcollet and
+            others, 2019). It needs an algebra such as the complex numbers or the quaternions.
+        device: The device of the parameters.
+
+    Raises:
+        AlgebraError: If the algebra is exact or has no `+`, or if an input is of another algebra.
+        ShapeError: If an input has other axes or channels, or is too small for the kernel.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.Conv1d(2, 5, 3, algebra=Quaternion)
+    >>> layer.weight.shape, layer(gt.ones((1, 10, 2), layer.algebra)).shape
+    ((3, 2, 5), (1, 8, 5))
     """
 
     _space = ("length",)
 
 
 class Conv2d(_Convolution):
-    """`gt.conv` plus a bias, on `(N, height, width, in_channels)`. See `Conv1d`."""
+    """A convolution over two axes, with the channels last.
+
+    It takes `(N, height, width, in_channels)` to `(N, height', width', out_channels)`, where
+    channels count elements and not reals. `weight` has shape
+    `(*kernel_size, in_channels / groups, out_channels)`. With one group, at each position p and for
+    taps t and input channels i:
+
+        y[n, p, o] = bias[o] + sum of x[n, p * stride + t * dilation - padding, i] * weight[t, i, o]
+
+    Nothing is flipped or conjugated. An axis of size s becomes one of size
+    `(s + 2 * padding - (kernel_size - 1) * dilation - 1) // stride + 1`. Each size among the
+    arguments is one integer, or a tuple with one for each spatial axis.
+
+    Args:
+        in_channels: The number of the input's channels.
+        out_channels: The number of the result's channels.
+        kernel_size: The number of taps along an axis.
+        stride: The distance between the starts of adjacent windows.
+        padding: How many elements to add at both ends of an axis. "valid" is 0, and "same" adds
+            enough to give the input's size divided by the stride, rounded up.
+        padding_mode: What the padding holds: "zeros" (the algebra's zero), "edge", "reflect" or
+            "circular".
+        dilation: The distance between adjacent taps.
+        groups: The number of independent blocks of channels. It divides both numbers of channels.
+        algebra: The algebra of the elements. One that names no scalar is over float32.
+        bias: Whether to add a bias, which starts at the algebra's zero.
+        fast: Whether products may use a scheme with fewer real multiplications, as in `gt.matmul`.
+            By default the layer follows the precision mode.
+        accumulate: A wider scalar to compute in, such as `DoubleFloat`. The result is rounded once.
+        side: "right", the default, makes each term `x * w`. "left" makes it `w * x`.
+        init: The scale of the normal initial weights. On average a weight multiplies `abs2` by 2 /
+            (fan-in + fan-out) for "glorot", 2 / fan-in for "he" and 1 / fan-in for "lecun".
+        polar: Whether the initial weights lie at uniform angles from the real line (Parcollet and
+            others, 2019). It needs an algebra such as the complex numbers or the quaternions.
+        device: The device of the parameters.
+
+    Raises:
+        AlgebraError: If the algebra is exact or has no `+`, or if an input is of another algebra.
+        ShapeError: If an input has other axes or channels, or is too small for the kernel.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.Conv2d(2, 5, 3, stride=2, padding=1, algebra=Quaternion)
+    >>> layer.weight.shape, layer(gt.ones((1, 8, 6, 2), layer.algebra)).shape
+    ((3, 3, 2, 5), (1, 4, 3, 5))
+    """
 
     _space = ("height", "width")
 
 
 class Conv3d(_Convolution):
-    """`gt.conv` plus a bias, on `(N, depth, height, width, in_channels)`. See `Conv1d`."""
+    """A convolution over three axes, with the channels last.
+
+    It takes `(N, depth, height, width, in_channels)` to
+    `(N, depth', height', width', out_channels)`, where channels count elements and not reals.
+    `weight` has shape `(*kernel_size, in_channels / groups, out_channels)`. With one group, at each
+    position p and for taps t and input channels i:
+
+        y[n, p, o] = bias[o] + sum of x[n, p * stride + t * dilation - padding, i] * weight[t, i, o]
+
+    Nothing is flipped or conjugated. An axis of size s becomes one of size
+    `(s + 2 * padding - (kernel_size - 1) * dilation - 1) // stride + 1`. Each size among the
+    arguments is one integer, or a tuple with one for each spatial axis.
+
+    Args:
+        in_channels: The number of the input's channels.
+        out_channels: The number of the result's channels.
+        kernel_size: The number of taps along an axis.
+        stride: The distance between the starts of adjacent windows.
+        padding: How many elements to add at both ends of an axis. "valid" is 0, and "same" adds
+            enough to give the input's size divided by the stride, rounded up.
+        padding_mode: What the padding holds: "zeros" (the algebra's zero), "edge", "reflect" or
+            "circular".
+        dilation: The distance between adjacent taps.
+        groups: The number of independent blocks of channels. It divides both numbers of channels.
+        algebra: The algebra of the elements. One that names no scalar is over float32.
+        bias: Whether to add a bias, which starts at the algebra's zero.
+        fast: Whether products may use a scheme with fewer real multiplications, as in `gt.matmul`.
+            By default the layer follows the precision mode.
+        accumulate: A wider scalar to compute in, such as `DoubleFloat`. The result is rounded once.
+        side: "right", the default, makes each term `x * w`. "left" makes it `w * x`.
+        init: The scale of the normal initial weights. On average a weight multiplies `abs2` by 2 /
+            (fan-in + fan-out) for "glorot", 2 / fan-in for "he" and 1 / fan-in for "lecun".
+        polar: Whether the initial weights lie at uniform angles from the real line (Parcollet and
+            others, 2019). It needs an algebra such as the complex numbers or the quaternions.
+        device: The device of the parameters.
+
+    Raises:
+        AlgebraError: If the algebra is exact or has no `+`, or if an input is of another algebra.
+        ShapeError: If an input has other axes or channels, or is too small for the kernel.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.Conv3d(2, 5, (1, 3, 3), algebra=Quaternion)
+    >>> layer.weight.shape, layer(gt.ones((1, 2, 4, 4, 2), layer.algebra)).shape
+    ((1, 3, 3, 2, 5), (1, 2, 2, 2, 5))
+    """
 
     _space = ("depth", "height", "width")
 
 
 class ConvTranspose1d(_TransposedConvolution):
-    """`gt.conv_transpose` plus a bias, on `(N, length, in_channels)`.
+    """A transposed convolution over one axis, with the channels last.
 
-    It gives `out_channels` channels, of length
-    `(length - 1) * stride + (kernel_size - 1) * dilation + 1 - 2 * padding + output_padding`. With
-    `padding="same"`, the length is multiplied by the stride. `padding_mode` says how the input goes
-    on beyond its ends. The weight's shape and the other options are `Conv1d`'s.
+    It takes `(N, length, in_channels)` to `(N, length', out_channels)`, where channels count
+    elements and not reals. `weight` has shape `(*kernel_size, in_channels / groups, out_channels)`.
+    Each input position p and tap t add `x[n, p, i] * weight[t, i, o]` to the result at
+    `p * stride + t * dilation - padding`.
+
+    An axis of size s becomes one of size
+    `(s - 1) * stride + (kernel_size - 1) * dilation + 1 - 2 * padding + output_padding`.
+
+    Args:
+        in_channels: The number of the input's channels.
+        out_channels: The number of the result's channels.
+        kernel_size: The number of taps along an axis.
+        output_padding: How many elements to add at the far end of each of the result's axes. It
+            must be below the stride or the dilation.
+        **options: `stride`, `padding`, `padding_mode`, `dilation`, `groups`, `algebra`, `bias`,
+            `fast`, `accumulate`, `side`, `init`, `polar` and `device`, as for `Conv1d`. Here
+            `padding` is cut from both ends of the result, and "same" gives the input's size times
+            the stride. `padding_mode` says how the input continues beyond its ends. For `init="he"`
+            and "lecun", the fan-in counts only the taps that reach an output.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.ConvTranspose1d(2, 5, 3, algebra=Quaternion)
+    >>> layer(gt.ones((1, 8, 2), layer.algebra)).shape
+    (1, 10, 5)
     """
 
     _space = Conv1d._space
 
 
 class ConvTranspose2d(_TransposedConvolution):
-    """`gt.conv_transpose` plus a bias, on `(N, height, width, in_channels)`.
+    """A transposed convolution over two axes, with the channels last.
 
-    Each spatial axis changes as in `ConvTranspose1d`, whose options it takes.
+    It takes `(N, height, width, in_channels)` to `(N, height', width', out_channels)`, where
+    channels count elements and not reals. `weight` has shape
+    `(*kernel_size, in_channels / groups, out_channels)`. Each input position p and tap t add
+    `x[n, p, i] * weight[t, i, o]` to the result at `p * stride + t * dilation - padding`.
+
+    An axis of size s becomes one of size
+    `(s - 1) * stride + (kernel_size - 1) * dilation + 1 - 2 * padding + output_padding`. Each size
+    among the arguments is one integer, or a tuple with one for each spatial axis.
+
+    Args:
+        in_channels: The number of the input's channels.
+        out_channels: The number of the result's channels.
+        kernel_size: The number of taps along an axis.
+        output_padding: How many elements to add at the far end of each of the result's axes. It
+            must be below the stride or the dilation.
+        **options: `stride`, `padding`, `padding_mode`, `dilation`, `groups`, `algebra`, `bias`,
+            `fast`, `accumulate`, `side`, `init`, `polar` and `device`, as for `Conv2d`. Here
+            `padding` is cut from both ends of the result, and "same" gives the input's size times
+            the stride. `padding_mode` says how the input continues beyond its ends. For `init="he"`
+            and "lecun", the fan-in counts only the taps that reach an output.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.ConvTranspose2d(2, 5, 4, stride=2, padding=1, algebra=Quaternion)
+    >>> layer(gt.ones((1, 4, 3, 2), layer.algebra)).shape
+    (1, 8, 6, 5)
     """
 
     _space = Conv2d._space
 
 
 class ConvTranspose3d(_TransposedConvolution):
-    """`gt.conv_transpose` plus a bias, on `(N, depth, height, width, in_channels)`.
+    """A transposed convolution over three axes, with the channels last.
 
-    Each spatial axis changes as in `ConvTranspose1d`, whose options it takes.
+    It takes `(N, depth, height, width, in_channels)` to
+    `(N, depth', height', width', out_channels)`, where channels count elements and not reals.
+    `weight` has shape `(*kernel_size, in_channels / groups, out_channels)`. Each input position p
+    and tap t add `x[n, p, i] * weight[t, i, o]` to the result at
+    `p * stride + t * dilation - padding`.
+
+    An axis of size s becomes one of size
+    `(s - 1) * stride + (kernel_size - 1) * dilation + 1 - 2 * padding + output_padding`. Each size
+    among the arguments is one integer, or a tuple with one for each spatial axis.
+
+    Args:
+        in_channels: The number of the input's channels.
+        out_channels: The number of the result's channels.
+        kernel_size: The number of taps along an axis.
+        output_padding: How many elements to add at the far end of each of the result's axes. It
+            must be below the stride or the dilation.
+        **options: `stride`, `padding`, `padding_mode`, `dilation`, `groups`, `algebra`, `bias`,
+            `fast`, `accumulate`, `side`, `init`, `polar` and `device`, as for `Conv3d`. Here
+            `padding` is cut from both ends of the result, and "same" gives the input's size times
+            the stride. `padding_mode` says how the input continues beyond its ends. For `init="he"`
+            and "lecun", the fan-in counts only the taps that reach an output.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.ConvTranspose3d(2, 5, (1, 3, 3), algebra=Quaternion)
+    >>> layer(gt.ones((1, 2, 2, 2, 2), layer.algebra)).shape
+    (1, 2, 4, 4, 5)
     """
 
     _space = Conv3d._space

@@ -148,17 +148,33 @@ def scaled_dot_product_attention(
 ) -> GenTensor[Element]:
     """`softmax(scores) @ value`, in memory that is linear in the lengths.
 
-    `query` is `(..., L, E)`, `key` is `(..., S, E)` and `value` is `(..., S, Ev)`. The batches
-    broadcast, and the result is `(..., L, Ev)`. A score is the dot product of all the components of
-    a query and a key, times `scale`, which by default is one over the root of their number.
+    A score is real: the dot product of all the components of a query and a key, times `scale`. A
+    query that sees no key gives 0. A backward pass with `create_graph=True` holds all the scores.
 
-    `attn_mask` broadcasts to `(..., L, S)`. As in PyTorch, True lets a key take part, which is the
-    opposite of `MultiheadAttention`'s masks, and a real number is added to its score. `is_causal`
-    also hides key j from query i if j > i. A query that sees no key gives 0. Each weight is dropped
-    with probability `dropout_p`, so pass 0 when not training. With `enable_gqa`, each head of the
-    keys and values, on axis -3, serves a group of adjacent heads of the queries.
+    Args:
+        query: A tensor of shape `(..., L, E)`, of reals or of a `gt.VectorSpace`.
+        key: A tensor of shape `(..., S, E)`, of the same algebra. The leading axes broadcast.
+        value: A tensor of shape `(..., S, Ev)`.
+        attn_mask: It broadcasts to `(..., L, S)`. As in PyTorch, True lets a key take part, which
+            is the opposite of `MultiheadAttention`'s masks. A real is added to its score, and gets
+            its gradient.
+        dropout_p: The probability of dropping a weight. It always applies, so pass 0 to evaluate.
+        is_causal: Whether query i sees only keys 0 to i, of those that the mask admits. Blocks of
+            later keys are then skipped.
+        scale: The factor of the scores. By default it is one over the root of the number of
+            components in a query.
+        enable_gqa: Whether each head of the keys and values, on axis -3, serves a group of adjacent
+            heads of the queries.
 
-    A backward pass with `create_graph=True` holds all the scores.
+    Returns:
+        A tensor of shape `(..., L, Ev)`, of the values' algebra.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import scaled_dot_product_attention
+    >>> same, values = gt.ones((2, 1), Complex), gt.tensor([[2 + 0j], [4j]], Complex)
+    >>> scaled_dot_product_attention(same, same, values, is_causal=True).components.tolist()
+    [[[2.0, 0.0]], [[1.0, 2.0]]]
     """
     p = probability("dropout_p", dropout_p)
     scale = None if scale is None else float(without_gradient("scale", scale))

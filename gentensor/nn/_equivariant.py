@@ -63,9 +63,9 @@ class GradeLinear(_Graded):
         in_features: The channels of the input.
         out_features: The channels of the result.
         algebra: A Clifford algebra, or a subspace of whole grades. An input may have fewer.
-        bias: Whether there is one. It starts at zero. An algebra without scalars has none.
-        init: As for `Linear`.
-        device: Where the parameters are.
+        bias: Whether to add a bias, which starts at zero. An algebra without scalars has none.
+        init: The scale of the initial weights: "glorot", "he" or "lecun", as for `Linear`.
+        device: The device of the parameters.
 
     Raises:
         AlgebraError: If the algebra, or that of an input, has no grades or only a part of one.
@@ -145,13 +145,14 @@ class GeometricProduct(_Channelwise):
     The weights start normal, so that factors with components of variance 1 give the same.
 
     Args:
-        channels: Those of the input and of the result.
+        channels: The length of the last axis of the input and of the result.
         algebra: A Clifford algebra, or a subspace of whole grades. An input may have fewer.
         bias: Whether `linear` has one, which gives the result a part that is linear in x.
-        device: Where the parameters are.
+        device: The device of the parameters.
 
     Raises:
         AlgebraError: If the algebra, or that of an input, has no grades or only a part of one.
+            Also if the product is too long for one kernel, as that of all of `Clifford(8)` is.
 
     >>> import gentensor as gt
     >>> Vector = gt.algebras.Clifford(3).graded(1)[gt.float32]
@@ -183,9 +184,16 @@ class GeometricProduct(_Channelwise):
         self.linear = GradeLinear(channels, channels, algebra=algebra, bias=bias, device=device)
 
     def forward(self, x: object, other: object = None) -> Tensor:
-        """The weighted product of x and `linear(x)`, or `linear(other)`, which broadcasts."""
+        """The weighted product of x and a mixture of channels.
+
+        Args:
+            x: The left factor, of shape `(..., channels)`.
+            other: What `linear` mixes into the right factor. It broadcasts, and by default is x.
+        """
         t = self._input(x, self.channels)
-        mixed = self.linear(t if other is None else self._input(other, self.channels))
+        second = t if other is None else self._input(other, self.channels)
+        _grades.check_product_size(t._layout.families, second._layout.families)
+        mixed = self.linear(second)
         product = _grades.multiplying(self.triples)
         return mapping.apply(product, (t, mixed, _as_vectors(self.weight)))
 
@@ -198,10 +206,10 @@ class GradeNorm(_Channelwise):
     it may be negative, or 0 for a null vector. The weights start at 0.
 
     Args:
-        channels: Those of the input and of the result.
+        channels: The length of the last axis of the input and of the result.
         eps: A positive number, which keeps the gradient finite where q is 0.
         algebra: A Clifford algebra, or a subspace of whole grades. An input may have fewer.
-        device: Where the parameters are.
+        device: The device of the parameters.
 
     Raises:
         AlgebraError: If the algebra, or that of an input, has no grades or only a part of one.
@@ -242,9 +250,9 @@ class GradeGate(_Channelwise):
     alone. The weights start at 1 and the biases at 0, so at first a scalar gets `silu`.
 
     Args:
-        channels: Those of the input and of the result.
+        channels: The length of the last axis of the input and of the result.
         algebra: A Clifford algebra, or a subspace of whole grades. An input may have fewer.
-        device: Where the parameters are.
+        device: The device of the parameters.
 
     Raises:
         AlgebraError: If the algebra, or that of an input, has no grades or only a part of one.

@@ -22,6 +22,7 @@ from gentensor.algebras.protocol.subspaces import subspace
 from gentensor.algebras.protocol.values import Value
 from gentensor.algebras.protocol.vector_space import plain_vector
 from gentensor.kernels.errors import AlgebraError
+from gentensor.kernels.scalar.graph import MOST_STEPS
 from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT64
 from gentensor.nn._activations import logistic
@@ -103,6 +104,17 @@ def terms_of(left: Families, right: Families) -> list[Term]:
         for name, terms in known_zeros.product_terms(left[0], right[0]).items()
         for i, j, constant in terms
     ]
+
+
+@cache
+def check_product_size(left: Families, right: Families) -> None:
+    """Refuse a product that no kernel could hold, since tracing it would take seconds."""
+    count, most = len(terms_of(left, right)), MOST_STEPS // 2  # A term multiplies, and adds.
+    if count > most:
+        raise AlgebraError(
+            f"GeometricProduct of {left[0]} and {right[0]} has {count:,} terms, and its kernel can "
+            f"hold at most {most:,}; keep fewer grades of the input, with gt.project"
+        )
 
 
 def _element(families: Families, components: Sequence[object]) -> Value:

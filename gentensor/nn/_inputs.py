@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Protocol, TypeAlias
 
-from gentensor._core.tensor import AlgebraOf, Tensor
+from gentensor._core.tensor import AlgebraOf, GenTensor, Tensor
 from gentensor._data.conversion import convert
 from gentensor._data.creation import as_tensor, as_tensors
 from gentensor.algebras.protocol import kinship
@@ -64,6 +64,11 @@ def check_input(
     A layer that also takes wider subspaces than its own gives the widest as `within`.
     """
     name, layout = type(layer).__name__, layout_of(layer.algebra)
+    if not isinstance(x, GenTensor) and getattr(x, "requires_grad", False):
+        raise TypeError(
+            f"{name} got another library's tensor, whose gradient would be lost; to use the layer "
+            "in a PyTorch model, call gentensor.torch.wrap(layer) in its place"
+        )
     t = as_tensor(x) if like is None else as_tensors(x, like)[0]
     if t._layout.families != layout.families:
         _check_algebra(name, layout, t._layout, within or layout.families)

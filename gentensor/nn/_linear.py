@@ -22,13 +22,38 @@ from gentensor.nn._weighted import Side, Weighted, float_layout, positive
 
 
 class Linear(Weighted):
-    """`y = x @ weight + bias`, from `(..., in_features)` to `(..., out_features)`.
+    """A dense layer, `y = x @ weight + bias`, with the algebra's own product and sum.
 
-    `weight` has shape `(in_features, out_features)`. A bare `algebra` is over float32.
-    `side="left"` makes each term `w * x` in place of `x * w`. `fast` and `accumulate` are as for
-    `gt.matmul`. The bias starts at zero, and the weights normal, such that each scales a value's
-    abs2 on average by 2 / (in + out) for `init="glorot"`, 2 / in for "he" or 1 / in for "lecun".
-    With `polar`, their angles from the real line are uniform (Parcollet and others, 2019).
+    It takes `(..., in_features)` to `(..., out_features)`, where sizes count elements and not
+    reals. `weight` has shape `(in_features, out_features)`, the transpose of PyTorch's, and `bias`
+    has shape `(out_features,)`.
+
+    Args:
+        in_features: The number of elements on the input's last axis.
+        out_features: The number of elements on the result's last axis.
+        algebra: The algebra of the elements. One that names no scalar is over float32.
+        bias: Whether to add a bias, which starts at the algebra's zero.
+        fast: Whether products may use a scheme with fewer real multiplications, as in `gt.matmul`.
+            By default the layer follows the precision mode.
+        accumulate: A wider scalar to compute in, such as `DoubleFloat`. The result is rounded once.
+        side: "right", the default, makes each term `x * w`. "left" makes it `w * x`.
+        init: The scale of the normal initial weights. On average a weight multiplies `abs2` by 2 /
+            (fan-in + fan-out) for "glorot", 2 / fan-in for "he" and 1 / fan-in for "lecun".
+        polar: Whether the initial weights lie at uniform angles from the real line (Parcollet and
+            others, 2019). It needs an algebra such as the complex numbers or the quaternions.
+        device: The device of the parameters.
+
+    Raises:
+        AlgebraError: If the algebra is exact or has no `+`, or if an input is of another algebra.
+        ShapeError: If an input's last axis is not `in_features` long.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> layer = gt.nn.Linear(3, 2, algebra=Quaternion)
+    >>> layer
+    Linear(3, 2, algebra=Quaternion[float32])  # 8 parameters, 32 reals
+    >>> layer(gt.ones((5, 3), layer.algebra)).shape
+    (5, 2)
     """
 
     def __init__(

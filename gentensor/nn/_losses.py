@@ -55,7 +55,11 @@ def _loss(
     x, target = as_tensors(x, target)
     if not are_alike(x._layout.families, target._layout.families):
         refuse_namesakes(x._layout.families, target._layout.families)
-        raise AlgebraError(f"a loss compares like with like, got {x._layout} and {target._layout}")
+        raise AlgebraError(
+            f"a loss needs an input and a target of one algebra, got {x._layout} and "
+            f"{target._layout}; read components with gt.asarray(data, algebra), embed reals with "
+            "astype(algebra), or compare reals such as gt.abs(input)"
+        )
     if x.shape != target.shape:
         raise ShapeError(
             f"a loss needs a target of the input's shape {x.shape}, got {target.shape}"
@@ -84,7 +88,23 @@ def _squared_error(x: Value, target: Value) -> Value:
 
 @timed
 def mse_loss(input: object, target: object, *, reduction: Reduction = "mean") -> Tensor:
-    """`abs2(input - target)`, for tensors of one shape and algebra."""
+    """The squared error, `abs2(input - target)`, which is real for every algebra.
+
+    Over quaternions, its mean is four times what PyTorch gives for the same reals.
+
+    Args:
+        input: The predictions, of reals or of a `gt.VectorSpace`.
+        target: A tensor of the same algebra and exactly the same shape, since it does not
+            broadcast.
+        reduction: "mean", "sum" or "none". The mean is over elements, and not over their
+            components.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import mse_loss
+    >>> mse_loss(gt.tensor([3 + 4j, 1j], Complex), gt.zeros(2, Complex)).item()
+    13.0
+    """
     return _loss(_squared_error, 2, input, target, reduction)
 
 
@@ -94,7 +114,21 @@ def _absolute_error(x: Value, target: Value) -> Value:
 
 @timed
 def l1_loss(input: object, target: object, *, reduction: Reduction = "mean") -> Tensor:
-    """`magnitude(input - target)`, for tensors of one shape and algebra."""
+    """The absolute error, `gt.magnitude(input - target)`, which is the size of a whole element.
+
+    Args:
+        input: The predictions, of reals or of a `gt.VectorSpace`.
+        target: A tensor of the same algebra and exactly the same shape, since it does not
+            broadcast.
+        reduction: "mean", "sum" or "none". The mean is over elements, and not over their
+            components.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import l1_loss
+    >>> l1_loss(gt.tensor([3 + 4j, 1j], Complex), gt.zeros(2, Complex)).item()
+    3.0
+    """
     return _loss(_absolute_error, 1, input, target, reduction)
 
 
@@ -122,7 +156,24 @@ def _huber(x: Value, target: Value, delta: Value) -> Value:
 def huber_loss(
     input: object, target: object, *, delta: float | Tensor = 1.0, reduction: Reduction = "mean"
 ) -> Tensor:
-    """`r² / 2` below `delta`, and `delta (r - delta / 2)` above, where r is the error's size."""
+    """`r² / 2` below `delta`, and `delta (r - delta / 2)` above, where r is the error's magnitude.
+
+    Args:
+        input: The predictions, of reals or of a `gt.VectorSpace`.
+        target: A tensor of the same algebra and exactly the same shape, since it does not
+            broadcast.
+        delta: A positive number. A real tensor broadcasts to the input's shape, and gets its
+            gradient.
+        reduction: "mean", "sum" or "none". The mean is over elements, and not over their
+            components.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import huber_loss
+    >>> x = gt.tensor([3 + 4j, 0.5j], Complex)
+    >>> huber_loss(x, gt.zeros(2, Complex), reduction="none").tolist()
+    [4.5, 0.125]
+    """
     input, target = as_tensors(input, target)
     delta = differentiable("delta", delta, input)
     if not may_hold(delta > 0, "delta must be positive"):
@@ -142,7 +193,17 @@ def _hinge(x: Node, target: Node) -> Node:
 
 @timed
 def hinge_loss(input: object, target: object, *, reduction: Reduction = "mean") -> Tensor:
-    """`max(0, 1 - input * target)`, for real scores and targets of -1 or 1."""
+    """`max(0, 1 - input * target)`, the loss of a support vector machine.
+
+    Args:
+        input: Real scores.
+        target: -1 or 1 for each score, in the input's shape.
+        reduction: "mean", "sum" or "none".
+
+    >>> from gentensor.nn.functional import hinge_loss
+    >>> hinge_loss([2.0, 0.25, 0.25], [1.0, 1.0, -1.0], reduction="none").tolist()
+    [0.0, 0.75, 1.25]
+    """
     _reals("hinge_loss", "scores", as_tensor(input))
     return _loss(_hinge, None, input, target, reduction)
 
@@ -255,9 +316,28 @@ def cross_entropy(
     label_smoothing: float | Tensor = 0.0,
     reduction: Reduction = "mean",
 ) -> Tensor:
-    """The negative log-likelihood of real scores `(..., classes)`, with PyTorch's options.
+    """The negative log-likelihood of the target under `softmax(input)`, with the classes last.
 
-    The target is integer labels `(...)`, or probabilities of the input's shape.
+    Args:
+        input: Real scores of shape `(..., classes)`. Make reals of other elements first, with
+            `gt.abs`, a field or `components`.
+        target: Integer labels of shape `(...)`, or probabilities of the input's shape.
+        weight: A factor for each class. With labels, a mean divides by the sum of their weights.
+        ignore_index: A label that adds nothing to the loss, and that a mean does not count.
+        label_smoothing: The share of the target that is spread evenly over the classes, from 0 to
+            1. A real tensor of one number gets its gradient.
+        reduction: "mean", "sum" or "none".
+
+    Raises:
+        AlgebraError: If the scores are not real.
+        IndexError: If a label is neither a class nor `ignore_index`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import cross_entropy
+    >>> outputs = gt.tensor([[3 + 4j, 5j]], Complex)
+    >>> round(cross_entropy(gt.abs(outputs), [1]).item(), 4)  # Both classes score 5.
+    0.6931
     """
     _check(reduction)
     logits, expected = as_tensors(input, target)
@@ -303,12 +383,28 @@ def multibox_loss(
     *,
     reduction: Reduction = "none",
 ) -> tuple[Tensor, Tensor]:
-    """The location and confidence losses of a single-shot detector, each `(N, boxes)`.
+    """The location and confidence losses of a single-shot detector.
 
-    `loc` and `gt` are `(N, boxes, coordinates)`, `conf` is `(N, boxes, classes)`, and `label` is
-    `(N, boxes)`, with 0 for the background. Location: the Huber loss summed over coordinates, on
-    positive boxes. Confidence: the cross-entropy on those, and on each image's
-    `negative_rate * positives` negatives of highest loss. A mean is over the positive boxes.
+    The location loss is the Huber loss summed over the coordinates, on the positive boxes. The
+    confidence loss is the cross-entropy on those, and on the negative boxes of highest loss.
+
+    Args:
+        loc: The predicted offsets, of shape `(N, boxes, coordinates)`.
+        gt: The true offsets, of the same shape.
+        conf: Real scores of shape `(N, boxes, classes)`.
+        label: Integer classes of shape `(N, boxes)`. A box is negative if it has 0, the background.
+        negative_rate: How many negative boxes of an image count for each of its positive ones.
+        reduction: "none", "sum" or "mean", which divides by the number of positive boxes.
+
+    Returns:
+        The location loss and the confidence loss. With "none", each has shape `(N, boxes)`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.nn.functional import multibox_loss
+    >>> loc, scores = gt.ones((1, 2, 4)), gt.zeros((1, 2, 2))
+    >>> location, confidence = multibox_loss(loc, 0 * loc, scores, [[1, 0]])
+    >>> location.tolist(), confidence.numpy().round(4).tolist()
+    ([[2.0, 0.0]], [[0.6931, 0.6931]])
     """
     _check(reduction)
     loc, gt, conf, _ = as_tensors(loc, gt, conf, label)

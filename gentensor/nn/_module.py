@@ -16,6 +16,8 @@ from gentensor._ops.training import optimised
 from gentensor._ops.training.states import checked_state
 from gentensor.algebras.protocol.nesting import Nested
 from gentensor.kernels.devices import find_device
+from gentensor.kernels.errors import DeviceError
+from gentensor.nn._arguments import check_arguments
 from gentensor.nn._assignment import admitted, as_call, run_as_call
 from gentensor.nn._containers import Path, contents
 from gentensor.nn._hidden import refuse_hidden_weights
@@ -94,6 +96,7 @@ class Module(Holder):
 
     A weight that is given a plain value stays a weight: freeze one with `requires_grad = False`.
     If a tensor that requires a gradient would be left out, `parameters` and `state_dict` raise.
+    Unlike in PyTorch, a subclass need not call `super().__init__()`, and registers nothing.
 
     >>> import gentensor as gt
     >>> class Scale(gt.nn.Module):
@@ -109,10 +112,12 @@ class Module(Holder):
     """
 
     training = True
+    """Whether the module is in training mode, which `train` and `eval` set."""
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
         if (args or kwargs) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__}() takes no arguments")
+        check_arguments(cls, args, kwargs)
         self = super().__new__(cls)
         living[id(self)] = self
         vars(self)["_ledger"] = Ledger()  # Were it made by a call, that would change the module.
@@ -127,7 +132,7 @@ class Module(Holder):
                 setattr(cls, name, as_call(method))
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """What calling the module computes."""
+        """Computes the result of a call. A subclass defines it, with any arguments."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self: _HasForward[R], *args: Any, **kwargs: Any) -> R:
@@ -193,11 +198,15 @@ class Module(Holder):
         return {place.name: place.tensor for place in self._places()}
 
     def parameters(self) -> list[Tensor]:
-        """The tensors to train, each once.
+        """A list of the tensors to train, each once. Frozen weights are left out.
 
         Raises:
             ValueError: If an attribute holds a recorded result that stands for a weight.
             TypeError: If a weight is only in a set, a function or an object of some other kind.
+
+        >>> import gentensor as gt
+        >>> [weight.shape for weight in gt.nn.Linear(3, 2).parameters()]
+        [(3, 2), (2,)]
         """
         return [place.tensor for place in self._listed_weights()]
 
@@ -238,12 +247,20 @@ class Module(Holder):
         return [(_dotted(prefix, name), module) for name, module in modules_in(self)]
 
     def zero_grad(self) -> None:
-        """Forget the gradients of all parameters."""
+        """Set the `grad` of every parameter to None."""
         for tensor in state_in(self):  # One that was frozen may still have its last.
             tensor.grad = None
 
     def state_dict(self) -> dict[str, Tensor]:
-        """A copy of the state, by dotted name."""
+        """Copies of the parameters, frozen weights and buffers, by dotted name.
+
+        Unlike PyTorch's, the tensors share no memory with the module, so training leaves them as
+        they are. `gt.save` writes the dict to a file.
+
+        >>> import gentensor as gt
+        >>> list(gt.nn.Sequential(gt.nn.BatchNorm(3)).state_dict())
+        ['0.weight', '0.bias', '0.running_mean', '0.running_var']
+        """
         return {name: tensor.detach().copy() for name, tensor in self._state().items()}
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
@@ -278,7 +295,13 @@ class Module(Holder):
         return unmatched
 
     def train(self, mode: bool = True) -> Self:
-        """Set `training` on this module and those inside it, by their own `train` if any."""
+        """Set `training` on this module and those inside it, and return the module.
+
+        An inner module that defines its own `train` is set through that method.
+
+        Args:
+            mode: True for training, or False for evaluation. `Dropout` and `BatchNorm` follow it.
+        """
         done = {*_changing_mode.get(), id(self)}
         token = _changing_mode.set(frozenset(done))
         try:
@@ -296,11 +319,22 @@ class Module(Holder):
         return self
 
     def eval(self) -> Self:
-        """`train(False)`."""
+        """The same as `train(False)`. Gradients are still recorded, except under `gt.no_grad()`."""
         return self.train(False)
 
     def to(self, device: str) -> Self:
-        """Move the state to a device, in place, so that optimisers go on holding it."""
+        """Move the state to a device in place, and return the module.
+
+        Optimisers go on holding the moved tensors. To change the scalar, use `astype`.
+
+        Args:
+            device: A name such as "cpu", "cuda" or "cuda:1".
+        """
+        if isinstance(device, type) or type(device).__name__ == "dtype":
+            raise DeviceError(
+                f"a module's to() takes a device, got {device!r}; to change the scalar, use "
+                "astype, as in model.astype(gt.float64)"
+            )
         target = find_device(device)
         away = [t for t in self._state().values() if t._device is not target]
         for t in away:
@@ -326,7 +360,7 @@ class Module(Holder):
         return self
 
     def extra_repr(self) -> str:
-        """The settings to print after the module's name."""
+        """The settings that `print` shows after the module's name. A subclass may define it."""
         return ""
 
     def __repr__(self) -> str:
@@ -352,14 +386,35 @@ class Preserving(Module):
 
 
 class Sequential(Module):
-    """Calls each of its layers, which may be any callables, on the result of the one before."""
+    """Calls each of its layers on the result of the one before.
+
+    An index gives one layer, and a slice gives a `Sequential` of the same layers.
+
+    Args:
+        *layers: Modules, or any other callables of one argument, such as `nn.functional.relu`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> from gentensor.nn.functional import relu
+    >>> model = gt.nn.Sequential(gt.nn.Linear(3, 2, algebra=Quaternion), relu, gt.abs2)
+    >>> y = model(gt.ones((5, 3), model[0].algebra))
+    >>> len(model), y.shape, y.algebra is gt.float32
+    (3, (5, 2), True)
+    """
 
     def __init__(self, *layers: Callable[[Any], Any]) -> None:
         if unfit := [layer for layer in layers if not callable(layer)]:
-            raise TypeError(f"Sequential takes callables, one to an argument; got {unfit[0]!r}")
+            raise TypeError(
+                "Sequential takes callables, each as its own argument, as in Sequential(*layers); "
+                f"got {unfit[0]!r}"
+            )
+        if classes := [x for x in layers if isinstance(x, type) and issubclass(x, Module)]:
+            name = classes[0].__name__
+            raise TypeError(f"Sequential got the class {name}; make a layer of it, as {name}(...)")
         self._layers = layers
 
     def forward(self, x: Any) -> Any:
+        """The result of the last layer."""
         for layer in self._layers:
             x = layer(x)
         return x

@@ -124,9 +124,33 @@ class _Norm(Preserving):
 class BatchNorm(_Norm):
     """Normalises each channel of `(N, ..., channels)` over all the other axes.
 
-    A channel has one variance. With `whiten`, it has the whole covariance of its components, which
-    becomes the identity, and its weight is a real matrix. After `eval()` the running statistics
-    serve, which follow PyTorch's rule.
+    The result is `(x - mean) / sqrt(variance + eps) * weight + bias`. A channel has one real
+    variance, the mean of `abs2(x - mean)`, so an element is scaled as a whole. The weight is real,
+    and the bias is an element. This one class serves any number of spatial axes.
+
+    Training uses the batch's statistics, and moves `running_mean` and `running_var` toward them by
+    PyTorch's rule. After `eval()` the layer uses those two, and a channel whose running variance
+    has overflowed gives NaN.
+
+    Args:
+        channels: The length of the input's last axis.
+        eps: It is added to the variance, under the root.
+        momentum: The share of each batch in the running statistics, from 0 to 1.
+        affine: Whether to learn a weight, which starts at 1, and a bias, which starts at zero.
+        whiten: Whether to make the covariance of each channel's components the identity, except
+            along directions whose variance is below `eps` or lost in the rounding of the largest. A
+            channel's weight and running variance are then real matrices.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        device: The device of the parameters and the running statistics.
+
+    Raises:
+        ShapeError: If a batch in training has fewer than two values for each channel.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> x = gt.tensor([[3 + 4j], [-3 - 4j]], Complex)
+    >>> gt.nn.BatchNorm(1, algebra=x.algebra)(x).components.numpy().round(4).tolist()
+    [[[0.6, 0.8]], [[-0.6, -0.8]]]
     """
 
     _statistics = ("running_mean", "running_var")
@@ -223,7 +247,25 @@ class BatchNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """Normalises each subtensor on the last axes of `(..., *shape)`."""
+    """Normalises an input of shape `(..., *shape)` over its last axes.
+
+    The result is `(x - mean) / sqrt(variance + eps) * weight + bias`, where the variance is the
+    mean of `abs2(x - mean)`. The weight is real, the bias holds elements, and both have `shape`.
+
+    Args:
+        shape: The size of the last axis, or the sizes of the last few.
+        eps: It is added to the variance, under the root.
+        affine: Whether to learn a weight, which starts at 1, and a bias, which starts at zero.
+        bias: False leaves out the bias alone.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        device: The device of the parameters.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> x = gt.tensor([4 + 4j, -2 - 4j], Complex)
+    >>> gt.nn.LayerNorm(2, algebra=x.algebra)(x).components.numpy().round(4).tolist()
+    [[0.6, 0.8], [-0.6, -0.8]]
+    """
 
     def __init__(
         self,
@@ -245,7 +287,24 @@ class LayerNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Normalises each group of adjacent channels of `(N, ..., channels)`, for each n apart."""
+    """Normalises each group of adjacent channels of `(N, ..., channels)`, in each sample.
+
+    The result is `(x - mean) / sqrt(variance + eps) * weight + bias`. The mean, and the variance as
+    a mean of `abs2(x - mean)`, are over a group's channels and all the spatial axes. Each channel
+    has a real weight, and a bias that is an element.
+
+    Args:
+        groups: The number of groups, which must divide `channels`.
+        channels: The length of the input's last axis.
+        eps: It is added to the variance, under the root.
+        affine: Whether to learn a weight, which starts at 1, and a bias, which starts at zero.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        device: The device of the parameters.
+
+    >>> import gentensor as gt
+    >>> gt.nn.GroupNorm(2, 4)([[1.0, 3.0, 50.0, 10.0]]).numpy().round(3).tolist()
+    [[-1.0, 1.0, 1.0, -1.0]]
+    """
 
     def __init__(
         self,
@@ -275,7 +334,24 @@ class GroupNorm(_Norm):
 
 
 class RMSNorm(_Norm):
-    """Divides by the root of the mean `abs2` over the last axes. `eps` defaults to the scalar's."""
+    """Divides an input of shape `(..., *shape)` by its root mean square over the last axes.
+
+    The result is `x / sqrt(mean(abs2(x)) + eps) * weight`, with a real weight and no bias.
+
+    Args:
+        shape: The size of the last axis, or the sizes of the last few.
+        eps: It is added under the root. By default it is the machine epsilon of the layer's scalar,
+            or of float32 for a half.
+        affine: Whether to learn a weight, which starts at 1.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        device: The device of the parameters.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> x = gt.tensor([3 + 4j, 5j], Complex)
+    >>> gt.nn.RMSNorm(2, algebra=x.algebra)(x).components.numpy().round(4).tolist()
+    [[0.6, 0.8], [0.0, 1.0]]
+    """
 
     def __init__(
         self,

@@ -30,7 +30,7 @@ class _Phm(Preserving):
         self,
         in_features: int,
         out_features: int,
-        *sizes: Sizes,
+        *,
         n: int | None = None,
         algebra: AlgebraOf = Real,
         bias: bool = True,
@@ -54,9 +54,7 @@ class _Phm(Preserving):
                 f"{name}: n={self.n} times groups={groups} must divide each of {reals} reals"
             )
         scalar = layout.real.algebra
-        self._layer = type(self)._real(
-            *reals, *sizes, algebra=scalar, bias=False, device=device, **options
-        )
+        self._layer = type(self)._real(*reals, algebra=scalar, bias=False, device=device, **options)
         shape = self._layer.weight.shape
         del self._layer.weight
         deviation = mean_gain(init, shape, groups) ** 0.5
@@ -93,42 +91,124 @@ class _Phm(Preserving):
 
 
 class PHMLinear(_Phm):
-    """`Linear` over an algebra of dimension n that is learnt: `PHMLinear(in, out, n=4)`.
+    """A dense layer that learns the multiplication table of an algebra (Zhang and others, 2021).
 
-    It takes `(..., in)` to `(..., out)`. Each n adjacent reals are one element, and
-    `e_i e_j = sum_k table[i, j, k] e_k`. The weight is `(in / n, out / n, n)`. With `algebra=`, the
-    features count that algebra's elements, and n is by default its dimension; its own product is
-    not used.
+    It takes `(..., in_features)` to `(..., out_features)`. Each n adjacent reals are one element of
+    the learnt algebra, whose basis multiplies as `e_i e_j = sum over k of table[i, j, k] e_k`.
+    `table` and `weight` are both real parameters. Over the reals, `weight` has shape
+    `(in_features / n, out_features / n, n)`, which is n times fewer reals than `Linear` has.
+
+    Args:
+        in_features: The number of elements of `algebra` on the input's last axis.
+        out_features: The number of such elements on the result's last axis.
+        n: The dimension of the algebra to learn. It must divide the numbers of reals in the input's
+            and the result's last axes. By default it is the dimension of `algebra`.
+        algebra: The algebra of the input and the result. Its own product is not used.
+        bias: Whether to add a bias, which starts at zero.
+        init: The scale of the initial weights: "glorot", "he" or "lecun", as for `Linear`.
+        device: The device of the parameters.
+        **options: `fast` and `accumulate`, as for `Linear`.
+
+    >>> import gentensor as gt
+    >>> layer = gt.nn.PHMLinear(8, 12, n=4)
+    >>> layer.table.shape, layer.weight.shape, layer(gt.ones((5, 8), gt.float32)).shape
+    ((4, 4, 4), (2, 3, 4), (5, 12))
     """
 
     _real = Linear
 
 
-class PHMConv1d(_Phm):
-    """`Conv1d` with a table that is learnt: `PHMConv1d(in, out, kernel_size, n=4)`.
+class _PhmConvolution(_Phm):
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        kernel_size: Sizes,
+        *,
+        n: int | None = None,
+        algebra: AlgebraOf = Real,
+        **options: Any,
+    ) -> None:
+        super().__init__(
+            in_features, out_features, n=n, algebra=algebra, kernel_size=kernel_size, **options
+        )
 
-    It takes `(N, length, in)`. The weight is `(*kernel_size, in / (groups * n), out / n, n)`. See
-    `PHMLinear`.
+
+class PHMConv1d(_PhmConvolution):
+    """A `Conv1d` that learns the multiplication table of an algebra, as `PHMLinear` does.
+
+    It takes `(N, length, in_features)`, and gives `out_features` channels. Each n adjacent reals of
+    the channels are one element of the learnt algebra. `table` has shape `(n, n, n)`, and over the
+    reals `weight` has shape `(*kernel_size, in_features / (groups * n), out_features / n, n)`.
+
+    Args:
+        in_features: The number of the input's channels, in elements of `algebra`.
+        out_features: The number of the result's channels.
+        kernel_size: The number of taps, for all the spatial axes or for each.
+        n: The dimension of the algebra to learn. It must divide the numbers of reals in the input's
+            and the result's last axes. By default it is the dimension of `algebra`.
+        algebra: The algebra of the input and the result. Its own product is not used.
+        **options: `stride`, `padding`, `padding_mode`, `dilation`, `groups`, `bias`, `fast`,
+            `accumulate`, `init` and `device`, as for `Conv1d`.
+
+    >>> import gentensor as gt
+    >>> layer = gt.nn.PHMConv1d(4, 8, 3, n=4)
+    >>> layer.weight.shape, layer(gt.ones((1, 10, 4), gt.float32)).shape
+    ((3, 1, 2, 4), (1, 8, 8))
     """
 
     _real = Conv1d
 
 
-class PHMConv2d(_Phm):
-    """`Conv2d` with a table that is learnt: `PHMConv2d(in, out, kernel_size, n=4)`.
+class PHMConv2d(_PhmConvolution):
+    """A `Conv2d` that learns the multiplication table of an algebra, as `PHMLinear` does.
 
-    It takes `(N, height, width, in)`. The weight is
-    `(*kernel_size, in / (groups * n), out / n, n)`. See `PHMLinear`.
+    It takes `(N, height, width, in_features)`, and gives `out_features` channels. Each n adjacent
+    reals of the channels are one element of the learnt algebra. `table` has shape `(n, n, n)`, and
+    over the reals `weight` has shape
+    `(*kernel_size, in_features / (groups * n), out_features / n, n)`.
+
+    Args:
+        in_features: The number of the input's channels, in elements of `algebra`.
+        out_features: The number of the result's channels.
+        kernel_size: The number of taps, for all the spatial axes or for each.
+        n: The dimension of the algebra to learn. It must divide the numbers of reals in the input's
+            and the result's last axes. By default it is the dimension of `algebra`.
+        algebra: The algebra of the input and the result. Its own product is not used.
+        **options: `stride`, `padding`, `padding_mode`, `dilation`, `groups`, `bias`, `fast`,
+            `accumulate`, `init` and `device`, as for `Conv2d`.
+
+    >>> import gentensor as gt
+    >>> layer = gt.nn.PHMConv2d(4, 8, 3, n=4)
+    >>> layer.weight.shape, layer(gt.ones((1, 6, 6, 4), gt.float32)).shape
+    ((3, 3, 1, 2, 4), (1, 4, 4, 8))
     """
 
     _real = Conv2d
 
 
-class PHMConv3d(_Phm):
-    """`Conv3d` with a table that is learnt: `PHMConv3d(in, out, kernel_size, n=4)`.
+class PHMConv3d(_PhmConvolution):
+    """A `Conv3d` that learns the multiplication table of an algebra, as `PHMLinear` does.
 
-    It takes `(N, depth, height, width, in)`. The weight is
-    `(*kernel_size, in / (groups * n), out / n, n)`. See `PHMLinear`.
+    It takes `(N, depth, height, width, in_features)`, and gives `out_features` channels. Each n
+    adjacent reals of the channels are one element of the learnt algebra. `table` has shape
+    `(n, n, n)`, and over the reals `weight` has shape
+    `(*kernel_size, in_features / (groups * n), out_features / n, n)`.
+
+    Args:
+        in_features: The number of the input's channels, in elements of `algebra`.
+        out_features: The number of the result's channels.
+        kernel_size: The number of taps, for all the spatial axes or for each.
+        n: The dimension of the algebra to learn. It must divide the numbers of reals in the input's
+            and the result's last axes. By default it is the dimension of `algebra`.
+        algebra: The algebra of the input and the result. Its own product is not used.
+        **options: `stride`, `padding`, `padding_mode`, `dilation`, `groups`, `bias`, `fast`,
+            `accumulate`, `init` and `device`, as for `Conv3d`.
+
+    >>> import gentensor as gt
+    >>> layer = gt.nn.PHMConv3d(4, 8, 3, n=4)
+    >>> layer.weight.shape, layer(gt.ones((1, 4, 4, 4, 4), gt.float32)).shape
+    ((3, 3, 3, 1, 2, 4), (1, 2, 2, 2, 8))
     """
 
     _real = Conv3d

@@ -168,21 +168,58 @@ class _Recurrent(Module):
 
 
 class RNN(_Recurrent):
-    """`h = tanh(input(x) + hidden(h))` along the time of `(N, time, input_size)`, or with "relu".
+    """A plain recurrent network: `h = tanh(input(x) + hidden(h))` at each step.
 
-    It gives the last layer's `(N, time, directions * hidden_size)`, and the final state
-    `(layers * directions, N, hidden_size)`, which is also the shape of a first one. `dropout` acts
-    between layers. The other options go to each `Linear`. A call takes `lengths=` for padded
-    sequences.
+    `input` and `hidden` are `Linear` layers over the algebra, and the nonlinearity acts on each
+    component.
+
+    A call takes `(N, time, input_size)`, and optionally an initial state, and `lengths=` for padded
+    sequences. It returns the last layer's outputs, of shape `(N, time, directions * hidden_size)`,
+    and the final state. A state has shape `(num_layers * directions, N, hidden_size)`.
+
+    Args:
+        input_size: The number of the input's features, in elements.
+        hidden_size: The number of the state's features, in elements.
+        num_layers: The number of stacked layers.
+        nonlinearity: "tanh" or "relu".
+        bidirectional: Whether each layer also runs backward in time, and joins the two outputs.
+        dropout: The probability of dropping an element between layers, in training.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        **options: `bias`, `fast`, `accumulate`, `side`, `init`, `polar` and `device`, which go to
+            each `Linear`. `batch_first=True` is accepted, and is the only order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> rnn = gt.nn.RNN(3, 4, algebra=Quaternion)
+    >>> y, h = rnn(gt.ones((2, 5, 3), rnn.algebra))
+    >>> y.shape, h.shape
+    ((2, 5, 4), (1, 2, 4))
     """
 
     def __init__(
-        self, *sizes: int, nonlinearity: Literal["tanh", "relu"] = "tanh", **options: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        *,
+        nonlinearity: Literal["tanh", "relu"] = "tanh",
+        bidirectional: bool = False,
+        dropout: float = 0.0,
+        algebra: AlgebraOf = Real,
+        **options: Unpack[SequenceOptions],
     ) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"nonlinearity must be 'tanh' or 'relu', got {nonlinearity!r}")
         self.nonlinearity = nonlinearity
-        super().__init__(*sizes, **options)
+        super().__init__(
+            input_size,
+            hidden_size,
+            num_layers,
+            bidirectional=bidirectional,
+            dropout=dropout,
+            algebra=algebra,
+            **options,
+        )
 
     @property
     def _rule(self) -> Rule:
@@ -190,11 +227,35 @@ class RNN(_Recurrent):
 
 
 class LSTM(_Recurrent):
-    """Long short-term memory on `(N, time, input_size)`, with the gates in PyTorch's order.
+    """Long short-term memory, with PyTorch's rule and order of gates.
 
-    It gives `(N, time, directions * hidden_size)`, and the final state (h, c). Each of those two is
-    `(layers * directions, N, hidden_size)`, as in a first state. The options are `RNN`'s, without
-    `nonlinearity`.
+    Two `Linear` layers over the algebra give the gates, and each component has gates of its own:
+
+        i, f, g, o = the quarters of input(x) + hidden(h)
+        c = sigmoid(f) c + sigmoid(i) tanh(g)
+        h = sigmoid(o) tanh(c)
+
+    A call takes `(N, time, input_size)`, and optionally an initial state, and `lengths=` for padded
+    sequences. It returns the last layer's outputs, of shape `(N, time, directions * hidden_size)`,
+    and the final state. A state is a pair `(h, c)`, each of shape
+    `(num_layers * directions, N, hidden_size)`.
+
+    Args:
+        input_size: The number of the input's features, in elements.
+        hidden_size: The number of the state's features, in elements.
+        num_layers: The number of stacked layers.
+        bidirectional: Whether each layer also runs backward in time, and joins the two outputs.
+        dropout: The probability of dropping an element between layers, in training.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        **options: `bias`, `fast`, `accumulate`, `side`, `init`, `polar` and `device`, which go to
+            each `Linear`. `batch_first=True` is accepted, and is the only order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> lstm = gt.nn.LSTM(3, 4, bidirectional=True, algebra=Quaternion)
+    >>> y, (h, c) = lstm(gt.ones((2, 5, 3), lstm.algebra))
+    >>> y.shape, h.shape
+    ((2, 5, 8), (2, 2, 4))
     """
 
     @property
@@ -203,11 +264,34 @@ class LSTM(_Recurrent):
 
 
 class GRU(_Recurrent):
-    """Gated recurrent units on `(N, time, input_size)`, with PyTorch's rule and order of gates.
+    """Gated recurrent units, with PyTorch's rule and order of gates.
 
-    It gives `(N, time, directions * hidden_size)`, and the final state
-    `(layers * directions, N, hidden_size)`, which is also the shape of a first one. The options are
-    `RNN`'s, without `nonlinearity`.
+    Two `Linear` layers over the algebra give the gates, and each component has gates of its own:
+
+        r, z, n = the thirds of input(x), and r', z', n' = the thirds of hidden(h)
+        candidate = tanh(n + sigmoid(r + r') n')
+        h = candidate + sigmoid(z + z') (h - candidate)
+
+    A call takes `(N, time, input_size)`, and optionally an initial state, and `lengths=` for padded
+    sequences. It returns the last layer's outputs, of shape `(N, time, directions * hidden_size)`,
+    and the final state. A state has shape `(num_layers * directions, N, hidden_size)`.
+
+    Args:
+        input_size: The number of the input's features, in elements.
+        hidden_size: The number of the state's features, in elements.
+        num_layers: The number of stacked layers.
+        bidirectional: Whether each layer also runs backward in time, and joins the two outputs.
+        dropout: The probability of dropping an element between layers, in training.
+        algebra: A `gt.VectorSpace` of floats. One that names no scalar is over float32.
+        **options: `bias`, `fast`, `accumulate`, `side`, `init`, `polar` and `device`, which go to
+            each `Linear`. `batch_first=True` is accepted, and is the only order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gru = gt.nn.GRU(3, 4, 2, algebra=Quaternion)
+    >>> y, h = gru(gt.ones((2, 5, 3), gru.algebra))
+    >>> y.shape, h.shape
+    ((2, 5, 4), (2, 2, 4))
     """
 
     @property

@@ -84,9 +84,22 @@ def _value_or_size(x: Value) -> Value:
 def max_pool(
     x: Data[Element], window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0
 ) -> GenTensor[Element]:
-    """The element of largest `magnitude` in each window, or the largest real. The first wins.
+    """The largest element of each window.
 
-    x is `(N, *space, channels)`, with 1 to 3 spatial axes. The stride defaults to the window.
+    Reals are compared by value, and other elements by `gt.magnitude`, so an element is kept whole.
+    The first of a tie wins.
+
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        window: The window's size, for all the spatial axes or for each.
+        stride: The distance between the starts of adjacent windows. By default it is `window`.
+        padding: How far windows may reach beyond both ends of an axis, at most half a window.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import max_pool
+    >>> max_pool(gt.tensor([[[4 + 0j], [-3 - 4j]]], Complex), 2).components.tolist()
+    [[[[-3.0, -4.0]]]]
     """
     x, rank = _image("max_pool", x)
     axes = _starts("max_pool", x, window, stride, padding)
@@ -99,9 +112,17 @@ def max_pool(
 def avg_pool(
     x: Data[Element], window: Sizes, stride: Sizes | None = None, *, padding: Sizes = 0
 ) -> GenTensor[Element]:
-    """The mean of each window of `(N, *space, channels)`, counting padding as zeros.
+    """The mean of each window, in which padding counts as zeros.
 
-    The stride defaults to the window.
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        window: The window's size, for all the spatial axes or for each.
+        stride: The distance between the starts of adjacent windows. By default it is `window`.
+        padding: How far windows may reach beyond both ends of an axis, at most half a window.
+
+    >>> from gentensor.nn.functional import avg_pool
+    >>> avg_pool([[[2.0], [4.0]]], 2, padding=1).tolist()
+    [[[1.0], [2.0]]]
     """
     x, rank = _image("avg_pool", x)
     axes = _starts("avg_pool", x, window, stride, padding)
@@ -109,9 +130,16 @@ def avg_pool(
 
 
 def stride_pool(x: Data[Element], window: Sizes, stride: Sizes | None = None) -> GenTensor[Element]:
-    """The first element of each window of `(N, *space, channels)`.
+    """The first element of each window, as a copy.
 
-    The stride defaults to the window.
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        window: The window's size, for all the spatial axes or for each.
+        stride: The distance between the starts of adjacent windows. By default it is `window`.
+
+    >>> from gentensor.nn.functional import stride_pool
+    >>> stride_pool([[[1.0], [2.0], [3.0], [4.0], [5.0]]], 2).tolist()
+    [[[1.0], [3.0]]]
     """
     x, _ = _image("stride_pool", x)
     key = (
@@ -150,10 +178,18 @@ def _repeated(x: Tensor, scales: tuple[int, ...]) -> Tensor:
 def upsample(
     x: Data[Element], scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"
 ) -> GenTensor[Element]:
-    """Each spatial axis of `(N, *space, channels)` made `scale` times as long.
+    """Makes each spatial axis `scale` times as long. Interpolation repeats the edge at the ends.
 
-    "linear" interpolates between the centres of pixels. "thirds", for a scale of 2, takes two parts
-    of the nearest element and one of the next nearest. Both clamp at the ends.
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        scale: A whole factor, for all the spatial axes or for each.
+        mode: "nearest" repeats each element. "linear" interpolates between the centres of pixels
+            along every axis, as PyTorch does with `align_corners=False`. "thirds", for a scale of
+            2, takes two parts of the nearest element and one of the next nearest.
+
+    >>> from gentensor.nn.functional import upsample
+    >>> upsample([[[0.0], [4.0]]], 2, mode="linear").tolist()
+    [[[0.0], [1.0], [3.0], [4.0]]]
     """
     x, rank = _image("upsample", x)
     scales = per_axis("scale", scale, rank, 1)
@@ -175,9 +211,18 @@ def _interleaved(rank: int) -> list[int]:
 
 
 def channel_to_space(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
-    """`(N, H, W, s * s * C)` as `(N, s * H, s * W, C)` for a scale s; likewise for 1 and 3 axes.
+    """Spreads the channels over blocks of pixels: `(N, H, W, s * s * C)` to `(N, s * H, s * W, C)`.
 
-    `y[n, s h + a, s w + b, c] = x[n, h, w, (a s + b) C + c]`.
+    For two axes and a scale s, `y[n, s h + a, s w + b, c] = x[n, h, w, (a s + b) C + c]`. PyTorch's
+    `pixel_shuffle` orders the channels differently, with c first.
+
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        scale: The size of a block, for all the spatial axes or for each.
+
+    >>> from gentensor.nn.functional import channel_to_space
+    >>> channel_to_space([[[1, 2, 3, 4]]], 2).tolist()
+    [[[1, 2], [3, 4]]]
     """
     x, rank = _image("channel_to_space", x)
     scales = per_axis("scale", scale, rank, 1)
@@ -191,9 +236,17 @@ def channel_to_space(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
 
 
 def space_to_channel(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
-    """`(N, s * H, s * W, C)` as `(N, H, W, s * s * C)` for a scale s; likewise for 1 and 3 axes.
+    """Gathers blocks of pixels into channels: `(N, s * H, s * W, C)` to `(N, H, W, s * s * C)`.
 
     It is the inverse of `channel_to_space`.
+
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        scale: The size s of a block, for all the spatial axes or for each. It must divide them.
+
+    >>> from gentensor.nn.functional import space_to_channel
+    >>> space_to_channel([[[1, 2], [3, 4]]], 2).tolist()
+    [[[1, 2, 3, 4]]]
     """
     x, rank = _image("space_to_channel", x)
     scales, space = per_axis("scale", scale, rank, 1), x.shape[1:-1]
@@ -207,9 +260,17 @@ def space_to_channel(x: Data[Element], scale: Sizes) -> GenTensor[Element]:
 
 @timed
 def image_to_column(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
-    """The windows of `(N, H, W, C)`, as `(N, H - kH + 1, W - kW + 1, C, kH * kW)`.
+    """Copies out every window: `(N, H, W, C)` to `(N, H - kH + 1, W - kW + 1, C, kH * kW)`.
 
-    `y[n, h, w, c, a kW + b] = x[n, h + a, w + b, c]`, and likewise for 1 and 3 axes.
+    For two axes, `y[n, h, w, c, a kW + b] = x[n, h + a, w + b, c]`.
+
+    Args:
+        x: A tensor of shape `(N, *space, channels)`, with 1 to 3 spatial axes.
+        kernel: The window's size, for all the spatial axes or for each.
+
+    >>> from gentensor.nn.functional import image_to_column
+    >>> image_to_column([[[1.0], [2.0], [3.0]]], 2).tolist()
+    [[[[1.0, 2.0]], [[2.0, 3.0]]]]
     """
     x, rank = _image("image_to_column", x)
     axes = _starts("image_to_column", x, kernel, 1)
@@ -221,9 +282,17 @@ def image_to_column(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
 @timed
 @in_float32
 def column_to_image(x: Data[Element], kernel: Sizes) -> GenTensor[Element]:
-    """`(N, H, W, C, kH * kW)` to `(N, H + kH - 1, W + kW - 1, C)`; likewise for 1 and 3 axes.
+    """Adds windows back into an image: `(N, H, W, C, kH * kW)` to `(N, H + kH - 1, W + kW - 1, C)`.
 
-    It is the adjoint of `image_to_column`: the entries that came from one place are added.
+    It is the adjoint of `image_to_column`, so the entries that came from one place are added.
+
+    Args:
+        x: A tensor of shape `(N, *space, channels, taps)`, with 1 to 3 spatial axes.
+        kernel: The window's size, for all the spatial axes or for each. Its product is `taps`.
+
+    >>> from gentensor.nn.functional import column_to_image
+    >>> column_to_image([[[[1.0, 2.0]], [[2.0, 3.0]]]], 2).tolist()
+    [[[1.0], [4.0], [3.0]]]
     """
     columns = as_tensor(x)
     sizes = per_axis("kernel", kernel, max(1, columns.ndim - 3), 1)

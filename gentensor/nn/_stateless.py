@@ -32,7 +32,20 @@ def _kept(x: Value, keep: Node, scale: Node) -> Value:
 
 @timed
 def dropout(x: Data[Element], p: float = 0.5, training: bool = True) -> GenTensor[Element]:
-    """Each whole element becomes 0 with probability p, and the rest are divided by 1 - p."""
+    """Sets each whole element to 0 with probability p, and divides the others by `1 - p`.
+
+    Args:
+        x: A tensor of reals or of a `gt.VectorSpace`.
+        p: The probability of dropping an element, from 0 to 1.
+        training: If it is False, x is returned as it is.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.nn.functional import dropout
+    >>> y = dropout(gt.tensor([1 + 1j] * 100, Complex), 0.5)
+    >>> sorted({tuple(pair) for pair in y.components.tolist()})
+    [(0.0, 0.0), (2.0, 2.0)]
+    """
     t, p = as_tensor(x), probability("p", p)
     if not t._layout.is_vector_space:
         raise AlgebraError(f"dropout scales elements, so {t._layout} must be a gt.VectorSpace")
@@ -43,7 +56,21 @@ def dropout(x: Data[Element], p: float = 0.5, training: bool = True) -> GenTenso
 
 
 class Dropout(Preserving):
-    """`functional.dropout` while training, and nothing after `eval()`."""
+    """In training, sets each whole element to 0 with probability p, and scales up the others.
+
+    The others are divided by `1 - p`. After `eval()` the layer returns its input as it is. The
+    random numbers come from `gt.random`.
+
+    Args:
+        p: The probability of dropping an element, from 0 to 1.
+
+    >>> import gentensor as gt
+    >>> layer = gt.nn.Dropout(0.5)
+    >>> sorted(set(layer(gt.ones(100)).tolist()))
+    [0.0, 2.0]
+    >>> layer.eval()(gt.ones(3)).tolist()
+    [1.0, 1.0, 1.0]
+    """
 
     def __init__(self, p: float = 0.5) -> None:
         self.p = probability("p", p)
@@ -56,7 +83,15 @@ class Dropout(Preserving):
 
 
 class Flatten(Preserving):
-    """`(N, ...)` as `(N, features)`."""
+    """Reshapes `(N, ...)` to `(N, features)`. Elements stay whole.
+
+    The features of an image go by height, width and channel, since the channels are last.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.nn.Flatten()(gt.zeros((5, 4, 4, 2), Quaternion)).shape
+    (5, 32)
+    """
 
     def forward(self, x: Any) -> Tensor:
         t = as_tensor(x)
@@ -72,21 +107,58 @@ class _Pool(Preserving):
 
 
 class MaxPool(_Pool):
-    """`functional.max_pool`, on `(N, *space, channels)` with 1 to 3 spatial axes."""
+    """Picks the largest element of each window of `(N, *space, channels)`, with 1 to 3 axes.
+
+    Reals are compared by value, and other elements by `gt.magnitude`, so an element is kept whole.
+    The first of a tie wins.
+
+    Args:
+        window: The window's size, for all the spatial axes or for each.
+        stride: The distance between the starts of adjacent windows. By default it is `window`.
+        padding: How far windows may reach beyond both ends of an axis, at most half a window.
+
+    >>> import gentensor as gt
+    >>> gt.nn.MaxPool(2)([[[1.0], [-5.0], [2.0], [3.0]]]).tolist()
+    [[[1.0], [3.0]]]
+    """
 
     def forward(self, x: Any) -> Tensor:
         return _sizing.max_pool(x, self.window, self.stride, padding=self.padding)
 
 
 class AvgPool(_Pool):
-    """`functional.avg_pool`, on `(N, *space, channels)` with 1 to 3 spatial axes."""
+    """Takes the mean of each window of `(N, *space, channels)`, with 1 to 3 spatial axes.
+
+    Padding counts as zeros in the mean.
+
+    Args:
+        window: The window's size, for all the spatial axes or for each.
+        stride: The distance between the starts of adjacent windows. By default it is `window`.
+        padding: How far windows may reach beyond both ends of an axis, at most half a window.
+
+    >>> import gentensor as gt
+    >>> gt.nn.AvgPool(2)([[[1.0], [-5.0], [2.0], [3.0]]]).tolist()
+    [[[-2.0], [2.5]]]
+    """
 
     def forward(self, x: Any) -> Tensor:
         return _sizing.avg_pool(x, self.window, self.stride, padding=self.padding)
 
 
 class Upsample(Preserving):
-    """`functional.upsample`, on `(N, *space, channels)`."""
+    """Makes each of the 1 to 3 spatial axes of `(N, *space, channels)` `scale` times as long.
+
+    Args:
+        scale: A whole factor, for all the spatial axes or for each.
+        mode: "nearest" repeats each element. "linear" interpolates between the centres of pixels
+            along every axis, as PyTorch does with `align_corners=False`. "thirds", for a scale of
+            2, takes two parts of the nearest element and one of the next nearest.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.nn.Upsample(2)(gt.zeros((1, 4, 3, 8), Quaternion)).shape
+    (1, 8, 6, 8)
+    """
 
     def __init__(
         self, scale: Sizes, *, mode: Literal["nearest", "linear", "thirds"] = "nearest"

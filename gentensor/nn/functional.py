@@ -1,6 +1,9 @@
 """Activations, attention, losses, pooling and sizing: the parts that have no parameters."""
 
+import typing as _typing
+
 from gentensor import _moved
+from gentensor._core.absent_names import advising as _advising
 from gentensor.nn._activations import (
     elu,
     gelu,
@@ -78,5 +81,17 @@ __all__ = [
     "yamatani",
     "zrelu",
 ]
+
+_FOR_PYTORCH_USERS = {
+    r"(max_pool|avg_pool|dropout)[123]d": r"\1, which serves any number of axes",
+    r"(conv|conv_transpose)[123]d": r"gt.\1, which takes the channels last",
+    r"pad|one_hot": r"gt.\g<0>",
+    r"linear": "x @ weight + bias, with a weight of shape (in, out)",
+    r"interpolate": "upsample",
+    r"nll_loss": "cross_entropy, which also takes log-probabilities",
+}
+
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _advising(__name__, _FOR_PYTORCH_USERS)
 
 _moved.publish_all(__name__)

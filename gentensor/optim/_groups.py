@@ -32,8 +32,17 @@ def as_parameters(params: Iterable[object]) -> list[Tensor]:
         raise ValueError("this iterator of parameters is empty or used up; keep them in a list")
     if any(isinstance(parameter, Mapping) for parameter in given):
         raise TypeError("expected tensors, got a parameter group; pass its 'params'")
-    if any(not isinstance(parameter, GenTensor) or parameter._origin for parameter in given):
-        raise TypeError("an optimiser takes tensors that no recorded operation has made")
+    if foreign := [type(x) for x in given if not isinstance(x, GenTensor)]:
+        raise TypeError(
+            f"gt.optim takes gentensor's tensors, got {foreign[0].__module__}."
+            f"{foreign[0].__name__}; pass a module's parameters(), or use torch.optim for a "
+            "PyTorch model, also one that holds wrapped layers"
+        )
+    if any(parameter._origin for parameter in listed):
+        raise TypeError(
+            "an optimiser takes tensors that no recorded operation has made; make a parameter "
+            "with gt.tensor(value, requires_grad=True)"
+        )
     if any(parameter._view and not parameter._view.on_tape for parameter in listed):
         raise TypeError("a view of a parameter gets no gradient; pass the parameter itself")
     return listed
@@ -45,9 +54,13 @@ def _in_order(params: object) -> list[object]:
     if isinstance(params, GenTensor):
         raise TypeError("an optimiser takes a list of tensors; put this one in a list")
     if isinstance(params, Mapping):
-        raise TypeError("expected a list, got a dict; put a parameter group in a list")
+        raise TypeError(
+            "expected a list, got a dict; pass model.parameters(), or parameter groups in a list"
+        )
     if not isinstance(params, Iterable):
-        raise TypeError(f"expected a list of tensors, got {type(params).__name__}")
+        raise TypeError(
+            f"expected a list of tensors, got {type(params).__name__}; pass model.parameters()"
+        )
     if not (listed := list(params)) and isinstance(params, Iterator):
         raise ValueError("this iterator of parameters is empty or used up; keep them in a list")
     return listed

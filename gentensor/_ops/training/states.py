@@ -21,7 +21,11 @@ def _checked(own: object, given: object) -> object:
             raise AlgebraError(f"expected {own._layout}, got {given._layout}")
         value = creation.unchecked(given, own._layout, own._device)
         if value.shape != own.shape:
-            raise ShapeError(f"expected shape {own.shape}, got {value.shape}")
+            is_permuted = sorted(value.shape) == sorted(own.shape)
+            advice = (
+                "; a weight here is (*kernel, in, out), so move its axes" if is_permuted else ""
+            )
+            raise ShapeError(f"expected shape {own.shape}, got {value.shape}{advice}")
         return value
     if isinstance(own, tuple) and isinstance(given, tuple | list) and len(given) == len(own):
         return tuple(map(_checked, own, given))

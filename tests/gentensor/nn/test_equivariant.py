@@ -389,3 +389,9 @@ def test_bad_options():
         nn.GradeGate(0, algebra=MIXED)
     with pytest.raises(gt.AlgebraError, match="would give only 0"):
         nn.GeometricProduct(1, algebra=MIXED.graded(3))
+
+
+def test_a_product_that_no_kernel_holds_is_refused_before_it_is_traced():
+    space = Clifford(8)[gt.float32]
+    with pytest.raises(gt.AlgebraError, match=r"has 65,536 terms.* keep fewer grades"):
+        nn.GeometricProduct(1, algebra=space)(gt.zeros(1, space))
