@@ -49,10 +49,22 @@ def _closure(a: Tensor) -> Tensor:
 @in_float32
 @without_tf32
 def closure(a: Data[Element], /) -> GenTensor[Element]:
-    """`1 + a + a @ a + ...` for matrices `(..., n, n)`: all shortest paths, or all that is reached.
+    """The sum `1 + a + a @ a + ...`, which gives all shortest paths, or all that can be reached.
 
-    In a semiring, a cycle x contributes its `star()`, or else one if `one + x` is one. Otherwise
-    the sum diverges, which is a `ValueError`. In a ring, the result is `inv(1 - a)`.
+    In a semiring, a cycle of weight x contributes `x.star()` if the algebra defines that, and
+    otherwise one, provided that `one + x` is one. In a ring, the result is `inv(1 - a)`.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`, over a semiring.
+
+    Raises:
+        ValueError: If the sum diverges, as it does for a cycle of negative length.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> roads = gt.tensor([[9.0, 1.0, 7.0], [9.0, 9.0, 2.0], [4.0, 9.0, 9.0]], MinPlus)
+    >>> gt.linalg.closure(roads).value.tolist()
+    [[0.0, 1.0, 3.0], [6.0, 0.0, 2.0], [4.0, 5.0, 0.0]]
     """
     a = as_matrices("closure", a, square=True)
     layout = a._layout

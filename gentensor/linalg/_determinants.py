@@ -170,10 +170,22 @@ def _by_pivots(a: Tensor) -> Tensor:
 @in_float32
 @without_tf32
 def det(a: Data[Element], /) -> GenTensor[Element]:
-    """The determinants of matrices `(..., n, n)` over a commutative ring.
+    """The determinant of each matrix, as a tensor of shape `(...)`.
 
-    Machine integers, also as the components of an algebra, give an exact int64 or `OverflowError`.
     Over floats, the determinant and its gradient overflow or vanish only if they are out of range.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`, over a commutative ring. Machine integers, also as the
+            components of an algebra, give an exact result in int64.
+
+    Raises:
+        AlgebraError: If the algebra is not a commutative ring, as the quaternions are not.
+        OverflowError: If an exact result does not fit in int64. `Object(int)` has no such limit.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import GF
+    >>> gt.linalg.det(gt.tensor([[1, 2], [3, 4]], GF(7))).item() == GF(7)(5)
+    True
     """
     a = _commutative("det", a)
     method, n = method_for(a._layout), a.shape[-1]
@@ -217,9 +229,16 @@ def _by_inverse(a: Tensor) -> Tensor | None:
 @in_float32
 @without_tf32
 def adjugate(a: Data[Element], /) -> GenTensor[Element]:
-    """The transposed cofactors of matrices `(..., n, n)` over a commutative ring.
+    """The transposed matrix of cofactors.
 
     `adjugate(a) @ a` is `det(a)` times the identity, whether or not a has an inverse.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`, over a commutative ring.
+
+    >>> import gentensor as gt
+    >>> gt.linalg.adjugate([[1, 2], [3, 6]]).tolist()
+    [[6, -2], [-3, 1]]
     """
     a = _commutative("adjugate", a)
     if _is_whole(a._layout):

@@ -53,7 +53,17 @@ def _factor(factor: object) -> object:
 
 
 def swap_rows(a: object, i: int, j: int, /) -> Tensor:
-    """A copy of matrices `(..., m, n)` with rows i and j in each other's places."""
+    """A copy of each matrix with two rows exchanged.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`.
+        i: The index of one row.
+        j: The index of the other.
+
+    >>> import gentensor as gt
+    >>> gt.linalg.swap_rows([[1, 2], [3, 4]], 0, 1).tolist()
+    [[3, 4], [1, 2]]
+    """
     a = as_matrices("swap_rows", a)
     first, second = _row("swap_rows", a, i), _row("swap_rows", a, j)
     swapped: Tensor = where(first, a[..., j, None, :], where(second, a[..., i, None, :], a))
@@ -61,9 +71,16 @@ def swap_rows(a: object, i: int, j: int, /) -> Tensor:
 
 
 def scale_row(a: object, i: int, factor: object, /) -> Tensor:
-    """A copy of matrices `(..., m, n)` with `factor * row i` in place of row i.
+    """A copy of each matrix with one row multiplied by a factor, on the left.
 
-    `factor` is a number, an element, or a tensor `(...)` with one for each matrix.
+    Args:
+        a: Matrices of shape `(..., m, n)`.
+        i: The index of the row.
+        factor: A number, an element, or a tensor of shape `(...)` with one for each matrix.
+
+    >>> import gentensor as gt
+    >>> gt.linalg.scale_row([[1, 2], [3, 4]], 1, 10).tolist()
+    [[1, 2], [30, 40]]
     """
     a = as_matrices("scale_row", a)
     scaled: Tensor = where(_row("scale_row", a, i), _factor(factor) * a[..., i, None, :], a)
@@ -72,9 +89,18 @@ def scale_row(a: object, i: int, factor: object, /) -> Tensor:
 
 @in_float32
 def add_row(a: object, target: int, source: int, /, factor: object = None) -> Tensor:
-    """A copy of matrices `(..., m, n)` with `factor * row source` added to row `target`.
+    """A copy of each matrix with a multiple of one row added to another.
 
-    `factor` is as for `scale_row`. Without one, the row itself is added.
+    Args:
+        a: Matrices of shape `(..., m, n)`.
+        target: The index of the row that changes.
+        source: The index of the row that is added.
+        factor: It multiplies the source row on the left. It is a number, an element, or a tensor of
+            shape `(...)` with one for each matrix. By default the row itself is added.
+
+    >>> import gentensor as gt
+    >>> gt.linalg.add_row([[1, 2], [3, 4]], 1, 0, -3).tolist()
+    [[1, 2], [0, -2]]
     """
     a = as_matrices("add_row", a)
     changed, _ = _row("add_row", a, target), _row("add_row", a, source)
@@ -227,11 +253,22 @@ def row_echelon(
     return_order: bool = False,
     tolerance: Tolerance = None,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    """A row echelon form of matrices `(..., m, n)`, and with `return_order` the rows' old numbers.
+    """A row echelon form of each matrix.
 
-    Pivots are chosen as in `lu`. Integers are eliminated without fractions, unless `leading_ones`.
-    In an inexact algebra an entry no larger than `tolerance` is no pivot; by default that is
-    8 max(m, n) units in the last place of its column's largest entry.
+    A pivot is the largest entry of its column, or in an exact algebra the first that is not zero.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`, over a division ring or the integers.
+        leading_ones: Whether to scale each pivot to one. Without it, integers are eliminated
+            without fractions, and stay exact.
+        return_order: Whether to also return the old number of each row, with shape `(..., m)`.
+        tolerance: In an inexact algebra, an entry no larger than this is not a pivot. By default it
+            is 8 max(m, n) units in the last place of its column's largest entry.
+
+    >>> import gentensor as gt
+    >>> form, order = gt.linalg.row_echelon([[1.0, 3.0], [2.0, 4.0]], return_order=True)
+    >>> form.tolist(), order.tolist()
+    ([[2.0, 4.0], [0.0, 1.0]], [1, 0])
     """
     a = as_matrices("row_echelon", a, divisible=leading_ones)
     if method_for(a._layout) is not Method.FRACTION_FREE:
@@ -246,9 +283,18 @@ def row_echelon(
 @in_float32
 @without_tf32
 def rref(a: Data[Element], /, *, tolerance: Tolerance = None) -> GenTensor[Element]:
-    """The reduced row echelon form of matrices `(..., m, n)` over a division ring.
+    """The reduced row echelon form, in which each pivot is one, and alone in its column.
 
-    Each pivot is one, and alone in its column. `tolerance` is as for `row_echelon`.
+    Args:
+        a: Matrices of shape `(..., m, n)`, over a division ring. Integers become floats, and
+            `Object(int)` becomes Fractions.
+        tolerance: In an inexact algebra, an entry no larger than this is not a pivot. By default it
+            is 8 max(m, n) units in the last place of its column's largest entry.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import GF
+    >>> gt.linalg.rref(gt.tensor([[2, 4, 1], [1, 2, 4]], GF(7))).numpy().tolist()
+    [[1, 2, 4], [0, 0, 0]]
     """
     a = as_matrices("rref", a, divisible=True)
     require_division("rref", a._layout)

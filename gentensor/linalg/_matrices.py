@@ -31,7 +31,18 @@ _OF_LENGTHS = laws.division_ring | laws.involution | laws.multiplicative_norm
 
 
 class SingularMatrixError(np.linalg.LinAlgError):
-    """A matrix has no inverse, or is not positive definite where it must be."""
+    """A matrix has no inverse, or is not positive definite where it must be.
+
+    It is a subclass of NumPy's `LinAlgError`. In floats it takes a pivot of exactly zero, so a
+    matrix that is singular only up to rounding may give a huge result instead.
+
+    >>> import gentensor as gt
+    >>> try:
+    ...     gt.linalg.inv([[1.0, 2.0], [2.0, 4.0]])
+    ... except gt.linalg.SingularMatrixError:
+    ...     print("no inverse")
+    no inverse
+    """
 
 
 class Method(Enum):

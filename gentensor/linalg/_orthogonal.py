@@ -116,10 +116,20 @@ def _nan_from_a_zero_pivot(r: Tensor, rows: int) -> Tensor:
 @in_float32
 @without_tf32
 def qr(a: object, /, mode: Literal["reduced", "complete"] = "reduced") -> tuple[Tensor, Tensor]:
-    """q with orthonormal columns and r upper triangular, with `a = q @ r`, for `(..., m, n)`.
+    """The factors q and r with `a = q @ r`: q has orthonormal columns, and r is upper triangular.
 
-    r's diagonal is real and not negative, which makes the pair unique, whereas NumPy leaves the
-    signs to LAPACK. q has min(m, n) columns, or for "complete" m of them.
+    The diagonal of r is real and not negative, which makes the pair unique at full rank. NumPy
+    leaves those signs to LAPACK.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`, over the real or complex numbers or the quaternions.
+        mode: With "reduced", q is `(..., m, k)` and r is `(..., k, n)`, for k = min(m, n). With
+            "complete", k is m, and a matrix with more rows than columns then has no gradient.
+
+    >>> import gentensor as gt
+    >>> q, r = gt.linalg.qr([[3.0], [4.0]])
+    >>> q.numpy().round(6).tolist(), r.numpy().round(6).tolist()
+    ([[0.6], [0.8]], [[5.0]])
     """
     a = as_matrices("qr", a, divisible=True)
     require_conjugates("qr", a._layout)
@@ -199,9 +209,20 @@ def whitening(covariance: Tensor) -> Tensor:
 @in_float32
 @without_tf32
 def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
-    """The lower triangular l with `a = l @ l.H`, for positive definite matrices `(..., n, n)`.
+    """The lower triangular l with `a = l @ l.H`.
 
-    Only a's lower triangle is read. With `upper`, its upper one is, and the result is `l.H`.
+    Args:
+        a: Positive definite matrices of shape `(..., n, n)`, over the real or complex numbers or
+            the quaternions. Only the lower triangle is read.
+        upper: Whether to read the upper triangle instead, and return `l.H`.
+
+    Raises:
+        SingularMatrixError: If a matrix is not positive definite.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.linalg.cholesky(gt.tensor([[4, -2j], [2j, 10]], Complex)).numpy().tolist()
+    [[(2+0j), 0j], [1j, (3+0j)]]
     """
     a = as_matrices("cholesky", a, square=True, divisible=True)
     require_conjugates("cholesky", a._layout)
@@ -215,8 +236,20 @@ def cholesky(a: Data[Element], /, *, upper: bool = False) -> GenTensor[Element]:
 def lstsq(a: Data[Element], b: object, /) -> GenTensor[Element]:
     """The x that brings `a @ x` nearest to b, and if several reach it, the shortest.
 
-    a is `(..., m, n)` and of full rank, and b is `(..., m, k)` or one vector `(m,)`. Unlike
-    NumPy's, it gives x alone.
+    Unlike NumPy's function, it returns x alone, and needs full rank. For any other rank, use
+    `pinv`.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`, over the real or complex numbers or the quaternions.
+        b: Matrices of shape `(..., m, k)`, or one vector of shape `(m,)`.
+
+    Raises:
+        SingularMatrixError: If a matrix does not have full rank.
+
+    >>> import gentensor as gt
+    >>> a = [[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]]  # for a line's intercept and slope
+    >>> gt.linalg.lstsq(a, [3.0, 3.0, 6.0]).numpy().round(6).tolist()
+    [2.5, 1.5]
     """
     a, b = alike([a, b])
     a = as_matrices("lstsq", a, divisible=True)

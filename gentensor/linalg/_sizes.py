@@ -107,9 +107,21 @@ def norm(
     *,
     keepdims: bool = False,
 ) -> Tensor:
-    """NumPy's norms, of the elements' sizes: a vector's over one axis, or a matrix's over two.
+    """A vector norm or a matrix norm, as in NumPy, of the elements' magnitudes.
 
-    By default it is the Euclidean length of the whole tensor. That has gradient 0 at 0.
+    By default it is the Euclidean length of the whole tensor, which has gradient 0 at 0.
+
+    Args:
+        t: A tensor whose elements have a `gt.magnitude`.
+        ord: Over one axis, any number p for the p-norm. Over two, "fro", "nuc", or plus or minus 1,
+            2 or infinity. There "nuc", 2 and -2 need an algebra that `svd` takes.
+        axis: One axis for a vector norm, or two for a matrix norm. By default it is all of them.
+        keepdims: Whether those axes stay, with size 1.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.linalg.norm(gt.tensor([3 + 4j, 2j], Complex), 1).item()
+    7.0
     """
     t, ord = as_tensor(t), without_gradient("ord", ord)
     t, axes = conversion.with_division(t), as_axes(axis, t.shape)
@@ -147,11 +159,22 @@ def _rank_of_integers(a: Tensor) -> Tensor:
 @reads_values
 @without_tf32
 def matrix_rank(a: object, /, tolerance: Tolerance = None) -> Tensor:
-    """The ranks of matrices `(..., m, n)` over a division ring or the integers.
+    """The rank of each matrix, as integers of shape `(...)`.
 
-    In an inexact algebra, it counts the singular values above `tolerance`, by default max(m, n)
-    units in the last place of the largest. For double words and objects, it counts pivots instead.
-    For halves, the default also allows for the rounding of the entries.
+    An exact algebra gives the exact rank. An inexact one counts the singular values above a
+    tolerance, or for double words and Python objects the pivots.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`, over a division ring or the integers.
+        tolerance: By default it is max(m, n) units in the last place of the largest singular value,
+            or 8 times as many of the largest entry where pivots are counted. For halves, the
+            default also allows for the rounding of the entries.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import GF
+    >>> a = [[2, 4, 1], [1, 2, 4]]
+    >>> gt.linalg.matrix_rank(a).item(), gt.linalg.matrix_rank(gt.tensor(a, GF(7))).item()
+    (2, 1)
     """
     a, tolerance = as_matrices("matrix_rank", a).detach(), without_gradient("tolerance", tolerance)
     stored, a = a._layout.scalar, widened(a)

@@ -75,9 +75,23 @@ def _solve(name: str, a: Tensor, b: Tensor, right: bool) -> Tensor:
 def solve(
     a: Data[Element], b: object, /, *, side: Literal["left", "right"] = "left"
 ) -> GenTensor[Element]:
-    """The x with `a @ x = b`, or for `side="right"`, with `x @ a = b`.
+    """The x with `a @ x = b`, or with `x @ a = b`.
 
-    a is `(..., n, n)`. b is matrices, whose batches broadcast with a's, or one vector `(n,)`.
+    Args:
+        a: Matrices of shape `(..., n, n)`, over a division ring, a commutative ring, or an algebra
+            with a bilinear product over a field. Integers become floats, and `Object(int)` becomes
+            Fractions.
+        b: Matrices whose leading axes broadcast with a's, or one vector of shape `(n,)`.
+        side: The side of x on which a stands: "left" for `a @ x = b`, or "right" for `x @ a = b`.
+
+    Raises:
+        SingularMatrixError: If a pivot is exactly zero, or the determinant has no inverse.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import GF
+    >>> a, b = gt.tensor([[1, 2], [3, 4]], GF(7)), gt.tensor([5, 4], GF(7))
+    >>> gt.linalg.solve(a, b).numpy().tolist()
+    [1, 2]
     """
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' (a @ x = b) or 'right' (x @ a = b), got {side!r}")
@@ -98,7 +112,21 @@ def solve(
 @in_float32
 @without_tf32
 def inv(a: Data[Element], /) -> GenTensor[Element]:
-    """The inverses of matrices `(..., n, n)`. A pivot of exactly 0 is a `SingularMatrixError`."""
+    """The inverse of each matrix.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`, over a division ring, a commutative ring, or an algebra
+            with a bilinear product over a field. Integers become floats, and `Object(int)` becomes
+            Fractions.
+
+    Raises:
+        SingularMatrixError: If a pivot is exactly zero, or the determinant has no inverse.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import GF
+    >>> gt.linalg.inv(gt.tensor([[1, 2], [3, 4]], GF(7))).numpy().tolist()
+    [[5, 1], [5, 3]]
+    """
     a = as_matrices("inv", a, square=True, divisible=True)
     return _solve("inv", a, identity(a.shape[-1], a), False)
 
@@ -107,10 +135,18 @@ def inv(a: Data[Element], /) -> GenTensor[Element]:
 @in_float32
 @without_tf32
 def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
-    """Matrices `(..., m, m)` to the integer power n, by repeated squaring.
+    """Each matrix to an integer power, by repeated squaring.
 
-    For n >= 0, a semiring will do. If the product is not known to be associative and to
-    distribute over the sum, the factors multiply one at a time, from left to right.
+    If the product is not known to be associative and to distribute over the sum, the factors
+    multiply one at a time, from left to right.
+
+    Args:
+        a: Matrices of shape `(..., m, m)`. A semiring will do, unless n is negative.
+        n: The power. 0 gives the identity, and a negative one gives a power of `inv(a)`.
+
+    >>> import gentensor as gt
+    >>> gt.linalg.matrix_power([[1, 1], [1, 0]], 10).tolist()
+    [[89, 55], [55, 34]]
     """
     a, n = as_matrices("matrix_power", a, square=True), operator.index(n)
     if n == 0:
@@ -128,11 +164,20 @@ def matrix_power(a: Data[Element], n: int, /) -> GenTensor[Element]:
 @in_float32
 @without_tf32
 def lu(a: object, /) -> tuple[Tensor, Tensor, Tensor]:
-    """p, l and u with `p @ a = l @ u`, for matrices `(..., m, n)`.
+    """The factors p, l and u with `p @ a = l @ u`. SciPy's `lu` gives the transpose of this p.
 
-    With k the lesser of m and n, p is a permutation `(m, m)`, l is `(m, k)` with ones on its
-    diagonal, and u is `(k, n)`. A pivot is the largest of its column, or if the algebra is exact,
-    the first that is not zero.
+    A pivot is the largest entry of its column, or in an exact algebra the first that is not zero.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`, over a division ring.
+
+    Returns:
+        A permutation matrix `(..., m, m)`, a lower triangular `(..., m, k)` with ones on its
+        diagonal, and an upper triangular `(..., k, n)`, for k = min(m, n).
+
+    >>> import gentensor as gt
+    >>> [factor.tolist() for factor in gt.linalg.lu([[1.0, 3.0], [2.0, 4.0]])]
+    [[[0.0, 1.0], [1.0, 0.0]], [[1.0, 0.0], [0.5, 1.0]], [[2.0, 4.0], [0.0, 1.0]]]
     """
     a = as_matrices("lu", a, divisible=True)
     require_division("lu", a._layout)

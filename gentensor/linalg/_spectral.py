@@ -130,10 +130,22 @@ def svd(a: object, /, full_matrices: bool = True, *, compute_uv: bool) -> Any: .
 def svd(
     a: object, /, full_matrices: bool = True, *, compute_uv: bool = True
 ) -> Tensor | tuple[Tensor, ...]:
-    """u, s and vh with `a = (u[..., :k] * s[..., None, :]) @ vh[..., :k, :]`, for `(..., m, n)`.
+    """The singular value decomposition, `a = (u[..., :k] * s[..., None, :]) @ vh[..., :k, :]`.
 
-    s is the k = min(m, n) singular values, real and falling. u and vh are unitary, or without
-    `full_matrices` have only those k columns and rows. Without `compute_uv`, it gives s alone.
+    Args:
+        a: Matrices of shape `(..., m, n)`, over the real or complex numbers or the quaternions.
+        full_matrices: Whether u and vh are square and unitary. Otherwise they have only their first
+            k = min(m, n) columns and rows.
+        compute_uv: If it is False, the result is s alone.
+
+    Returns:
+        u, s and vh, where s holds the k real singular values in descending order.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> u, s, vh = gt.linalg.svd(gt.tensor([[0, 2j, 0], [3 + 4j, 0, 0]], Complex))
+    >>> u.shape, s.numpy().round(6).tolist(), vh.shape
+    ((2, 2), [5.0, 2.0], (3, 3))
     """
     a = _prepared("svd", a, square=False)
     if not compute_uv:
@@ -159,9 +171,21 @@ def _eigh(a: Tensor) -> list[Tensor]:
 @in_float32
 @without_tf32
 def eigh(a: object, /) -> tuple[Tensor, Tensor]:
-    """The real, rising w and the unitary v with `a @ v = v * w[..., None, :]`, for a Hermitian a.
+    """The eigenvalues w and vectors v of Hermitian matrices, with `a @ v = v * w[..., None, :]`.
 
-    Only the lower triangle of a, `(..., n, n)`, is read.
+    Args:
+        a: Matrices of shape `(..., n, n)`, over the real or complex numbers or the quaternions.
+            Only the lower triangle is read.
+
+    Returns:
+        The real eigenvalues in ascending order, of shape `(..., n)`, and a unitary matrix whose
+        columns are their eigenvectors.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> w, v = gt.linalg.eigh(gt.tensor([[2, -1j], [1j, 2]], Complex))
+    >>> w.numpy().round(6).tolist()
+    [1.0, 3.0]
     """
     a = _prepared("eigh", a, square=True)
     w, v = _recorded("eigh", a, _eigh, eigh_gradient)
