@@ -7,6 +7,7 @@ import ml_dtypes as _ml_dtypes
 import numpy as _np
 
 from gentensor import _moved, algebras, laws
+from gentensor._core import habits as _habits
 from gentensor._core.precision import precision, set_precision
 from gentensor._core.profiling import profile
 from gentensor._core.tape import enable_grad, no_grad
@@ -199,7 +200,8 @@ else:
             return globals().setdefault(name, value)
         if name in ("fft", "linalg", "nn", "optim", "random", "sparse"):
             return _importlib.import_module(f"gentensor.{name}")
-        raise AttributeError(f"module 'gentensor' has no attribute {name!r}")
+        advice = f"; use {_habits.FUNCTIONS[name]}" if name in _habits.FUNCTIONS else ""
+        raise AttributeError(f"module 'gentensor' has no attribute {name!r}{advice}")
 
     def __dir__():
         return sorted({*globals(), *__all__})

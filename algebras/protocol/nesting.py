@@ -181,8 +181,10 @@ def parse(algebra: object) -> tuple[Families, ScalarType | None]:
         issubclass(algebra, np.generic) or algebra in (bool, int, float)
     ):
         return (), plain(algebra)
+    advice = ". A shape is one argument, such as (2, 3)" if isinstance(algebra, int) else ""
     raise AlgebraError(
         f"expected an algebra, such as Quaternion, or a scalar, such as gt.float32; got {algebra!r}"
+        f"{advice}"
     )
 
 

@@ -30,7 +30,13 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 
 
 def as_shape(shape: int | Iterable[int]) -> Shape:
-    return tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+    try:
+        return tuple(map(operator.index, shape if isinstance(shape, Iterable) else (shape,)))
+    except TypeError as error:
+        raise TypeError(
+            "sizes, axes and argnums are an integer or a sequence of integers, got a "
+            f"{type(shape).__name__} ({error})"
+        ) from None
 
 
 def as_axis(axis: int, shape: Shape) -> int:

@@ -8,9 +8,12 @@ Such tensors are of a subclass, and others pay nothing.
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import Protocol
 
+from gentensor._core import habits
+from gentensor.algebras.protocol.kinship import wholes
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.kernels.errors import AlgebraError
 
@@ -30,6 +33,23 @@ class _Fielded(Protocol):
     def __setitem__(self, key: object, value: object) -> None: ...
 
 
+def _fields_of_whole(layout: Layout) -> tuple[str, ...]:
+    return wholes(layout.families)[0]._names if layout.families else ()
+
+
+def _advice(layout: Layout, name: str) -> str:
+    """What to add to the error for an attribute that a tensor lacks."""
+    fields = ", ".join(layout.fields)
+    if name in _fields_of_whole(layout):
+        return (
+            f": its subspace stores only {fields}, and the other fields are 0; convert it to the "
+            "whole algebra with astype to use them"
+        )
+    if name in habits.ATTRIBUTES:
+        return f"; use {habits.ATTRIBUTES[name]}"
+    return f"; the fields of {layout} are {fields}" if fields else f"; {layout} has no fields"
+
+
 class _Field:
     """The field of one name, for the tensors whose algebra has it.
 
@@ -38,10 +58,12 @@ class _Field:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self.__doc__ = "Only a tensor whose algebra has a field of this name has this attribute."
 
     def __get__(self, t: _Fielded | None, owner: type | None = None) -> _Fielded:
         if t is None or self._name not in t._layout.fields:
-            raise AttributeError(f"'GenTensor' object has no attribute {self._name!r}")
+            advice = "" if t is None else _advice(t._layout, self._name)
+            raise AttributeError(f"'GenTensor' object has no attribute {self._name!r}{advice}")
         return t.field(self._name)
 
     def __set__(self, t: _Fielded, value: object) -> None:
@@ -76,12 +98,25 @@ def _subclass(base: type, names: frozenset[str]) -> type:
     return type(base.__name__, (base,), body)
 
 
+def add_fields(base: type, names: Iterable[str]) -> None:
+    """Make each name an attribute, which gives that field or says why a tensor lacks it."""
+    for name in names:
+        if not (name.startswith("_") or name in vars(base) or hasattr(base, name)):
+            setattr(base, name, _Field(name))
+
+
+def attributes_of(t: _Fielded) -> list[str]:
+    """`dir(t)` without other algebras' fields. Python's "Did you mean" chooses among these."""
+    kinds = type(t).__mro__
+    fields = {name for kind in kinds for name, x in vars(kind).items() if isinstance(x, _Field)}
+    return [name for name in dir(type(t)) if name in t._layout.fields or name not in fields]
+
+
 def class_for(base: type, layout: Layout) -> type:
     """The class of a layout's tensors, which is `base` unless a field's name is ambiguous."""
     public = {name for name in layout.fields if not name.startswith("_") and name != "field"}
     ambiguous = frozenset(name for name in public if hasattr(base, name))
-    for name in public - ambiguous - vars(base).keys():
-        setattr(base, name, _Field(name))
+    add_fields(base, _fields_of_whole(layout))
     if ambiguous:
         return _subclass(base, ambiguous)
     UNAMBIGUOUS.add(layout)

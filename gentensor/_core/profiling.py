@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TypeVar, cast
 
+from gentensor._core import habits
+
 F = TypeVar("F", bound=Callable[..., object])
 T = TypeVar("T")
 
@@ -98,8 +100,12 @@ def timed(function: F) -> F:
 
     @functools.wraps(function)
     def operation(*arguments: object, **options: object) -> object:
-        if not active.profiles:
-            return function(*arguments, **options)
-        return call(function.__name__, function, *arguments, **options)
+        try:
+            if not active.profiles:
+                return function(*arguments, **options)
+            return call(function.__name__, function, *arguments, **options)
+        except TypeError as error:
+            habits.explain_keywords(error, options)
+            raise
 
     return cast(F, operation)

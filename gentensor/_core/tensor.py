@@ -13,8 +13,8 @@ from weakref import ref
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gentensor._core import calls
-from gentensor._core.fields import UNAMBIGUOUS, class_for
+from gentensor._core import calls, habits
+from gentensor._core.fields import UNAMBIGUOUS, add_fields, attributes_of, class_for
 from gentensor._core.methods import Methods, Summaries
 from gentensor._core.operations import Function, SparseGradient
 from gentensor._core.operators import Operators
@@ -22,9 +22,9 @@ from gentensor._core.precision import Mode
 from gentensor._core.versions import Version
 from gentensor.algebras.protocol import basics
 from gentensor.algebras.protocol.algebra import Algebra
-from gentensor.algebras.protocol.nesting import Layout
+from gentensor.algebras.protocol.nesting import Layout, Nested
 from gentensor.algebras.protocol.objects import Object
-from gentensor.kernels.errors import AlgebraError, ShapeError
+from gentensor.kernels.errors import AlgebraError, DeviceError, ShapeError
 from gentensor.kernels.runtime.arrays import Array, DType, HostArray
 from gentensor.kernels.runtime.device import Device
 
@@ -161,7 +161,10 @@ class GenTensor(
                 )
             return
         if value and not self._layout.scalar.is_float:
-            raise AlgebraError(f"gradients need a float scalar, and {self._layout} is exact")
+            raise AlgebraError(
+                f"gradients need a float scalar, and {self._layout} is exact; write the data as "
+                "floats, or convert it with astype"
+            )
         if value and not self._is_leaf:
             calls.note_leaf(self)
         self._is_leaf = bool(value)
@@ -269,6 +272,8 @@ class GenTensor(
 
     def to(self, device: str) -> GenTensor[Element]:
         """This tensor on "cpu", "cuda", "cuda:1" or "emulator". Gradients come back."""
+        if isinstance(device, type | np.dtype | Nested):
+            raise DeviceError(f"`to` takes a device; to convert to {device}, use astype")
         return self._operations.to(self, device)
 
     def astype(self, algebra: AlgebraOf[Other]) -> GenTensor[Other]:
@@ -325,6 +330,11 @@ class GenTensor(
         return self._operations.inv(self[..., None, None])[..., 0, 0]
 
     def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ShapeError(
+                f"only a tensor of one element is true or false, got shape {self.shape}; use "
+                "any() or all(), or gt.where to choose for each element"
+            )
         return bool(self.item())
 
     def __float__(self) -> float:
@@ -350,6 +360,9 @@ class GenTensor(
         if self._layout.families:
             raise AlgebraError(f"an element of {self._layout} is not one number; use item()")
         return self.item()
+
+    def __dir__(self) -> list[str]:
+        return attributes_of(self)
 
     def __repr__(self) -> str:
         return self._operations.text(self)
@@ -378,6 +391,8 @@ class GenTensor(
         """Pickles name this, so it must stay."""
         return cls._operations.restore(*state)
 
+
+add_fields(GenTensor, habits.ATTRIBUTES)
 
 Tensor: TypeAlias = GenTensor[Any]
 

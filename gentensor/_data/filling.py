@@ -39,6 +39,7 @@ def full(
     return result
 
 
+@timed
 def zeros(
     shape: int | Iterable[int],
     algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]
@@ -51,6 +52,7 @@ def zeros(
     return full(shape, zero, algebra, device=device, requires_grad=requires_grad)
 
 
+@timed
 def ones(
     shape: int | Iterable[int],
     algebra: AlgebraOf[Element] = np.float64,  # type: ignore[assignment]

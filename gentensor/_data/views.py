@@ -186,7 +186,10 @@ def reshape(t: Tensor, shape: int | Iterable[int]) -> Tensor:
 def permute_dims(t: Tensor, axes: Iterable[int]) -> Tensor:
     order = as_axes(tuple(axes), t.shape)
     if len(order) != t.ndim:
-        raise ShapeError(f"expected a permutation of the {t.ndim} axes of {t.shape}, got {order}")
+        raise ShapeError(
+            f"expected a permutation of the {t.ndim} axes of {t.shape}, got {order}; to exchange "
+            "two axes, use swapaxes"
+        )
     select = partial(permute_dims, axes=order)
     step = Permuted(Selected(t.shape, t._layout, select), order)
     return _view("permute_dims", t, t._array.permuted(order), t._layout, select, step)

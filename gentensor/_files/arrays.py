@@ -166,7 +166,10 @@ def _entry(name: str, fields: dict[str, Any]) -> _Entry:
 
 
 def _not_safetensors(reason: str) -> ValueError:
-    return ValueError(f"it is truncated, or no safetensors file ({reason})")
+    return ValueError(
+        f"it is truncated, or no safetensors file ({reason}). Open a file of another format with "
+        "its own library, and pass the arrays to gt.tensor"
+    )
 
 
 class Reader:

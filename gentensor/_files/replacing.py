@@ -16,6 +16,8 @@ _WRITE_BITS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 def check_regular(path: str | os.PathLike[str], verb: str) -> os.stat_result:
     """The status of a file, unless it is a folder, a pipe, a socket or a device."""
+    if hasattr(path, "read"):
+        raise TypeError(f"gt.{verb} takes the path of a file, and not an open file")
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
         raise IsADirectoryError(f"cannot {verb} {path}: it is a folder; name a file in it")

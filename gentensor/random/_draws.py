@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gentensor._core.axes import as_shape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._data import conversion, creation, maps, views
 from gentensor._data.options import without_gradient
@@ -169,6 +170,7 @@ def _of_floats(algebra: AlgebraOf) -> Layout:
     return layout
 
 
+@timed
 def uniform(
     shape: int | Iterable[int] = (),
     algebra: AlgebraOf[Element] = _FLOATS,
@@ -191,6 +193,7 @@ def uniform(
     return _drawn(distribution, FLOAT64, shape, layout, device, requires_grad)
 
 
+@timed
 def normal(
     shape: int | Iterable[int] = (),
     algebra: AlgebraOf[Element] = _FLOATS,
@@ -215,6 +218,7 @@ def normal(
     return _drawn(distribution, FLOAT64, shape, _of_floats(algebra), device, requires_grad, shift)
 
 
+@timed
 def unit(
     shape: int | Iterable[int] = (),
     algebra: AlgebraOf[Element] = _FLOATS,
@@ -239,6 +243,7 @@ def unit(
     return result
 
 
+@timed
 def integers(
     shape: int | Iterable[int] = (),
     algebra: AlgebraOf[Element] = _INTEGERS,
@@ -262,6 +267,7 @@ def integers(
     return _drawn(distribution, scalar, shape, layout, device, requires_grad)
 
 
+@timed
 def bernoulli(
     shape: int | Iterable[int] = (),
     algebra: AlgebraOf[Element] = _BOOLEANS,

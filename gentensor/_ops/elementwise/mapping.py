@@ -114,6 +114,8 @@ def map(f: Callable[..., object], /, *tensors: object, compiler: Compiler = None
     With `compiler="numba"`, `f` may loop and branch, but runs on the CPU only and has no gradient.
     For tensors of Python objects, it is simply called on each.
     """
+    if not callable(f):
+        raise TypeError("gt.map takes the function first, and then the tensors")
     if not tensors:
         raise TypeError("gt.map needs at least one tensor")
     if compiler == "numba":

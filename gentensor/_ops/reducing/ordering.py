@@ -131,6 +131,10 @@ def by_keys(choose: Choice, t: Tensor, keys: Tensor, axes: tuple[int, ...]) -> T
 
 
 def _extreme(choose: Choice, t: object, axis: Axes, keepdims: bool, key: Key) -> Tensor:
+    if isinstance(axis, float) or (isinstance(axis, GenTensor) and axis._layout.scalar.is_float):
+        raise TypeError(
+            f"the second argument is an axis; to compare two operands, use gt.{choose.__name__}"
+        )
     t = as_tensor(t)
     axes, keys = as_axes(axis, t.shape), keys_of(t, key)
     if key is not None or carrier_depth(t._layout.families) == 0:

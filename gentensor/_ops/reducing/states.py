@@ -58,12 +58,26 @@ def _only_widened(earlier: Kind, later: Layout) -> bool:
     return earlier.scalar is later.scalar and fits(earlier.families, later.families)
 
 
+def _traced(f: Callable[..., object], kinds: tuple[Kind, ...]) -> Traced:
+    """Python's own error for a state that `f` cannot take apart would name only a private class."""
+    try:
+        return tracing.trace_guarded(f, kinds)
+    except TypeError as error:
+        if not any(words in str(error) for words in ("not subscriptable", "cannot unpack")):
+            raise
+        raise AlgebraError(
+            f"`{getattr(f, '__name__', 'step')}` indexes or unpacks a single element. A state of "
+            "several members needs one flat tuple as `initial`, such as (0, 0); a list or an inner "
+            "tuple is read as the data of one member"
+        ) from error
+
+
 def step_of(f: Binary, initial: object, t: Tensor) -> Traced:
     """`f`, on a state of one element."""
     state, element = operands.classify([initial, t])[1]
     traces = 0
     while traces < _MOST_TRACES:
-        step = tracing.trace_guarded(f, (state, element))
+        step = _traced(f, (state, element))
         if step.returns_tuple:
             break
         earlier, state, element = state, _widened(step.outputs[0], state), t._layout
@@ -103,7 +117,7 @@ def _first_algebras(
 
     def algebras(literals: Mapping[int, object]) -> tuple[Layout, ...]:
         given = tuple(kind for n, kind in enumerate(kinds) if n not in literals)
-        return tracing.trace_guarded(on_members(f, initial, literals), given).outputs
+        return _traced(on_members(f, initial, literals), given).outputs
 
     # Only a plain 0 adds to the elements of every vector space, and widens no subspace.
     not_zero = {n: x for n, x in numbers.items() if kinds[n] is not None}
@@ -142,7 +156,7 @@ def _step_of_tuple(f: Binary, initial: tuple[object, ...], t: Tensor) -> Traced:
     layouts = tuple(map(_widened, map(_holding, _first_algebras(f, initial, kinds), kinds), kinds))
     traces = 0
     while traces < _MOST_TRACES * len(initial):
-        step = tracing.trace_guarded(on_members(f, initial), (*layouts, t._layout))
+        step = _traced(on_members(f, initial), (*layouts, t._layout))
         found = map(_holding, step.outputs, kinds)
         earlier, layouts = layouts, tuple(map(_widened, found, layouts))
         if layouts == earlier:

@@ -11,6 +11,7 @@ from typing import SupportsIndex, TypedDict, Unpack
 import numpy as np
 
 from gentensor._core.axes import as_shape
+from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._data import conversion, creation, filling, halves, host_data, views
 from gentensor._data.copying import device_of
@@ -100,6 +101,7 @@ def indicator(condition: Tensor, algebra: AlgebraOf) -> Tensor:
     return chosen
 
 
+@timed
 def eye(
     n: int,
     m: SupportsIndex | AlgebraOf = None,
@@ -164,6 +166,7 @@ def _finished(t: Tensor, algebra: AlgebraOf, requires_grad: bool) -> Tensor:
     return t
 
 
+@timed
 def arange(
     start: object,
     /,
@@ -198,6 +201,7 @@ def _between(start: Value, stop: Value, position: Node, intervals: Node) -> obje
     return where(position == 0, start, where(position == intervals, stop, inside))
 
 
+@timed
 def linspace(
     start: object,
     stop: object,
