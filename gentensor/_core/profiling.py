@@ -59,10 +59,16 @@ active = _Active()
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Times the operations of this thread: `with gt.profile() as times: ...`, then `print(times)`.
+    """A context that times this thread's operations, and counts their launches and waits.
 
-    An operation's time includes that of those which it uses. Its first call's overhead includes
-    compilation. On a GPU, each kernel is waited for, which `waits` does not count.
+    An operation's time includes that of the operations which it uses, and the overhead of its first
+    call includes compilation. On a GPU, the profile waits for each kernel, but does not count that
+    as a wait.
+
+    Returns:
+        A context whose value prints as a table. Its `operations` maps each name to the `calls` and
+        the seconds of `kernel` time and of `overhead`. `launches` counts the kernels, copies and
+        library routines, and `waits` the times that Python read from a device.
 
     >>> import gentensor as gt
     >>> x = gt.ones(3)

@@ -60,7 +60,20 @@ if TYPE_CHECKING:  # A checker cannot be told that a class may give back a funct
 else:
 
     class no_grad(Scope):  # noqa: N801
-        """A context, or a decorator, in which this thread's operations record no gradients."""
+        """A context, or a decorator, in which this thread's operations record no gradients.
+
+        Inside it, results do not require a gradient, and a leaf may be changed in place.
+
+        Args:
+            function: The function to decorate, when it is written as `@gt.no_grad`.
+
+        >>> import gentensor as gt
+        >>> w = gt.ones(2, requires_grad=True)
+        >>> with gt.no_grad():
+        ...     w -= 0.25
+        >>> w.tolist(), w.requires_grad
+        ([0.75, 0.75], True)
+        """
 
         # It is a class with no state in its instances, since released pickles hold those.
         _stack, _value = _recording, False
@@ -78,7 +91,17 @@ def enable_grad() -> Scope[bool]: ...
 @overload
 def enable_grad(function: F) -> F: ...
 def enable_grad(function: F | None = None) -> Scope[bool] | F:
-    """A context, or a decorator, that records gradients even inside `no_grad`."""
+    """A context, or a decorator, that records gradients even inside `gt.no_grad`.
+
+    Args:
+        function: The function to decorate, when it is written as `@gt.enable_grad`.
+
+    >>> import gentensor as gt
+    >>> w = gt.ones(2, requires_grad=True)
+    >>> with gt.no_grad(), gt.enable_grad():
+    ...     (w * w).requires_grad
+    True
+    """
     scope = Scope(_recording, True)
     return scope if function is None else scope(function)
 

@@ -85,9 +85,26 @@ class GenTensor(
     Summaries["GenTensor[Any]"],
     Generic[Element],
 ):
-    """A tensor of elements of one algebra. Make one with `gt.tensor` or `gt.asarray`.
+    """An n-dimensional array whose elements all come from one algebra.
 
-    The elements lie in one array, with the scalars of each side by side.
+    Make one with `gt.tensor`, `gt.asarray` or a function such as `gt.zeros`; the constructor is
+    private. The shape counts elements, so a vector of 5 quaternions has shape `(5,)`. In memory,
+    the components of each element lie side by side.
+
+    The operators broadcast as NumPy's do and call the algebra's own methods, with the operands in
+    the order written. `@` is `gt.matmul`. Indexing follows NumPy: integers and slices give views,
+    and index arrays and masks give copies. Each field of the algebra is an attribute, such as
+    `q.w`, which is a view that can be assigned to.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> q = gt.tensor([[0, 1, 0, 0], [0, 0, 1, 0]], Quaternion)  # i and j
+    >>> q.shape
+    (2,)
+    >>> (q[0] * q[1]).item()
+    Quaternion(0.0, 0.0, 0.0, 1.0)
+    >>> q.x
+    GenTensor([1., 0.], float64)
     """
 
     __slots__ = (
@@ -117,7 +134,10 @@ class GenTensor(
 
     @property
     def algebra(self) -> Any:
-        """The algebra of the elements, with its scalar: `Quaternion[float32]`."""
+        """The algebra of the elements with its scalar, such as `Quaternion[float32]`.
+
+        It takes the place of a dtype. For plain numbers it is the scalar, such as `gt.float64`.
+        """
         return self._layout.algebra
 
     @property
@@ -127,11 +147,12 @@ class GenTensor(
 
     @property
     def ndim(self) -> int:
+        """The number of axes. The components of an element do not count as one."""
         return len(self._array.form.shape)
 
     @property
     def size(self) -> int:
-        """The number of elements."""
+        """The number of elements, as in NumPy. PyTorch's `size()` is `shape` here."""
         return math.prod(self.shape)
 
     @property
@@ -149,7 +170,11 @@ class GenTensor(
 
     @property
     def requires_grad(self) -> bool:
-        """Whether gradients are recorded for it. Set it only on a tensor that no operation made."""
+        """Whether operations on this tensor are recorded, so that `backward` can reach it.
+
+        Setting it to True makes the tensor a leaf, and needs a float scalar. It cannot be set to
+        False on the result of a recorded operation: use `detach()`.
+        """
         return self._source() is not None
 
     @requires_grad.setter
@@ -172,7 +197,11 @@ class GenTensor(
 
     @property
     def grad(self) -> GenTensor[Element] | None:
-        """The real partial derivatives by component that `backward` has added up, if any."""
+        """The sum of the gradients that `backward` has sent to this tensor, or None.
+
+        It has the tensor's shape and algebra. Each component is the partial derivative of the loss
+        by that component. Assign None to clear it.
+        """
         kept = self._grad
         return kept if kept is None or isinstance(kept, GenTensor) else kept.for_reading()
 
@@ -183,19 +212,38 @@ class GenTensor(
     def backward(
         self, gradient: object = None, *, retain_graph: bool = False, create_graph: bool = False
     ) -> None:
-        """Add to the `grad` of each leaf behind this tensor. A real number needs no argument.
+        """Compute this tensor's gradient by each leaf behind it, and add that to its `grad`.
 
-        What the operations saved is freed, unless `retain_graph` keeps it for another call.
-        With `create_graph`, the gradients are themselves recorded.
+        Args:
+            gradient: The gradient of the loss by this tensor, in this tensor's shape and algebra.
+                It may be left out if the tensor is one real number.
+            retain_graph: Whether to keep what the operations saved, for another `backward`.
+            create_graph: Whether to record the backward pass, so that the gradients can be
+                differentiated in turn. It implies `retain_graph`.
+
+        Raises:
+            ShapeError: If there is no `gradient`, and the tensor is not one real number.
+            RuntimeError: If the tensor requires no gradient, or if a value that an operation saved
+                has since been freed or changed in place.
+
+        >>> import gentensor as gt
+        >>> z = gt.tensor(3 + 4j, requires_grad=True)
+        >>> gt.abs2(z).backward()
+        >>> z.grad
+        GenTensor((6., 8.), Complex[float64])
         """
         self._operations.backward(self, gradient, retain_graph, create_graph)
 
     def retain_grad(self) -> None:
-        """Make `backward` fill the `grad` of this tensor too, although it is no leaf."""
+        """Make `backward` fill the `grad` of this tensor too, although it is not a leaf.
+
+        Raises:
+            RuntimeError: If the tensor requires no gradient.
+        """
         self._operations.retain_grad(self)
 
     def detach(self) -> GenTensor[Element]:
-        """The same memory, off the tape."""
+        """A tensor that shares this one's memory, and through which no gradient passes."""
         result: GenTensor[Element] = GenTensor(self._array, self._layout, self._device)
         result._version = self._version
         return result
@@ -204,7 +252,15 @@ class GenTensor(
 
     @property
     def components(self) -> Tensor:
-        """A real view with the components on a last axis, which one component does not get."""
+        """A view of the elements as real numbers, with their components on a new last axis.
+
+        An algebra of one component gets no such axis. Gradients pass through the view, and it can
+        be assigned to. `gt.asarray(reals, algebra)` is the way back.
+
+        >>> import gentensor as gt
+        >>> gt.tensor([1 + 2j, 3 + 4j]).components.tolist()
+        [[1.0, 2.0], [3.0, 4.0]]
+        """
         return self._operations.components(self)
 
     @components.setter
@@ -213,11 +269,30 @@ class GenTensor(
 
     @property
     def limbs(self) -> Tensor:
-        """A double-word tensor's exact (hi, lo), on a last axis: a view, without a gradient."""
+        """A view of the two floats `(hi, lo)` whose exact sum is each double-word number.
+
+        They are on a new last axis. No gradient passes through the view.
+
+        >>> import gentensor as gt
+        >>> from gentensor.algebras import DoubleDouble
+        >>> gt.tensor(2**60 + 1, DoubleDouble).limbs.tolist()
+        [1.152921504606847e+18, 1.0]
+        """
         return self._operations.limbs(self)
 
     def field(self, name: str) -> Tensor:
-        """A view of one field of every element."""
+        """A view of one field of every element. `t.w` is short for `t.field("w")`.
+
+        Args:
+            name: The field's name. It may also be that of an attribute, such as "size".
+
+        Raises:
+            AlgebraError: If the algebra has no such field.
+
+        >>> import gentensor as gt
+        >>> gt.tensor([1 + 2j, 3 + 4j]).field("im").tolist()
+        [2.0, 4.0]
+        """
         return self._operations.field(self, name)
 
     if TYPE_CHECKING:  # The fields, which `class_for` adds.
@@ -227,23 +302,27 @@ class GenTensor(
 
     @property
     def T(self) -> GenTensor[Element]:  # noqa: N802
-        """A view with the axes reversed."""
+        """A view with the axes reversed. Nothing is conjugated."""
         return self.transpose()
 
     @property
     def mT(self) -> GenTensor[Element]:  # noqa: N802
-        """A view with the last two axes swapped."""
+        """A view with the last two axes swapped, which transposes each matrix of a batch."""
         if self.ndim < 2:
             raise ShapeError(f"a matrix transpose needs two axes, got shape {self.shape}")
         return self.transpose((*range(self.ndim - 2), -1, -2))
 
     @property
     def H(self) -> GenTensor[Element]:  # noqa: N802
-        """The conjugate of `mT`."""
+        """The conjugate transpose of the matrices on the last two axes, as a new tensor."""
         return self.mT.conj()
 
     def reshape(self, *shape: int | Sequence[int]) -> GenTensor[Element]:
-        """`gt.reshape`, with the sizes as one tuple or as several arguments."""
+        """The same elements in another shape. It is a view where the strides allow one.
+
+        Args:
+            *shape: The sizes, as one tuple or as several arguments. One of them may be -1.
+        """
         return self._operations.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def __getitem__(self, key: object) -> GenTensor[Element]:
@@ -261,34 +340,74 @@ class GenTensor(
         return (self[n] for n in range(len(self)))
 
     def copy(self) -> GenTensor[Element]:
-        """A new tensor with the same elements, or copies of its objects. Gradients pass."""
+        """A new tensor with the same elements, through which gradients pass.
+
+        It is PyTorch's `clone`. If the elements are Python objects, they are copied too.
+        """
         return (
             self._operations.copy_objects(self) if self._layout.scalar.objects else self.forward()
         )
 
     def forward(self) -> GenTensor[Element]:
-        """A new tensor that shares its objects. For elements made of numbers it is `copy`."""
+        """A copy that shares its Python objects with this tensor. For numbers it is `copy`."""
         return self._operations.copy(self)
 
     def to(self, device: str) -> GenTensor[Element]:
-        """This tensor on "cpu", "cuda", "cuda:1" or "emulator". Gradients come back."""
+        """This tensor on a device. Gradients pass back to the device that it came from.
+
+        A tensor that is there already is not copied. To change the scalar, use `astype`.
+
+        Args:
+            device: "cpu", "cuda", "cuda:1" or "emulator".
+
+        Raises:
+            DeviceError: If the device is unknown or not available.
+        """
         if isinstance(device, type | np.dtype | Nested):
             raise DeviceError(f"`to` takes a device; to convert to {device}, use astype")
         return self._operations.to(self, device)
 
     def astype(self, algebra: AlgebraOf[Other]) -> GenTensor[Other]:
-        """The elements over another scalar, or in another algebra.
+        """A copy over another scalar, or in another algebra. Gradients pass between floats.
 
-        Reals embed as `r * one`, complex numbers and trivectors embed in the quaternions, and an
-        element of one component converts as that number does.
+        A real number r becomes `r * one`. Complex numbers and trivectors embed in the quaternions,
+        and those in the octonions. An element of one component converts as that number does. A
+        float that becomes an integer saturates, and NaN gives 0.
+
+        Args:
+            algebra: The new algebra, such as `Quaternion[gt.float32]`, or a scalar for a tensor of
+                plain numbers. An algebra without a scalar takes this tensor's.
+
+        Raises:
+            AlgebraError: If the elements have no natural place in the new algebra.
+
+        >>> import gentensor as gt
+        >>> from gentensor.algebras import Quaternion
+        >>> gt.tensor([1 + 2j]).astype(Quaternion)
+        GenTensor([(1., 2., 0., 0.)], Quaternion[float64])
         """
         converted: Tensor = self._operations.astype(self, algebra)
         return converted
 
     def numpy(self, order: str | Sequence[str] | None = None) -> HostArray:
-        """An array of NumPy's own dtype if it has one, else with the components on a last axis.
+        """The values as a NumPy array, with the components on a last axis.
 
-        `order` arranges that axis. Double-word values round to float64. Memory may be shared.
+        Complex numbers get NumPy's complex dtype instead, and an algebra of one component gets no
+        extra axis. The array shares the memory of a tensor on the CPU, and is read-only if that
+        requires a gradient. Double words are rounded to float64, and bfloat16 becomes float32.
+
+        Args:
+            order: The names of the components in the order wanted, such as "xyzw". The result is
+                then a copy.
+
+        Raises:
+            AlgebraError: If the algebra has an integer field beside others. Convert each field by
+                itself.
+
+        >>> import gentensor as gt
+        >>> from gentensor.algebras import Quaternion
+        >>> gt.tensor([[1, 2, 3, 4]], Quaternion).numpy(order="xyzw")
+        array([[2., 3., 4., 1.]])
         """
         return self._operations.to_numpy(self, order)
 
@@ -307,11 +426,21 @@ class GenTensor(
         return self._operations.dlpack_device(self)
 
     def tolist(self) -> Any:
-        """Nested lists of elements, or of Python numbers for a plain scalar."""
+        """The elements in nested lists. Plain numbers become Python's own.
+
+        >>> import gentensor as gt
+        >>> from gentensor.algebras import Quaternion
+        >>> gt.ones(1, Quaternion).tolist()
+        [Quaternion(1.0, 0.0, 0.0, 0.0)]
+        """
         return self._operations.to_list(self)
 
     def item(self) -> Any:
-        """The only element."""
+        """The only element, as an instance of its algebra or as a Python number.
+
+        Raises:
+            ShapeError: If the tensor does not have exactly one element.
+        """
         if self.size != 1:
             raise ShapeError(f"expected a tensor of one element, got shape {self.shape}")
         return self.detach().reshape(()).tolist()

@@ -126,7 +126,27 @@ def asarray(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """`gt.tensor`, but sharing the data's memory where it can, and a tensor's gradients too."""
+    """The data as a tensor, which shares its memory where the layout allows.
+
+    Unlike `gt.tensor`, it lets gradients pass back to a tensor that is given as data.
+
+    Args:
+        data: Anything that `gt.tensor` takes. For an algebra of several components, the last axis
+            of real data holds the components.
+        algebra: An algebra or a scalar, as for `gt.tensor`. Another scalar than the data's needs a
+            copy.
+        order: The names of the components as they lie on the last axis, such as "xyzw".
+        device: "cpu", "cuda", "cuda:1" or "emulator". The default is where the data is.
+        requires_grad: Whether to make the result a leaf, if it requires no gradient already.
+
+    >>> import numpy as np
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> array = np.zeros((2, 4))
+    >>> gt.asarray(array, Quaternion).w = 1
+    >>> array.tolist()
+    [[1.0, 0.0, 0.0, 0.0], [1.0, 0.0, 0.0, 0.0]]
+    """
     data = _gathered(data, algebra)
     if hasattr(data, "resolve_conj"):  # PyTorch may hold a conjugate or a negative as a mere flag.
         data = data.resolve_conj().resolve_neg()
@@ -169,10 +189,10 @@ def from_dlpack(
     device: str | Device | None = None,
     copy: bool | None = None,
 ) -> GenTensor[Element]:
-    """`gt.asarray` of any array that speaks DLPack, on the CPU or a GPU.
+    """A tensor on the memory of any array that supports DLPack, on the CPU or a GPU.
 
     Args:
-        x: The array.
+        x: The array. For an algebra of several components, its last axis holds those.
         algebra: How to read it, as for `gt.tensor`.
         order: The order of its components, as for `gt.tensor`.
         device: Where the result goes. By default it is where `x` lies.
@@ -181,6 +201,12 @@ def from_dlpack(
 
     Raises:
         BufferError: If `copy` is False, and the device, the algebra or the layout needs a copy.
+
+    >>> import numpy as np
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.from_dlpack(np.eye(2), Complex, copy=False)
+    GenTensor([(1., 0.), (0., 1.)], Complex[float64])
     """
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"a {type(x).__name__} has no __dlpack__; use gt.asarray")
@@ -203,12 +229,32 @@ def tensor(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """A new tensor that holds a copy of `data`, off the tape. `gt.asarray` keeps gradients.
+    """A new tensor that holds a copy of `data`. No gradient passes back to the data.
 
-    `data` is nested elements, or real numbers whose last axis holds the components, in `order`
-    if that is given ("xyzw", or a tuple of names). An algebra of one component has no such axis.
-    A bare algebra takes its scalar from the data. Double-word algebras also take Fractions and
-    decimal strings, exactly.
+    Args:
+        data: Nested lists of numbers or elements, a tensor, or another library's array. For an
+            algebra of several components, the last axis of real data holds the components.
+            Double-word algebras also read Fractions and decimal strings, without going through a
+            float.
+        algebra: An algebra such as `Quaternion[gt.float32]`, or a scalar such as `gt.float32`. The
+            data decides what is left out: Python's floats give float64, and its integers give
+            int64, or float64 in a vector space.
+        order: The names of the components as they lie on the last axis, such as "xyzw" or a tuple
+            of names. The default is the order of the algebra's fields.
+        device: "cpu", "cuda", "cuda:1" or "emulator". The default is where the data is.
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    Raises:
+        ShapeError: If the rows differ in length, or the last axis does not hold the components. To
+            embed real numbers in an algebra, use `astype`.
+        AlgebraError: If the data is not numbers or elements, or is of another algebra.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.tensor([[1, 2, 3, 4], [0, 1, 0, 0]], Quaternion).shape
+    (2,)
+    >>> gt.tensor([0, 0, 0, 1], Quaternion, order="xyzw").item()
+    Quaternion(1.0, 0.0, 0.0, 0.0)
     """
     with tape.no_grad():
         result = asarray(data, algebra, order=order, device=device).forward()

@@ -28,7 +28,20 @@ def full(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """A tensor in which every element is `value`, an element or a real that embeds in `algebra`."""
+    """A tensor in which every element is `value`.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        value: An element, or a real number that embeds in the algebra.
+        algebra: An algebra or a scalar. The default is that of `value`.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.full(2, 3.0, Complex)
+    GenTensor([(3., 0.), (3., 0.)], Complex[float64])
+    """
     shape, target = as_shape(shape), find_device(device)
     if min(shape, default=0) < 0:
         raise ShapeError(f"sizes cannot be negative, got {shape}")
@@ -47,7 +60,19 @@ def zeros(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """A tensor of the algebra's `zero`. A bare algebra is over float64."""
+    """A tensor filled with the algebra's zero, which need not be the number 0.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra or a scalar. An algebra without a scalar is over float64.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.zeros(2, MinPlus)
+    GenTensor([inf, inf], MinPlus[float64])
+    """
     zero = identity_element(parse(algebra)[0], "zero")
     return full(shape, zero, algebra, device=device, requires_grad=requires_grad)
 
@@ -60,6 +85,18 @@ def ones(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """A tensor of the algebra's `one`. A bare algebra is over float64."""
+    """A tensor filled with the algebra's one, which is the identity of its product.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra or a scalar. An algebra without a scalar is over float64.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.ones(2, Quaternion).components.tolist()
+    [[1.0, 0.0, 0.0, 0.0], [1.0, 0.0, 0.0, 0.0]]
+    """
     one = identity_element(parse(algebra)[0], "one")
     return full(shape, one, algebra, device=device, requires_grad=requires_grad)

@@ -30,13 +30,22 @@ def _checksum(metadata: dict[str, str]) -> str:
 
 
 def save(path: str | os.PathLike[str], data: object, /) -> None:
-    """Write a tensor, or dicts and lists of tensors, numbers and strings, as a safetensors file.
+    """Write tensors and the plain data around them to a safetensors file.
 
-    A file at `path` is replaced only once the new one is whole and on the disk. One that is
-    read-only, or that is a folder, a pipe or a device, is an `OSError`. Data of any other kind is
-    a `TypeError`.
+    A file that is already there is replaced only once the new one is whole and on the disk. Unlike
+    in `torch.save`, the path comes first.
 
-    >>> import tempfile, gentensor as gt
+    Args:
+        path: The name of the file, in a folder that exists.
+        data: A tensor, or dicts, lists and tuples of tensors, sparse matrices, NumPy arrays,
+            elements, numbers, strings and None. For a model, save its `state_dict()`.
+
+    Raises:
+        TypeError: If the data holds anything else.
+        OSError: If the path is a read-only file, a folder, a pipe or a device.
+
+    >>> import tempfile
+    >>> import gentensor as gt
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     gt.save(f"{folder}/run.safetensors", {"w": gt.ones(2), "best": float("inf")})
     ...     gt.load(f"{folder}/run.safetensors")
@@ -95,14 +104,30 @@ def _foreign_data(reader: arrays.Reader, device: Device) -> dict[str, Tensor]:
 def load(
     path: str | os.PathLike[str], /, *, algebras: Iterable[object] = (), device: str | None = None
 ) -> Any:
-    """What `gt.save` wrote, with the tensors on `device`. No code of the file's choosing is run.
+    """What `gt.save` wrote, bit for bit and without gradients. No code from the file is run.
 
-    A safetensors file from another library gives a dict of tensors, by name. Its floats of 8 and
-    16 bits become float32, exactly.
+    A safetensors file from another library gives a dict of tensors by name. Its floats of 8 and 16
+    bits become float32, exactly.
 
-    `algebras` lists those that are neither built in nor a plugin's. Each stands for its subspaces,
-    its whole and the algebras of its fields too. One that is unknown, or that no longer holds or
-    computes what it did, is an `AlgebraError`, and any other fault a `ValueError`.
+    Args:
+        path: The name of the file.
+        algebras: The file's algebras that are neither built in nor a plugin's. Each also stands for
+            its subspaces, its whole and the algebras of its fields.
+        device: Where the tensors go. The default is the CPU, wherever they were saved from.
+
+    Raises:
+        AlgebraError: If an algebra is unknown, or no longer holds or computes what it did.
+        ValueError: If the file is damaged, or of another or a newer format.
+
+    >>> import tempfile
+    >>> import gentensor as gt
+    >>> class Point(gt.VectorSpace):
+    ...     x: gt.Scalar
+    ...     y: gt.Scalar
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gt.save(f"{folder}/points.safetensors", gt.tensor([[1, 2]], Point))
+    ...     gt.load(f"{folder}/points.safetensors", algebras=[Point])
+    GenTensor([(1., 2.)], Point[float64])
     """
     given = list(algebras) if isinstance(algebras, Iterable) else [algebras]
     target = find_device(device)

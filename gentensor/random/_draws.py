@@ -180,9 +180,24 @@ def uniform(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements whose components are each uniform from `low` up to, but not including, `high`.
+    """Random elements whose components are independent and uniform. Integer fields are 0.
 
-    Integer fields are 0.
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra over floats, or a float scalar. The default scalar is float64.
+        low: The least value of a component.
+        high: The bound that every component stays below.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    Raises:
+        ValueError: Unless the bounds are finite and `low < high`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> q = gt.random.uniform(100, Quaternion, low=2, high=3)
+    >>> 2 <= q.components.min().item() < q.components.max().item() < 3
+    True
     """
     layout = _of_floats(algebra)
     if not -np.inf < without_gradient("low", low) < without_gradient("high", high) < np.inf:
@@ -203,9 +218,23 @@ def normal(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements whose components are each normal. An array as `mean` broadcasts against them.
+    """Random elements whose components are independent and normal. Integer fields are 0.
 
-    Integer fields are 0, whatever their `mean`.
+    `std` applies to each component, so the mean of `abs2` is 4 for standard normal quaternions.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra over floats, or a float scalar. The default scalar is float64.
+        mean: The mean of every component, or an array that broadcasts against the components.
+        std: The standard deviation of each component.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.random.seed(0)
+    >>> round(gt.abs2(gt.random.normal(10_000, Quaternion)).mean().item())
+    4
     """
     mean, std = without_gradient("mean", mean), without_gradient("std", std)
     if not std >= 0:
@@ -226,7 +255,22 @@ def unit(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements of size 1, uniform on that sphere. For quaternions, they are uniform rotations."""
+    """Random elements of size 1, uniform on that sphere. Quaternions give uniform rotations.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: A vector space over floats. The default scalar is float64.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    Raises:
+        AlgebraError: If the elements have no size, or reals cannot scale them.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> round(gt.abs2(gt.random.unit((), Quaternion)).item(), 9)
+    1.0
+    """
     layout = layout_of(algebra)
     advice = "draw each field by itself, and join them with gt.from_fields"
     if layout.has_integers:
@@ -253,7 +297,24 @@ def integers(
     device: str | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """Elements whose components are each a whole number from `low` to `high - 1`."""
+    """Random elements whose components are independent, uniform whole numbers.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra or a scalar, which may be one of floats. The default is int64.
+        low: The least value of a component.
+        high: One more than the greatest value.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    Raises:
+        ValueError: Unless `low < high`, and the values fit the scalar and every integer field.
+
+    >>> import gentensor as gt
+    >>> gt.random.seed(0)
+    >>> gt.random.integers(5, low=1, high=7).tolist()
+    [4, 1, 5, 1, 6]
+    """
     layout, low, high = layout_of(algebra), operator.index(low), operator.index(high)
     scalar = layout.scalar if layout.scalar.is_integer else INT64
     for own in (scalar, *(own for own in layout.scalars if own.is_integer)):
@@ -275,7 +336,19 @@ def bernoulli(
     p: float = 0.5,
     device: str | None = None,
 ) -> GenTensor[Element]:
-    """The algebra's one with probability `p`, and else its zero."""
+    """Random elements, each of which is the algebra's one with probability `p`, or else its zero.
+
+    Args:
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra or a scalar. The default gives booleans.
+        p: A probability, from 0 to 1.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+
+    >>> import gentensor as gt
+    >>> gt.random.seed(0)
+    >>> gt.random.bernoulli(4, p=0.5).tolist()
+    [False, True, False, True]
+    """
     if not 0 <= without_gradient("p", p) <= 1:
         raise ValueError(f"p must be a probability, from 0 to 1; got {p}")
     mask = _reals(_Distribution(_succeeds, (float(p),)), _checked_shape(shape, 1), BOOL, device)

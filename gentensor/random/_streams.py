@@ -99,9 +99,20 @@ def seeded_by(
 
 
 def seed(n: int) -> None:
-    """Make what follows repeatable, such as the initial weights of layers, on every device.
+    """Make the random numbers that follow repeatable, such as the initial weights of layers.
 
-    Processes forked afterwards each draw numbers of their own, which are repeatable too.
+    A seed gives the same bits on every device. Processes that are forked afterwards each draw
+    numbers of their own, which are repeatable too.
+
+    Args:
+        n: An integer that is not negative.
+
+    >>> import gentensor as gt
+    >>> gt.random.seed(7)
+    >>> first = gt.random.uniform(3).tolist()
+    >>> gt.random.seed(7)
+    >>> gt.random.uniform(3).tolist() == first
+    True
     """
     global _stream, _own_seed
     _stream = _Stream.seeded(n)
@@ -120,7 +131,12 @@ def is_untouched() -> bool:
 
 
 def get_state() -> dict[str, Any]:
-    """Where the random numbers have got to, in a form that `gt.save` takes."""
+    """The state of the random generator, as a dict for `gt.save` and `gt.random.set_state`.
+
+    >>> import gentensor as gt
+    >>> sorted(gt.random.get_state())
+    ['draw', 'forks', 'generator', 'key']
+    """
     return {
         "generator": _GENERATOR,
         "key": _stream.key,
@@ -130,9 +146,21 @@ def get_state() -> dict[str, Any]:
 
 
 def set_state(state: Mapping[str, Any]) -> None:
-    """Go on from a `get_state()`, so that a resumed run and its workers draw the same numbers.
+    """Restore the random generator, so that a resumed run and its workers draw the same numbers.
 
-    A state that release 0.1.0 saved is of another generator, and serves as a seed.
+    Args:
+        state: What `gt.random.get_state` gave. A state that release 0.1.0 saved is of another
+            generator, and serves as a seed.
+
+    Raises:
+        ValueError: If the mapping is not such a state.
+
+    >>> import gentensor as gt
+    >>> state = gt.random.get_state()
+    >>> first = gt.random.uniform(3).tolist()
+    >>> gt.random.set_state(state)
+    >>> gt.random.uniform(3).tolist() == first
+    True
     """
     global _stream
     if not isinstance(state, Mapping):

@@ -37,7 +37,21 @@ _threads = _default_threads()
 
 
 def set_num_threads(n: int) -> None:
-    """Run CPU kernels on up to `n` threads. Results do not depend on the number."""
+    """Set the most threads that a CPU kernel may use. Results do not depend on the number.
+
+    Args:
+        n: The number of threads, for the whole process.
+
+    Raises:
+        ValueError: If `n` is less than 1.
+
+    >>> import gentensor as gt
+    >>> before = gt.get_num_threads()
+    >>> gt.set_num_threads(1)
+    >>> gt.get_num_threads()
+    1
+    >>> gt.set_num_threads(before)
+    """
     global _threads
     if operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, got {n}")
@@ -46,9 +60,13 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a CPU kernel uses.
+    """The most threads that a CPU kernel may use.
 
     At first it is the number of cores that the process may use, or its container's CPU quota,
     `OMP_NUM_THREADS` or `OMP_THREAD_LIMIT` if one of those is lower when gentensor is imported.
+
+    >>> import gentensor as gt
+    >>> gt.get_num_threads() >= 1
+    True
     """
     return _threads

@@ -183,8 +183,24 @@ def einsum(
 ) -> Tensor:
     """A sum of products in NumPy's notation, such as "bij,bjk->bik".
 
-    Factors multiply from left to right, as written, so put the cheap products first. `fast` and
-    `accumulate` are as for `matmul`.
+    Factors multiply from left to right as they are written, since the algebra need not commute. The
+    operands are never reordered, so put the cheap products first.
+
+    Args:
+        subscripts: A letter for each axis of each operand, with `...` for any further axes. The
+            letters after `->` are the result's axes, and the others are summed. Without `->`, the
+            result has the letters that occur once, in alphabetical order.
+        *tensors: The operands.
+        fast: Whether to use a scheme with fewer real products, as for `gt.matmul`.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end.
+
+    Raises:
+        ShapeError: If the subscripts do not fit the operands, or a letter has two sizes.
+
+    >>> import gentensor as gt
+    >>> gt.einsum("ij,j->i", [[1j, 2], [3, 4]], [1j, 1])
+    GenTensor([(1., 0.), (4., 3.)], Complex[float64])
     """
     factors = as_tensors(*tensors)
     return contracted(factors, *_parse(subscripts, [t.ndim for t in factors]), fast, accumulate)

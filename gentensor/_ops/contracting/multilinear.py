@@ -28,7 +28,24 @@ def tensordot(
     fast: bool | None = None,
     accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
-    """Sums of products over a's last `axes` axes and b's first, or over a pair of lists of axes."""
+    """The sums of `a * b` over pairs of axes, with the factors from `a` on the left.
+
+    Args:
+        a: The left operand.
+        b: The right operand.
+        axes: A count n, which pairs the last n axes of `a` with the first n of `b`. Or a pair that
+            lists the axes of `a` and those of `b`.
+        fast: Whether to use a scheme with fewer real products, as for `gt.matmul`.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end.
+
+    Returns:
+        A tensor with the remaining axes of `a`, and then those of `b`.
+
+    >>> import gentensor as gt
+    >>> gt.tensordot(gt.ones((2, 3, 4)), gt.ones((3, 5)), ([1], [0])).shape
+    (2, 4, 5)
+    """
     a, b = as_tensors(a, b)
     pair = axes if isinstance(axes, Sequence) else (range(-axes, 0), range(axes))
     if len(pair) != 2 or (not isinstance(axes, Sequence) and axes < 0):
@@ -46,14 +63,36 @@ def tensordot(
 
 @timed
 def dot(a: Data[Element], b: object, /) -> GenTensor[Element]:
-    """Sums of `a * b`, with no conjugate, over a's last axis and b's last but one, or only one."""
+    """NumPy's dot product: the sums of `a * b` over one axis of each, with no conjugate.
+
+    For vectors it is their inner product, and for matrices their matrix product. If an operand has
+    no axes, it is `a * b`.
+
+    Args:
+        a: The left operand, whose last axis is summed.
+        b: The right operand, whose last axis but one is summed, or its only axis.
+
+    >>> import gentensor as gt
+    >>> gt.dot([1j, 2], [1j, 1])
+    GenTensor((1., 0.), Complex[float64])
+    """
     a, b = as_tensors(a, b)
     return tensordot(a, b, (-1, -min(2, b.ndim)) if a.ndim and b.ndim else 0)
 
 
 @timed
 def vecdot(a: Data[Element], b: object, /, *, axis: int = -1) -> GenTensor[Element]:
-    """The sum of `conj(a) * b` along an axis. The other axes broadcast."""
+    """The inner product along an axis: the sum of `conj(a) * b`.
+
+    Args:
+        a: The vectors that are conjugated.
+        b: Vectors of the same length. The other axes broadcast against those of `a`.
+        axis: The axis that the vectors lie along.
+
+    >>> import gentensor as gt
+    >>> gt.vecdot([1j, 2], [1j, 1])
+    GenTensor((3., 0.), Complex[float64])
+    """
     a, b = (shapes.moveaxis(t, axis, -1) for t in as_tensors(a, b))
     if a.shape[-1] != b.shape[-1]:
         raise ShapeError(f"vecdot needs axes of one length, got {a.shape[-1]} and {b.shape[-1]}")
@@ -62,14 +101,34 @@ def vecdot(a: Data[Element], b: object, /, *, axis: int = -1) -> GenTensor[Eleme
 
 @timed
 def outer(a: Data[Element], b: object, /) -> GenTensor[Element]:
-    """The matrix `(a.size, b.size)` of all `a[i] * b[j]`, of the flattened operands."""
+    """The matrix of all the products `a[i] * b[j]`, with no conjugate.
+
+    Args:
+        a: The left factors, which are flattened. There is a row for each.
+        b: The right factors, which are flattened. There is a column for each.
+
+    >>> import gentensor as gt
+    >>> gt.outer([1.0, 2.0], [3.0, 4.0]).tolist()
+    [[3.0, 4.0], [6.0, 8.0]]
+    """
     a, b = as_tensors(a, b)
     return tensordot(a.reshape(-1), b.reshape(-1), 0)
 
 
 @timed
 def kron(a: Data[Element], b: object, /) -> GenTensor[Element]:
-    """The Kronecker product: for each element of a, a block of that element times b."""
+    """The Kronecker product, which has the block `x * b` for each element x of `a`.
+
+    Each size of the result is the product of the operands' sizes on that axis.
+
+    Args:
+        a: The left factors.
+        b: The right factors. The operand with fewer axes gets leading axes of size 1.
+
+    >>> import gentensor as gt
+    >>> gt.kron([1.0, 10.0], [1.0, 2.0, 3.0]).tolist()
+    [1.0, 2.0, 3.0, 10.0, 20.0, 30.0]
+    """
     a, b = as_tensors(a, b)
     rank = max(a.ndim, b.ndim)
     a, b = (t[(None,) * (rank - t.ndim)] for t in (a, b))
@@ -94,7 +153,20 @@ def _determinant(a: Value, b: Value, c: Value, d: Value) -> Value:
 
 @timed
 def cross(a: Data[Element], b: object, /, *, axis: int = -1) -> GenTensor[Element]:
-    """The cross product along an axis of length 3, or of elements that have a `cross` method."""
+    """The cross product of vectors of length 3, with the factors from `a` on the left.
+
+    If the algebra has a `cross` method, as `Trivector` does, that is applied to each pair of
+    elements instead.
+
+    Args:
+        a: The left vectors.
+        b: The right vectors. The other axes broadcast against those of `a`.
+        axis: The axis of length 3.
+
+    >>> import gentensor as gt
+    >>> gt.cross([1.0, 0.0, 0.0], [0.0, 1.0, 0.0]).tolist()
+    [0.0, 0.0, 1.0]
+    """
     a, b = as_tensors(a, b)
     if a._layout.families and hasattr(a._layout.families[0], "cross"):
         return mapping.apply(_own_cross, (a, b))
@@ -115,7 +187,17 @@ def trace(
 ) -> GenTensor[Element]:
     """The sum of the elements `t[i, i + offset]` on two axes, which the result lacks.
 
-    As in NumPy, those are by default the first two. For matrices `(..., m, n)`, give
-    `axis1=-2, axis2=-1`.
+    As in NumPy, those are by default the first two axes. For a batch of matrices `(..., m, n)`,
+    give `axis1=-2, axis2=-1`.
+
+    Args:
+        t: A tensor of at least two axes, or data for one.
+        offset: How far the diagonal is above the main one. A negative one is below it.
+        axis1: The axis of the rows.
+        axis2: The axis of the columns.
+
+    >>> import gentensor as gt
+    >>> gt.trace([[1j, 2], [3, 4]])
+    GenTensor((4., 1.), Complex[float64])
     """
     return reductions.sum(shapes.diagonal(t, offset, axis1, axis2), -1)

@@ -68,12 +68,34 @@ def matmul(
     fast: bool | None = None,
     accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
-    """The matrix product: `(..., m, k)` with `(..., k, n)` gives `(..., m, n)`, batches broadcast.
+    """The matrix product `a @ b`, by the algebra's own `*` and `+`.
 
-    `product` replaces `*`. `fast=True` uses the scheme with the fewest real products that can be
-    found; it is accurate in norm but not in each component, and it spreads infinities.
-    `fast=False` uses direct products, and `None` follows the mode of `gt.precision`.
-    `accumulate=DoubleFloat` computes in that scalar and rounds once, and overrides `fast`.
+        result[..., i, j] = sum over k of  a[..., i, k] * b[..., k, j]
+
+    The leading axes broadcast. Either operand may be a vector `(k,)`, and the result then lacks
+    that operand's other axis. Multiply a sparse matrix with `@` instead.
+
+    Args:
+        a: The left factors, of shape `(..., m, k)`.
+        b: The right factors, of shape `(..., k, n)`.
+        product: A function of two elements that replaces `*`.
+        fast: True uses a scheme with fewer real products, if there is one. That is accurate in norm
+            but not in each component, and it spreads infinities. False uses direct products, and
+            None follows `gt.precision`.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end. It overrides `fast`.
+
+    Returns:
+        The product, of shape `(..., m, n)`.
+
+    Raises:
+        ShapeError: If the inner sizes differ, or the leading axes do not broadcast.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> roads = gt.tensor([[0.0, 1.0, 9.0], [1.0, 0.0, 2.0], [9.0, 2.0, 0.0]], MinPlus)
+    >>> gt.matmul(roads, roads)[0]  # the shortest ways of up to two roads
+    GenTensor([0., 1., 3.], MinPlus[float64])
     """
     a, b = as_tensors(a, b)
     return contraction.contract(matmul_pattern(a.shape, b.shape), a, b, product, fast, accumulate)
@@ -81,7 +103,16 @@ def matmul(
 
 @timed
 def tensor_vector_dot_product(a: Data[Element], b: object) -> GenTensor[Element]:
-    """The sum of `a * b` over the last axis, with no conjugate. The other axes broadcast."""
+    """The sum of `a * b` over the last axis, with no conjugate.
+
+    Args:
+        a: Vectors of shape `(..., n)`.
+        b: Vectors of shape `(..., n)`. The leading axes broadcast against those of `a`.
+
+    >>> import gentensor as gt
+    >>> gt.tensor_vector_dot_product([[1j, 2], [3, 4]], [1j, 1])
+    GenTensor([(1., 0.), (4., 3.)], Complex[float64])
+    """
     a, b = as_tensors(a, b)
     if not a.ndim or a.shape[-1:] != b.shape[-1:]:
         raise ShapeError(

@@ -52,7 +52,24 @@ class MultiplicationTable:
 
 
 def multiplication_table(algebra: AlgebraOf, /) -> MultiplicationTable:
-    """The products of an algebra's components, to print or to show in a notebook."""
+    """The products of an algebra's basis elements, as a table to print or show in a notebook.
+
+    Args:
+        algebra: An algebra whose product is bilinear. Its fields name the basis elements.
+
+    Raises:
+        AlgebraError: If the product is not bilinear.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.multiplication_table(Quaternion)
+    Multiplication table, row times column:
+       *   w   x   y   z
+       w   w   x   y   z
+       x   x  -w   z  -y
+       y   y  -z  -w   x
+       z   z   y  -x  -w
+    """
     layout = layout_of(algebra)
     product = tracing.trace_product(None, layout, layout)
     table = bilinear_table(product.graph) if product.outputs[0].width == layout.width else None

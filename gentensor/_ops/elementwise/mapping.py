@@ -105,14 +105,31 @@ def map(
 ) -> GenTensor[R]: ...
 @profiling.timed
 def map(f: Callable[..., object], /, *tensors: object, compiler: Compiler = None) -> object:
-    """`f` applied to the elements of broadcast tensors, as one fused kernel.
+    """A function applied to the elements of some tensors, as one fused kernel.
 
-    The result's algebra is whatever `f` returns, and a tuple gives a tuple of tensors. An operand
-    may also be one number or element. Pass values that change that way: one that `f` merely
-    refers to becomes a constant of the kernel, and each new constant means a new compilation.
+    `f` is traced: it runs on values that stand for every element at once. So it may use operators,
+    fields and gentensor's functions, but not `if`, `math` or NumPy on those values. Its gradient is
+    derived from the trace. For tensors of Python objects, `f` is simply called on each element.
 
-    With `compiler="numba"`, `f` may loop and branch, but runs on the CPU only and has no gradient.
-    For tensors of Python objects, it is simply called on each.
+    Args:
+        f: A function of one element from each operand.
+        *tensors: The operands, which broadcast together. One may also be a number or an element.
+            Pass numbers that change in this way, since one that `f` merely refers to is a constant
+            of the kernel, and each new constant compiles a new kernel.
+        compiler: With "numba", `f` may loop and branch, but it runs only on the CPU and has no
+            gradient.
+
+    Returns:
+        A tensor of whatever algebra `f` returns, or a tuple of tensors if it returns a tuple.
+
+    Raises:
+        TraceError: If `f` does what a kernel cannot, such as an `if` on an element.
+
+    >>> import gentensor as gt
+    >>> def limit(z, most):
+    ...     return gt.where(abs(z) > most, z * (most / abs(z)), z)
+    >>> gt.map(limit, [6 + 8j, 1j], 5.0)
+    GenTensor([(3., 4.), (0., 1.)], Complex[float64])
     """
     if not callable(f):
         raise TypeError("gt.map takes the function first, and then the tensors")
@@ -135,7 +152,16 @@ def map(f: Callable[..., object], /, *tensors: object, compiler: Compiler = None
 
 
 def componentwise(f: Unary, t: object, /) -> Any:
-    """A function of a real, applied to each component of a tensor or an element."""
+    """A function of a real number, applied to each component of a tensor or an element.
+
+    Args:
+        f: A function from a real to a real. For a tensor it is traced, as in `gt.map`.
+        t: A tensor, data for one, or one element. The result is of the same algebra.
+
+    >>> import gentensor as gt
+    >>> gt.componentwise(lambda x: x * x, [2 + 3j])
+    GenTensor([(4., 9.)], Complex[float64])
+    """
 
     def each(x: Any) -> object:
         return f(x) if is_real(x) else x.from_components(*builtins.map(each, x._values()))
@@ -150,7 +176,22 @@ def componentwise(f: Unary, t: object, /) -> Any:
 
 
 def zip(a: object, b: object, f: Binary) -> Any:
-    """`f` applied to the pairs of elements of two tensors of equal shape."""
+    """A function applied to the pairs of elements of two tensors, which must have one shape.
+
+    It is `gt.map(f, a, b)` without broadcasting.
+
+    Args:
+        a: A tensor, or data for one.
+        b: Another, of the same shape.
+        f: A function of an element of `a` and one of `b`, which is traced.
+
+    Raises:
+        ShapeError: If the shapes differ.
+
+    >>> import gentensor as gt
+    >>> gt.zip([1j, 2j], [1.0, 3.0], lambda z, r: z * r)
+    GenTensor([(0., 1.), (0., 6.)], Complex[float64])
+    """
     a, b = as_tensors(a, b)
     if a.shape != b.shape:
         raise ShapeError(f"zip needs equal shapes, got {a.shape} and {b.shape}; gt.map broadcasts")
@@ -158,7 +199,18 @@ def zip(a: object, b: object, f: Binary) -> Any:
 
 
 def kernel_source(f: Callable[..., object], /, *algebras: AlgebraOf, target: str = "cuda") -> str:
-    """The kernel of `gt.map(f, ...)` on these algebras: CUDA C++, or LLVM IR for "llvm"."""
+    """The source of the kernel that `gt.map(f, ...)` would run. It needs no GPU.
+
+    Args:
+        f: A function of elements.
+        *algebras: The algebra or the scalar of each of its arguments.
+        target: "cuda" for CUDA C++, or "llvm" for the CPU's LLVM IR.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> "__global__" in gt.kernel_source(lambda a, b: a * b, Quaternion, Quaternion)
+    True
+    """
     program = tracing.trace(f, tuple(layout_of(algebra) for algebra in algebras)).program
     if target == "cuda":
         from gentensor.kernels.cuda.source import cuda_source

@@ -123,9 +123,24 @@ def chosen_arguments(arguments: Sequence[object], argnums: int | Sequence[int]) 
 
 
 def grad(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
-    """The function that gives the gradient of `f`, whose result must be one real number.
+    """The function that gives the gradient of `f`.
 
-    It is by the argument numbered `argnums`, or a tuple by several. It can be differentiated again.
+    As in JAX, it takes a function and not a loss. No tensor's `grad` changes, and the gradient can
+    be differentiated again.
+
+    Args:
+        f: A function whose result is one real number.
+        argnums: The number of the argument to differentiate by, or the numbers of several.
+
+    Returns:
+        A function with the arguments of `f`. It gives the partial derivative by each component, in
+        the argument's shape and algebra. Several `argnums` give a tuple.
+
+    >>> import gentensor as gt
+    >>> gt.grad(gt.abs2)(3 + 4j)
+    GenTensor((6., 8.), Complex[float64])
+    >>> gt.grad(gt.grad(lambda x: x * x * x))(2.0).item()
+    12.0
     """
     numbers = as_shape(argnums)
 
@@ -145,15 +160,23 @@ def grad(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> Calla
 
 
 def custom_gradient(backward: Callable[..., object]) -> Callable[[F], F]:
-    """A decorator that gives a function of tensors its own backward.
+    """A decorator that gives a function of tensors a backward rule of your own.
 
-        @gt.custom_gradient(lambda cotangent, result, x: cotangent)
-        def straight_through(x):
-            return gt.round(x)
+    The function itself runs without recording gradients. Tensors that need a gradient must be
+    passed to it by position, each as an argument of its own.
 
-    `backward` gets the cotangent, the result and the arguments. It returns a gradient, or None,
-    for each positional argument: as a tuple, if there are several. For a tuple of results, the
-    cotangent is a tuple too. Written with tensor operations, it has a gradient of its own.
+    Args:
+        backward: Called as `backward(cotangent, result, *arguments)`, where the cotangent is the
+            gradient of the loss by the result. For a tuple of results it is a tuple too. It returns
+            a gradient, or None, for each positional argument: as a tuple, if there are several. If
+            it is written with tensor operations, it can be differentiated in turn.
+
+    >>> import gentensor as gt
+    >>> @gt.custom_gradient(lambda cotangent, result, x: cotangent)
+    ... def straight_through(x):
+    ...     return gt.round(x)
+    >>> straight_through(gt.tensor(0.3)).item(), gt.grad(straight_through)(0.3).item()
+    (0.0, 1.0)
     """
 
     def decorate(f: F) -> F:
@@ -180,7 +203,22 @@ def custom_gradient(backward: Callable[..., object]) -> Callable[[F], F]:
 
 
 def graph(t: Tensor, /) -> str:
-    """The operations and the leaves behind a tensor, as Graphviz text."""
+    """The recorded operations and the leaves behind a tensor, as text in Graphviz's DOT language.
+
+    Args:
+        t: A tensor that requires a gradient. For any other, the graph has only that tensor.
+
+    >>> import gentensor as gt
+    >>> x = gt.ones(3, requires_grad=True)
+    >>> print(gt.graph(x.sum()), end="")
+    digraph {
+      n0 [label="float64 (3,)", shape=box];
+      n1 [label="sum", shape=ellipse];
+      n0 -> n1;
+      n2 [label="float64 ()", shape=box];
+      n1 -> n2;
+    }
+    """
     names: dict[int, str] = {}
     lines = []
 

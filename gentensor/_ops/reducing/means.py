@@ -123,7 +123,22 @@ def _of_elements(t: Tensor, axes: tuple[int, ...]) -> Tensor:
 def mean(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: AlgebraOf = None
 ) -> GenTensor[Element]:
-    """The sum over `axis` divided by the number of terms. Integers give float64."""
+    """The sum over some axes, divided by the number of terms. It overflows only if the result does.
+
+    Args:
+        t: A tensor of a vector space, or data for one. Integers give float64.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end.
+
+    Raises:
+        AlgebraError: If reals cannot scale the elements, as in `MinPlus`.
+
+    >>> import gentensor as gt
+    >>> gt.mean([1 + 1j, 3 + 5j])
+    GenTensor((2., 3.), Complex[float64])
+    """
     t = as_tensor(t)
     if accumulate is not None:
         return conversion.accumulating(accumulate, lambda x: mean(x, axis, keepdims=keepdims), t)

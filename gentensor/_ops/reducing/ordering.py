@@ -153,9 +153,26 @@ def _extreme(choose: Choice, t: object, axis: Axes, keepdims: bool, key: Key) ->
 def max(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
 ) -> GenTensor[Element]:
-    """The greatest element over `axis`, or NaN if there is one. Ties share the gradient equally.
+    """The greatest element over some axes, by the algebra's `<` or by a key.
 
-    With `key`, a function of an element, it is the first element whose key is the greatest.
+    Without a key, any NaN makes the result NaN, and tied elements share the gradient equally. With
+    one, the result is the first element whose key is the greatest. `gt.argmax` gives the index, and
+    `gt.maximum` compares two tensors.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        key: A function of an element, such as `abs`, whose results are compared in its place. An
+            algebra without `<` needs one.
+
+    Raises:
+        AlgebraError: If the algebra has no order, and there is no key.
+        ShapeError: If an axis to reduce is empty.
+
+    >>> import gentensor as gt
+    >>> gt.max([1 + 1j, 3j, 2], key=abs)
+    GenTensor((0., 3.), Complex[float64])
     """
     return _extreme(maximum, t, axis, keepdims, key)
 
@@ -165,7 +182,22 @@ def max(
 def min(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, key: Key = None
 ) -> GenTensor[Element]:
-    """The least element over `axis`. See `gt.max`."""
+    """The least element over some axes, by the algebra's `<` or by a key.
+
+    NaN, ties and errors are as for `gt.max`. `gt.argmin` gives the index, and `gt.minimum` compares
+    two tensors.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        key: A function of an element, such as `abs`, whose results are compared in its place. An
+            algebra without `<` needs one.
+
+    >>> import gentensor as gt
+    >>> gt.min([[3.0, 1.0], [2.0, 5.0]], axis=1).tolist()
+    [1.0, 2.0]
+    """
     return _extreme(minimum, t, axis, keepdims, key)
 
 
@@ -178,13 +210,37 @@ def _where_extreme(choose: Choice, t: object, axis: Axes, keepdims: bool, key: K
 
 @timed
 def argmax(t: object, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
-    """The index of the first greatest element. Several axes count as one flattened axis."""
+    """The index of the first greatest element, or of the first NaN, as int64.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis, or several that count as one flattened axis. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        key: A function of an element, such as `abs`, whose results are compared in its place. An
+            algebra without `<` needs one.
+
+    >>> import gentensor as gt
+    >>> gt.argmax([1 + 1j, 3j, 2], key=abs).item()
+    1
+    """
     return _where_extreme(maximum, t, axis, keepdims, key)
 
 
 @timed
 def argmin(t: object, /, axis: Axes = None, *, keepdims: bool = False, key: Key = None) -> Tensor:
-    """The index of the first least element. Several axes count as one flattened axis."""
+    """The index of the first least element, or of the first NaN, as int64.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis, or several that count as one flattened axis. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        key: A function of an element, such as `abs`, whose results are compared in its place. An
+            algebra without `<` needs one.
+
+    >>> import gentensor as gt
+    >>> gt.argmin([[3.0, 1.0], [2.0, 5.0]], axis=1).tolist()
+    [1, 0]
+    """
     return _where_extreme(minimum, t, axis, keepdims, key)
 
 
@@ -226,7 +282,22 @@ def _order_by_network(keys: Tensor) -> Tensor:
 def argsort(
     t: object, /, axis: int | None = -1, *, descending: bool = False, key: Key = None
 ) -> Tensor:
-    """The indices that sort an axis. Equal elements keep their order, in either direction."""
+    """The indices that sort a tensor along an axis, as int64.
+
+    The sort is stable in either direction, so equal elements keep their order. NaN counts as the
+    greatest.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: The axis to sort along. None flattens the tensor.
+        descending: Whether the greatest comes first.
+        key: A function of an element, such as `abs`, whose results are compared in its place. An
+            algebra without `<` needs one.
+
+    >>> import gentensor as gt
+    >>> gt.argsort([2.0, 5.0, 2.0], descending=True).tolist()
+    [1, 0, 2]
+    """
     t, axis = operands.along(t, axis)
     keys = shapes.moveaxis(keys_of(t, key), axis, -1)
     keys = keys[..., ::-1] if descending else keys
@@ -239,6 +310,21 @@ def argsort(
 def sort(
     t: Data[Element], /, axis: int | None = -1, *, descending: bool = False, key: Key = None
 ) -> GenTensor[Element]:
-    """The elements sorted along an axis, by `gt.argsort`."""
+    """A copy that is sorted along an axis. `gt.argsort` gives the indices.
+
+    The sort is stable in either direction, and NaN counts as the greatest. Each gradient goes back
+    to the place that its element came from.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: The axis to sort along. None flattens the tensor.
+        descending: Whether the greatest comes first.
+        key: A function of an element, such as `abs`, whose results are compared in its place. An
+            algebra without `<` needs one.
+
+    >>> import gentensor as gt
+    >>> gt.sort([3j, 1 + 1j, 2], key=abs)
+    GenTensor([(1., 1.), (2., 0.), (0., 3.)], Complex[float64])
+    """
     t, axis = operands.along(t, axis)
     return indexing.take_along_axis(t, argsort(t, axis, descending=descending, key=key), axis)

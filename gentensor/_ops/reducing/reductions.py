@@ -178,10 +178,22 @@ def _sum_of(term: Traced, inputs: Sequence[Tensor], axes: tuple[int, ...]) -> Te
 def sum(
     t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False, accumulate: AlgebraOf = None
 ) -> GenTensor[Element]:
-    """The sum over `axis` by the algebra's own `+`. The sum of nothing is its zero.
+    """The sum over some axes, by the algebra's own `+`. An empty sum is the algebra's zero.
 
-    Terms are added as a tree if addition is known to be associative, else from left to right.
-    `accumulate=DoubleFloat` adds in that scalar, and rounds once at the end.
+    Terms are added as a tree if the addition is known to be associative, and otherwise from left to
+    right. Booleans and small integers are summed in 64 bits, as in NumPy.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.sum(gt.tensor([[3.0, 1.0], [2.0, 5.0]], MinPlus), axis=1)  # the minima
+    GenTensor([1., 2.], MinPlus[float64])
     """
     t = as_tensor(t)
     if accumulate is not None:

@@ -230,23 +230,53 @@ def _cumulative(function: Binary, law: laws.Laws, t: object, axis: int | None) -
 @timed
 @in_float32
 def cumsum(t: Data[Element], /, axis: int | None = None) -> GenTensor[Element]:
-    """The running sums along an axis, or along the flattened tensor."""
+    """The running sums `t[0]`, `t[0] + t[1]` and so on, by the algebra's own `+`.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: The axis to go along. The default flattens the tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.cumsum(gt.tensor([3.0, 5.0, 1.0], MinPlus))  # the least so far
+    GenTensor([3., 3., 1.], MinPlus[float64])
+    """
     return _cumulative(operator.add, laws.associative_addition, t, axis)
 
 
 @timed
 @in_float32
 def cumprod(t: Data[Element], /, axis: int | None = None) -> GenTensor[Element]:
-    """The running products along an axis, or along the flattened tensor. Later factors go right."""
+    """The running products `t[0]`, `t[0] * t[1]` and so on, with later factors on the right.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: The axis to go along. The default flattens the tensor.
+
+    >>> import gentensor as gt
+    >>> gt.cumprod([1 + 1j, 1 + 1j, 2])
+    GenTensor([(1., 1.), (0., 2.), (0., 4.)], Complex[float64])
+    """
     return _cumulative(operator.mul, laws.associative_multiplication, t, axis)
 
 
 @timed
 @in_float32
 def prod(t: Data[Element], /, axis: Axes = None, *, keepdims: bool = False) -> GenTensor[Element]:
-    """The product over `axis`, with the factors in order. That of nothing is the algebra's one.
+    """The product over some axes, with the factors in order. An empty product is the algebra's one.
 
     Factors are grouped as a tree only if the product is known to be associative.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> ijk = gt.tensor([[0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]], Quaternion)
+    >>> gt.prod(ijk).w.item()
+    -1.0
     """
     step, t = _operation(operator.mul, as_tensor(t))
     axes, layout = as_axes(axis, t.shape), t._layout

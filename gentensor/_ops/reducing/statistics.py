@@ -48,20 +48,56 @@ def _dispersion(t: object, axis: Axes, ddof: float, keepdims: bool, *, root: boo
 @timed
 @in_float32
 def var(t: object, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-    """The sum of `abs2(t - mean)` over `axis`, divided by the count less `ddof`. It is real."""
+    """The variance over some axes, which is real for every algebra.
+
+        var = sum(abs2(t - mean(t))) / (count - ddof)
+
+    Args:
+        t: A tensor of a vector space, or data for one. Integers give float64.
+        axis: An axis or a sequence of axes. The default is all of them.
+        ddof: What is taken from the count. The default is NumPy's; PyTorch's is 1.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> gt.var([3 + 4j, -3 - 4j]).item()
+    25.0
+    """
     return _dispersion(t, axis, ddof, keepdims, root=False)
 
 
 @timed
 @in_float32
 def std(t: object, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
-    """The square root of `gt.var`, even if that is out of range. At 0, the gradient is 0."""
+    """The standard deviation over some axes, which is the square root of `gt.var`.
+
+    It is right even where the variance would overflow. Where it is 0, so is its gradient.
+
+    Args:
+        t: A tensor of a vector space, or data for one. Integers give float64.
+        axis: An axis or a sequence of axes. The default is all of them.
+        ddof: What is taken from the count. The default is NumPy's; PyTorch's is 1.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> gt.std([3 + 4j, -3 - 4j]).item()
+    5.0
+    """
     return _dispersion(t, axis, ddof, keepdims, root=True)
 
 
 @timed
 def square_sum(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The sum of `t * t` over `axis`. For that of the squared sizes, sum `gt.abs2(t)`."""
+    """The sum of `t * t` over some axes. For the sum of the squared sizes, sum `gt.abs2(t)`.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> gt.square_sum([1j, 2])
+    GenTensor((3., 0.), Complex[float64])
+    """
     t = as_tensor(t)
     axes = as_axes(axis, t.shape)
     t = conversion.convert(t, reductions.with_wide_integers(t._layout))
@@ -70,7 +106,17 @@ def square_sum(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Te
 
 @timed
 def square_mean(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """The mean of `t * t` over `axis`."""
+    """The mean of `t * t` over some axes. For that of the squared sizes, average `gt.abs2(t)`.
+
+    Args:
+        t: A tensor of a vector space, or data for one. Integers give float64.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> gt.square_mean([1j, 2])
+    GenTensor((1.5, 0.), Complex[float64])
+    """
     t = means.divisible(as_tensor(t))
     axes = as_axes(axis, t.shape)
     is_bilinear = bilinear_table(tracing.trace_product(None, t._layout, t._layout).graph)
@@ -92,11 +138,32 @@ def _test(t: object, axis: Axes, keepdims: bool, monoid: Monoid) -> Tensor:
 
 @timed
 def any(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """Whether some element along `axis` is not the algebra's zero."""
+    """Whether some element along the axes is not the algebra's zero, as a tensor of booleans.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> gt.any([[0j, 0j], [0j, 1j]], axis=1).tolist()
+    [False, True]
+    """
     return _test(t, axis, keepdims, _joining(operator.or_, False))
 
 
 @timed
 def all(t: object, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """Whether no element along `axis` is the algebra's zero."""
+    """Whether no element along the axes is the algebra's zero, as a tensor of booleans.
+
+    Args:
+        t: A tensor, or data for one.
+        axis: An axis or a sequence of axes. The default is all of them.
+        keepdims: Whether the reduced axes stay in the result, with size 1.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.all(gt.tensor([0.0, 2.0], MinPlus)).item()  # the zero is infinity
+    True
+    """
     return _test(t, axis, keepdims, _joining(operator.and_, True))

@@ -176,9 +176,19 @@ def setitem(t: Tensor, key: object, value: object) -> None:
 
 @timed
 def take(t: Data[Element], indices: object, /, axis: int | None = None) -> GenTensor[Element]:
-    """The subtensors at `indices` along an axis, or the elements of the flattened tensor.
+    """A copy of the subtensors at some indices along an axis.
 
-    The axes of `indices` take the place of that axis.
+    Args:
+        t: A tensor, or data for one.
+        indices: Integers, whose axes take the place of `axis`. Negative ones count from the end.
+        axis: The axis to pick along. The default flattens the tensor.
+
+    Raises:
+        IndexError: If an index is out of bounds, or is not an integer.
+
+    >>> import gentensor as gt
+    >>> gt.take([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1).tolist()
+    [[3, 1], [6, 4]]
     """
     t, axis = operands.along(t, axis)
     return getitem(t, at_axis(axis, as_integers(indices)))
@@ -188,7 +198,23 @@ def take(t: Data[Element], indices: object, /, axis: int | None = None) -> GenTe
 def take_along_axis(
     t: Data[Element], indices: object, /, axis: int | None = -1
 ) -> GenTensor[Element]:
-    """For each position on the other axes, the elements at its own `indices` along one axis."""
+    """For each position on the other axes, the elements at its own indices along one axis.
+
+    It is PyTorch's `gather`. Along the last axis of a matrix, `result[i, j]` is
+    `t[i, indices[i, j]]`.
+
+    Args:
+        t: A tensor, or data for one.
+        indices: Integers with as many axes as `t`. The other axes broadcast against those of `t`.
+        axis: The axis to pick along. None flattens the tensor.
+
+    Raises:
+        IndexError: If an index is out of bounds, or the other axes do not broadcast.
+
+    >>> import gentensor as gt
+    >>> gt.take_along_axis([[1, 2, 3], [4, 5, 6]], [[2], [0]]).tolist()
+    [[3], [4]]
+    """
     t, axis = operands.along(t, axis)
     index = as_integers(indices)
     if index.ndim != t.ndim:
@@ -209,6 +235,14 @@ def take_along_axis(
 
 
 def ndenumerate(t: object, /) -> Iterator[tuple[tuple[int, ...], Any]]:
-    """Each element with its index, in order. Elements are as `item` gives them."""
+    """An iterator over the pairs `(index, element)` of a tensor, in C order.
+
+    Args:
+        t: A tensor, or data for one. Its elements come out as `item()` gives them.
+
+    >>> import gentensor as gt
+    >>> list(gt.ndenumerate([[5, 6]]))
+    [((0, 0), 5), ((0, 1), 6)]
+    """
     tensor = creation.as_tensor(t)
     return zip(np.ndindex(tensor.shape), tensor.detach().reshape(-1).tolist(), strict=True)

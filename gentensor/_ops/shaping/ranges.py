@@ -75,19 +75,51 @@ def _beside(t: Tensor, options: _Placement) -> _Placement:
 def full_like(
     t: object, /, value: object, algebra: AlgebraOf = None, **options: Unpack[_Placement]
 ) -> Tensor:
-    """`gt.full`, with the shape of a tensor and by default its algebra and device."""
+    """A tensor with the shape of another, in which every element is `value`.
+
+    Args:
+        t: The tensor whose shape is taken.
+        value: An element, or a real number that embeds in the algebra.
+        algebra: The algebra of the result. The default is that of `t`.
+        **options: `device`, which defaults to that of `t`, and `requires_grad`.
+
+    >>> import gentensor as gt
+    >>> gt.full_like([1j, 2j], 3.0)
+    GenTensor([(3., 0.), (3., 0.)], Complex[float64])
+    """
     t = as_tensor(t)
     return filling.full(t.shape, value, algebra or t.algebra, **_beside(t, options))
 
 
 def zeros_like(t: object, /, algebra: AlgebraOf = None, **options: Unpack[_Placement]) -> Tensor:
-    """`gt.zeros`, with the shape of a tensor and by default its algebra and device."""
+    """A tensor with the shape of another, filled with the algebra's zero.
+
+    Args:
+        t: The tensor whose shape is taken.
+        algebra: The algebra of the result. The default is that of `t`.
+        **options: `device`, which defaults to that of `t`, and `requires_grad`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.zeros_like(gt.tensor([1.0, 2.0], MinPlus))
+    GenTensor([inf, inf], MinPlus[float64])
+    """
     t = as_tensor(t)
     return filling.zeros(t.shape, algebra or t.algebra, **_beside(t, options))
 
 
 def ones_like(t: object, /, algebra: AlgebraOf = None, **options: Unpack[_Placement]) -> Tensor:
-    """`gt.ones`, with the shape of a tensor and by default its algebra and device."""
+    """A tensor with the shape of another, filled with the algebra's one.
+
+    Args:
+        t: The tensor whose shape is taken.
+        algebra: The algebra of the result. The default is that of `t`.
+        **options: `device`, which defaults to that of `t`, and `requires_grad`.
+
+    >>> import gentensor as gt
+    >>> gt.ones_like([1j, 2j])
+    GenTensor([(1., 0.), (1., 0.)], Complex[float64])
+    """
     t = as_tensor(t)
     return filling.ones(t.shape, algebra or t.algebra, **_beside(t, options))
 
@@ -112,7 +144,21 @@ def eye(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> GenTensor[Element]:
-    """The n by m matrix with the algebra's one on diagonal k. `eye(3, Quaternion)` is square."""
+    """The matrix with the algebra's one on a diagonal, and its zero elsewhere.
+
+    Args:
+        n: The number of rows.
+        m: The number of columns, by default `n`. The algebra may stand here instead.
+        algebra: An algebra or a scalar. An algebra without a scalar is over float64.
+        k: The diagonal. 0 is the main one, and positive ones are above it.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.eye(2, MinPlus).value.tolist()
+    [[0.0, inf], [inf, 0.0]]
+    """
     if m is not None and (isinstance(m, type) or not hasattr(m, "__index__")):
         m, algebra = None, m
     shape = _count("a size", n), _count("a size", n if m is None else m)
@@ -133,7 +179,20 @@ def _label_check(classes: int) -> Callable[[Node, Node], Node]:
 
 
 def one_hot(labels: object, /, classes: int, algebra: AlgebraOf = np.float64) -> Tensor:
-    """A new last axis of length `classes`, with the algebra's one at each label."""
+    """For each label, a vector with the algebra's one at that index and its zero elsewhere.
+
+    Args:
+        labels: Integers from 0 to `classes - 1`, of any shape.
+        classes: The length of the vectors, which lie on a new last axis.
+        algebra: An algebra or a scalar. An algebra without a scalar is over float64.
+
+    Raises:
+        IndexError: If a label is out of bounds.
+
+    >>> import gentensor as gt
+    >>> gt.one_hot([2, 0], 3).tolist()
+    [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
     labels = as_tensor(labels)
     if labels.size and (labels._layout.families or not labels._layout.scalar.is_integer):
         raise AlgebraError(f"labels must be integers, got {labels._layout}")
@@ -177,7 +236,24 @@ def arange(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """The reals from `start` up to `stop`, `step` apart, embedded in `algebra` if that is given."""
+    """The real numbers from `start` up to but not including `stop`, `step` apart.
+
+    Args:
+        start: The first number. Given alone, it is `stop`, and the numbers begin at 0.
+        stop: The end of the range.
+        step: The distance between neighbours, which may be negative.
+        algebra: An algebra to embed the numbers in, or a scalar. By default Python's integers give
+            int64, and its floats float64.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    Raises:
+        ValueError: If the step is 0, or a number is not finite.
+
+    >>> import gentensor as gt
+    >>> gt.arange(1, 7, 2).tolist()
+    [1, 3, 5]
+    """
     start, stop = (0, start) if stop is None else (start, stop)
     first, last, stride = map(exact, (start, stop, step))
     if not (stride and all(map(math.isfinite, (first, last, stride)))):
@@ -213,7 +289,21 @@ def linspace(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """`num` evenly spaced values along a new first axis. The ends may be elements or tensors."""
+    """Evenly spaced values from `start` to `stop`, along a new first axis.
+
+    Args:
+        start: The first value: a number, an element or a tensor.
+        stop: The last value, which broadcasts against `start`.
+        num: The number of values.
+        algebra: An algebra or a scalar to convert them to. For integers they are rounded down.
+        endpoint: False leaves `stop` out, and still gives `num` values.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    >>> import gentensor as gt
+    >>> gt.linspace(0, 2 + 4j, 3)
+    GenTensor([(0., 0.), (1., 2.), (2., 4.)], Complex[float64])
+    """
     first, last = _numbers((start, stop), algebra, device)
     given = first._layout.scalar
     real = layout_for((), floating(given).computed)
@@ -239,13 +329,26 @@ def from_function(
     device: str | Device | None = None,
     requires_grad: bool = False,
 ) -> Tensor:
-    """The tensor of `f(i, j, ...)`. As in `gt.map`, `f` is traced; its indices are int64.
+    """The tensor whose element at `(i, j, ...)` is `f(i, j, ...)`.
 
     `/` computes in float64, or in the algebra's scalar if that is wider, and so does `**` for an
-    algebra of floats. For integers, a power that overflows raises `OverflowError`. With no algebra,
-    powers are int64 if all of them are whole and fit, and else float64.
-    For an algebra of Python objects, it is called for each element, with integers whose quotients
-    are such objects.
+    algebra of floats. With no algebra, powers are int64 if all of them are whole and fit, and
+    otherwise float64. For an algebra of Python objects, `f` is called once for each element, with
+    integers whose quotients are such objects.
+
+    Args:
+        f: A function of one int64 index for each axis. It is traced, as in `gt.map`.
+        shape: The size of each axis, or one size. It counts elements, not components.
+        algebra: An algebra or a scalar to convert the results to. The default is what `f` returns.
+        device: "cpu", which is the default, "cuda", "cuda:1" or "emulator".
+        requires_grad: Whether the result is a leaf whose `grad` is filled by `backward`.
+
+    Raises:
+        OverflowError: If a power overflows in an algebra of integers.
+
+    >>> import gentensor as gt
+    >>> gt.from_function(lambda i, j: 10 * i + j, (2, 3)).tolist()
+    [[0, 1, 2], [10, 11, 12]]
     """
     shape, target = as_shape(shape), find_device(device)
     axes = [

@@ -110,12 +110,38 @@ def conv(
     fast: bool | None = None,
     accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
-    """Slides `w`, of shape `(*kernel, in / groups, out)`, over `x`, of shape `(N, *space, in)`.
+    """The convolution of a batch with a kernel, over one to three spatial axes.
 
         y[n, p, o] = sum over t and i of  x[n, p * stride + t * dilation - padding, i] * w[t, i, o]
 
-    Nothing is flipped or conjugated, and the padding is the algebra's zero. `product`, `fast` and
-    `accumulate` are as for `matmul`.
+    As in PyTorch, nothing is flipped or conjugated. Unlike there, the channels come last. `stride`,
+    `padding` and `dilation` are each one integer, or one for each spatial axis.
+
+    Args:
+        x: The input, of shape `(N, *space, in)`.
+        w: The kernel, of shape `(*kernel, in / groups, out)`.
+        stride: The step from one window to the next.
+        padding: How many of the algebra's zeros are added at both ends of an axis.
+        dilation: The step from one tap of the kernel to the next.
+        groups: The number of groups that the channels are divided into. Each output channel reads
+            only the inputs of its own group.
+        product: A function of two elements that replaces `*`.
+        fast: Whether to use a scheme with fewer real products, as for `gt.matmul`.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end.
+
+    Returns:
+        A tensor of shape `(N, *space, out)`, in which each spatial size has become `(size + 2 *
+        padding - dilation * (kernel - 1) - 1) // stride + 1`.
+
+    Raises:
+        ShapeError: If the channels do not agree, or the kernel is larger than the padded input.
+
+    >>> import gentensor as gt
+    >>> x = gt.tensor([1.0, 2.0, 4.0, 8.0]).reshape(1, 4, 1)
+    >>> w = gt.tensor([-1.0, 1.0]).reshape(2, 1, 1)
+    >>> gt.conv(x, w).ravel().tolist()
+    [1.0, 2.0, 4.0]
     """
     x, w = as_tensors(x, w)
     pattern = _pattern(x, w, groups, False, stride, padding, dilation, 0)
@@ -136,11 +162,36 @@ def conv_transpose(
     fast: bool | None = None,
     accumulate: AlgebraOf = None,
 ) -> GenTensor[Element]:
-    """Spreads `x`, of shape `(N, *space, in)`, by `w`, of shape `(*kernel, in / groups, out)`.
+    """The transposed convolution, which spreads each element of the input by a kernel.
 
         y[n, p * stride + t * dilation - padding, o]  gets the terms  x[n, p, i] * w[t, i, o]
 
-    `output_padding` lengthens the end of each axis. The other options are as for `conv`.
+    `stride`, `padding`, `output_padding` and `dilation` are each one integer, or one for each of
+    the one to three spatial axes.
+
+    Args:
+        x: The input, of shape `(N, *space, in)`.
+        w: The kernel, of shape `(*kernel, in / groups, out)`.
+        stride: The step in the output between neighbours in the input.
+        padding: How many positions are cut from both ends of an axis of the output.
+        output_padding: How many are added at its far end. It must be less than the stride or the
+            dilation.
+        dilation: The step from one tap of the kernel to the next.
+        groups: The number of groups that the channels are divided into, as for `gt.conv`.
+        product: A function of two elements that replaces `*`.
+        fast: Whether to use a scheme with fewer real products, as for `gt.matmul`.
+        accumulate: A more precise scalar to compute in, such as `DoubleFloat` for float32. The
+            result is rounded once, at the end.
+
+    Returns:
+        A tensor of shape `(N, *space, out)`, in which each spatial size has become `(size - 1) *
+        stride + dilation * (kernel - 1) + 1 - 2 * padding + output_padding`.
+
+    >>> import gentensor as gt
+    >>> x = gt.tensor([1.0, 2.0]).reshape(1, 2, 1)
+    >>> w = gt.tensor([1.0, 10.0]).reshape(2, 1, 1)
+    >>> gt.conv_transpose(x, w, stride=2).ravel().tolist()
+    [1.0, 10.0, 2.0, 20.0]
     """
     x, w = as_tensors(x, w)
     pattern = _pattern(x, w, groups, True, stride, padding, dilation, output_padding)

@@ -83,11 +83,24 @@ def pad(
     constant_values: object = None,
     key: ordering.Key = None,
 ) -> GenTensor[Element]:
-    """The tensor with borders. `widths` is one count, (before, after), or that for each axis.
+    """A copy of a tensor with borders added, as in NumPy.
 
-    A "constant" border holds one element, by default the algebra's zero. "edge", "reflect",
-    "symmetric" and "wrap" copy elements. "maximum", "minimum" and "mean" are taken along each axis
-    in turn, the first two by `key` if that is given.
+    Args:
+        t: A tensor, or data for one.
+        widths: One count for every border, a pair `(before, after)` for every axis, or a list with
+            such a pair for each axis, from the first.
+        mode: What the borders hold. "constant" is one element. "edge", "reflect", "symmetric" and
+            "wrap" copy elements. "maximum", "minimum" and "mean" are taken along each axis in turn.
+        constant_values: The number or element of a constant border. The default is the algebra's
+            zero.
+        key: A function of an element, by which "maximum" and "minimum" compare.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.pad(gt.tensor([1.0, 2.0], MinPlus), (1, 0))
+    GenTensor([inf,  1.,  2.], MinPlus[float64])
+    >>> gt.pad([1.0, 2.0, 3.0], 2, "reflect").tolist()
+    [3.0, 2.0, 1.0, 2.0, 3.0, 2.0, 1.0]
     """
     t = as_tensor(t)
     if mode not in ("constant", *_BY_INDEX, *_BY_STATISTIC):
@@ -121,7 +134,20 @@ def pad(
 
 
 def trim(t: Data[Element], /, widths: ArrayLike) -> GenTensor[Element]:
-    """A view without borders, which undoes `gt.pad` with the same `widths`."""
+    """A view without the borders. It undoes `gt.pad` with the same widths.
+
+    Args:
+        t: A tensor, or data for one.
+        widths: One count for every border, a pair `(before, after)` for every axis, or a list with
+            such a pair for each axis.
+
+    Raises:
+        ShapeError: If the borders are wider than the tensor.
+
+    >>> import gentensor as gt
+    >>> gt.trim([1, 2, 3, 4], (1, 2)).tolist()
+    [2]
+    """
     t = as_tensor(t)
     pairs = _widths(widths, t.ndim)
     if any(sum(pair) > size for pair, size in zip(pairs, t.shape, strict=True)):
