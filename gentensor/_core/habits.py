@@ -37,7 +37,7 @@ FUNCTIONS = {
 
 _KEYWORDS = {
     "dim": "write axis=",
-    "dtype": "give a scalar or an algebra as algebra=, or convert a tensor with astype",
+    "dtype": "functions that make a tensor take it as algebra=, and astype converts one",
     "keepdim": "write keepdims=",
     "out": "assign the result, as in out[...] = result",
     "size": "write shape=",

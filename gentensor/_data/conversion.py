@@ -98,7 +98,8 @@ def astype(t: Tensor, algebra: object) -> Tensor:
             return astype(t.components, algebra)
         if not families:
             raise AlgebraError(
-                f"an element of {own} is not one number; take a field of it, or gt.abs"
+                f"an element of {own} is not one number; take a field of it, or gt.abs. To change "
+                "only the scalar, name the algebra too, as in astype(Quaternion[gt.float32])"
             )
         t = maps.of_tensors(_caster(families[0]), t)
         families = (*families, *inner) if scalar is None and len(families) == 1 else families

@@ -236,9 +236,10 @@ def tensor(
             algebra of several components, the last axis of real data holds the components.
             Double-word algebras also read Fractions and decimal strings, without going through a
             float.
-        algebra: An algebra such as `Quaternion[gt.float32]`, or a scalar such as `gt.float32`. The
-            data decides what is left out: Python's floats give float64, and its integers give
-            int64, or float64 in a vector space.
+        algebra: An algebra such as `Quaternion[gt.float32]`, or a scalar such as `gt.float32`.
+            Without a scalar, an array keeps its dtype, though a vector space reads integers as
+            float64. Python's numbers give float64, or int64 if they are integers and there is no
+            algebra.
         order: The names of the components as they lie on the last axis, such as "xyzw" or a tuple
             of names. The default is the order of the algebra's fields.
         device: "cpu", "cuda", "cuda:1" or "emulator". The default is where the data is.
