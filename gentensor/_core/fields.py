@@ -58,7 +58,8 @@ class _Field:
 
     def __init__(self, name: str) -> None:
         self._name = name
-        self.__doc__ = "Only a tensor whose algebra has a field of this name has this attribute."
+        advice = f" Otherwise use {habits.ATTRIBUTES[name]}." if name in habits.ATTRIBUTES else ""
+        self.__doc__ = f"Exists only if the algebra has a field of this name.{advice}"
 
     def __get__(self, t: _Fielded | None, owner: type | None = None) -> _Fielded:
         if t is None or self._name not in t._layout.fields:
