@@ -97,14 +97,23 @@ class Linear(Weighted):
 
 
 class Embedding(Module):
-    """Integers `(...)` to the rows that they number, `(..., embedding_dim)`.
+    """A table of rows to look up: integers of shape `(...)` give `(..., embedding_dim)`.
 
-    The elements start normal, with a mean abs2 of 1. Row `padding_idx` starts at zero, and gets no
-    gradient.
+    `weight` has shape `(num_embeddings, embedding_dim)`. Its elements start normal, with a mean
+    `abs2` of 1.
 
-    With `sparse`, the gradient is kept as the rows that were used. `SGD`, `Adagrad` and `Adam` then
-    step only those, in time that does not depend on the size of the table, and `weight.grad` gives
-    a dense copy that cannot be written to.
+    Args:
+        num_embeddings: The number of rows.
+        embedding_dim: The number of elements in a row.
+        padding_idx: A row that starts at zero, and gets no gradient.
+        sparse: Whether to keep the gradient as the rows that were used. `SGD`, `Adagrad` and `Adam`
+            then step only those, in time that does not depend on the size of the table, and
+            `weight.grad` gives a dense copy that cannot be written to.
+        algebra: The algebra of the elements. One that names no scalar is over float32.
+        device: The device of the table.
+
+    Raises:
+        IndexError: If an index is negative, too large or not an integer.
 
     >>> import gentensor as gt
     >>> table = gt.nn.Embedding(4, 1, sparse=True)

@@ -40,7 +40,34 @@ def _adam_rates(tick: Tick, lr: Node, first: Node, second: Node, eps: Node) -> l
 
 
 class Adam(Optimizer):
-    """Adam, with PyTorch's rule and defaults, and for a sparse gradient those of `SparseAdam`."""
+    """Adam (Kingma and Ba, 2015), with PyTorch's rule and defaults.
+
+    For each real component w, with gradient g, at step t:
+
+        m = b1 * m + (1 - b1) * g
+        v = b2 * v + (1 - b2) * g * g
+        w -= lr * m / (1 - b1**t) / (sqrt(v / (1 - b2**t)) + eps)
+
+    A sparse gradient changes only the rows that were used, by the rule of PyTorch's `SparseAdam`.
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        betas: The decay rates b1 and b2 of the two running values, each at least 0 and below 1.
+        eps: It is added to the divisor.
+        amsgrad: Whether to divide by the largest v so far.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.Adam([w], lr=0.5).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.5, 3.5]]
+    """
 
     betas: tuple[float, float]
     eps: float
@@ -83,7 +110,23 @@ class _AdamOptions(TypedDict, total=False):
 
 
 class AdamW(Adam):
-    """`Adam` whose weight decay shrinks the values themselves, with PyTorch's defaults."""
+    """`Adam` whose weight decay shrinks the values themselves, with PyTorch's rule and defaults.
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        weight_decay: Each step multiplies the values by `1 - lr * weight_decay`, and the running
+            means never see that.
+        **options: `betas`, `eps`, `amsgrad` and `compensated`, as for `Adam`.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.AdamW([w], lr=0.5, weight_decay=0.1).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.35, 3.3]]
+    """
 
     _decouples = True
 
@@ -110,7 +153,31 @@ def _adamax_rates(tick: Tick, lr: Node, first: Node, second: Node, eps: Node) ->
 
 
 class Adamax(Optimizer):
-    """Adamax, with PyTorch's rule and defaults."""
+    """Adam with a fading maximum in place of the root mean square, with PyTorch's defaults.
+
+    For each real component w, with gradient g, at step t:
+
+        m = b1 * m + (1 - b1) * g
+        u = max(b2 * u, abs(g) + eps)
+        w -= lr * m / (1 - b1**t) / u
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        betas: The decay rates b1 and b2 of the two running values, each at least 0 and below 1.
+        eps: It keeps the divisor above 0.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.Adamax([w], lr=0.5).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.5, 3.5]]
+    """
 
     betas: tuple[float, float]
     eps: float
@@ -147,7 +214,29 @@ def _nadam_rates(
 
 
 class NAdam(Optimizer):
-    """Adam with Nesterov's momentum, with PyTorch's rule and defaults."""
+    """Adam with Nesterov's momentum, with PyTorch's rule and defaults.
+
+    It keeps `Adam`'s running means, and steps along a blend of the mean and the present gradient.
+    The momentum of that blend at step t is `b1 * (1 - 0.96 ** (t * momentum_decay) / 2)`.
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        betas: The decay rates b1 and b2 of the two running values, each at least 0 and below 1.
+        eps: It is added to the divisor.
+        momentum_decay: How quickly the momentum rises from half of b1 to b1.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.NAdam([w], lr=0.5).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.4718, 3.4718]]
+    """
 
     betas: tuple[float, float]
     eps: float

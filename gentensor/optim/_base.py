@@ -85,14 +85,27 @@ class _PresentOptions:
 
 
 class Optimizer(ABC):
-    """The base class of optimisers. A step is one fused kernel for each parameter.
+    """The base class of optimisers, each of which treats a real component as a parameter.
 
-    `params` is a list of tensors, or of groups such as `{"params": tensors, "lr": 0.1}`. Options
-    may be changed between steps, in `param_groups` or as attributes. An attribute gives the first
-    group's value, and assigning it sets all groups, which must agree. With `compensated`, each
-    update's rounding error is carried into the next, so that steps below half an ulp still add up.
-    That is always so for float16 and bfloat16, whose running values are float32. Integer fields
-    never change, and have no running values.
+    Options may be changed between steps, in `param_groups` or as attributes. An attribute gives the
+    first group's value, and assigning it sets all the groups, which must agree. Integer fields
+    never change. Parameters of float16 and bfloat16 are always `compensated`, and have running
+    values of float32.
+
+    Args:
+        params: A list of tensors, or of groups such as `{"params": tensors, "lr": 0.1}`.
+        **options: A subclass's options, which are the defaults for each group. They include `lr`,
+            `weight_decay` and `compensated`.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([8.0], requires_grad=True)
+    >>> optimizer = gt.optim.SGD([w], lr=0.25)
+    >>> for _ in range(3):
+    ...     optimizer.zero_grad()
+    ...     gt.abs2(w).sum().backward()
+    ...     optimizer.step()
+    >>> w.tolist(), isinstance(optimizer, gt.optim.Optimizer)
+    ([1.0], True)
     """
 
     lr: float
@@ -237,7 +250,7 @@ class Optimizer(ABC):
         return found
 
     def zero_grad(self) -> None:
-        """Forget the gradients of all parameters."""
+        """Set the `grad` of every parameter to None, as PyTorch's `set_to_none=True` does."""
         for parameter in self.params:
             parameter.grad = None
 
@@ -279,9 +292,10 @@ class Optimizer(ABC):
 
     @timed
     def step(self) -> None:
-        """Update each parameter that has a gradient, in place.
+        """Update each parameter that has a gradient, in place. It takes no closure.
 
-        Nothing changes if a kernel on the device has failed, which the next read raises.
+        If a kernel on the device has failed, nothing changes, and the next read of a value raises
+        that kernel's error.
         """
         optimised.check_replacements(self, self.params)
         with tape.no_grad():
@@ -314,7 +328,11 @@ class Optimizer(ABC):
         return {name: getattr(self, name) for name in names}
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of the options, and of what is kept for each parameter, under its number."""
+        """A flat dict of the options, and of copies of each parameter's running values.
+
+        A parameter's entries start with its number, as "0.steps" does. `gt.save` writes the dict to
+        a file.
+        """
         state: dict[str, Any] = {"optimizer": type(self).__name__}
         for name, value in self._all_options().items():
             state[name] = value.item() if isinstance(value, np.generic | GenTensor) else value
@@ -330,7 +348,12 @@ class Optimizer(ABC):
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Copy in a state. If any entry is missing, extra or unfit, nothing is changed."""
+        """Copy in a state and its options. If an entry is missing, extra or unfit, nothing changes.
+
+        Args:
+            state: The `state_dict()` of an optimiser of the same class, with parameters of the same
+                shapes in groups of the same sizes.
+        """
         state, entries = without_own_entries(state, self._group_sizes)
         # The options decide which buffers there are, so a twin tries them first.
         twin, own = copy.copy(self), self._all_options()

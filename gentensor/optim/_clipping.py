@@ -45,7 +45,19 @@ def _joined(parts: list[Tensor]) -> Tensor:
 
 
 def clip_grad_value(params: Tensor | Iterable[Tensor], limit: float) -> None:
-    """Clamp each real component of the gradients between `-limit` and `limit`."""
+    """Clamp each real component of the gradients between `-limit` and `limit`, in place.
+
+    Args:
+        params: A tensor or several. Those that have no gradient are skipped.
+        limit: A number that is not negative.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.clip_grad_value([w], 7)
+    >>> w.grad.components.tolist()
+    [[6.0, 7.0]]
+    """
     for gradient in chain.from_iterable(map(_parts, _with_gradients(params, limit))):
         gradient[...] = clip(gradient, -float(limit), float(limit))
 
@@ -53,9 +65,23 @@ def clip_grad_value(params: Tensor | Iterable[Tensor], limit: float) -> None:
 def clip_grad_norm(
     params: Tensor | Iterable[Tensor], max_norm: float, norm_type: float = 2.0
 ) -> Tensor:
-    """Scale the gradients down, so that all their components together have at most this norm.
+    """Scale the gradients down in place, so that together they have at most a given norm.
 
-    It gives the norm that they had, which for halves is a float32.
+    Args:
+        params: A tensor or several. Those that have no gradient are skipped.
+        max_norm: The largest norm to allow, of all the real components as one vector.
+        norm_type: The order of the norm, which may be `math.inf`.
+
+    Returns:
+        The norm that the gradients had, as a real tensor. For halves it is a float32.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.clip_grad_norm([w], 5).item()
+    10.0
+    >>> w.grad.components.numpy().round(4).tolist()
+    [[3.0, 4.0]]
     """
     listed, norm_type = _with_gradients(params, max_norm), without_gradient("norm_type", norm_type)
     gradients = list(map(_parts, listed))

@@ -24,7 +24,35 @@ def _sgd_rates(tick: Tick, lr: Node, momentum: Node, dampening: Node, nesterov: 
 
 
 class SGD(Optimizer):
-    """Stochastic gradient descent, with PyTorch's rule and defaults."""
+    """Stochastic gradient descent, with PyTorch's rule and defaults.
+
+    For each real component w, with gradient g:
+
+        velocity = momentum * velocity + (1 - dampening) * g
+        w -= lr * velocity
+
+    A sparse gradient changes only the rows that were used, and their velocities.
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        momentum: The share of the velocity that is kept. At 0 there is none, and a step is
+            `lr * g`.
+        dampening: The share of g that the velocity leaves out, from the second step on.
+        nesterov: Whether to step along `g + momentum * velocity`. It needs a momentum, and no
+            dampening.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.SGD([w], lr=0.25).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[1.5, 2.0]]
+    """
 
     momentum: float
     dampening: float
@@ -73,7 +101,33 @@ def _adagrad_rates(tick: Tick, lr: Node, lr_decay: Node, start: Node, eps: Node)
 
 
 class Adagrad(Optimizer):
-    """Adagrad, with PyTorch's rule and defaults."""
+    """Adagrad, which divides by the root of the summed squares, with PyTorch's rule and defaults.
+
+    For each real component w, with gradient g, at step t:
+
+        squares += g * g
+        w -= lr / (1 + (t - 1) * lr_decay) * g / (sqrt(squares) + eps)
+
+    A sparse gradient changes only the rows that were used.
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        lr_decay: How quickly the rate falls with the number of steps.
+        initial_accumulator_value: The value at which `squares` starts.
+        eps: It is added to the divisor.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.Adagrad([w], lr=0.5).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.5, 3.5]]
+    """
 
     lr_decay: float
     initial_accumulator_value: float
@@ -123,7 +177,32 @@ def _adadelta(gradient: Node, kept: Buffers, lr: Node, rate: Node, eps: Node) ->
 
 
 class Adadelta(Optimizer):
-    """Adadelta, with PyTorch's rule and defaults."""
+    """Adadelta, which scales a step by the past ones, with PyTorch's rule and defaults.
+
+    For each real component w, with gradient g:
+
+        v = rho * v + (1 - rho) * g * g
+        change = sqrt(u + eps) / sqrt(v + eps) * g
+        u = rho * u + (1 - rho) * change * change
+        w -= lr * change
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        rho: The decay rate of the two running means, from 0 to 1.
+        eps: It is added under both roots, and so sets the size of the first steps.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.Adadelta([w]).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.9968, 3.9968]]
+    """
 
     rho: float
     eps: float
@@ -162,7 +241,33 @@ def _rmsprop(gradient: Node, kept: Buffers, *numbers: Node) -> Node:
 
 
 class RMSprop(Optimizer):
-    """RMSprop, with PyTorch's rule and defaults."""
+    """RMSprop, which divides by a running root mean square, with PyTorch's rule and defaults.
+
+    For each real component w, with gradient g:
+
+        v = alpha * v + (1 - alpha) * g * g
+        velocity = momentum * velocity + g / (sqrt(v) + eps)
+        w -= lr * velocity
+
+    Args:
+        params: The tensors to train, such as `model.parameters()`, or a list of groups, such as
+            `{"params": tensors, "lr": 0.1}`.
+        lr: The learning rate.
+        alpha: The decay rate of the running means, from 0 to 1.
+        eps: It is added to the divisor.
+        momentum: The share of the velocity that is kept.
+        centered: Whether to subtract the square of the running mean of g from v, under the root.
+        weight_decay: This multiple of each value is added to its gradient.
+        compensated: Whether to carry each update's rounding error into the next, in one more
+            buffer.
+
+    >>> import gentensor as gt
+    >>> w = gt.tensor([3 + 4j], gt.algebras.Complex, requires_grad=True)
+    >>> gt.abs2(w).sum().backward()  # The gradient is (6, 8).
+    >>> gt.optim.RMSprop([w], lr=0.01).step()
+    >>> w.components.numpy().round(4).tolist()
+    [[2.9, 3.9]]
+    """
 
     alpha: float
     eps: float

@@ -30,7 +30,7 @@ class _Schedule(ABC):
         """It changes the current rate, so that schedules combine, and a rate set by hand stays."""
 
     def step(self) -> None:
-        """Go on by one epoch, or whatever the schedule counts."""
+        """Advance by one step, usually an epoch, and set the optimiser's learning rates."""
         self._note_new_groups()
         self.steps += 1
         initial_lrs = self.initial_lr, *self.other_initial_lrs
@@ -43,7 +43,11 @@ class _Schedule(ABC):
         return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state."""
+        """Continue from a saved state.
+
+        Args:
+            state: The `state_dict()` of a schedule of the same class.
+        """
         vars(self).update(checked_state(self.state_dict(), state))
 
 
@@ -54,7 +58,23 @@ def _length(name: str, value: int) -> int:
 
 
 class StepLR(_Schedule):
-    """Multiplies the rate by `gamma` after every `step_size` steps."""
+    """Multiplies the learning rate by `gamma` after every `step_size` steps.
+
+    Args:
+        optimizer: The optimiser, whose `lr` changes in every group at the schedule's `step()`.
+        step_size: The number of steps between two changes.
+        gamma: The factor.
+
+    >>> import gentensor as gt
+    >>> optimizer = gt.optim.SGD([gt.zeros(1, requires_grad=True)], lr=1.0)
+    >>> schedule = gt.optim.StepLR(optimizer, 2, gamma=0.5)
+    >>> for _ in range(3):
+    ...     schedule.step()
+    ...     print(round(optimizer.lr, 4))
+    1.0
+    0.5
+    0.5
+    """
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1) -> None:
         super().__init__(optimizer)
@@ -67,14 +87,48 @@ class StepLR(_Schedule):
 
 
 class ExponentialLR(StepLR):
-    """Multiplies the rate by `gamma` at every step."""
+    """Multiplies the learning rate by `gamma` at every step.
+
+    Args:
+        optimizer: The optimiser, whose `lr` changes in every group at the schedule's `step()`.
+        gamma: The factor.
+
+    >>> import gentensor as gt
+    >>> optimizer = gt.optim.SGD([gt.zeros(1, requires_grad=True)], lr=1.0)
+    >>> schedule = gt.optim.ExponentialLR(optimizer, 0.5)
+    >>> for _ in range(3):
+    ...     schedule.step()
+    ...     print(round(optimizer.lr, 4))
+    0.5
+    0.25
+    0.125
+    """
 
     def __init__(self, optimizer: Optimizer, gamma: float) -> None:
         super().__init__(optimizer, 1, gamma)
 
 
 class CosineAnnealingLR(_Schedule):
-    """Takes the rate down to `eta_min` along half a cosine, in `T_max` steps."""
+    """Takes the learning rate down to `eta_min` along half a cosine, in `T_max` steps.
+
+    After t steps the rate is `eta_min + (lr - eta_min) * (1 + cos(pi * t / T_max)) / 2`, where lr
+    is the rate at the start. So it rises again after `T_max` steps.
+
+    Args:
+        optimizer: The optimiser, whose `lr` changes in every group at the schedule's `step()`.
+        T_max: The number of steps down to the lowest rate.
+        eta_min: The lowest rate.
+
+    >>> import gentensor as gt
+    >>> optimizer = gt.optim.SGD([gt.zeros(1, requires_grad=True)], lr=1.0)
+    >>> schedule = gt.optim.CosineAnnealingLR(optimizer, 3)
+    >>> for _ in range(3):
+    ...     schedule.step()
+    ...     print(round(optimizer.lr, 4))
+    0.75
+    0.25
+    0.0
+    """
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0) -> None:  # noqa: N803
         super().__init__(optimizer)
