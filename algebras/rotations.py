@@ -24,7 +24,10 @@ def _expect(value: object, algebra: type[T]) -> T:
         value = gt.project(value, algebra)
     if not isinstance(value, algebra):
         given = type(value).__name__ if isinstance(value, gt.Algebra) else "a real number"
-        raise gt.AlgebraError(f"expected a {algebra.__name__}, got {given}")
+        raise gt.AlgebraError(
+            f"expected a {algebra.__name__}, got {given}; make them from their components with "
+            f"gt.tensor(data, {algebra.__name__})"
+        )
     return value
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from gentensor.algebras import protocol as gt
 from gentensor.algebras.quaternion import Quaternion
-from gentensor.algebras.toolkit import whole_of
+from gentensor.algebras.toolkit import kind_of, whole_of
 
 
 def _twice(x: Any) -> Any:
@@ -51,5 +51,8 @@ def cross(a: object, b: object, /) -> Any:
     """The cross product of two trivectors, or of tensors of them."""
     a, b = (gt.project(x, Trivector) if _is_part(x) else x for x in (a, b))
     if not (isinstance(a, Trivector) and isinstance(b, Trivector)):
-        raise gt.AlgebraError("cross takes two trivectors")
+        raise gt.AlgebraError(
+            f"cross takes two trivectors, got {kind_of(a)} and {kind_of(b)}; make them from their "
+            "components with gt.tensor(data, Trivector)"
+        )
     return Trivector(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)

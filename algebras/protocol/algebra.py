@@ -59,14 +59,33 @@ _Operator: TypeAlias = Callable[["Algebra", object], object]
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "lt": "<"}
 
 
+def _refuse_identity(algebra: type[Algebra], operand: object) -> None:
+    for name in ("zero", "one"):
+        if operand is getattr(algebra, name):
+            raise AlgebraError(
+                f"{algebra}.{name} is a tuple of components, not an element; write "
+                f"{algebra}.from_components(*{algebra}.{name})"
+            )
+
+
+def _is_missing_from(other: object, error: AttributeError, fields: tuple[str, ...]) -> bool:
+    """Whether a method failed on `other`, or on the copy that `gt.floating_point` gave it."""
+    if error.obj is other:
+        return True
+    is_alike = type(error.obj) is type(other) or (is_real(other) and is_real(error.obj))
+    return is_alike and error.name in fields
+
+
 def _mixing(method: Callable[..., object], name: str, reflected: bool) -> _Operator:
     """Wrap a binary operator, so that it can assume that `other` is of its own algebra."""
 
     @functools.wraps(method)
     def wrapped(self: Algebra, other: object) -> object:
-        if is_unrelated(other):
-            return NotImplemented
-        return self._meet(other, method, name, reflected)
+        if not is_unrelated(other):
+            return self._meet(other, method, name, reflected)
+        if type(other) is tuple:
+            _refuse_identity(type(self), other)
+        return NotImplemented
 
     vars(wrapped)["mixes"] = True
     return wrapped
@@ -152,7 +171,11 @@ class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
                 setattr(cls, f"__r{name}__", _mixing(method, name, reflected=True))
 
     def __setattr__(self, name: str, value: object) -> None:
-        raise dataclasses.FrozenInstanceError(f"elements cannot change, so `{name}` cannot be set")
+        raise dataclasses.FrozenInstanceError(
+            f"elements cannot change, so `{name}` cannot be set; make a new one. An algebra needs "
+            "no `__init__`: annotate each field, as in `x: gt.Scalar`, and in `__post_init__` "
+            "call `self.set_fields(...)`"
+        )
 
     if not TYPE_CHECKING:
 
@@ -199,7 +222,7 @@ class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
             try:
                 result = method(self, other)
             except AttributeError as error:
-                if error.obj is not other:
+                if not _is_missing_from(other, error, self._names):
                     raise
         if result is NotImplemented and (reflected or not theirs or name == "lt"):
             refuse_namesakes(mine, theirs)

@@ -13,6 +13,7 @@ from typing import Any, Protocol, SupportsFloat, TypeVar, cast, overload
 import numpy as np
 
 from gentensor.algebras.protocol.families import (
+    AlgebraType,
     components_of,
     families_of,
     holds_bounds,
@@ -21,6 +22,7 @@ from gentensor.algebras.protocol.families import (
     is_real,
     is_traced,
     is_unordered,
+    kind_of,
     map_components,
     needs_chain_rule,
     own_method,
@@ -30,7 +32,7 @@ from gentensor.algebras.protocol.forward import function_of, with_derivatives
 from gentensor.algebras.protocol.lifting import elementwise, overloaded_elementwise
 from gentensor.algebras.protocol.selection import in_one_algebra, where
 from gentensor.algebras.protocol.values import Condition, Constant, Given, V, Value
-from gentensor.kernels.errors import Failure
+from gentensor.kernels.errors import AlgebraError, Failure
 from gentensor.kernels.lowering import evaluation
 from gentensor.kernels.scalar import nodes
 from gentensor.kernels.scalar.nodes import Node
@@ -277,4 +279,9 @@ def require(
 
 def fields_of(x: Any, /) -> tuple[Any, ...]:
     """The values of an element's fields, in order."""
+    if not isinstance(type(x), AlgebraType):
+        raise AlgebraError(
+            f"fields_of takes an element, got {kind_of(x)}; a tensor has each field as an "
+            "attribute, as in `t.re`"
+        )
     return tuple([getattr(x, name) for name in x._names])

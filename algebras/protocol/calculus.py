@@ -15,6 +15,7 @@ from gentensor.algebras.protocol.families import (
     families_of,
     free_components,
     holds_bounds,
+    kind_of,
 )
 from gentensor.algebras.protocol.nesting import Layout, layout_for, layout_of
 from gentensor.kernels.analysis.derivatives import push_forward
@@ -183,4 +184,9 @@ def staged(method: F) -> F:
 
 def inverse_by_solving(t: T, /) -> T:
     """For a `gt.staged` method: each element's inverse, as the solution of a linear system."""
-    return cast(T, cast(_Tensor, t)._inverse_by_solving())
+    if not _is_tensor(t):
+        raise AlgebraError(
+            f"inverse_by_solving takes a tensor, got {kind_of(t)}; call it in a method that has "
+            "the decorator @gt.staged, or make a tensor with gt.tensor"
+        )
+    return cast(T, t._inverse_by_solving())

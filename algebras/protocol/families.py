@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any, TypeGuard, TypeVar, cast
 
 from numpy.typing import DTypeLike
@@ -136,6 +137,27 @@ def missing(family: type, what: str, definition: str) -> AlgebraError:
     return AlgebraError(f"{family.__name__} has no {what}; define `{definition}` in its class")
 
 
+def not_an_algebra(given: object) -> AlgebraError:
+    """The error for something else in an algebra's place, with what was probably meant."""
+    found = repr(given)
+    if isinstance(given, FunctionType):
+        found = f"the function {given.__name__}. If it makes algebras, call it, as in GF(7)"
+    elif is_element(given):
+        found += f", which is an element. Pass its class, {type(given).__name__}"
+    elif hasattr(type(given), "_apply_elementwise"):
+        found = "a tensor. Pass its `.algebra`"
+    elif isinstance(given, type):
+        found += (
+            f". Derive {given.__name__} from gt.Algebra or gt.VectorSpace, or hold its instances "
+            f"as Python objects with gt.algebras.Object({given.__name__})"
+        )
+        if given is complex:
+            found = "complex. Use gt.algebras.Complex"
+    return AlgebraError(
+        f"expected an algebra, such as Quaternion, or a scalar, such as gt.float32; got {found}"
+    )
+
+
 class WrongResultError(AlgebraError):
     """A method exists, but returns the wrong kind of thing."""
 
@@ -148,7 +170,10 @@ def of_same_algebra(x: T, method: str, result: object) -> T:
     if not (found and are_alike(own[:1], found[:1])):
         refuse_namesakes(own, found)
         name = type(x).__name__
-        raise WrongResultError(f"{name}.{method} must return a {name}, got {kind_of(result)}")
+        raise WrongResultError(
+            f"{name}.{method} must return a {name}, got {kind_of(result)}; end it with "
+            f"`return {name}(...)`"
+        )
     return cast(T, result if own[0]._whole else embed(result, (own[0], *found[1:])))
 
 

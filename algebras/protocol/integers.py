@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 
 from gentensor.algebras.protocol.basics import maximum, minimum, require
 from gentensor.algebras.protocol.families import families_of
+from gentensor.algebras.protocol.lifting import elementwise
 from gentensor.algebras.protocol.selection import where
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar import nodes
@@ -28,11 +31,34 @@ from gentensor.kernels.scalar.scalars import (
 _UINT64 = plain(np.uint64)
 
 
+def _is_data(x: object) -> bool:
+    return isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim > 0)
+
+
+def _has_tensor(*operands: object) -> bool:
+    return any(hasattr(x, "_apply_elementwise") or _is_data(x) for x in operands)
+
+
+@functools.lru_cache(maxsize=256)
+def _for_tensors(
+    function: Callable[..., object], *constants: int, **options: float
+) -> Callable[..., object]:
+    """`function` of each element, with its last arguments built into the kernel."""
+
+    def of_elements(*operands: object) -> object:
+        return function(*operands, *constants, **options)
+
+    of_elements.__name__ = function.__name__
+    return elementwise(of_elements)
+
+
 def residue(x: Any, n: int, /) -> Any:
     """A whole number of any type modulo the Python integer n, below 2 ** 63, as an int64.
 
     A Fraction whose denominator has an inverse modulo n has a residue too.
     """
+    if _has_tensor(x):
+        return _for_tensors(residue, n)(x)
     message = f"only a whole number has a residue modulo {n}"
     if not isinstance(x, Node):
         value = x if type(x) is int else exact(x) or 0
@@ -60,6 +86,8 @@ def _multiply_by_half_word(a: Node, b: Node | int, n: int) -> Node:
 
 def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
     """`a * b % n` without overflow, for residues modulo the Python integer n, below 2 ** 63."""
+    if _has_tensor(a, b):
+        return _for_tensors(multiply_mod, n)(a, b)
     if not (isinstance(a, Node) or isinstance(b, Node)):
         return operator.index(a) * operator.index(b) % n
     a, b = cast(a, INT64), cast(b, INT64)
@@ -78,6 +106,8 @@ def saturating_add(first: Any, second: Any, /, *, absorbing: float = -math.inf) 
     An integer sum stops at those ends and stays there, where `+` would wrap around. Where the
     two ends meet, the `absorbing` one wins. It takes numbers, traced or not.
     """
+    if _has_tensor(first, second):
+        return _for_tensors(saturating_add, absorbing=absorbing)(first, second)
     if families_of(first) or families_of(second):
         return first + second
     typed = [(x.type, x.weak) if isinstance(x, Node) else type_of(x) for x in (first, second)]

@@ -10,6 +10,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NoReturn
 
 from gentensor.algebras.protocol.basics import abs2, conj, inverse
 from gentensor.kernels.interning import cached_property
@@ -88,6 +89,18 @@ class Laws:
             )
         return Laws(tuple(dict.fromkeys(self.members + other.members)))
 
+    def __add__(self, other: object) -> NoReturn:
+        raise TypeError("sets of laws join with |, as in gt.laws.ring | gt.laws.involution")
+
+    __and__ = __add__
+
+    def __contains__(self, wanted: object) -> bool:
+        if isinstance(wanted, Law):
+            return wanted in self._set
+        if isinstance(wanted, Laws):
+            return wanted <= self
+        return any(member.name == wanted for member in self)
+
     def __le__(self, other: Laws) -> bool:
         return self._set <= frozenset(other)
 
@@ -116,6 +129,8 @@ class Laws:
 
 def law(name: str, equation: Callable[..., tuple[object, object]]) -> Laws:
     """The set of one law, such as `law("squares to itself", lambda a: (a * a, a))`."""
+    if not callable(equation):
+        raise TypeError(f"law takes a name and then a function, got {name!r} and {equation!r}")
     member = Law(name, equation)
     if unknown := [name for name in member.parameters if name not in _PARAMETERS]:
         raise ValueError(f"a law's parameters are among {', '.join(_PARAMETERS)}; got {unknown[0]}")
@@ -245,3 +260,14 @@ _BY_NAME = {member.name: member for member in known}
 
 def _known_law(name: str) -> Law:
     return _BY_NAME[name]
+
+
+def _document_sets() -> None:
+    """Let `help` list the laws of each named set. It cannot see the strings above."""
+    for name in __all__:
+        if isinstance(named := globals()[name], Laws) and not named.if_proved:
+            members = "".join(f"    - {member.name}\n" for member in named)
+            vars(named)["__doc__"] = f"The laws of `{name}`:\n\n{members}\n    {Laws.__doc__}"
+
+
+_document_sets()

@@ -23,6 +23,7 @@ from gentensor.algebras.protocol.families import (
     free_components,
     identity_element,
     is_element,
+    not_an_algebra,
 )
 from gentensor.algebras.protocol.kinship import are_alike
 from gentensor.algebras.protocol.real import Real
@@ -181,11 +182,7 @@ def parse(algebra: object) -> tuple[Families, ScalarType | None]:
         issubclass(algebra, np.generic) or algebra in (bool, int, float)
     ):
         return (), plain(algebra)
-    advice = ". A shape is one argument, such as (2, 3)" if isinstance(algebra, int) else ""
-    raise AlgebraError(
-        f"expected an algebra, such as Quaternion, or a scalar, such as gt.float32; got {algebra!r}"
-        f"{advice}"
-    )
+    raise not_an_algebra(algebra)
 
 
 @dataclass(frozen=True, eq=False)

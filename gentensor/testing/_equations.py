@@ -211,6 +211,8 @@ def holds_where_invertible(law: Law, layout: Layout) -> bool:
 def check_law(law: Law, layout: Layout, examples: int) -> int | None:
     """The number of examples that a law held on, or None if it is proved. Else it raises."""
     __tracebackhide__ = True
+    if examples < 1:
+        raise ValueError(f"examples must be 1 or more, got {examples}")
     if layout.families and (objects := layout.scalar.objects):
         if objects.algebra.has_given_laws and laws.commutative_ring <= objects.algebra.laws:
             _check_ring(layout.real, examples)

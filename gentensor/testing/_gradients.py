@@ -115,7 +115,10 @@ def gradcheck(
         return [y.copy() for y in _outputs(f, [given.get(n, x) for n, x in enumerate(inputs)])]
 
     if not checked:
-        raise TypeError("gradcheck needs at least one input with a float scalar")
+        raise TypeError(
+            "gradcheck needs at least one input with a float scalar; pass each tensor as an "
+            "argument of its own, as in gradcheck(f, x, y), and not in a tuple or as a list"
+        )
     outputs, back = pullback(of_checked, *(inputs[number] for number in checked))
     if not outputs:
         raise TypeError("gradcheck needs at least one result with a float scalar")
