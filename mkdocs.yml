@@ -26,7 +26,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Tutorials: [tutorials/network.md]
+  - Tutorials: [tutorials/algebra.md, tutorials/network.md, tutorials/checking.md]
   - Tensors: [tensors.md, arrays.md, linalg.md, fft.md, sparse.md, gradients.md, precision.md, intervals.md, files.md]
   - Algebras: [catalogue.md, algebras.md, subspaces.md, checking.md, numba.md]
   - Networks: [networks.md, training.md, compiling.md]

@@ -48,10 +48,28 @@ def _clifford(p: int, q: int, r: int) -> type[Multivector]:
 
 
 def Clifford(p: int, q: int = 0, r: int = 0) -> Any:  # noqa: N802
-    """The algebra whose generators square to +1 (p of them), then to -1 (q), then to 0 (r).
+    """The Clifford, or geometric, algebra of a signature. Its elements are multivectors.
 
-    Its fields are the blades by grade and then by index: s, e1, e2, e3, e12, e13, e23, e123.
-    `Clifford(...).graded(*k)` is the subspace of some grades.
+    Its fields are the blades, by grade and then by index: with three generators, they are s, e1,
+    e2, e3, e12, e13, e23 and e123. `Clifford(...).graded(*k)` is the subspace of some grades, which
+    stores and multiplies only those.
+
+    `*` is the geometric product. `^`, `|` and `&` are the outer, inner and regressive products, and
+    `~` is the reverse. `conj` is Clifford's conjugate, which negates the grades 1, 2, 5 and 6.
+
+    Args:
+        p: How many generators square to +1. They come first.
+        q: How many square to -1.
+        r: How many square to 0. They come last.
+
+    Raises:
+        AlgebraError: For more than 8 generators in all.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Clifford
+    >>> e = gt.basis(Clifford(3))
+    >>> (e["e1"] + 2 * e["e2"]) * e["e2"]
+    2 + 1*e12
     """
     if not all(hasattr(n, "__index__") and n >= 0 for n in (p, q, r)):
         raise gt.AlgebraError(f"Clifford takes three counts of generators, got {p!r}, {q!r}, {r!r}")
@@ -71,7 +89,17 @@ def _multivector(x: object) -> Multivector:
 
 @gt.elementwise
 def reverse(x: object, /) -> Any:
-    """`~x`: a multivector with the generators of each blade in the opposite order."""
+    """`~x`: a multivector with the generators of each blade in the opposite order.
+
+    That negates the grades 2, 3, 6 and 7. The reverse of a rotor is its inverse.
+
+    Args:
+        x: A multivector, or a tensor of them.
+
+    >>> from gentensor.algebras import Clifford, reverse
+    >>> reverse(Clifford(2)(1, 2, 3, 4))
+    1 + 2*e1 + 3*e2 - 4*e12
+    """
     return ~_multivector(x)
 
 
@@ -85,13 +113,33 @@ def _selection(k: int) -> Callable[[object], object]:
 
 
 def grade(x: object, k: int, /) -> Any:
-    """The part of a multivector that has grade k. That of a subspace has only those fields."""
+    """The part of a multivector that has one grade.
+
+    Args:
+        x: A multivector, or a tensor of them. An element of a whole Clifford algebra stays in it,
+            and one of a subspace keeps only the fields of that grade.
+        k: The grade: 0 for the scalar, 1 for the vector, and so on.
+
+    >>> from gentensor.algebras import Clifford, grade
+    >>> grade(Clifford(2)(1, 2, 3, 4), 1)
+    2*e1 + 3*e2
+    """
     return _selection(operator.index(k))(x)
 
 
 @gt.elementwise
 def outer_product(a: object, b: object, /) -> Any:
-    """`a ^ b`, the wedge product of multivectors: the parts of `a * b` whose grades add."""
+    """`a ^ b`, the wedge product of multivectors: the parts of `a * b` whose grades add.
+
+    Args:
+        a: A multivector, a real, or a tensor of those.
+        b: Another, of the same Clifford algebra.
+
+    >>> from gentensor.algebras import Clifford, outer_product
+    >>> Vector = Clifford(2).graded(1)
+    >>> outer_product(Vector(2, 0), Vector(1, 3))  # The area that they span.
+    6*e12
+    """
     return product(Blades.outer, a, b)
 
 
@@ -103,6 +151,7 @@ def inner_product(a: object, b: object, /) -> Any:
         a: A multivector, a real, or a tensor of those. A scalar part scales the other operand.
         b: Another, of the same Clifford algebra.
 
+    >>> from gentensor.algebras import Clifford, inner_product
     >>> Vector = Clifford(3).graded(1)
     >>> inner_product(Vector(1, 2, 0), Vector(3, 1, 5))
     5
@@ -121,6 +170,8 @@ def regressive_product(a: object, b: object, /) -> Any:
         a: A multivector, a real, or a tensor of those.
         b: Another, of the same Clifford algebra.
 
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Clifford, regressive_product
     >>> e = gt.basis(Clifford(3))
     >>> regressive_product(e["e12"], e["e23"])
     1*e2
@@ -130,13 +181,35 @@ def regressive_product(a: object, b: object, /) -> Any:
 
 @gt.elementwise
 def left_contraction(a: object, b: object, /) -> Any:
-    """The parts of `a * b` whose grade is b's less a's."""
+    """The parts of `a * b` whose grade is b's less a's. It is 0 where a's grade is the higher.
+
+    Args:
+        a: A multivector, a real, or a tensor of those.
+        b: Another, of the same Clifford algebra.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Clifford, left_contraction
+    >>> e = gt.basis(Clifford(2))
+    >>> left_contraction(e["e1"], e["e12"]), left_contraction(e["e12"], e["e1"])
+    (1*e2, 0)
+    """
     return product(Blades.left_contraction, a, b)
 
 
 @gt.elementwise
 def right_contraction(a: object, b: object, /) -> Any:
-    """The parts of `a * b` whose grade is a's less b's."""
+    """The parts of `a * b` whose grade is a's less b's. It is 0 where b's grade is the higher.
+
+    Args:
+        a: A multivector, a real, or a tensor of those.
+        b: Another, of the same Clifford algebra.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Clifford, right_contraction
+    >>> e = gt.basis(Clifford(2))
+    >>> right_contraction(e["e12"], e["e2"]), right_contraction(e["e2"], e["e12"])
+    (1*e1, 0)
+    """
     return product(Blades.right_contraction, a, b)
 
 
@@ -151,6 +224,7 @@ def sandwich(v: object, x: object, /) -> Any:
         v: A multivector or a tensor of them, usually a unit versor.
         x: Another, of the same Clifford algebra.
 
+    >>> from gentensor.algebras import Clifford, sandwich
     >>> Plane = Clifford(2)
     >>> sandwich(Plane.graded(0, 2)(1, -1), Plane.graded(1)(1, 0))
     2*e2
@@ -162,8 +236,16 @@ def sandwich(v: object, x: object, /) -> Any:
 
 @gt.elementwise
 def dual(x: object, /) -> Any:
-    """`x * inverse(I)`, for the pseudoscalar I.
+    """`x * inverse(I)`, for the pseudoscalar I. For dual numbers, see the class `Dual`.
 
     With null generators I has no inverse, and they count as squaring to +1 here.
+
+    Args:
+        x: A multivector, or a tensor of them.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Clifford, dual
+    >>> dual(gt.basis(Clifford(3))["e12"])  # The normal of a plane.
+    1*e3
     """
     return Blades.of(_multivector(x)).dual().least(x)

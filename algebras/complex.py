@@ -10,7 +10,23 @@ _LAWS = gt.laws.field | gt.laws.vector_space | gt.laws.involution | gt.laws.mult
 
 
 class Complex(Hypercomplex[gt.Scalar], laws=_LAWS):
-    """re + im * i, where i * i = -1."""
+    """The complex number `re + im * i`, where `i * i = -1`.
+
+    Complex data of Python and NumPy is read as this algebra, and `numpy()` gives NumPy's complex
+    dtype back. The elementary functions follow C99's Annex G at infinities, NaN and signed zeros. A
+    subscript chooses the components' type: `Complex[gt.float32]` is NumPy's complex64.
+
+    Args:
+        re: The real part.
+        im: The imaginary part.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> Complex(1, 2) * Complex(3, 4)
+    Complex(-5, 10)
+    >>> gt.tensor([1 + 2j]).algebra
+    Complex[float64]
+    """
 
     re: gt.Scalar
     im: gt.Scalar

@@ -41,6 +41,7 @@ class Composition(gt.VectorSpace[gt.Scalar]):
     """A base for algebras with `x * conj(x) = norm(x) * one`, whose first field is the unit's."""
 
     def conj(self) -> Self:
+        """The conjugate, which negates every field but the first."""
         real, *others = gt.fields_of(self)
         return type(self)(*[real, *(-field for field in others)])
 
@@ -49,6 +50,7 @@ class Composition(gt.VectorSpace[gt.Scalar]):
         return commuting(self, norm)
 
     def inverse(self) -> Self:
+        """`conj(x)` over the norm `x * conj(x)`."""
         scale = value_scale(self)  # The norm of an unscaled element may overflow or vanish.
         unit = self * scale
         inverse: Self = gt.where(_is_infinite(self), 0, gt.conj(unit) / unit._norm() * scale)

@@ -73,6 +73,7 @@ class DoubleWord(gt.WideReal, laws=gt.laws.field):
         return self.unchecked(hi, self.lo + (lost + gt.fma(a.lo, b.hi, gt.fma(a.hi, b.lo, error))))
 
     def settled(self) -> Self:
+        """The same sum with true limbs, after some steps of `plus_product`."""
         hi, lo = two_sum(self.hi, gt.where(abs(self.lo) < math.inf, self.lo, self._no_limb))
         return self.unchecked(hi, gt.where(abs(hi) < math.inf, lo, self._no_limb))
 
@@ -84,14 +85,41 @@ class DoubleWord(gt.WideReal, laws=gt.laws.field):
         return self._result(head, remainder / other.hi, head)
 
     def sqrt(self) -> Self:
+        """The square root, or NaN for a negative number."""
         head = gt.sqrt(self.hi)
         remainder = self.lo + gt.fma(-head, head, self.hi)
         return self._result(head, remainder / (head + head), head)
 
 
 class DoubleFloat(DoubleWord, limb=np.float32):
-    """A real held as two float32: about 14 digits, with the range of float32."""
+    """A real held as two float32: about 14 digits, with the range of float32.
+
+    It is a scalar, so it counts as one component and serves as a subscript, as in
+    `Complex[DoubleFloat]`.
+
+    Args:
+        hi: A number, or a decimal string.
+        lo: Another, which is added exactly. The sum is then rounded into the two fields.
+
+    >>> from gentensor.algebras import DoubleFloat
+    >>> (DoubleFloat(2**40) + 1) - 2**40
+    DoubleFloat('1')
+    """
 
 
 class DoubleDouble(DoubleWord, limb=np.float64):
-    """A real held as two float64: about 31 digits, with the range of float64."""
+    """A real held as two float64: about 31 digits, with the range of float64.
+
+    It is a scalar, so it counts as one component and serves as a subscript, as in
+    `Complex[DoubleDouble]`.
+
+    Args:
+        hi: A number, or a decimal string. Write `"0.1"` for a tenth, since the float `0.1` has
+            already been rounded.
+        lo: Another, which is added exactly. The sum is then rounded into the two fields.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import DoubleDouble
+    >>> f"{gt.sqrt(DoubleDouble(2)):.30f}"
+    '1.414213562373095048801688724210'
+    """

@@ -37,7 +37,27 @@ _LAWS |= gt.laws.involution | gt.laws.multiplicative_norm
 
 
 class Octonion(Tabled[gt.Scalar], Hypercomplex[gt.Scalar], laws=_LAWS):
-    """The double of the quaternions. Its product is alternative, but not associative."""
+    """An octonion: the Cayley-Dickson double of the quaternions, with eight components.
+
+    Its product neither commutes nor associates, so the brackets in a product of three matter. It is
+    alternative, and each element but 0 has an inverse.
+
+    Args:
+        e0: The real part. With `e1`, `e2` and `e3`, it makes the first quaternion of the pair.
+        e1: The coefficient of the first imaginary unit.
+        e2: That of the second.
+        e3: That of the third.
+        e4: The real part of the second quaternion, whose other parts are `e5`, `e6` and `e7`.
+        e5: The coefficient of the fifth unit.
+        e6: That of the sixth.
+        e7: That of the seventh.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Octonion
+    >>> e = gt.basis(Octonion)
+    >>> (e["e1"] * e["e2"]) * e["e4"] == -(e["e1"] * (e["e2"] * e["e4"]))
+    True
+    """
 
     e0: gt.Scalar
     e1: gt.Scalar
@@ -72,10 +92,23 @@ def _double(algebra: Any) -> type[Tabled]:
 
 
 def cayley_dickson(algebra: object) -> Any:
-    """The algebra of pairs, with (a, b)(c, d) = (a c - conj(d) b, d a + b conj(c)).
+    """The algebra of pairs, with `(a, b)(c, d) = (a c - conj(d) b, d a + b conj(c))`.
 
     Its fields e0, e1, ... are those of a and then those of b. Doubling `Quaternion` gives
     `Octonion`, and doubling that gives the sedenions. It keeps the laws that can be proved for it.
+
+    Args:
+        algebra: `Real`, or a vector space without a subscript that has `one`, a bilinear product, a
+            `conj` that only changes signs, and at most 32 components.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Octonion, Quaternion, cayley_dickson
+    >>> cayley_dickson(Quaternion)
+    Octonion
+    >>> Sedenion = cayley_dickson(Octonion)
+    >>> e = gt.basis(Sedenion)
+    >>> (e["e3"] + e["e10"]) * (e["e6"] - e["e15"]) == 0  # It has zero divisors.
+    True
     """
     if algebra is not Real:
         if not (isinstance(algebra, type) and issubclass(algebra, gt.VectorSpace) and algebra.one):

@@ -23,11 +23,20 @@ _REAL_DOMAINS: dict[Callable[..., object], tuple[float, float]] = {
 
 
 class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
-    """re + eps * e, where e * e = 0. Factors keep their order, so the scalar need not commute.
+    """The dual number `re + eps * e`, where `e * e = 0`. It carries a derivative.
 
-    A function f gives `Dual(f(re), f'(re) * eps)`. The order is that of `re` alone, while `==`
-    compares both fields.
+    A function f gives `Dual(f(re), f'(re) * eps)`, and `Dual[Dual]` gives second derivatives. The
+    order is that of `re` alone, while `==` compares both fields. Factors keep their order, so the
+    scalar need not commute: `Dual[Quaternion]` is the dual quaternions.
 
+    Args:
+        re: The value.
+        eps: Its derivative.
+
+    >>> from gentensor.algebras import Dual
+    >>> x = Dual(3, 1)
+    >>> x * x + 2 * x
+    Dual(15, 8)
     >>> abs(Dual(-3, 4)), Dual(-2.0, 1.0) ** Dual(3.0, 0.0)
     (Dual(3, -4), Dual(-8.0, 12.0))
     """
@@ -48,6 +57,7 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
         return self.re < other.re
 
     def conj(self) -> Self:
+        """The conjugate, which negates `eps` and leaves `re` as it is."""
         return type(self)(self.re, -self.eps)
 
     @classmethod
@@ -71,10 +81,12 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
         return chosen
 
     def analytic(self, function: Callable[..., object]) -> Self:
+        """An elementary function, such as `gt.sin`, with its derivative."""
         result: Self = with_derivatives(function, self)
         return result
 
     def power(self, exponent: object) -> Self:
+        """`self ** exponent`, with its derivative."""
         result: Self = with_derivatives(operator.pow, self, exponent)
         return result
 
@@ -83,9 +95,11 @@ class Dual(gt.VectorSpace[gt.Scalar], laws=_LAWS):
         return type(self)(self.re**n, self.re ** (n - 1) * n * self.eps)
 
     def sqrt(self) -> Self:
+        """The square root, with its derivative."""
         return self.analytic(gt.sqrt)
 
     def log(self) -> Self:
+        """The natural logarithm, with its derivative."""
         return self.analytic(gt.log)
 
 

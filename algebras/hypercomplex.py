@@ -51,7 +51,7 @@ class Hypercomplex(Composition[gt.Scalar]):
 
     @gt.floating_point
     def log(self) -> Self:
-        """On the negative real line, the axis is i."""
+        """The principal logarithm. On the negative real line, its axis is i."""
         if (moderate := self._moderation()) is None:
             return self._extend("log")
         re, *vector = gt.fields_of((self * moderate.to_the(1))._extend("log"))
@@ -59,7 +59,7 @@ class Hypercomplex(Composition[gt.Scalar]):
 
     @gt.floating_point
     def sqrt(self) -> Self:
-        """On the negative real line, the axis is i."""
+        """The principal square root. On the negative real line, its axis is i."""
         if (moderate := self._moderation()) is None:
             return self._extend("sqrt")
         root: Self = (self * moderate.to_the(1))._extend("sqrt") * moderate.to_the(-0.5)
@@ -89,7 +89,7 @@ class Hypercomplex(Composition[gt.Scalar]):
         return power
 
     def inverse(self) -> Self:
-        """Over floats, that of 0 is infinite, as `1 / x` is."""
+        """The conjugate over the norm. Over floats, that of 0 is infinite, as `1 / x` is."""
         re, *vector = gt.fields_of(super().inverse())
         re = gt.where(gt.logical_not(self), math.inf, re) if _is_float(re) else re
         return type(self)(*[re, *vector])
@@ -106,15 +106,19 @@ class Hypercomplex(Composition[gt.Scalar]):
         return type(self)(*map(with_gradient_of, gt.fields_of(mended), gt.fields_of(usual)))
 
     def log2(self) -> Self:
+        """The principal logarithm to base 2."""
         return _log_to(self, 2)
 
     def log10(self) -> Self:
+        """The principal logarithm to base 10."""
         return _log_to(self, 10)
 
     def cbrt(self) -> Self:
+        """The principal cube root."""
         return self.power(Fraction(1, 3))
 
     def analytic(self, function: Callable[..., object]) -> Self:
+        """An elementary function of this element, such as `gt.sin`, which calls this method."""
         if function is gt.erf:
             raise gt.AlgebraError(
                 f"{type(self).__name__} has no `erf`; for that of each component, write "

@@ -37,9 +37,17 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
     """All reals from lo to hi. A result holds every value that the operands could give.
 
     The ends of a sum, product, quotient or root are rounded outward, and only when they are not
-    exact. Those of the other functions are within a few ulps. An end may be infinite, but an
-    interval is never empty. The product does not distribute over the sum.
+    exact. Those of the other functions are within a few ulps. The product does not distribute over
+    the sum, and intervals have no `<`.
 
+    Args:
+        lo: The lower end, which may be -inf.
+        hi: The upper end, which may be inf.
+
+    Raises:
+        ValueError: If the interval would be empty: for `lo > hi`, NaN, or two equal infinities.
+
+    >>> from gentensor.algebras import Interval
     >>> Interval(-1.0, 2.0) ** 2
     Interval(0, 4.0)
     >>> Interval(1.0, 2.0) / Interval(0.0, 4.0)
@@ -58,11 +66,13 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
 
     @classmethod
     def from_real(cls, value: object) -> Self:
+        """The interval that holds just one finite number."""
         value = gt.require(value, gt.isfinite(value), _NO_REALS)
         return cls.unchecked(value, value)
 
     @classmethod
     def example(cls, *numbers: gt.Scalar) -> Self:
+        """The interval between two numbers in either order."""
         return cls.unchecked(*[gt.minimum(*numbers), gt.maximum(*numbers)])
 
     def _meet_scalar(self, scalar: object, name: str, reflected: bool) -> object:
@@ -102,6 +112,7 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
         return self.unchecked(*sizes(self.lo, self.hi))
 
     def power(self, exponent: object) -> Self:
+        """`self ** exponent`. Unless that is one whole number, the negative part is left out."""
         if isinstance(exponent, Interval):
             is_point = exponent.lo == exponent.hi
             parity = _parity(gt.where(is_point, exponent.lo, 0.5))
@@ -135,25 +146,32 @@ class Interval(gt.Algebra[gt.Scalar], laws=_LAWS):
         return checked
 
     def analytic(self, function: Callable[..., object]) -> Self:
+        """Bounds on an elementary function, such as `gt.sin`, over this interval."""
         return _range_of(function)(self)
 
     @gt.in_float64
     def atan2(self, x: Self) -> Self:
+        """Bounds on the angles of the points whose y is in this interval, and whose x is in x."""
         return self.unchecked(*angles(self._ends, x._ends))
 
     def maximum(self, other: Self) -> Self:
+        """The interval of the greater of a number from each."""
         return self._fieldwise(gt.maximum, other)
 
     def minimum(self, other: Self) -> Self:
+        """The interval of the lesser of a number from each."""
         return self._fieldwise(gt.minimum, other)
 
     def sign(self) -> Self:
+        """The interval from the sign of `lo` to that of `hi`."""
         return self._fieldwise(gt.sign)
 
     def conj(self) -> Self:
+        """The interval itself, since its numbers are real."""
         return self
 
     def normalize(self) -> Self:
+        """The same as `sign`."""
         return self.sign()
 
     @classmethod

@@ -27,10 +27,14 @@ def _as_interval(x: object) -> Interval:
 
 @gt.elementwise
 def midpoint(x: object, /) -> Any:
-    """A finite real in the interval x, as near its middle as rounding allows.
+    """A finite real in an interval, as near its middle as rounding allows.
 
     As in IEEE 1788, it is 0 for the whole line, and the largest float toward one infinite end.
 
+    Args:
+        x: An interval, a real, or a tensor of those.
+
+    >>> from gentensor.algebras import Interval, midpoint
     >>> midpoint(Interval(1.0, 2.0))
     1.5
     """
@@ -49,8 +53,12 @@ def _midpoint(x: Interval) -> Value:
 
 
 def width(x: object, /) -> Any:
-    """`hi - lo` of the interval x, a real that is rounded up.
+    """`hi - lo` of an interval, as a real that is rounded up.
 
+    Args:
+        x: An interval, a real, or a tensor of those.
+
+    >>> from gentensor.algebras import Interval, width
     >>> width(Interval(1.0, 2.5))
     1.5
     """
@@ -68,6 +76,11 @@ def _up_to_width(x: object, /) -> Any:
 def hull(a: object, b: object, /) -> Any:
     """The least interval that holds both a and b.
 
+    Args:
+        a: An interval, a real, or a tensor of those.
+        b: Another, which is broadcast against the first.
+
+    >>> from gentensor.algebras import Interval, hull
     >>> hull(Interval(1.0, 2.0), 5.0)
     Interval(1.0, 5.0)
     """
@@ -77,8 +90,13 @@ def hull(a: object, b: object, /) -> Any:
 
 @gt.elementwise
 def overlaps(a: object, b: object, /) -> Any:
-    """Whether the intervals a and b have a number in common.
+    """Whether two intervals have a number in common.
 
+    Args:
+        a: An interval, a real, or a tensor of those.
+        b: Another, which is broadcast against the first.
+
+    >>> from gentensor.algebras import Interval, overlaps
     >>> overlaps(Interval(1.0, 2.0), Interval(2.0, 3.0))
     True
     """
@@ -88,8 +106,16 @@ def overlaps(a: object, b: object, /) -> Any:
 
 @gt.elementwise
 def intersection(a: object, b: object, /) -> Any:
-    """The numbers that lie in both a and b. With none it raises `ValueError`, so ask `overlaps`.
+    """The interval of the numbers that lie in both a and b.
 
+    Args:
+        a: An interval, a real, or a tensor of those.
+        b: Another, which is broadcast against the first.
+
+    Raises:
+        ValueError: If they have no number in common, so ask `overlaps` first.
+
+    >>> from gentensor.algebras import Interval, intersection
     >>> intersection(Interval(1.0, 3.0), Interval(2.0, 5.0))
     Interval(2.0, 3.0)
     """
@@ -101,8 +127,13 @@ def intersection(a: object, b: object, /) -> Any:
 
 @gt.elementwise
 def contains(x: object, part: object, /) -> Any:
-    """Whether the interval x holds all of `part`, which is a real or an interval.
+    """Whether an interval holds all of a real or of another interval.
 
+    Args:
+        x: An interval, a real, or a tensor of those.
+        part: Another, which is broadcast against the first.
+
+    >>> from gentensor.algebras import Interval, contains
     >>> contains(Interval(1.0, 3.0), 0), contains(Interval(1.0, 3.0), Interval(2.0, 3.0))
     (False, True)
     """

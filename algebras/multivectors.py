@@ -107,6 +107,7 @@ class Multivector(gt.VectorSpace[gt.Scalar]):
         return negated(self, *REVERSED)
 
     def conj(self) -> Self:
+        """Clifford's conjugate, which negates the grades 1, 2, 5 and 6."""
         return negated(self, *CONJUGATED)
 
     @gt.staged
@@ -125,10 +126,12 @@ class Multivector(gt.VectorSpace[gt.Scalar]):
 
     @gt.staged
     def inverse(self) -> Self:
+        """The x with `x * self = one`, which not every multivector has."""
         return multivector_inverse.inverse(self)
 
     @gt.staged
     def exp(self) -> Self:
+        """The exponential. That of a bivector is a rotor or a motor."""
         return multivector_exp.exp(self)
 
     def normalize(self) -> Self:

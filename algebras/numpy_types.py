@@ -58,7 +58,15 @@ def foreign_elements(data: object) -> tuple[NDArray[np.float64], type[Algebra]] 
 
 
 def to_scipy_rotation(q: Any, /) -> Any:
-    """A quaternion, or a tensor of them, as SciPy's `Rotation`. `gt.tensor` is the way back."""
+    """Quaternions as SciPy's `Rotation`, which normalises them. `gt.tensor` is the way back.
+
+    Args:
+        q: A `Quaternion`, or a tensor of them. No gradient passes through SciPy.
+
+    >>> from gentensor.algebras import Quaternion, to_scipy_rotation
+    >>> to_scipy_rotation(Quaternion(0, 0, 0, 1)).as_quat().tolist()  # SciPy keeps w last.
+    [0.0, 0.0, 1.0, 0.0]
+    """
     from scipy.spatial.transform import Rotation
 
     families = (type(q),) if isinstance(q, Algebra) else parse(getattr(q, "algebra", float))[0]

@@ -11,7 +11,26 @@ _LAWS = (
 
 
 class Quaternion(Hypercomplex[gt.Scalar], laws=_LAWS):
-    """w + x * i + y * j + z * k, where i * i = j * j = k * k = -1 and i * j = k."""
+    """Hamilton's quaternion `w + x * i + y * j + z * k`, with `i * i = j * j = k * k = -1`.
+
+    The product is associative but does not commute: `i * j = k`, and `j * i = -k`. `a / b` is `a *
+    inverse(b)`. The real part comes first, where SciPy keeps it last. To rotate vectors, see
+    `rotate`.
+
+    Args:
+        w: The real part.
+        x: The coefficient of i.
+        y: The coefficient of j.
+        z: The coefficient of k.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> i, j = Quaternion(0, 1, 0, 0), Quaternion(0, 0, 1, 0)
+    >>> i * j, j * i
+    (Quaternion(0, 0, 0, 1), Quaternion(0, 0, 0, -1))
+    >>> gt.tensor([[1, 2, 3, 4], [5, 6, 7, 8]], Quaternion).shape
+    (2,)
+    """
 
     w: gt.Scalar
     x: gt.Scalar

@@ -44,7 +44,19 @@ def _pure_part(q: Quaternion) -> Trivector:
 
 @gt.elementwise
 def rotate(q: object, v: object, /) -> Any:
-    """The trivector v, rotated by q and not scaled: `q v inverse(q)`."""
+    """A vector rotated by a quaternion, and not scaled: `q v inverse(q)`.
+
+    Args:
+        q: A `Quaternion` of any length but 0, or a tensor of them.
+        v: A `Trivector` or a tensor of them, which is broadcast against q.
+
+    Raises:
+        ValueError: If q is 0.
+
+    >>> from gentensor.algebras import Quaternion, Trivector, rotate
+    >>> rotate(Quaternion(1, 0, 0, 1), Trivector(1, 0, 0))  # A quarter turn about z.
+    Trivector(0.0, 1.0, 0.0)
+    """
     q, v = _rotation(q), _expect(v, Trivector)
     norm = q.w * q.w + q.x * q.x + q.y * q.y + q.z * q.z  # Over Dual, abs2 is not q conj(q).
     return q * type(v)(v.x / norm, v.y / norm, v.z / norm)
@@ -74,7 +86,21 @@ def _turned(p: object, turn: Quaternion) -> Quaternion:
 
 
 def slerp(p: object, q: object, t: object, /) -> Any:
-    """The unit quaternion at the fraction t of the shorter way from the rotation p to q."""
+    """The unit quaternion at the fraction t of the shorter way from one rotation to another.
+
+    It turns at a constant rate. At t = 1 it may give -q, which is the same rotation as q.
+
+    Args:
+        p: The start, a `Quaternion` of any length but 0, or a tensor of them.
+        q: The end.
+        t: A real or a real tensor. Outside 0 to 1 the turn goes on. The three are broadcast
+            together.
+
+    >>> from gentensor.algebras import Quaternion, slerp
+    >>> halfway = slerp(Quaternion(1, 0, 0, 0), Quaternion(0, 0, 0, 1), 0.5)
+    >>> round(halfway.w, 6), round(halfway.z, 6)
+    (0.707107, 0.707107)
+    """
     # As one kernel, its higher derivatives over double words would be too long to compile.
     return _turned(p, _part_of_turn(_rotation_vector(_step_of_slerp(p, q, t)), t))
 
@@ -84,13 +110,32 @@ vars(slerp)["is_elementwise"] = True
 
 @gt.elementwise
 def to_rotation_vector(q: object, /) -> Any:
-    """The trivector along a rotation's axis whose length is its angle, from 0 to pi."""
+    """The `Trivector` along a rotation's axis whose length is its angle, from 0 to pi.
+
+    Args:
+        q: A `Quaternion` of any length but 0, or a tensor of them.
+
+    >>> import math
+    >>> from gentensor.algebras import Quaternion, to_rotation_vector
+    >>> round(math.degrees(to_rotation_vector(Quaternion(1, 0, 0, 1)).z), 6)
+    90.0
+    """
     return _rotation_vector(_rotation(q))
 
 
 @gt.elementwise
 def from_rotation_vector(v: object, /) -> Any:
-    """The unit quaternion that turns about the trivector v, by its length."""
+    """The unit quaternion that turns about a vector, by as many radians as that is long.
+
+    Args:
+        v: A `Trivector`, or a tensor of them. The turn follows the right-hand rule.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Trivector, from_rotation_vector
+    >>> gt.round(from_rotation_vector(Trivector(0, 0, math.pi / 2)), 6)
+    Quaternion(0.707107, 0.0, 0.0, 0.707107)
+    """
     half = _expect(v, Trivector) / 2
     return gt.exp(Quaternion(0, half.x, half.y, half.z))
 
@@ -102,10 +147,18 @@ def _matrix(q: object) -> Any:
 
 
 def to_rotation_matrix(q: object, /) -> Any:
-    """The matrices that rotate column vectors: a real tensor of shape `(..., 3, 3)`.
+    """The matrices that rotate column vectors as some quaternions do.
 
-    If a field has several components, as in `Quaternion[Dual]`, so has each entry. For one element,
-    it is a NumPy array.
+    Args:
+        q: A `Quaternion` of any length but 0, or a tensor of them.
+
+    Returns:
+        A real tensor of shape `(*q.shape, 3, 3)`, or for one element a NumPy array. If a field has
+        several components, as in `Quaternion[Dual]`, so has each entry.
+
+    >>> from gentensor.algebras import Quaternion, to_rotation_matrix
+    >>> to_rotation_matrix(Quaternion(1, 0, 0, 1)).tolist()
+    [[0.0, -1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 1.0]]
     """
     matrix = _matrix(q)
     if isinstance(matrix, _Matrix):
@@ -189,10 +242,21 @@ def _quaternion(m: _Matrix) -> Quaternion:
 
 
 def from_rotation_matrix(matrix: Any, /) -> Any:
-    """The unit quaternions, with w >= 0, of the rotations nearest to real matrices `(..., 3, 3)`.
+    """The unit quaternions, with `w >= 0`, of the rotations nearest to some matrices.
 
-    Nearest means by the sum of the squared differences. A determinant that is not positive raises
-    `ValueError`. One matrix given as lists or as a NumPy array gives an element.
+    Nearest means by the sum of the squared differences, so a matrix need not be exactly orthogonal.
+
+    Args:
+        matrix: A real tensor of shape `(..., 3, 3)`, which rotates column vectors. One matrix given
+            as lists or as a NumPy array gives an element.
+
+    Raises:
+        ValueError: If a determinant is not positive.
+
+    >>> from gentensor.algebras import from_rotation_matrix
+    >>> q = from_rotation_matrix([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
+    >>> print(round(q.w, 6), round(q.z, 6))
+    0.707107 0.707107
     """
     matrix = np.asarray(matrix) if isinstance(matrix, list | tuple) else matrix
     shape = getattr(matrix, "shape", ())

@@ -79,8 +79,22 @@ def _from_entries(name: str, size: int, entries: tuple[_Entry, ...]) -> type[Tab
 def from_table(name: str, constants: object) -> Any:
     """The algebra with fields e0, e1, ... in which `e_i e_j = sum_k constants[i][j][k] e_k`.
 
-    The constants may be integers, Fractions or floats, and are taken exactly. Its `one`, if it
-    has one, and its laws are derived from them.
+    It is a `gt.VectorSpace`. Its `one`, if it has one, and its laws are derived exactly from the
+    table. Equal arguments give the same class.
+
+    Args:
+        name: The name that it prints as.
+        constants: Nested lists or an array of shape `(d, d, d)`. The entries are integers,
+            Fractions or floats, which are taken exactly. At most 8,192 may differ from 0.
+
+    Raises:
+        ShapeError: If the constants form no cube.
+        AlgebraError: If one is no finite real, or there are too many.
+
+    >>> import gentensor as gt
+    >>> Golden = gt.from_table("Golden", [[[1, 0], [0, 1]], [[0, 1], [1, 1]]])  # e1 e1 = 1 + e1
+    >>> Golden.one, Golden(0, 1) ** 10
+    ((1, 0), Golden(34, 55))
     """
     if not isinstance(name, str):
         raise TypeError(

@@ -67,6 +67,7 @@ def nesting_of(x: object, /) -> tuple[type, ...]:
         x: A number, an element, a tensor or an algebra.
 
     >>> from gentensor.algebras import Complex, Dual
+    >>> from gentensor.algebras.toolkit import nesting_of
     >>> nesting_of(Complex(Dual(1, 2), 0)), nesting_of(1.5)
     ((Complex, Dual), ())
     """
@@ -82,6 +83,7 @@ def whole_of(x: object, /) -> Any:
         x: An element, a tensor or an algebra. A real number gives None.
 
     >>> import gentensor as gt
+    >>> from gentensor.algebras.toolkit import whole_of
     >>> whole_of(gt.subspace(gt.algebras.Quaternion, ["x"]))
     Quaternion
     """
@@ -99,6 +101,7 @@ def by_table(method: T, /) -> T:
         method: The method. It must keep the factors in that order, and conjugate neither.
 
     >>> import gentensor as gt
+    >>> from gentensor.algebras.toolkit import by_table
     >>> class Pair(gt.VectorSpace):
     ...     a: gt.Scalar
     ...     b: gt.Scalar
@@ -119,6 +122,7 @@ def lookup(table: ArrayLike, index: Any, /) -> Any:
         table: A row of integers. A traced entry has their dtype.
         index: An integer, traced or not. If it is out of bounds, the nearer end is taken.
 
+    >>> from gentensor.algebras.toolkit import lookup
     >>> lookup([0, 1, 4, 9], 2), lookup([0, 1, 4, 9], 7)
     (4, 9)
     """
@@ -142,6 +146,7 @@ def carries_derivatives(x: object, /) -> bool:
         x: A number, an element, a tensor or an algebra.
 
     >>> from gentensor.algebras import Complex, Dual
+    >>> from gentensor.algebras.toolkit import carries_derivatives
     >>> carries_derivatives(Complex[Dual]), carries_derivatives(Complex(1, 2))
     (True, False)
     """
@@ -155,6 +160,7 @@ def holds_bounds(x: object, /) -> bool:
         x: A number, an element, a tensor or an algebra.
 
     >>> from gentensor.algebras import Complex, Interval
+    >>> from gentensor.algebras.toolkit import holds_bounds
     >>> holds_bounds(Complex[Interval]), holds_bounds(Complex(1, 2))
     (True, False)
     """
@@ -171,6 +177,7 @@ def primal(x: T, /) -> T:
         x: A number, an element or a tensor.
 
     >>> from gentensor.algebras import Complex, Dual
+    >>> from gentensor.algebras.toolkit import primal
     >>> primal(Complex(Dual(1, 5), Dual(2, 7))) == Complex(1, 2)
     True
     """
@@ -185,6 +192,7 @@ def as_traced(x: object, /, like: object = None) -> Node:
         like: A real, traced or not, whose type the result takes.
 
     >>> import numpy as np
+    >>> from gentensor.algebras.toolkit import as_traced
     >>> as_traced(0), as_traced(0, like=np.float32(1))
     (<traced int64>, <traced float32>)
     """
@@ -207,6 +215,7 @@ def has_minus_sign(x: Node, /) -> Node:
         x: A traced real.
 
     >>> import gentensor as gt
+    >>> from gentensor.algebras.toolkit import has_minus_sign
     >>> side = gt.floating_point(lambda x: gt.where(has_minus_sign(x), -1, 1))
     >>> side(-0.0), side(0.0)
     (-1.0, 1.0)
@@ -228,6 +237,7 @@ def with_rule(value: Node, rule: Callable[..., Sequence[Node | None]], /, *args:
         *args: The traced reals that the value depends on.
 
     >>> import gentensor as gt
+    >>> from gentensor.algebras.toolkit import with_rule
     >>> def straight_through(g, x):
     ...     return [g]
     >>> def rounded(x):
@@ -246,6 +256,7 @@ def with_gradient_of(value: Node, other: Node | None, /) -> Node:
         other: A traced real, or None to make the value count as a constant.
 
     >>> import gentensor as gt
+    >>> from gentensor.algebras.toolkit import with_gradient_of
     >>> def square(x):
     ...     return with_gradient_of(x, None) * x
     >>> gt.floating_point(lambda x: gt.derivative(square, x, 1))(3.0)
@@ -260,6 +271,7 @@ def with_gradient_of(value: Node, other: Node | None, /) -> Node:
 def pi() -> Fraction:
     """π, with more digits than any scalar holds. It takes the type of the real that it meets.
 
+    >>> from gentensor.algebras.toolkit import pi
     >>> float(pi())
     3.141592653589793
     """
@@ -269,6 +281,7 @@ def pi() -> Fraction:
 def log_of_two() -> Fraction:
     """The natural logarithm of 2, with as many digits as `pi`.
 
+    >>> from gentensor.algebras.toolkit import log_of_two
     >>> float(log_of_two())
     0.6931471805599453
     """

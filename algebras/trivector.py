@@ -13,7 +13,21 @@ def _twice(x: Any) -> Any:
 
 
 class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.action):
-    """x * i + y * j + z * k. For a quaternion q, `q * v` is q v conj(q), not normalised."""
+    """A vector in three dimensions, `x * i + y * j + z * k`, on which quaternions act.
+
+    For a quaternion q, `q * v` is `q v conj(q)`, which rotates v and scales it by `abs2(q)`.
+    `rotate` leaves out the scaling. Two trivectors have no `*`, but they have `cross`. A layer over
+    trivectors has quaternions as its weights. This is not the grade 3 of a Clifford algebra.
+
+    Args:
+        x: The first coordinate.
+        y: The second.
+        z: The third.
+
+    >>> from gentensor.algebras import Quaternion, Trivector
+    >>> Quaternion(1, 0, 0, 1) * Trivector(1, 0, 0)  # A quarter turn about z, times 2.
+    Trivector(0, 2, 0)
+    """
 
     x: gt.Scalar
     y: gt.Scalar
@@ -33,12 +47,15 @@ class Trivector(gt.VectorSpace[gt.Scalar], laws=gt.laws.vector_space | gt.laws.a
         )
 
     def weighted(self, weight: Any) -> Any:
+        """`weight * self`: a layer's weight, a quaternion, acts from the left."""
         return weight * self
 
     def cross(self, other: object) -> Any:
+        """The cross product with another trivector."""
         return cross(self, other)
 
     def cast_to(self, algebra: object) -> Any:
+        """For `astype`: the quaternion with this vector and no real part."""
         return Quaternion(0, self.x, self.y, self.z) if algebra is Quaternion else NotImplemented
 
 
@@ -48,7 +65,16 @@ def _is_part(x: object) -> bool:
 
 @gt.elementwise
 def cross(a: object, b: object, /) -> Any:
-    """The cross product of two trivectors, or of tensors of them."""
+    """The cross product of two trivectors.
+
+    Args:
+        a: A `Trivector`, or a tensor of them. For real tensors with an axis of 3, see `gt.cross`.
+        b: Another, which is broadcast against the first.
+
+    >>> from gentensor.algebras import Trivector, cross
+    >>> cross(Trivector(1, 0, 0), Trivector(0, 1, 0))
+    Trivector(0, 0, 1)
+    """
     a, b = (gt.project(x, Trivector) if _is_part(x) else x for x in (a, b))
     if not (isinstance(a, Trivector) and isinstance(b, Trivector)):
         raise gt.AlgebraError(

@@ -111,26 +111,44 @@ def _reflected(name: str) -> _Operator:
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
-    """The base class of elements. A subclass is a frozen dataclass of components.
+    """The base class of elements. Subclass it to declare an algebra.
 
-    Give it annotated fields, `zero` and `one` as tuples of components, and the operators that it
-    supports, as plain arithmetic on the fields. Kernels and gradients are derived from those.
+    A subclass is a frozen dataclass, whose constructor takes a value for each field. Give it
+    annotated fields, `zero` and `one` as tuples of components, and the operators that it has, as
+    plain arithmetic on the fields. Kernels and gradients are derived from those. The methods are
+    traced, so they use `gt.where` in place of `if`, and gentensor's functions in place of those of
+    `math`. If elements add component by component, subclass `gt.VectorSpace` instead.
 
-        class MinMax(gt.Algebra, laws=gt.laws.commutative_semiring):
-            value: gt.Scalar
-            zero, one = (math.inf,), (-math.inf,)
+    `laws=` in the class statement takes sets from `gt.laws`, joined with `|`. It says what
+    operations may rely on: without associative addition, for example, a sum goes from left to
+    right.
 
-            def __add__(self, other):
-                return MinMax(gt.minimum(self.value, other.value))
+    `A[S]` is the algebra A with components of type S, which is a scalar such as `gt.float32` or
+    another algebra.
 
-            def __mul__(self, other):
-                return MinMax(gt.maximum(self.value, other.value))
+    Raises:
+        AlgebraError: When the class is declared, for a field, an identity or an option that it
+            cannot have. Later, for an operation whose method is missing.
 
-    `A[S]` is the algebra A with components of type S, a scalar or another algebra.
+    >>> import math
+    >>> import gentensor as gt
+    >>> class Widest(gt.Algebra, laws=gt.laws.commutative_semiring):
+    ...     width: gt.Scalar
+    ...     zero, one = (-math.inf,), (math.inf,)
+    ...     def __add__(self, other):
+    ...         return Widest(gt.maximum(self.width, other.width))
+    ...     def __mul__(self, other):
+    ...         return Widest(gt.minimum(self.width, other.width))
+    >>> Widest(5) * Widest(3) + Widest(1)
+    Widest(3)
+    >>> (gt.tensor([5.0, 1.0], Widest) @ gt.tensor([3.0, 9.0], Widest)).item()
+    Widest(3.0)
     """
 
     zero: ClassVar[tuple[Any, ...] | None] = None
+    """The components of the identity of `+`. The element is `A.from_components(*A.zero)`."""
     one: ClassVar[tuple[Any, ...] | None] = None
+    """The components of the identity of `*`. The element is `A.from_components(*A.one)`."""
     weight_algebra: ClassVar[type[Algebra] | None] = None
     """The algebra of a layer's weights, if it is not this one."""
 
@@ -187,7 +205,13 @@ class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
     @classmethod
     @placeholder
     def from_real(cls, value: Any) -> Self:
-        """The element that a real number stands for, outside vector spaces."""
+        """The element that a real number stands for, outside vector spaces.
+
+        The default serves an algebra of one component, and puts the number into it.
+
+        Args:
+            value: A real number, which may be traced.
+        """
         if len(cls._entries) != 1:
             raise AlgebraError(f"a number is not an element of {cls.__name__}; construct one")
         return cls.from_components(value)
@@ -302,7 +326,14 @@ class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
         raise missing(type(self), "`%`", "__mod__(self, other)")
 
     def cast_to(self, algebra: Any) -> Any:
-        """For `astype`: this element in another algebra, if it has a natural place there."""
+        """For `astype`: this element in another algebra, if it has a natural place there.
+
+        Args:
+            algebra: The other algebra, without a subscript.
+
+        Returns:
+            An element of it, or `NotImplemented`, as the default does.
+        """
         return NotImplemented
 
     def __bool__(self) -> bool:
@@ -321,23 +352,23 @@ class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
         return power_by_element(base, self) if is_real(base) else NotImplemented
 
     def inverse(self) -> Self:
-        """The x with `x * self = one`."""
+        """The x with `x * self = one`. Define this or `__truediv__`, and the other follows."""
         if type(self).__truediv__ is Algebra.__truediv__:
             raise missing(type(self), "inverse", "inverse(self)")
         inverse: Self = identity_element(families_of(self), "one") / self
         return inverse
 
     def conj(self) -> Self:
-        """The conjugate."""
+        """The conjugate, for `gt.conj` and a tensor's `H`. The default raises `AlgebraError`."""
         raise missing(type(self), "conjugate", "conj(self)")
 
     @placeholder
     def sqrt(self) -> Self:
-        """The square root."""
+        """The square root, for `gt.sqrt`. The default raises `AlgebraError`."""
         raise missing(type(self), "square root", "sqrt(self)")
 
     def abs2(self) -> Any:
-        """The square of the size, a real."""
+        """The square of the size, a real, for `gt.abs2`. The default raises `AlgebraError`."""
         raise missing(type(self), "squared size", "abs2(self)")
 
     def __abs__(self) -> Any:
@@ -348,7 +379,11 @@ class Algebra(Composite, Generic[Scalar], metaclass=AlgebraType):
         return size
 
     def weighted(self, weight: Any) -> Any:
-        """How a layer's weight acts on this value."""
+        """How a layer's weight acts on this value. The default is `self * weight`.
+
+        Args:
+            weight: An element of the `weight_algebra`, or of this algebra if there is none.
+        """
         return self * weight
 
     def __eq__(self, other: object) -> Any:

@@ -27,7 +27,18 @@ if TYPE_CHECKING:
     Scalars: Any  # A type checker takes no number as a subscript of any other type.
 else:
     Scalar = TypeVar("Scalar", bound=Any)
-    """The annotation of a field: it holds a float, a Fraction, an element or a traced value."""
+    """The annotation of a field that holds one value of the algebra's scalar.
+
+    That is a float, an integer, a Fraction, an element of an inner algebra or a traced value, as
+    the subscript and the caller choose.
+
+    >>> import gentensor as gt
+    >>> class Point(gt.VectorSpace):
+    ...     x: gt.Scalar
+    ...     y: gt.Scalar
+    >>> gt.tensor([[1, 2]], Point[gt.float32]).x
+    GenTensor([1.], float32)
+    """
 
     class Scalars:
         """The annotation `Scalars[n]`, of a field that holds a tuple of n scalars.

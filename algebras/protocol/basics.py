@@ -75,7 +75,26 @@ def maximum(first: V | Constant, second: V | Constant, /) -> V: ...
 def maximum(first: object, second: object, /) -> Any: ...
 @overloaded_elementwise
 def maximum(first: Value, second: Value, /) -> Value:
-    """The greater by the algebra's `<`, or NaN if either is. Ties share the gradient equally."""
+    """The greater of two values by the algebra's `<`, or NaN if either is.
+
+    Use it in an algebra's methods in place of Python's `max`, which cannot be traced. Values that
+    tie share the gradient equally. An algebra may define a method `maximum` instead of `<`, as
+    `Interval` does. For the greatest element of one tensor, see `gt.max`.
+
+    Args:
+        first: A number, an element or a tensor.
+        second: Another, which is broadcast against the first.
+
+    Raises:
+        AlgebraError: If the algebra has no order, as the complex numbers have none.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual
+    >>> gt.maximum([1.0, 5.0], 3.0).tolist()
+    [3.0, 5.0]
+    >>> gt.maximum(Dual(1, 7), Dual(2, 0))
+    Dual(2, 0)
+    """
     return _extreme("max", first, second)
 
 
@@ -87,13 +106,44 @@ def minimum(first: V | Constant, second: V | Constant, /) -> V: ...
 def minimum(first: object, second: object, /) -> Any: ...
 @overloaded_elementwise
 def minimum(first: Value, second: Value, /) -> Value:
-    """The lesser by the algebra's `<`, or NaN if either is. Ties share the gradient equally."""
+    """The lesser of two values by the algebra's `<`, or NaN if either is.
+
+    Use it in an algebra's methods in place of Python's `min`, which cannot be traced. Values that
+    tie share the gradient equally. An algebra may define a method `minimum` instead of `<`, as
+    `Interval` does. For the least element of one tensor, see `gt.min`.
+
+    Args:
+        first: A number, an element or a tensor.
+        second: Another, which is broadcast against the first.
+
+    Raises:
+        AlgebraError: If the algebra has no order, as the complex numbers have none.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Interval
+    >>> gt.minimum(Interval(0.0, 4.0), Interval(1.0, 2.0))
+    Interval(0.0, 2.0)
+    """
     return _extreme("min", first, second)
 
 
 @elementwise
 def sqrt(x: T, /) -> T:
-    """The square root: NaN for a negative real, and the algebra's own `sqrt` for an element."""
+    """The square root: NaN for a negative real, and the principal root of an element.
+
+    A Fraction that is a perfect square keeps an exact root. On the negative real line, a
+    quaternion's root takes the axis i.
+
+    Args:
+        x: A real, complex, dual or interval number, a quaternion, an octonion or a rotor, or a
+            tensor of those. Another algebra needs a method `sqrt`.
+
+    >>> from fractions import Fraction
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.sqrt(Complex(-4.0, 0.0)), gt.sqrt(Fraction(9, 4)), gt.sqrt(-4.0)
+    (Complex(0.0, 2.0), Fraction(3, 2), nan)
+    """
     if isinstance(x, Node):
         return cast(T, nodes.apply("sqrt", x))
     with np.errstate(all="ignore"):
@@ -117,7 +167,21 @@ def fma(a: V | Constant, b: V | Constant, c: V | Constant, /) -> V: ...
 def fma(a: object, b: object, c: object, /) -> Any: ...
 @overloaded_elementwise
 def fma(a: Value, b: Value, c: Value, /) -> Value:
-    """`a * b + c`. For floats it is rounded only once; nothing else ever fuses the two."""
+    """`a * b + c`, which for real floats is rounded only once.
+
+    gentensor never fuses a product and a sum that you write apart, so an algebra that depends on
+    exact rounding errors can rely on both forms.
+
+    Args:
+        a: A number, an element or a tensor. Elements take their algebra's plain product and sum.
+        b: The right factor.
+        c: The term to add. The three are broadcast together.
+
+    >>> import gentensor as gt
+    >>> x = 1 + 2.0**-30
+    >>> gt.fma(x, x, -(x * x)) == 2.0**-60  # What rounding took from the square.
+    True
+    """
     if any(map(is_element, (a, b, c))):
         return a * b + c
     if is_traced(a, b, c):
@@ -130,7 +194,19 @@ def fma(a: Value, b: Value, c: Value, /) -> Value:
 
 @elementwise
 def conj(x: T, /) -> T:
-    """The algebra's conjugate. A real is its own."""
+    """The conjugate, from the algebra's method `conj`. A real number is its own.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    Raises:
+        AlgebraError: If the algebra has no `conj`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.conj(Quaternion(1, 2, 3, 4))
+    Quaternion(1, -2, -3, -4)
+    """
     if isinstance(x, Node) and x.type.objects:
         return cast(T, nodes.apply("conj", x))
     return x if is_real(x) else own_method(x, "conj")
@@ -138,7 +214,20 @@ def conj(x: T, /) -> T:
 
 @elementwise
 def inverse(x: T, /) -> T:
-    """The multiplicative inverse."""
+    """The multiplicative inverse of each element. For that of a matrix, see `gt.linalg.inv`.
+
+    Args:
+        x: A number, an element or a tensor. Its algebra needs `inverse` or `__truediv__`.
+
+    Raises:
+        ZeroDivisionError: For the zero of a finite field, and where Python's own `1 / x` raises. In
+            a tensor of floats, the inverse of 0 is infinite.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual, GF
+    >>> gt.inverse(GF(7)(3)), gt.inverse(Dual(2.0, 1.0))
+    (GF(7)(5), Dual(0.5, -0.25))
+    """
     return cast(T, operator.truediv(1, x)) if is_real(x) else own_method(x, "inverse")
 
 
@@ -150,10 +239,19 @@ def abs(x: V, /) -> V: ...
 def abs(x: object, /) -> Any: ...
 @overloaded_elementwise
 def abs(x: Value, /) -> Value:
-    """The algebra's absolute value: in a `VectorSpace`, the root of `abs2`, with gradient 0 at 0.
+    """The algebra's absolute value, which in a `VectorSpace` is the Euclidean length.
 
-    With dual numbers at any depth, it is the length of the value, as a dual number that carries its
-    derivative. For a size that is a plain real, see `magnitude`.
+    That length overflows only if the result does, and has gradient 0 at 0. With dual numbers at any
+    depth, it is the length of the value, as a dual number that carries its derivative. For a size
+    that is a plain real there too, see `gt.magnitude`.
+
+    Args:
+        x: A number, an element or a tensor. Its algebra needs `__abs__`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual, Quaternion
+    >>> gt.abs(Quaternion(1, 1, 1, 1)), gt.abs(Dual(-3, 4))
+    (2.0, Dual(3, -4))
     """
     return builtins.abs(x)
 
@@ -166,14 +264,18 @@ def magnitude(x: V, /) -> V: ...
 def magnitude(x: object, /) -> Any: ...
 @overloaded_elementwise
 def magnitude(x: Value, /) -> Value:
-    """The size of x as a plain real, which losses, norms, pivots and tolerances go by.
+    """The size of x, which losses, norms, pivots and tolerances go by.
 
     It is `abs(x)`, except in a vector space whose `abs` gives an element, as that of a dual number
-    does. There it is the root of `abs2`. It overflows only if the result does, and has gradient 0
-    at 0.
+    does. There it is the root of `abs2`. So in a vector space over the reals it is always a plain
+    real, which overflows only if the result does, and has gradient 0 at 0.
+
+    Args:
+        x: A number, an element or a tensor. Its algebra needs `__abs__`.
 
     >>> import gentensor as gt
-    >>> gt.magnitude(gt.algebras.Dual(-3.0, 4.0))
+    >>> from gentensor.algebras import Dual
+    >>> gt.magnitude(Dual(-3.0, 4.0))
     5.0
     """
     return builtins.abs(x) if is_real(x) else cast(_Measurable, x)._magnitude()
@@ -187,7 +289,19 @@ def abs2(x: V, /) -> V: ...
 def abs2(x: object, /) -> Any: ...
 @overloaded_elementwise
 def abs2(x: Value, /) -> Value:
-    """The squared size, a real: in a `VectorSpace`, the sum of the squared components."""
+    """The squared size, a real. In a `VectorSpace` it is the sum of the squared components.
+
+    That holds whatever `x * conj(x)` is. It takes no root, so it is exact for integers and smooth
+    at 0, which suits a loss.
+
+    Args:
+        x: A number, an element or a tensor. Its algebra needs a method `abs2`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> gt.abs2(Quaternion(1, 2, 3, 4))
+    30
+    """
     return x * conj(x) if is_real(x) else cast(_Measurable, x).abs2()
 
 
@@ -199,9 +313,19 @@ def unit_scale(x: V, /) -> V: ...
 def unit_scale(x: object, /) -> Any: ...
 @overloaded_elementwise
 def unit_scale(x: Value, /) -> Value:
-    """A power of two that brings the largest component of x near 1. Exact numbers give 1.
+    """A power of two that brings the largest component of x near 1.
 
     Scaling by it is exact, and keeps squares from overflowing or vanishing. Its gradient is 0.
+
+    Args:
+        x: A number, an element or a tensor. Exact numbers, and algebras that are no vector spaces,
+            give 1.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> z = Complex(3 * 2.0**600, 4 * 2.0**600)
+    >>> z * gt.unit_scale(z)
+    Complex(0.75, 1.0)
     """
     if not all(family._scales for family in families_of(x)):
         return 1
@@ -230,7 +354,16 @@ def direction(x: T, /) -> T:
 
 @elementwise
 def next_up(x: T, /) -> T:
-    """The next float above a real. An exact number has none, and stays."""
+    """The next float above a real, in its own dtype. The next one below is `-next_up(-x)`.
+
+    Args:
+        x: A real number or a real tensor. What is no plain float, such as an integer or an element
+            of an algebra, is returned as it is.
+
+    >>> import gentensor as gt
+    >>> gt.next_up(1.0) - 1 == 2.0**-52
+    True
+    """
     if isinstance(x, Node):
         stored = x.args[0] if x.op == "cast" and x.args[0].type.is_half else x
         return cast(T, nodes.cast(nodes.neighbour(stored, 1), x.type)) if x.type.is_float else x
@@ -272,13 +405,42 @@ def require(
 def require(
     value: object, condition: object, message: str, error: type[Exception] = ValueError
 ) -> object:
-    """`value`, if the condition holds. Else it raises, for a tensor once the kernel has run."""
+    """`value` if a condition holds, and otherwise an error. It is the `assert` of traced code.
+
+    A kernel cannot raise, so it sets a flag. On the CPU the operation then raises before it
+    returns, and on a GPU the next read of a result does. The check is a part of the value that is
+    returned, so use that value: if you drop it, a kernel drops the check too.
+
+    Args:
+        value: A number, an element or a tensor.
+        condition: A truth value, which may be traced or a tensor.
+        message: The error's text. It is fixed, and cannot show the value.
+        error: The class of the exception.
+
+    >>> import gentensor as gt
+    >>> def checked_root(x):
+    ...     return gt.sqrt(gt.require(x, x >= 0, "x must not be negative"))
+    >>> gt.map(checked_root, gt.tensor([4.0, -1.0]))
+    Traceback (most recent call last):
+    ValueError: x must not be negative (at index (1,))
+    """
     failure = cast(Hashable, Failure(error, message))  # mypy misreads the hash of a class.
     return _requirement(failure)(value, condition)
 
 
 def fields_of(x: Any, /) -> tuple[Any, ...]:
-    """The values of an element's fields, in order."""
+    """The values of an element's fields, as a tuple in the order of their declaration.
+
+    A field that holds a tuple or another element stays whole.
+
+    Args:
+        x: An element. A tensor has each field as an attribute instead.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex, Dual
+    >>> gt.fields_of(Complex(Dual(1, 2), Dual(3, 4)))
+    (Dual(1, 2), Dual(3, 4))
+    """
     if not isinstance(type(x), AlgebraType):
         raise AlgebraError(
             f"fields_of takes an element, got {kind_of(x)}; a tensor has each field as an "

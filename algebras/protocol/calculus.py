@@ -54,10 +54,22 @@ _kept_graph = Memo(_graph)
 
 
 def floating_point(function: F) -> F:
-    """Make a function of elements always compute as a kernel does, on traced floats of one type.
+    """Decorate a function of elements so that it always computes as a kernel does.
 
-    On Python values it then gives infinities and NaN where plain arithmetic would raise, and it
-    may use `gt.derivative` and `gt.absorbing_product`.
+    Its operands are then traced floats of one type, even when it is called on Python values. So it
+    gives infinities and NaN where plain arithmetic would raise, and it may use `gt.derivative`,
+    `gt.absorbing_product` and the toolkit's functions of traced reals.
+
+    Args:
+        function: A function or a method that takes numbers and elements by position, and returns
+            one. It cannot use `if` on their values.
+
+    >>> import gentensor as gt
+    >>> @gt.floating_point
+    ... def ratio(a, b):
+    ...     return a / b
+    >>> ratio(1, 0)
+    inf
     """
 
     @functools.wraps(function)
@@ -84,12 +96,17 @@ def _over(value: object, scalar: ScalarType) -> object:
 
 
 def in_float64(function: F) -> F:
-    """As `floating_point`, but the function computes in float64, whatever its operands hold.
+    """As `gt.floating_point`, but the function computes in float64, whatever its operands hold.
 
     The result is converted back to the operands' scalar, by its algebra's `rounding` if it has one.
 
+    Args:
+        function: A function or a method that takes numbers and elements by position, and returns
+            one.
+
     >>> import numpy as np
-    >>> in_float64(lambda x: (x + 2.0**30) - 2.0**30)(np.float32(1.5))
+    >>> import gentensor as gt
+    >>> gt.in_float64(lambda x: (x + 2.0**30) - 2.0**30)(np.float32(1.5))
     np.float32(1.5)
     """
     compute = floating_point(function)
@@ -105,7 +122,27 @@ def in_float64(function: F) -> F:
 def derivative(
     function: Callable[..., object], x: object, direction: object, /, *others: object
 ) -> Any:
-    """How `function(x, *others)` changes as the traced x moves in `direction`."""
+    """How `function(x, *others)` changes as x moves in a direction, for use inside a method.
+
+    The result is traced, so call this under `@gt.floating_point`, in `chain_rule` or in a function
+    that is mapped. For functions of tensors, see `gt.jvp`.
+
+    Args:
+        function: A function of numbers and elements.
+        x: The point, a real or an element.
+        direction: A value of the same algebra.
+        *others: Further arguments of the function, which are held constant.
+
+    Raises:
+        AlgebraError: If x holds bounds, as an interval does.
+
+    >>> import gentensor as gt
+    >>> @gt.floating_point
+    ... def slope_of_cube(x):
+    ...     return gt.derivative(gt.cube, x, 1)
+    >>> slope_of_cube(2.0)
+    12.0
+    """
     if holds_bounds(families := families_of(x)):
         raise AlgebraError(
             f"the fields of {families[-1].__name__} are bounds, whose derivatives bound nothing; "
@@ -119,9 +156,20 @@ def derivative(
 
 
 def absorbing_product(x: object, factor: object, /) -> Any:
-    """`x * factor` for traced reals, except that it is 0 where x is, even for an infinite factor.
+    """`x * factor`, except that it is 0 where x is, even for an infinite factor.
 
-    Its gradients are as careful, so it can state a function's derivative at a singular point.
+    Its gradients are as careful, so it can state a function's derivative at a singular point. The
+    result is traced, so call this under `@gt.floating_point` or in a function that is mapped.
+
+    Args:
+        x: A real, usually a traced one.
+        factor: Another.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> product = gt.floating_point(gt.absorbing_product)
+    >>> product(0.0, math.inf), product(2.0, 3.0)
+    (0.0, 6.0)
     """
     return nodes.apply("times_zero", x, factor)
 
@@ -142,14 +190,32 @@ def _scalar_of(x: object) -> ScalarType:
 
 
 def epsilon(x: object, /) -> float:
-    """The relative spacing of the floats in which a number, an element or a tensor computes."""
+    """The relative spacing of the floats that x is held in, as a Python float.
+
+    It is known while a method is traced, so a method can choose a tolerance or a number of terms by
+    it. Inside a kernel, halves have been widened to float32.
+
+    Args:
+        x: A number, an element or a tensor. For a Python number, the floats are float64.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.epsilon(Complex[gt.float32](1, 0)) == 2.0**-23
+    True
+    """
     return floating(_scalar_of(x)).epsilon
 
 
 def stored_epsilon(x: object, /) -> float:
-    """`epsilon`, or that of a half from which a traced value was computed, if that is larger.
+    """`gt.epsilon(x)`, or that of a half from which a traced x was computed, if that is larger.
+
+    Use it for how far an input may be off.
+
+    Args:
+        x: A number or an element, traced or not.
 
     >>> import gentensor as gt
+    >>> from gentensor.algebras.toolkit import stored_epsilon
     >>> gt.map(stored_epsilon, gt.ones(1, gt.bfloat16)).tolist()
     [0.0078125]
     """
@@ -164,7 +230,17 @@ def stored_epsilon(x: object, /) -> float:
 
 
 def upper_bound(x: object, /, *, if_traced: float) -> float:
-    """The largest value of a real number or tensor, to size a loop in a `gt.staged` method."""
+    """The largest value of a real number or tensor, to size a loop in a `gt.staged` method.
+
+    Args:
+        x: A real number, a traced one, or a real tensor. A tensor is read, which makes a GPU wait,
+            and an empty one gives -inf.
+        if_traced: The result for a traced x, whose values are not known.
+
+    >>> import gentensor as gt
+    >>> gt.upper_bound(gt.tensor([1.0, 3.0]), if_traced=100)
+    3.0
+    """
     if isinstance(x, Node):
         return if_traced
     if _is_tensor(x):
@@ -175,15 +251,39 @@ def upper_bound(x: object, /, *, if_traced: float) -> float:
 def staged(method: F) -> F:
     """Mark a method that is too long for one kernel, so that tensors run it a step at a time.
 
-    It gets the tensor itself for `self`, and so may use only operators and functions that take
-    both tensors and elements. Inside `gt.map` it is traced like any other.
+    When a function such as `gt.exp` or `gt.inverse` is called on a tensor, the method gets the
+    tensor itself for `self`. Inside `gt.map` it is traced like any other.
+
+    Args:
+        method: It may use only the operators and functions that take both tensors and elements.
+
+    >>> import gentensor as gt
+    >>> class Number(gt.VectorSpace):
+    ...     value: gt.Scalar
+    ...     @gt.staged
+    ...     def exp(self):
+    ...         print("self is a", type(self).__name__)
+    ...         return self
+    >>> result = gt.exp(gt.tensor([1.0], Number))
+    self is a GenTensor
     """
     method.staged = True  # type: ignore[attr-defined]
     return method
 
 
 def inverse_by_solving(t: T, /) -> T:
-    """For a `gt.staged` method: each element's inverse, as the solution of a linear system."""
+    """Each element's inverse, as the solution of a linear system.
+
+    It serves a `gt.staged` method `inverse` of an algebra that has no short formula for one.
+
+    Args:
+        t: A tensor that `gt.linalg.inv` would take, if each element were a matrix of size 1.
+
+    >>> import gentensor as gt
+    >>> Split = gt.from_table("Split", [[[1, 0], [0, 1]], [[0, 1], [1, 0]]])
+    >>> gt.inverse_by_solving(gt.tensor([[0.0, 2.0]], Split)).tolist() == [Split(0, 0.5)]
+    True
+    """
     if not _is_tensor(t):
         raise AlgebraError(
             f"inverse_by_solving takes a tensor, got {kind_of(t)}; call it in a method that has "

@@ -34,7 +34,19 @@ class Composite:
         )
 
     def set_fields(self, *values: object) -> None:
-        """For `__post_init__`, which may check or reduce the values that come from outside."""
+        """Replace the fields of an element that is being made. Call it only in `__post_init__`.
+
+        Args:
+            *values: One for each field, in order.
+
+        >>> import gentensor as gt
+        >>> class Hour(gt.Algebra):
+        ...     value: gt.Scalar
+        ...     def __post_init__(self):
+        ...         self.set_fields(self.value % 12)
+        >>> Hour(15)
+        Hour(3)
+        """
         if self._is_structured:
             pairs = zip(self._fields, values, strict=True)
             values = tuple([admitted(type(self), field, value) for field, value in pairs])
@@ -42,7 +54,18 @@ class Composite:
 
     @classmethod
     def unchecked(cls, *values: object) -> Self:
-        """The element with these fields, which are known to be valid: no `__post_init__` runs."""
+        """The element with these fields, which are known to be valid: no `__post_init__` runs.
+
+        An operator whose result is always valid should use it, since a step of a sum or of a matrix
+        product cannot fail.
+
+        Args:
+            *values: One for each field, in order.
+
+        >>> from gentensor.algebras import Interval
+        >>> Interval.unchecked(1.0, 2.0)
+        Interval(1.0, 2.0)
+        """
         element = object.__new__(cls)
         element.set_fields(*values)
         return element
@@ -80,7 +103,19 @@ class Composite:
     @classmethod
     @placeholder
     def example(cls, *numbers: Any) -> Self:
-        """A valid element from any number for each component. Checks of laws draw theirs so."""
+        """A valid element from any numbers. Checks of laws, and a layer's first weights, use it.
+
+        The default calls the constructor. Define your own if that refuses some numbers, or if the
+        laws hold only for some elements, such as those of length 1.
+
+        Args:
+            *numbers: One for each component. Your own may name the fields as its parameters
+                instead.
+
+        >>> from gentensor.algebras import Interval
+        >>> Interval.example(5.0, 2.0)
+        Interval(2.0, 5.0)
+        """
         try:
             return cls(*cls._grouped(numbers, operator.attrgetter("_example")))
         except ValueError as error:

@@ -31,7 +31,24 @@ IDENTITIES = ("zero", "one")
 
 
 class LawViolation(AssertionError):  # noqa: N818
-    """A law does not hold. `law` is its name, and `example` gives a value for each variable."""
+    """The error for a law that does not hold. It is an `AssertionError`.
+
+    Args:
+        message: The text, which shows both sides of the law.
+        law: The law's name, which is kept as the attribute `law`.
+        example: The counterexample, a value for each of the law's variables by its name. It is kept
+            as the attribute `example`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> from gentensor.testing import LawViolation, check_laws
+    >>> try:
+    ...     check_laws(Quaternion, gt.laws.commutative_multiplication)
+    ... except LawViolation as violation:
+    ...     a, b = violation.example["a"], violation.example["b"]
+    ...     print(violation.law, a * b == b * a)
+    commutative multiplication False
+    """
 
     def __init__(self, message: str, law: str, example: dict[str, Any]) -> None:
         super().__init__(message, law, example)

@@ -57,6 +57,7 @@ def is_real(value: object) -> bool:
     Args:
         value: Anything. An element of an algebra, or a tensor, is no real number.
 
+    >>> from gentensor.algebras.toolkit import is_real
     >>> is_real(1.5), is_real(1j)
     (True, False)
     """
@@ -117,6 +118,7 @@ def kind_of(value: object) -> str:
         value: Anything. An element is named by its nesting, and another object by its class.
 
     >>> from gentensor.algebras import Complex, Dual
+    >>> from gentensor.algebras.toolkit import kind_of
     >>> kind_of(Complex(Dual(1, 2), 0)), kind_of(1.5)
     ('Complex[Dual]', 'a real number')
     """

@@ -76,6 +76,7 @@ def with_derivatives(function: Callable[..., object], *operands: object) -> Any:
         *operands: Numbers or elements.
 
     >>> from gentensor.algebras import Dual
+    >>> from gentensor.algebras.toolkit import with_derivatives
     >>> with_derivatives(lambda x, y: x * x * y, Dual(3, 1), 2) == Dual(18, 12)
     True
     """
@@ -108,6 +109,7 @@ def vanishing_with(change: Value, result: V, instead: V | Constant = 0) -> V:
         result: What was computed from it.
         instead: What replaces the result where that is NaN and the change is 0.
 
+    >>> from gentensor.algebras.toolkit import vanishing_with
     >>> vanishing_with(0.0, 0.0 * float("inf")) == 0, vanishing_with(2.0, 6.0) == 6
     (True, True)
     """

@@ -53,9 +53,21 @@ def _for_tensors(
 
 
 def residue(x: Any, n: int, /) -> Any:
-    """A whole number of any type modulo the Python integer n, below 2 ** 63, as an int64.
+    """A whole number of any type modulo n, from 0 to n - 1. In a kernel it is an int64.
 
-    A Fraction whose denominator has an inverse modulo n has a residue too.
+    Args:
+        x: A real number, a traced one or a real tensor. A float in a kernel may be at most 2**53 in
+            size. A Fraction whose denominator has an inverse modulo n has a residue too.
+        n: The modulus, a positive Python integer below 2**63.
+
+    Raises:
+        AlgebraError: If a float is not whole.
+        ZeroDivisionError: If a Fraction's denominator has no inverse.
+
+    >>> from fractions import Fraction
+    >>> import gentensor as gt
+    >>> gt.residue(-1, 7), gt.residue(10.0, 7), gt.residue(Fraction(1, 2), 7)
+    (6, 3, 4)
     """
     if _has_tensor(x):
         return _for_tensors(residue, n)(x)
@@ -85,7 +97,17 @@ def _multiply_by_half_word(a: Node, b: Node | int, n: int) -> Node:
 
 
 def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
-    """`a * b % n` without overflow, for residues modulo the Python integer n, below 2 ** 63."""
+    """`a * b % n`, without the overflow that the product would have in an int64.
+
+    Args:
+        a: An integer from 0 to n - 1, a traced one, or a tensor of them.
+        b: Another.
+        n: The modulus, a positive Python integer below 2**63.
+
+    >>> import gentensor as gt
+    >>> gt.multiply_mod(gt.tensor([2**60]), 2**60, 2**61 - 1).tolist() == [2**59]
+    True
+    """
     if _has_tensor(a, b):
         return _for_tensors(multiply_mod, n)(a, b)
     if not (isinstance(a, Node) or isinstance(b, Node)):
@@ -101,10 +123,20 @@ def multiply_mod(a: Any, b: Any, n: int, /) -> Any:
 
 
 def saturating_add(first: Any, second: Any, /, *, absorbing: float = -math.inf) -> Any:
-    """The sum, with the ends of an integer type's range for the infinities that floats have.
+    """The sum, in which the ends of an integer dtype's range act as infinities do for floats.
 
-    An integer sum stops at those ends and stays there, where `+` would wrap around. Where the
-    two ends meet, the `absorbing` one wins. It takes numbers, traced or not.
+    An integer sum stops at those ends and stays there, where `+` would wrap around. Floats,
+    Python's own integers and elements of algebras add as usual.
+
+    Args:
+        first: A number, a traced one or a tensor.
+        second: Another.
+        absorbing: Which end wins where the two meet: the lower for `-math.inf`, as max-plus needs,
+            and the upper for `math.inf`.
+
+    >>> import gentensor as gt
+    >>> gt.saturating_add(gt.tensor([1, 100, -128], gt.int8), 100).tolist()
+    [101, 127, -128]
     """
     if _has_tensor(first, second):
         return _for_tensors(saturating_add, absorbing=absorbing)(first, second)

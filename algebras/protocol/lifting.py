@@ -19,9 +19,25 @@ class Data:
 
 
 def elementwise(function: F) -> F:
-    """Let a function of elements take tensors too, which then map it over their elements.
+    """Decorate a function of elements so that it takes tensors too, as `gt.exp` does.
 
-    Lists, tuples and arrays are read as tensors.
+    If any operand is a tensor, the function is traced and mapped over the broadcast operands in one
+    kernel, with gradients. Lists, tuples and arrays are read as tensors. On numbers and elements
+    alone it runs as plain Python.
+
+    Args:
+        function: It takes numbers and elements by position, and cannot use `if` on their values.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Quaternion
+    >>> @gt.elementwise
+    ... def commutator(a, b):
+    ...     return a * b - b * a
+    >>> i, j = Quaternion(0, 1, 0, 0), Quaternion(0, 0, 1, 0)
+    >>> commutator(i, j)
+    Quaternion(0, 0, 0, 2)
+    >>> commutator(gt.tensor([[0.0, 1, 0, 0], [0, 0, 1, 0]], Quaternion), j).z.tolist()
+    [2.0, 0.0]
     """
 
     @functools.wraps(function)

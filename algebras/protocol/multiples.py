@@ -33,6 +33,7 @@ def sum_of_multiples(terms: Iterable[tuple[Fraction | int, Value]], /) -> Value:
         terms: Pairs of an int or a Fraction that is not 0, and a number or an element. For a
             finite field, a constant counts how often the value is added.
 
+    >>> from gentensor.algebras.toolkit import sum_of_multiples
     >>> sum_of_multiples([(2, 1.5), (-1, 1.0)])
     2.0
     """

@@ -82,19 +82,46 @@ def _ceil(x: Value) -> Value:
 
 @elementwise
 def floor(x: T, /) -> T:
-    """Each component rounded down to a whole number."""
+    """Each component rounded down to a whole number, in the same dtype.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.floor(Complex(1.5, -1.5))
+    Complex(1.0, -2.0)
+    """
     return map_components(_floor, x)
 
 
 @elementwise
 def ceil(x: T, /) -> T:
-    """Each component rounded up to a whole number."""
+    """Each component rounded up to a whole number, in the same dtype.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.ceil(Complex(1.5, -1.5))
+    Complex(2.0, -1.0)
+    """
     return map_components(_ceil, x)
 
 
 @elementwise
 def trunc(x: T, /) -> T:
-    """Each component rounded toward zero."""
+    """Each component rounded toward zero, in the same dtype.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.trunc(Complex(1.5, -1.5))
+    Complex(1.0, -1.0)
+    """
     return map_components(lambda c: where(c < 0, _ceil(c), _floor(c)), x)
 
 
@@ -122,7 +149,18 @@ def _rounding(decimals: int) -> Callable[[object], object]:
 
 
 def round(x: T, /, decimals: int = 0) -> T:
-    """Each component rounded to so many decimals. A tie goes to the even neighbour."""
+    """Each component rounded to a number of decimals. A tie goes to the even neighbour.
+
+    Args:
+        x: A number, an element or a tensor.
+        decimals: The digits to keep after the point. If it is negative, it rounds to tens, hundreds
+            and so on.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.round(Complex(2.5, 3.5)), gt.round(3.14159, 2)
+    (Complex(2.0, 4.0), 3.14)
+    """
     return cast(T, _rounding(operator.index(decimals))(x))
 
 
@@ -131,10 +169,15 @@ def normalize(x: T, /) -> T:
     """The unit element that x is a multiple of, and 0 at 0. It does not overflow.
 
     That is `x / abs(x)`, unless the algebra has a method `normalize`, as a multivector has. A dual
-    quaternion becomes a rigid motion, with its translation kept.
+    quaternion becomes a rigid motion, with its translation kept. Each element is scaled by itself,
+    and not along an axis.
+
+    Args:
+        x: A number, an element or a tensor.
 
     >>> import gentensor as gt
-    >>> gt.normalize(gt.algebras.Complex(3.0, 4.0))
+    >>> from gentensor.algebras import Complex
+    >>> gt.normalize(Complex(3.0, 4.0))
     Complex(0.6, 0.8)
     """
     if callable(method := getattr(x, "normalize", None)) and not is_real(x):
@@ -153,7 +196,18 @@ def _real_sign(x: Value) -> Value:
 
 @elementwise
 def sign(x: T, /) -> T:
-    """-1, 0 or 1 for a real. For an element it is `x / abs(x)`, and 0 at 0."""
+    """-1, 0 or 1 for a real, and NaN for NaN. For an element it is `x / abs(x)`, and 0 at 0.
+
+    An algebra may define a method `sign` instead, as `Interval` does.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.sign(-2.5), gt.sign(Complex(3.0, 4.0))
+    (-1, Complex(0.6, 0.8))
+    """
     if is_differentiated_number(x):
         return cast(T, embed(sign(primal(x)), families_of(x)))
     if carrier_depth(families_of(x)) is not None:
@@ -165,7 +219,18 @@ def sign(x: T, /) -> T:
 
 @elementwise
 def square(x: T, /) -> T:
-    """`x * x`. For the square of the size, see `abs2`."""
+    """`x * x`, with the algebra's product. For the square of the size, see `gt.abs2`.
+
+    For an interval it is tighter than the product, whose two factors vary apart.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex, Interval
+    >>> gt.square(Complex(0, 1)), gt.square(Interval(-1, 2)) == Interval(0, 4)
+    (Complex(-1, 0), True)
+    """
     if holds_bounds(families_of(x)):
         return cast(T, operator.pow(x, 2))
     return cast(T, keeping_constants(x, operator.mul(x, x)))
@@ -173,20 +238,49 @@ def square(x: T, /) -> T:
 
 @elementwise
 def cube(x: T, /) -> T:
-    """`x * x * x`."""
+    """`x * x * x`, with the algebra's product. For an interval it is tighter than that product.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual
+    >>> gt.cube(Dual(2, 1))
+    Dual(8, 12)
+    """
     if holds_bounds(families_of(x)):
         return cast(T, operator.pow(x, 3))
     return cast(T, keeping_constants(x, operator.mul(square(x), x)))
 
 
 def reciprocal(x: T, /) -> T:
-    """`gt.inverse`, by NumPy's name."""
+    """The multiplicative inverse of each element: `gt.inverse`, by NumPy's name.
+
+    Unlike NumPy's, it gives floats for integers.
+
+    Args:
+        x: A number, an element or a tensor. Its algebra needs `inverse` or `__truediv__`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import GF
+    >>> gt.reciprocal(4), gt.reciprocal(GF(7)(4))
+    (0.25, GF(7)(2))
+    """
     return inverse(x)
 
 
 @elementwise
 def rsqrt(x: T, /) -> T:
-    """The inverse of the square root."""
+    """`1 / sqrt(x)`.
+
+    Args:
+        x: A number, an element or a tensor. Its algebra needs `sqrt` and an inverse.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual
+    >>> gt.rsqrt(Dual(4.0, 1.0))
+    Dual(0.5, -0.0625)
+    """
     return inverse(sqrt(x))
 
 
@@ -198,7 +292,18 @@ def _log_cosh(x: Node) -> Node:
 
 @elementwise
 def log_cosh(x: T, /) -> T:
-    """log(cosh(c)) for each component c, without overflow."""
+    """`log(cosh(c))` for each component c, without overflow.
+
+    It is about `c**2 / 2` near 0 and `abs(c) - log(2)` far from it, so it makes a robust loss.
+
+    Args:
+        x: A real, an element of a vector space, or a tensor of those.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.round(gt.log_cosh(Complex(0.0, 1000.0)), 6)
+    Complex(0.0, 999.306853)
+    """
     if not layout_for(families_of(x), FLOAT64).is_vector_space:
         raise AlgebraError(f"log_cosh takes reals and vector spaces, got {type(x).__name__}")
     return map_components(_log_cosh, x)
@@ -206,7 +311,15 @@ def log_cosh(x: T, /) -> T:
 
 @elementwise
 def step(x: T, /) -> T:
-    """For each component, 1 if it is 0 or more, and else 0."""
+    """For each component, 1 if it is 0 or more, and otherwise 0. NaN gives 0.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import gentensor as gt
+    >>> gt.step([-1.0, 0.0, 2.0]).tolist()
+    [0.0, 1.0, 1.0]
+    """
     return map_components(
         lambda c: where(c >= 0, 1, constant(0, c.type) if isinstance(c, Node) else 0), x
     )
@@ -214,7 +327,16 @@ def step(x: T, /) -> T:
 
 @elementwise
 def nan_as_zero(x: T, /) -> T:
-    """0 in place of each component that is NaN. Infinities stay."""
+    """x with 0 in place of each component that is NaN. Infinities stay.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> gt.nan_as_zero([math.nan, math.inf, 1.0]).tolist()
+    [0.0, inf, 1.0]
+    """
     return map_components(lambda c: where(c != c, 0, c), x)
 
 
@@ -226,7 +348,18 @@ def isnan(x: Value, /) -> Condition: ...
 def isnan(x: object, /) -> Any: ...
 @overloaded_elementwise
 def isnan(x: Value, /) -> Condition:
-    """Whether any component is NaN."""
+    """Whether any component of an element is NaN.
+
+    Args:
+        x: A number or an element, which gives a bool, or a tensor, which gives a boolean tensor of
+            its shape.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.isnan(Complex(1.0, math.nan))
+    True
+    """
     return any_of(map(_is_nan, components_of(x)))
 
 
@@ -246,7 +379,20 @@ def isinf(x: Value, /) -> Condition: ...
 def isinf(x: object, /) -> Any: ...
 @overloaded_elementwise
 def isinf(x: Value, /) -> Condition:
-    """Whether any component is infinite."""
+    """Whether any component of an element is infinite.
+
+    An integer never is, even where it stands for a tropical zero.
+
+    Args:
+        x: A number or an element, which gives a bool, or a tensor, which gives a boolean tensor of
+            its shape.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Interval
+    >>> gt.isinf(Interval(0.0, math.inf))
+    True
+    """
     return any_of(map(_is_infinite, components_of(x)))
 
 
@@ -258,7 +404,18 @@ def isfinite(x: Value, /) -> Condition: ...
 def isfinite(x: object, /) -> Any: ...
 @overloaded_elementwise
 def isfinite(x: Value, /) -> Condition:
-    """Whether no component is infinite or NaN."""
+    """Whether no component of an element is infinite or NaN.
+
+    Args:
+        x: A number or an element, which gives a bool, or a tensor, which gives a boolean tensor of
+            its shape.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.isfinite(Complex(1.0, 2.0)), gt.isfinite(Complex(1.0, math.inf))
+    (True, False)
+    """
     return (isnan(x) | isinf(x)) ^ True
 
 
@@ -282,9 +439,23 @@ def _isclose(a: Value, b: Value, rtol: Value, atol: Value, equal_nan: Value) -> 
 def isclose(
     a: object, b: object, /, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Any:
-    """Whether `magnitude(a - b) <= atol + rtol * magnitude(b)`.
+    """Whether `magnitude(a - b) <= atol + rtol * magnitude(b)`, for each element.
 
-    Outside vector spaces, that is asked of each component, and integer fields must be equal.
+    Outside vector spaces, that is asked of each component. Integer fields, and elements of an
+    algebra that is held only in integers, must be equal. For tests, see
+    `gentensor.testing.assert_close`.
+
+    Args:
+        a: A number, an element or a tensor.
+        b: The reference, which is broadcast against it. An infinity is close only to itself.
+        rtol: The tolerance relative to the size of b.
+        atol: The absolute tolerance.
+        equal_nan: Whether two elements that both have a NaN count as close.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.isclose(Complex(1000.0, 0.001), Complex(1000.0, 0.0))
+    True
     """
     return _isclose(a, b, rtol, atol, bool(equal_nan))
 
@@ -311,7 +482,17 @@ def clip(x: V, /, min: V | Constant | None = None, max: V | Constant | None = No
 @overload
 def clip(x: object, /, min: object = None, max: object = None) -> Any: ...
 def clip(x: object, /, min: object = None, max: object = None) -> object:
-    """x held between two bounds, by the algebra's `<`. At a bound, the gradient is still x's."""
+    """x held between two bounds, by the algebra's `<`. At a bound, the gradient is still x's.
+
+    Args:
+        x: A number, an element or a tensor, of an algebra with an order or of intervals.
+        min: The lower bound, or None for no bound. It is broadcast against x.
+        max: The upper bound, or None. If it is below `min`, it wins, as in NumPy.
+
+    >>> import gentensor as gt
+    >>> gt.clip([-2.0, 0.5, 3.0], 0, 1).tolist()
+    [0.0, 0.5, 1.0]
+    """
     scalar = x.type.dtype.type if isinstance(x, Node) else getattr(x, "algebra", None)
     if isinstance(scalar, type) and issubclass(scalar, np.integer):
         # As in NumPy, a bound that the integers cannot reach need not fit in them.
@@ -335,23 +516,63 @@ def is_nonzero(x: object, /) -> Any:
 
 @elementwise
 def logical_and(a: object, b: object, /) -> Any:
-    """Whether neither is zero."""
+    """Whether neither is zero. An element is true unless it is its algebra's `zero`.
+
+    Args:
+        a: A number, an element or a tensor.
+        b: Another, which is broadcast against the first.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.logical_and(Complex(0, 1), 2), gt.logical_and(Complex(0, 0), 2)
+    (True, False)
+    """
     return is_nonzero(a) & is_nonzero(b)
 
 
 @elementwise
 def logical_or(a: object, b: object, /) -> Any:
-    """Whether either is not zero."""
+    """Whether either is not zero. An element is true unless it is its algebra's `zero`.
+
+    Args:
+        a: A number, an element or a tensor.
+        b: Another, which is broadcast against the first.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.logical_or(Complex(0, 1), 0), gt.logical_or(Complex(0, 0), 0)
+    (True, False)
+    """
     return is_nonzero(a) | is_nonzero(b)
 
 
 @elementwise
 def logical_xor(a: object, b: object, /) -> Any:
-    """Whether just one is not zero."""
+    """Whether just one is not zero. An element is true unless it is its algebra's `zero`.
+
+    Args:
+        a: A number, an element or a tensor.
+        b: Another, which is broadcast against the first.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> gt.logical_xor(Complex(0, 1), 0), gt.logical_xor(Complex(0, 1), 2)
+    (True, False)
+    """
     return is_nonzero(a) ^ is_nonzero(b)
 
 
 @elementwise
 def logical_not(x: object, /) -> Any:
-    """Whether it is zero."""
+    """Whether an element is its algebra's `zero`, which need not be the number 0.
+
+    Args:
+        x: A number, an element or a tensor.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> gt.logical_not(MinPlus(math.inf)), gt.logical_not(MinPlus(0.0))
+    (True, False)
+    """
     return is_nonzero(x) ^ True

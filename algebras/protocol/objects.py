@@ -20,11 +20,24 @@ _KNOWN: dict[tuple[object, ...], Object] = {}
 
 
 class Object:
-    """The scalar whose values are instances of the class `of`, with that class's own operators.
+    """The scalar whose values are instances of any Python class, with that class's own operators.
 
-    It runs at Python's speed, on the CPU only, and has no gradients. `zero` and `one` default to
-    `of(0)` and `of(1)`. `laws` defaults to those of a field for Fraction and Decimal, and of a
-    commutative ring for int and sympy's classes. Sums go from left to right.
+    It runs at Python's speed, on the CPU only, and has no gradients. Sums go from left to right. It
+    can be the scalar of another algebra, as in `Complex[Object(Fraction)]`.
+
+    Args:
+        of: The class.
+        zero: The identity of `+`. The default is `of(0)`.
+        one: The identity of `*`. The default is `of(1)`.
+        laws: The laws that the class obeys, which `gt.linalg` goes by. The default is those of a
+            field for Fraction and Decimal, those of a commutative ring for int and sympy's classes,
+            and otherwise none.
+
+    >>> from fractions import Fraction
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Object
+    >>> gt.tensor([Fraction(1, 3), Fraction(1, 6)], Object(Fraction)).sum().item()
+    Fraction(1, 2)
     """
 
     laws: Laws

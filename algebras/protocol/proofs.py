@@ -294,11 +294,24 @@ def candidate_laws(layout: Layout) -> Laws:
 
 
 def laws_of(algebra: object) -> Laws:
-    """The laws of an algebra, or of the algebra that an element or a number belongs to.
+    """The laws that operations may rely on for an algebra.
 
     Declared laws hold over the reals, and one that fails a quick test is left out. A nesting such
     as `Dual[Quaternion]` keeps those of the outer algebra's that are proved for it, and has those
-    that `gt.assume` has added.
+    that `gt.assume` has added. The full check is `gentensor.testing.check_laws`.
+
+    Args:
+        algebra: An algebra or a scalar, or an element or a number that belongs to one.
+
+    Returns:
+        A set of laws, which `<=` compares with those in `gt.laws`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual, Quaternion
+    >>> gt.laws.commutative_ring <= gt.laws_of(Dual)
+    True
+    >>> gt.laws.commutative_ring <= gt.laws_of(Dual[Quaternion])
+    False
     """
     is_value = is_real(algebra) or is_element(algebra)
     layout = layout_for(families_of(algebra), FLOAT64) if is_value else layout_of(algebra)
@@ -316,7 +329,23 @@ _laws_once = remembered(_laws_of)
 
 
 def structure_constants(algebra: object) -> dict[tuple[int, int, int], Fraction]:
-    """For a bilinear product, each non-zero c in `e_i e_j = sum of c e_k`, by (i, j, k)."""
+    """The multiplication table of an algebra whose product is bilinear.
+
+    Args:
+        algebra: The algebra. Its basis elements `e_0, e_1, ...` are in the order of its components.
+
+    Returns:
+        Each constant c in `e_i e_j = sum over k of c e_k` that is not 0, as a Fraction under the
+        key `(i, j, k)`.
+
+    Raises:
+        AlgebraError: If the product is not bilinear, or the algebra has an integer field.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> {key: int(c) for key, c in sorted(gt.structure_constants(Complex).items())}
+    {(0, 0, 0): 1, (0, 1, 1): 1, (1, 0, 1): 1, (1, 1, 0): -1}
+    """
     layout = layout_of(algebra).over(FLOAT64)
     if layout.has_integers:
         raise AlgebraError(f"{describe(layout.families)} has an integer field, and so no table")

@@ -11,6 +11,7 @@ class Real:
     Args:
         value: A number, which is returned as it is.
 
+    >>> from gentensor.algebras import Real
     >>> Real(1.5), Real[float]
     (1.5, <class 'float'>)
     """

@@ -53,7 +53,25 @@ def where(condition: Condition, first: V | Constant, second: V | Constant, /) ->
 def where(condition: object, first: object, second: object, /) -> Any: ...
 @overloaded_elementwise
 def where(condition: Condition, first: Value, second: Value, /) -> Value:
-    """`first` where `condition` holds, else `second`. No NaN of the other reaches a gradient."""
+    """`first` where a condition holds, and `second` elsewhere.
+
+    Use it in an algebra's methods in place of `if`, which cannot be traced. Inside one traced
+    function, a NaN or an infinity in the value that is not chosen reaches no gradient. Unlike
+    NumPy's, it has no form with one argument.
+
+    Args:
+        condition: A truth value, or a real tensor in which all but 0 is true. Join conditions with
+            `&`, `|` and `~`.
+        first: A number, an element or a tensor.
+        second: Another, of an algebra that mixes with the first's. The three are broadcast
+            together.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> z = gt.tensor([[1.0, 2.0], [-3.0, 4.0]], Complex)
+    >>> gt.where(z.re > 0, z, 0).tolist()
+    [Complex(1.0, 2.0), Complex(0.0, 0.0)]
+    """
     if not is_real(condition):
         raise AlgebraError(f"a condition must be boolean, got {type(condition).__name__}")
     first, second = in_one_algebra(first, second)

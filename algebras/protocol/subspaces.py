@@ -259,8 +259,12 @@ def subspace(algebra: object, names: Iterable[str], /) -> Any:
         names: The fields to keep, in any order. Equal sets give the same class, and all of an
             algebra's fields give that algebra.
 
+    Raises:
+        AlgebraError: If a name is no field, or the algebra has constraints or is not bilinear.
+
+    >>> import gentensor as gt
     >>> from gentensor.algebras import Quaternion
-    >>> Plane = subspace(Quaternion, ["x", "y"])
+    >>> Plane = gt.subspace(Quaternion, ["x", "y"])
     >>> Plane(1, 0) * Plane(0, 1)
     subspace(Quaternion, ['w', 'z'])(0, 1)
     """
@@ -301,11 +305,12 @@ def project(x: object, algebra: object, /) -> Any:
 
     Args:
         x: A tensor or an element, of an algebra or of any of its subspaces.
-        algebra: The subspace, which is the result's. Its fields that x lacks are 0, and the
-            scalar stays that of x.
+        algebra: The subspace, which is the result's. Its fields that x lacks are 0, and the scalar
+            stays that of x.
 
+    >>> import gentensor as gt
     >>> from gentensor.algebras import Quaternion
-    >>> project(Quaternion(1, 2, 3, 4), subspace(Quaternion, ["y", "z"]))
+    >>> gt.project(Quaternion(1, 2, 3, 4), gt.subspace(Quaternion, ["y", "z"]))
     subspace(Quaternion, ['y', 'z'])(3, 4)
     """
     if not (families := parse(algebra)[0]):
@@ -314,13 +319,17 @@ def project(x: object, algebra: object, /) -> Any:
 
 
 def basis(algebra: object, /) -> dict[str, Any]:
-    """The elements of a vector space that have one component 1 and the others 0, by its name.
+    """The elements of a vector space that have one component 1 and the others 0.
 
     Args:
         algebra: A vector space. The components of a nested one have names such as "eps.w".
 
+    Returns:
+        A dict from each component's name to its element, in the order of the components.
+
+    >>> import gentensor as gt
     >>> from gentensor.algebras import Quaternion
-    >>> basis(Quaternion)["y"]
+    >>> gt.basis(Quaternion)["y"]
     Quaternion(0, 0, 1, 0)
     """
     (families, scalar), layout = parse(algebra), layout_of(algebra)

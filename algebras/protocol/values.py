@@ -19,6 +19,7 @@ class Condition(Protocol):
 
     It is a type for annotations.
 
+    >>> from gentensor.algebras.toolkit import Condition, Value
     >>> def is_between(x: Value, low: float, high: float) -> Condition:
     ...     return (low <= x) & (x <= high)
     >>> is_between(0.5, 0, 1)
@@ -36,6 +37,7 @@ class Value(Protocol):
 
     It is a type for annotations.
 
+    >>> from gentensor.algebras.toolkit import Value
     >>> def halfway(a: Value, b: Value) -> Value:
     ...     return (a + b) / 2
     >>> halfway(1.0, 2.0)

@@ -56,9 +56,24 @@ def _with_value(x: Value, value: Value) -> Value:
 
 
 class VectorSpace(Algebra[Scalar]):
-    """An `Algebra` with componentwise `+` and `-`, scaling by numbers, `zero`, `abs` and `abs2`.
+    """The base class of algebras that add, and scale by numbers, component by component.
 
-    A number r also stands for the element `r * one`, if the class defines `one`.
+    It is a `gt.Algebra` that already has `+`, `-`, `zero`, `abs` and `abs2`. Annotate the fields,
+    and define `one` and `__mul__` to get matrix products, convolutions and layers. A number r then
+    also stands for the element `r * one`.
+
+    `laws=` in the class statement takes sets from `gt.laws`, joined with `|`.
+
+    >>> import gentensor as gt
+    >>> class Split(gt.VectorSpace, laws=gt.laws.commutative_ring):
+    ...     re: gt.Scalar
+    ...     im: gt.Scalar
+    ...     one = (1, 0)
+    ...     def __mul__(self, o):
+    ...         return Split(self.re * o.re + self.im * o.im, self.re * o.im + self.im * o.re)
+    >>> j = Split(0, 1)
+    >>> j * j, 3 + 2 * j
+    (Split(1, 0), Split(3, 2))
     """
 
     _scales = True

@@ -57,13 +57,28 @@ def _divided(op: str, a: object, b: object) -> object:
 
 
 class WideReal(Algebra[Any]):
-    """A real number that is the exact sum of its fields, floats called limbs, largest first.
+    """The base class of real numbers that are held as the exact sum of several floats.
 
-    Declare it with `limb=gt.float32` or `gt.float64`, and define `+`, `*`, `/` and `sqrt` on the
-    limbs. They must leave each limb the rounded value of what the earlier ones have left over.
+    The fields are those floats, called limbs, largest first. Declare a subclass with
+    `limb=gt.float32` or `gt.float64`, and define `+`, `*`, `/` and `sqrt` on the limbs. They must
+    leave each limb the rounded value of what the earlier ones have left over. The constructor takes
+    numbers or decimal strings, adds them exactly, and rounds the sum into limbs.
 
     It counts as one component and serves as a scalar, as in `Quaternion[DoubleFloat]`. It is
     differentiated as the real number that it stands for, and not limb by limb.
+
+    >>> import gentensor as gt
+    >>> class Pair(gt.WideReal, limb=gt.float64):
+    ...     hi: gt.Scalar
+    ...     lo: gt.Scalar = 0
+    ...     def __add__(self, other):
+    ...         head = self.hi + other.hi
+    ...         part = head - self.hi
+    ...         tail = (self.hi - (head - part)) + (other.hi - part) + self.lo + other.lo
+    ...         hi = head + tail
+    ...         return Pair(hi, tail - (hi - head))
+    >>> Pair(2**70) + Pair(1)
+    Pair('1.180591620717411303425e+21')
     """
 
     scalar_type: ClassVar[ScalarType]
@@ -91,6 +106,7 @@ class WideReal(Algebra[Any]):
 
     @property
     def limbs(self) -> tuple[Any, ...]:
+        """The floats whose exact sum this number is, largest first."""
         return self._values()
 
     def _is_traced(self) -> bool:

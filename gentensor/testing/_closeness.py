@@ -176,16 +176,32 @@ def assert_close(
     atol: float | None = None,
     equal_nan: bool = False,
 ) -> None:
-    """Raise `AssertionError` unless the two have one algebra and shape, and are close.
+    """Assert that two tensors have one algebra and shape, and are close.
 
-    Either may be a tensor, on any device, or the data for one. Sequences of tensors are compared
-    pair by pair. An element's error may be `atol + rtol * size`, where error and size are those
-    of its largest component. Integer fields must be equal, whatever the tolerance. Subspaces of
-    one algebra are compared by the names of their fields, and a field that one lacks is 0.
+    An element's error may be `atol + rtol * size`, where the error and the expected size are those
+    of its largest component. Integer fields must be equal, whatever the tolerance. Subspaces of one
+    algebra are compared by the names of their fields, and a field that one lacks is 0.
 
-    `rtol` defaults to three quarters of the digits of the less precise float scalar, and to 0
-    for exact ones. With neither given, `atol` is `rtol` times the largest expected size, which
-    allows for cancellation whatever the scale of the data.
+    Args:
+        actual: A tensor on any device, or the data for one. Sequences of tensors are compared pair
+            by pair.
+        expected: Likewise. Plain data is read in the other side's algebra.
+        rtol: The tolerance relative to each expected element. By default, three quarters of the
+            digits of the less precise float scalar must agree, and exact scalars must be equal.
+        atol: The absolute tolerance. With neither given, it is `rtol` times the largest expected
+            size, which allows for cancellation whatever the scale of the data. With only `rtol`, it
+            is 0. Give it to compare with a tensor of zeros.
+        equal_nan: Whether NaN counts as equal to NaN.
+
+    Raises:
+        AssertionError: If they differ. The message shows the worst element.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.testing import assert_close
+    >>> z = gt.tensor([[0.1 + 0.2, 1.0]], Complex)
+    >>> assert_close(z, [[0.3, 1.0]])
+    >>> assert_close(z, [[0.3, 1.01]], atol=0.1)
     """
     __tracebackhide__ = True
     for name, tolerance in (("rtol", rtol), ("atol", atol)):

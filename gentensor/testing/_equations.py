@@ -100,11 +100,12 @@ def _values(layout: Layout) -> st.SearchStrategy[object]:
 
 
 def _likely_divisors(law: Law, layout: Layout) -> Iterator[dict[str, object]]:
-    """Zero divisors are rare among elements, but not among sums of two units, such as 1 + e1."""
+    """Zero divisors are rare among elements, but not among the likes of 1 + e1, or e1 itself."""
     names = variables(law, layout.families).keys()
     if "u" in names and names <= {*"abcu"} and layout.is_vector_space and layout.scalar.is_float:
-        for unit in range(1, layout.width):
-            parts = [Fraction(n in (0, unit)) for n in range(layout.width)]
+        units = range(1, layout.width)
+        for places in [*({0, unit} for unit in units), *({unit} for unit in units)]:
+            parts = [Fraction(n in places) for n in range(layout.width)]
             yield dict.fromkeys(names, layout.example(parts))
 
 

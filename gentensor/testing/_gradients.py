@@ -94,11 +94,32 @@ def gradcheck(
 ) -> bool:
     """Compare the whole Jacobian of `f(*tensors)` from `backward` with central differences.
 
-    Every tensor with a float scalar is checked, as a copy in float64 or better. `eps` is the step,
-    absolute or relative to the component. The error allowed is `rtol` times the largest derivative
-    of that output, plus the rounding of the difference. A derivative that those would hide is
-    checked by its own size, with longer steps. Infinite values, such as a tropical zero, have no
-    difference and are skipped, as are integer fields. Returns True, or raises `AssertionError`.
+    Infinite values, such as a tropical zero, have no difference and are skipped, as are integer
+    fields. A derivative that is small beside the others, or beside the function's value, is checked
+    by its own size, with longer steps. There is a backward pass for each component of the result,
+    so keep the tensors small.
+
+    Args:
+        f: A function that returns a tensor or a tuple of them. It gets copies, so it must compute
+            from its arguments.
+        *tensors: Its arguments, not in a tuple as PyTorch takes them. Every tensor with a float
+            scalar is checked, in float64 or better, whether or not it requires a gradient.
+        eps: The step, absolute or relative to the component.
+        rtol: The error allowed, relative to the largest derivative of that output. The rounding of
+            the difference is allowed too.
+
+    Returns:
+        True, so that it can stand in an `assert`.
+
+    Raises:
+        AssertionError: If a derivative is wrong, which the message names, or `f` gives NaN.
+        ValueError: If `f` reads an original tensor in place of its argument.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.testing import gradcheck
+    >>> gradcheck(lambda z: z * z, gt.tensor([[1.0, 2.0]], Complex))
+    True
     """
     __tracebackhide__ = True
     if not (0 < eps < math.inf and 0 <= rtol < math.inf):

@@ -117,17 +117,34 @@ def with_methods(report: LawReport, device: str | None) -> LawReport:
 def check_laws(
     algebra: AlgebraOf, laws: Laws | None = None, *, examples: int = 100, device: str | None = None
 ) -> LawReport:
-    """Check the laws that an algebra declares, or `laws`. Returns a report that can be printed.
+    """Check an algebra's laws, and then its kernels and gradients.
 
-    A nesting `A[S]` is held to each law that A declares and S has too, and A to the rest over the
-    reals. Laws from `gt.assume` are checked as well.
+    A law whose two sides are polynomials is proved by expanding them exactly. Any other is tested
+    on examples, the same in every run: on Fractions where the scalar is a plain float, and within
+    rounding errors where that is not exact. Then the kernels are compared with the Python methods,
+    and their gradients with finite differences.
 
-    A law whose two sides are polynomials is proved by expanding them exactly. Any other is
-    tested on up to `examples` examples, the same in every run: on Fractions where the scalar is a
-    plain float, and within rounding errors where that is not exact. Then the kernels on `device`
-    are compared with the Python methods, and their gradients with finite differences. The first
-    thing that fails raises `LawViolation`, with a counterexample. The report's `unchecked` says
-    what was left out.
+    Args:
+        algebra: The algebra. A nesting `A[S]` is held to each law that A declares and S has too,
+            and A to the rest over the reals.
+        laws: Sets from `gt.laws`, joined with `|`. The default is the laws that the algebra
+            declares, and those from `gt.assume`.
+        examples: The most examples that a law is tested on.
+        device: Where the kernels run. The default is the CPU.
+
+    Returns:
+        A `LawReport`, which can be printed. Its `unchecked` says what was left out.
+
+    Raises:
+        LawViolation: For the first thing that fails, with a counterexample.
+        AlgebraError: If there are no laws to check, or one needs a method that the algebra lacks.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.testing import check_laws
+    >>> report = check_laws(Complex)
+    >>> gt.laws.field in report, "associative multiplication" in report.proved
+    (True, True)
     """
     __tracebackhide__ = True
     layout, claims = layout_of(algebra), _claims(algebra, laws)
@@ -160,9 +177,24 @@ def survey(algebra: AlgebraOf, laws: Iterable[Law], examples: int) -> LawReport:
 
 
 def discover_laws(algebra: AlgebraOf, *, examples: int = 100) -> LawReport:
-    """Try all of `gt.laws.known`, whatever the algebra declares, and report what holds or fails.
+    """Try all of `gt.laws.known`, whatever an algebra declares, and report what holds or fails.
 
-    A law that needs an operation which the algebra lacks is in the report's `unchecked`.
+    It checks no kernels. A law that was only tested may still fail on a rare element.
+
+    Args:
+        algebra: The algebra.
+        examples: The most examples that a law is tested on, if it cannot be proved.
+
+    Returns:
+        A `LawReport`. The laws that fail are in its `violated`, and those that need an operation
+        which the algebra lacks are in its `unchecked`.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Dual
+    >>> from gentensor.testing import discover_laws
+    >>> report = discover_laws(Dual, examples=10)
+    >>> gt.laws.commutative_ring in report, "left inverse" in report.violated
+    (True, True)
     """
     layout, left_out = layout_of(algebra), set[Law]()
     if not layout.is_vector_space or layout.scalar.objects:
@@ -176,10 +208,24 @@ def discover_laws(algebra: AlgebraOf, *, examples: int = 100) -> LawReport:
 def law_tests(
     algebra: AlgebraOf, laws: Laws | None = None, *, examples: int = 100, device: str | None = None
 ) -> type:
-    """`check_laws` as a class for pytest to collect: `TestDual = law_tests(Dual)`.
+    """`check_laws` as a class of tests, which pytest collects if its name begins with `Test`.
 
-    It has a test for each law, one for the kernels and one for the gradients. That of the
-    kernels also checks that `/` undoes `*`.
+    It has a test for each law, one for the kernels and one for the gradients. That of the kernels
+    also checks that `/` undoes `*`.
+
+    Args:
+        algebra: The algebra.
+        laws: Sets from `gt.laws`, joined with `|`. The default is the laws that the algebra
+            declares.
+        examples: The most examples that a law is tested on, if it cannot be proved.
+        device: Where the kernels run. The default is the CPU.
+
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.testing import law_tests
+    >>> TestComplex = law_tests(Complex, gt.laws.commutative_addition)
+    >>> [name for name in vars(TestComplex) if name.startswith("test")]
+    ['test_commutative_addition', 'test_kernels', 'test_gradients']
     """
     layout, claims = layout_of(algebra), _claims(algebra, laws)
     checks: dict[str, Callable[[], object]] = {}

@@ -12,20 +12,29 @@ from gentensor.algebras.protocol.laws import Law, Laws
 
 @dataclass(frozen=True, repr=False)
 class LawReport:
-    """What holds for an algebra. `in` takes a law's name, or a set such as `gt.laws.ring`.
+    """What `check_laws` or `discover_laws` has found. Print it to read all of that.
 
-    `laws` is the set that holds. `proved` names those that were proved, and `tested` gives the
-    number of examples for the rest. `violated` has a `LawViolation` for each law that fails.
-    `kernels` and `gradients` name the operations whose compiled code was checked, and
-    `methods` the algebra's other methods for which both were. `inverses` names the laws of `/`
-    that hold on invertible elements, in an algebra that may have others too.
+    `in` tells whether a law holds, and takes a law's name or a set such as `gt.laws.ring`.
 
-    `unchecked` gives the reason for each law, method or part of one that was not checked.
+    Attributes:
+        algebra: The algebra that was checked.
+        laws: The set of the laws that hold.
+        proved: The names of those that were proved.
+        tested: The number of examples for each of the rest, by its name.
+        violated: A `LawViolation` for each law that fails, by its name.
+        kernels: The operations whose kernels agree with the Python methods.
+        gradients: The operations whose gradients agree with finite differences.
+        methods: The algebra's other methods for which both were checked.
+        inverses: The names of the laws of `/` that hold on invertible elements, in an algebra that
+            may have others too.
+        unchecked: The reason for each law, method or part of one that was not checked.
 
-    >>> from gentensor.algebras import Dual, Quaternion
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
     >>> from gentensor.testing import check_laws
-    >>> check_laws(Dual[Quaternion]).unchecked["commutative multiplication"]
-    'Quaternion is not known to have this law; it holds over the reals'
+    >>> report = check_laws(Complex, gt.laws.commutative_multiplication)
+    >>> report.proved, report.unchecked["associative addition"]
+    (('commutative multiplication',), 'it is not among those given')
     """
 
     algebra: Any

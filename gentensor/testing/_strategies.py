@@ -77,12 +77,27 @@ def valid_elements(
 def elements(
     algebra: AlgebraOf, *, components: st.SearchStrategy[object] | None = None
 ) -> st.SearchStrategy[Any]:
-    """Elements of an algebra, its `zero` and `one` among them.
+    """A Hypothesis strategy for the elements of an algebra, its `zero` and `one` among them.
 
-    By default a component is a number of the algebra's scalar, at most 100 in size, and for a
-    bare algebra a Python float. With `components=st.fractions()`, a bare algebra stays exact.
-    An integer field gets the whole part of such a number. The algebra's `example` method, and
-    those of its fields, make a valid element of them.
+    The algebra's `example` method, and those of its fields, make a valid element of the numbers
+    that are drawn.
+
+    Args:
+        algebra: The algebra.
+        components: A strategy for each component. By default that is a number of the algebra's
+            scalar, or for a bare algebra a Python float. It is at most 100 in size, unless the
+            algebra fixes an integer scalar, whose whole range is used. With `st.fractions()`, a
+            bare algebra stays exact. An integer field gets the whole part of the number.
+
+    >>> from hypothesis import given
+    >>> from hypothesis import strategies as st
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.testing import elements
+    >>> @given(elements(Complex, components=st.integers()))
+    ... def test_norm(z):
+    ...     assert z * gt.conj(z) == gt.abs2(z)
+    >>> test_norm()
     """
     layout = layout_of(algebra)
     drawn = vectors(layout, components)
@@ -98,7 +113,25 @@ def tensors(
     components: st.SearchStrategy[object] | None = None,
     device: str | None = None,
 ) -> st.SearchStrategy[Tensor]:
-    """Tensors of `elements(algebra)`, of one shape or of shapes drawn from a strategy."""
+    """A Hypothesis strategy for tensors, whose elements are drawn as by `elements`.
+
+    The first example compiles kernels, which can take longer than Hypothesis's default deadline.
+
+    Args:
+        algebra: The algebra.
+        shape: A shape, or a strategy for shapes.
+        components: A strategy for each component, as for `elements`.
+        device: Where the tensors are. The default is the CPU.
+
+    >>> from gentensor.algebras import Complex
+    >>> from gentensor.testing import assert_close, tensors
+    >>> from hypothesis import given, settings
+    >>> @settings(deadline=None, max_examples=10)
+    ... @given(tensors(Complex, (2, 3)))
+    ... def test_conjugate(t):
+    ...     assert_close(t.conj().conj(), t)
+    >>> test_conjugate()
+    """
     layout, target = layout_of(algebra), find_device(device)
 
     def build(drawn: NDArray[np.object_]) -> Tensor:
