@@ -27,6 +27,7 @@ class _Finite(gt.Algebra[gt.Scalar]):
 
     @classmethod
     def example(cls, *numbers: gt.Scalar) -> Self:
+        """The element that holds a whole number's residue modulo the order."""
         return cls.unchecked(gt.residue(numbers[0], cls.order))
 
     @classmethod
@@ -35,6 +36,7 @@ class _Finite(gt.Algebra[gt.Scalar]):
         return cls.order - 1
 
     def conj(self) -> Self:
+        """The element itself."""
         return self
 
     def inverse(self) -> Self:
@@ -217,7 +219,20 @@ def _order(name: str, n: int) -> int:
 
 
 def Mod(n: int) -> Any:  # noqa: N802
-    """The integers modulo n, held as int64 from 0 to n - 1. For a prime, it is `GF(n)`."""
+    """The ring of the integers modulo n. For a prime, it is the field `GF(n)`.
+
+    An element has one field, `value`, which is an int64 from 0 to n - 1. Any whole number is
+    reduced to that. The inverse of an element that shares a factor with n raises
+    `ZeroDivisionError`.
+
+    Args:
+        n: The modulus, from 2 to 2**63 - 1.
+
+    >>> from gentensor.algebras import Mod
+    >>> Clock = Mod(12)
+    >>> Clock(9) + Clock(5), 1 / Clock(5)
+    (Mod(12)(2), Mod(12)(5))
+    """
     return _residues(_order("Mod", n))
 
 
@@ -253,6 +268,7 @@ def GF(order: int, polynomial: SupportsIndex | None = None) -> Any:  # noqa: N80
         polynomial: The monic, irreducible polynomial of degree m by which products are reduced,
             as a number in the same way. The default is Conway's, for an order up to 2 ** 16.
 
+    >>> from gentensor.algebras import GF
     >>> GF(9)(3) * GF(9)(3)
     GF(3**2)(4)
     >>> aes = GF(2**8, polynomial=0x11B)

@@ -14,6 +14,7 @@ class _Ordered(gt.Algebra[gt.Scalar]):
     value: gt.Scalar
 
     def conj(self) -> Self:
+        """The element itself."""
         return self
 
     def __lt__(self, other: Self) -> Any:
@@ -21,7 +22,19 @@ class _Ordered(gt.Algebra[gt.Scalar]):
 
 
 class MaxPlus(_Ordered[gt.Scalar], laws=_TROPICAL):
-    """`+` is the maximum and `*` the sum. Over an integer, the lowest value stands for -inf."""
+    """The max-plus semiring: `a + b` is the maximum, and `a * b` the sum of the values.
+
+    So a matrix product finds the best score of a path. Its gradient goes to the winning path, and
+    paths that tie share it. `zero` is -inf and `one` is 0. Over an integer dtype, the ends of the
+    range stand for the infinities, and products saturate.
+
+    Args:
+        value: A number, or -inf. Over floats, the product of inf and `zero` is NaN.
+
+    >>> from gentensor.algebras import MaxPlus
+    >>> MaxPlus(2) + MaxPlus(5), MaxPlus(2) * MaxPlus(5)
+    (MaxPlus(5), MaxPlus(7))
+    """
 
     zero, one = (-math.inf,), (0,)
 
@@ -33,7 +46,22 @@ class MaxPlus(_Ordered[gt.Scalar], laws=_TROPICAL):
 
 
 class MinPlus(_Ordered[gt.Scalar], laws=_TROPICAL):
-    """`+` is the minimum and `*` the sum. Over an integer, the highest value stands for inf."""
+    """The min-plus semiring: `a + b` is the minimum, and `a * b` the sum of the values.
+
+    So a matrix product finds the length of a shortest path. Its gradient goes to the winning path,
+    and paths that tie share it. `zero` is inf and `one` is 0. Over an integer dtype, the ends of
+    the range stand for the infinities, and products saturate.
+
+    Args:
+        value: A number, or inf for no path. Over floats, the product of -inf and `zero` is NaN.
+
+    >>> import math
+    >>> import gentensor as gt
+    >>> from gentensor.algebras import MinPlus
+    >>> roads = gt.tensor([[0, 1, 9], [math.inf, 0, 2], [math.inf, math.inf, 0]], MinPlus)
+    >>> (roads @ roads)[0, 2].item()
+    MinPlus(3.0)
+    """
 
     zero, one = (math.inf,), (0,)
 
@@ -45,7 +73,17 @@ class MinPlus(_Ordered[gt.Scalar], laws=_TROPICAL):
 
 
 class MaxTimes(_Ordered[gt.Scalar], laws=_TROPICAL):
-    """Numbers that are not negative, such as probabilities, with the maximum for `+`."""
+    """The Viterbi semiring: `a + b` is the maximum, and `a * b` the product of the values.
+
+    So a matrix product finds the probability of the likeliest path. `zero` is 0 and `one` is 1.
+
+    Args:
+        value: A number that is not negative. A negative one raises `ValueError`.
+
+    >>> from gentensor.algebras import MaxTimes
+    >>> MaxTimes(0.5) * MaxTimes(0.5) + MaxTimes(0.125)
+    MaxTimes(0.25)
+    """
 
     zero, one = (0,), (1,)
 
@@ -55,6 +93,7 @@ class MaxTimes(_Ordered[gt.Scalar], laws=_TROPICAL):
 
     @classmethod
     def example(cls, *numbers: gt.Scalar) -> Self:
+        """The element that holds the size of a number."""
         return cls(abs(numbers[0]))
 
     def __add__(self, other: Self) -> Self:
@@ -65,7 +104,19 @@ class MaxTimes(_Ordered[gt.Scalar], laws=_TROPICAL):
 
 
 class LogSemiring(_Ordered[gt.Scalar], laws=gt.laws.commutative_semiring):
-    """Logarithms of numbers that are not negative: `a + b` is log(exp(a) + exp(b))."""
+    """Numbers that are not negative, held as their logarithms so that products cannot underflow.
+
+    `a + b` is `log(exp(a) + exp(b))`, and `a * b` is the sum of the values. So a matrix product
+    gives the logarithm of the total probability of all paths. `zero` is -inf and `one` is 0.
+
+    Args:
+        value: The logarithm.
+
+    >>> from gentensor.algebras import LogSemiring
+    >>> tiny = LogSemiring(-5000.0)
+    >>> round((tiny + tiny).value, 6), tiny * tiny
+    (-4999.306853, LogSemiring(-10000.0))
+    """
 
     zero, one = (-math.inf,), (0,)
 
@@ -102,7 +153,17 @@ class LogSemiring(_Ordered[gt.Scalar], laws=gt.laws.commutative_semiring):
 
 
 class Boolean(_Ordered[gt.Scalar], laws=_TROPICAL):
-    """Truth values, with `or` for `+` and `and` for `*`. Any number but 0 is true."""
+    """Truth values, with `or` for `+` and `and` for `*`. A matrix product finds what is reachable.
+
+    It is always held in `gt.bool`, and takes no subscript.
+
+    Args:
+        value: A truth value. Any number but 0 is true.
+
+    >>> from gentensor.algebras import Boolean
+    >>> Boolean(True) + Boolean(True), Boolean(True) * Boolean(0)
+    (Boolean(True), Boolean(False))
+    """
 
     scalar = np.bool_
     zero, one = (False,), (True,)

@@ -23,10 +23,10 @@ MODULES = [
 
 
 def docstrings(name):
-    """From the source, since a public function does not name the module that it is written in."""
-    tree = ast.parse(source_of(name))
-    kinds = ast.Module | ast.ClassDef | ast.FunctionDef
-    return [ast.get_docstring(node) or "" for node in ast.walk(tree) if isinstance(node, kinds)]
+    """From the source, which has those of constants too, and says where a function is written."""
+    nodes = ast.walk(ast.parse(source_of(name)))
+    values = [getattr(node.value, "value", None) for node in nodes if isinstance(node, ast.Expr)]
+    return [value for value in values if isinstance(value, str)]
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -15,6 +15,7 @@ import numpy as np
 from gentensor.algebras.protocol.families import (
     AlgebraType,
     components_of,
+    defines,
     families_of,
     holds_bounds,
     is_carrier,
@@ -25,6 +26,7 @@ from gentensor.algebras.protocol.families import (
     kind_of,
     map_components,
     needs_chain_rule,
+    of_same_algebra,
     own_method,
     trails,
 )
@@ -136,7 +138,7 @@ def sqrt(x: T, /) -> T:
 
     Args:
         x: A real, complex, dual or interval number, a quaternion, an octonion or a rotor, or a
-            tensor of those. Another algebra needs a method `sqrt`.
+            tensor of those. Another algebra needs a method `sqrt`, or `analytic`.
 
     >>> from fractions import Fraction
     >>> import gentensor as gt
@@ -149,6 +151,8 @@ def sqrt(x: T, /) -> T:
     with np.errstate(all="ignore"):
         if needs_chain_rule(x):
             return cast(T, function_of(sqrt, x))
+        if not defines(type(x), "sqrt") and callable(method := getattr(x, "analytic", None)):
+            return of_same_algebra(x, "analytic", method(sqrt))
         if is_element(x):
             return cast(T, own_method(x, "sqrt"))
         if isinstance(x, Fraction) and x >= 0:

@@ -148,13 +148,15 @@ def not_an_algebra(given: object) -> AlgebraError:
         found += f", which is an element. Pass its class, {type(given).__name__}"
     elif hasattr(type(given), "_apply_elementwise"):
         found = "a tensor. Pass its `.algebra`"
+    elif isinstance(given, int):
+        found += ". A shape is one argument, such as (2, 3)"
+    elif given is complex:
+        found = "complex. Use gt.algebras.Complex"
     elif isinstance(given, type):
         found += (
             f". Derive {given.__name__} from gt.Algebra or gt.VectorSpace, or hold its instances "
             f"as Python objects with gt.algebras.Object({given.__name__})"
         )
-        if given is complex:
-            found = "complex. Use gt.algebras.Complex"
     return AlgebraError(
         f"expected an algebra, such as Quaternion, or a scalar, such as gt.float32; got {found}"
     )

@@ -160,6 +160,12 @@ def test_few_examples_find_that_a_unit_has_no_inverse():
     assert discover_laws(Dual, examples=1).violated["left inverse"].example == {"u": Dual(0, 1)}
 
 
+def test_analytic_gives_the_square_root_too():
+    algebra = declared(analytic=lambda self, function: type(self)(function(self.x)))
+    assert gt.sqrt(algebra(9.0)) == algebra(3)
+    assert gt.sqrt(gt.tensor([4.0], algebra)).tolist() == [algebra(2)]
+
+
 def test_integer_functions_take_tensors(device):
     small = gt.tensor([100, -100, 127, 5], gt.int8, device=device)
     other = gt.tensor([100, -100, -128, -7], gt.int8, device=device)
