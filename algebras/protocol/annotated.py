@@ -39,6 +39,7 @@ else:
     >>> gt.tensor([[1, 2]], Point[gt.float32]).x
     GenTensor([1.], float32)
     """
+    Scalar.__doc__ = "The annotation of a field that holds one value of the algebra's scalar."
 
     class Scalars:
         """The annotation `Scalars[n]`, of a field that holds a tuple of n scalars.
