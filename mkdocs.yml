@@ -6,6 +6,7 @@ exclude_docs: "*.py"
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [manual.css]
 validation:
   anchors: warn
   omitted_files: warn
@@ -22,6 +23,7 @@ plugins:
             merge_init_into_class: true
             show_bases: false
             show_if_no_docstring: true
+            show_overloads: false
             show_root_heading: true
             show_source: false
 nav:
