@@ -110,6 +110,14 @@ def require_floats(tensors: Sequence[Tensor]) -> None:
         raise AlgebraError(f"gradients need a float scalar, and {exact[0]} is exact")
 
 
+def check_function(f: object) -> None:
+    if not callable(f):
+        raise TypeError(
+            "this takes a function to differentiate, as in gt.grad(f)(x), and got a "
+            f"{type(f).__name__}; for a loss that is computed already, call loss.backward()"
+        )
+
+
 def chosen_arguments(arguments: Sequence[object], argnums: int | Sequence[int]) -> list[Tensor]:
     """Those to differentiate by, as tensors of floats."""
     numbers = as_shape(argnums)
@@ -142,6 +150,7 @@ def grad(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> Calla
     >>> gt.grad(gt.grad(lambda x: x * x * x))(2.0).item()
     12.0
     """
+    check_function(f)
     numbers = as_shape(argnums)
 
     def gradient(*arguments: object, **options: object) -> Tensor | tuple[Tensor, ...]:

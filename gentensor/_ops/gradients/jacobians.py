@@ -19,7 +19,7 @@ from gentensor._data.creation import as_tensor
 from gentensor._engine import memory, tracing
 from gentensor._engine.recording import Recorder, current, heard_by
 from gentensor._ops.gradients import custom, rules
-from gentensor._ops.gradients.autograd import chosen_arguments, require_floats
+from gentensor._ops.gradients.autograd import check_function, chosen_arguments, require_floats
 from gentensor._ops.gradients.cotangents import as_cotangent
 from gentensor._ops.gradients.rows import OfRow, for_each_row
 from gentensor.algebras.protocol.nesting import Layout
@@ -229,6 +229,7 @@ def jacobian(f: Callable[..., object], /, argnums: int | Sequence[int] = 0) -> C
     >>> gt.jacobian(lambda z: z * z)(3 + 1j).tolist()
     [[6.0, -2.0], [2.0, 6.0]]
     """
+    check_function(f)
     numbers = as_shape(argnums)
 
     def derivative(*arguments: object, **options: object) -> object:
