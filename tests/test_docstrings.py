@@ -31,8 +31,9 @@ def docstrings(name):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_examples_print_what_they_show(name):
-    names, runner = vars(importlib.import_module(name)), doctest.DocTestRunner(verbose=False)
+    """Each begins with no names, as it does for a user who pastes it."""
+    runner = doctest.DocTestRunner(verbose=False)
     for text in docstrings(name):
-        runner.run(doctest.DocTestParser().get_doctest(text, names.copy(), name, None, 0))
+        runner.run(doctest.DocTestParser().get_doctest(text, {"__name__": __name__}, name, None, 0))
     assert runner.tries > 0
     assert runner.failures == 0

@@ -52,6 +52,7 @@ def vector():
 
 
 MISTAKES = [
+    (lambda: gt.grad(leaf().sum(), leaf()), TypeError, r"takes a function.*loss.backward"),
     (lambda: gt.zeros(2, 3), gt.AlgebraError, r"A shape is one argument, such as \(2, 3\)"),
     (lambda: gt.random.normal(2, 3), gt.AlgebraError, "A shape is one argument"),
     (lambda: gt.tensor([1, 2, 3], Quaternion), gt.ShapeError, "4 components.*astype"),

@@ -34,6 +34,10 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
 
 
+def is_own_code(value):
+    return callable(value) and value.__module__.startswith("gentensor")
+
+
 def test_importing_loads_no_compiler_and_no_extra():
     loaded = python("import gentensor, sys; print(*sys.modules)").stdout.split()
     assert "numpy" in loaded
@@ -46,10 +50,13 @@ def test_a_bare_import_is_refused(folder):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_public_names_are_documented(name):
+def test_public_names_are_documented_with_examples(name):
     module = importlib.import_module(f"gentensor{name}")
     assert module.__all__
-    assert [name for name in module.__all__ if not getattr(module, name).__doc__] == []
+    values = {name: getattr(module, name) for name in module.__all__}
+    assert [name for name, value in values.items() if not value.__doc__] == []
+    own = [name for name, value in values.items() if is_own_code(value)]
+    assert [name for name in own if ">>> " not in values[name].__doc__] == []
 
 
 @pytest.mark.parametrize("name", PUBLIC)
