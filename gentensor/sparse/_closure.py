@@ -9,34 +9,57 @@ from gentensor._core import tape
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Element, GenTensor, Tensor
 from gentensor._data import maps, views
+from gentensor._data.concatenation import concatenated
 from gentensor._data.creation import alike
 from gentensor._data.halves import in_float32
 from gentensor._engine.recording import reads_values
 from gentensor._ops.reducing.scans import prod
 from gentensor.algebras.protocol import laws
 from gentensor.algebras.protocol.proofs import insist
+from gentensor.algebras.protocol.selection import where
+from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.errors import ShapeError
 from gentensor.linalg._closure import star
 from gentensor.sparse import _arithmetic, _paths
 from gentensor.sparse._arithmetic import Entries
 from gentensor.sparse._matrix import SparseMatrix
+from gentensor.sparse._paths import Cycles
 from gentensor.sparse._patterns import Pattern
-from gentensor.sparse._search import Search, differs
+from gentensor.sparse._search import Search, differs, is_gain, worsened
 
 
-def _go_round_a_cycle(search: Search) -> bool:
-    """Give a node on a cycle of parents all the turns round it. Tell whether that changed it."""
-    if (cycle := _paths.cycle_in(search)) is None:
-        return False
-    number, nodes, edges = cycle
-    place = number, nodes[0]
+def _weights_of(search: Search, cycles: Cycles) -> Tensor:
+    """Floats are rounded for the worse, so a cycle gains only if that is beyond their rounding."""
+    steps = search.weights[cycles.edges.T]
+    if not search.chooses_floats:
+        return prod(steps, 0)
+    while len(steps) > 1:
+        steps, even = maps.of_tensors(worsened, steps), len(steps) // 2 * 2
+        steps = concatenated([steps[:even:2] * steps[1:even:2], steps[even:]], 0)
+    return steps[0]
+
+
+def _after_all_turns(label: Value, weight: Value) -> object:
+    """A cycle with a NaN has made its labels NaN already."""
+    return label * star(where(weight == weight, weight, weight**0))
+
+
+def _go_round(search: Search, cycles: Cycles, weights: Tensor) -> bool:
+    """Give a node on each cycle all the turns round it. Tell whether that changed any."""
+    labels, waiting = (views.reshape(t, -1) for t in (search.labels, search.waiting))
+    places = cycles.places[:, -1]
     try:
-        label = search.labels[place] * maps.of_tensors(star, prod(search.weights[edges]))
-        has_changed = bool(maps.of_tensors(differs, label, search.labels[place]))
+        new = maps.of_tensors(_after_all_turns, labels[places], weights)
+        is_new = maps.of_tensors(differs, new, labels[places])
+        has_changed = bool(is_new.any())
     except ValueError as error:
-        raise ValueError(f"{error}. The cycle has the nodes {reprlib.repr(nodes)}") from None
-    if has_changed:
-        search.labels[place], search.waiting[place] = label, True
+        if middle := len(places) // 2:  # One of the halves has the cycle to blame.
+            for some in (slice(middle), slice(middle, None)):
+                _go_round(search, Cycles(cycles.places[some], cycles.edges[some]), weights[some])
+        nodes = (cycles.places[0] % search.labels.shape[1]).tolist()
+        cause = str(error).partition(" (at index")[0]
+        raise ValueError(f"{cause}. The cycle has the nodes {reprlib.repr(nodes)}") from None
+    labels[places], waiting[places] = new, waiting[places] | is_new
     return has_changed
 
 
@@ -48,18 +71,28 @@ def _unsettled(nodes: int) -> ValueError:
 
 
 @tape.no_grad
-def _settle(search: Search) -> None:
-    """Cycles are looked for as the search goes on, less and less often, and at its end."""
+def _settle(search: Search) -> bool:
+    """Cycles are looked for as the search goes on, less and less often, and at its end.
+
+    It gives up, and says so, if a search that is not cautious has gone round one by rounding alone.
+    """
     nodes = search.labels.shape[1]
-    rounds = next_look = cycles = 0
+    rounds = next_look = restarts = 0
     while search.waiting.any():
-        if search.may_gain and (rounds > nodes or cycles > search.labels.size):
+        if search.may_gain and (rounds > nodes or restarts > search.labels.size):
             raise _unsettled(nodes)
         rounds += search.advance()
-        if search.may_gain and (rounds >= next_look or not search.waiting.any()):
-            if _go_round_a_cycle(search):
-                rounds, cycles = 0, cycles + 1
-            next_look = 2 * rounds
+        if not search.may_gain or (rounds < min(next_look, nodes) and search.waiting.any()):
+            continue
+        for cycles in _paths.cycles_in(search):
+            weights = _weights_of(search, cycles)
+            if _go_round(search, cycles, weights):
+                rounds, restarts = 0, restarts + 1
+            may_drift = search.chooses_floats and not search.is_cautious
+            if may_drift and not maps.of_tensors(is_gain, weights).all():
+                return False
+        next_look = 2 * rounds
+    return True
 
 
 def _by_rounds(graph: Entries, first: Tensor) -> Tensor:
@@ -79,7 +112,12 @@ def _closure(pattern: Pattern, weights: Tensor, first: Tensor) -> Tensor:
     if not (weights.size and first.size):
         return first.forward()
     search = Search(graph, first)
-    _settle(search)
+    if not _settle(search):
+        search = Search(graph, first, is_cautious=True)
+        _settle(search)
+        unbiased = _paths.weights_of_paths(search, first)
+        assert unbiased is not None
+        return unbiased
     if not tape.wanted([weights, first]):
         return search.labels
     if (recorded := _paths.weights_of_paths(search, first)) is None:

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
 from gentensor._core.tensor import Tensor
 from gentensor._data import maps, views
 from gentensor._engine import memory, routines
@@ -9,6 +14,7 @@ from gentensor._ops.grouping.groupings import picked
 from gentensor._ops.shaping import gathering
 from gentensor._ops.shaping.bounds import NOWHERE
 from gentensor.algebras.protocol.selection import where
+from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar.nodes import Node, select
 from gentensor.sparse._search import Search, differs
 
@@ -31,31 +37,47 @@ def _doubled(back: Tensor) -> Tensor:
     return twice
 
 
-def cycle_in(search: Search) -> tuple[int, list[int], list[int]] | None:
-    """The number of a search whose parents have a cycle, and its nodes and edges in order."""
-    back, count = _predecessors(search), search.parents.shape[1]
-    for _ in range(count.bit_length()):
-        back = _doubled(back)
-        if not (back != NOWHERE).any():
-            return None
-    number, node = divmod(int(back.max()), count)
-    parents, sources = search.parents[number].numpy(), search.sources.numpy()
-    nodes: list[int] = []
-    edges: list[int] = []
-    while not nodes or nodes[-1] != node:
-        edges.append(int(parents[nodes[-1] if nodes else node]))
-        nodes.append(int(sources[edges[-1]]))
-    return number, nodes[::-1], edges[::-1]
+class Cycles(NamedTuple):
+    """Cycles of one length, each in a row: places among all the labels, and the edges into them."""
+
+    places: HostArray
+    edges: HostArray
+
+
+def cycles_in(search: Search) -> list[Cycles]:
+    """All those that the parents have, in order."""
+    back = far = _predecessors(search)
+    for _ in range(search.parents.shape[1].bit_length()):
+        far = _doubled(far)
+        if not (far != NOWHERE).any():
+            return []
+    places = np.unique(far[far != NOWHERE].numpy())
+    before = dict(zip(places.tolist(), back.numpy()[places].tolist(), strict=True))
+    by_length: dict[int, list[list[int]]] = defaultdict(list)
+    while before:
+        last, place = before.popitem()
+        cycle = [last]
+        while place != last:
+            cycle.append(place)
+            place = before.pop(place)
+        by_length[len(cycle)].append(cycle[::-1])
+    parents = search.parents.numpy().ravel()
+    return [Cycles(np.array(found), parents[np.array(found)]) for found in by_length.values()]
 
 
 def weights_of_paths(search: Search, first: Tensor) -> Tensor | None:
-    """The labels again, as products along the paths, if one path accounts for each label."""
+    """The labels again, as products along the paths, if one path accounts for each label.
+
+    A float that `star` has given, after endless turns round a cycle, is a constant.
+    """
     back, labels = _predecessors(search), views.reshape(search.labels, -1)
     last_steps = picked(search.weights, views.reshape(search.parents, -1))
     weights: Tensor = where(back == NOWHERE, views.reshape(first, -1), last_steps)
-    expected = where(back == NOWHERE, weights.detach(), picked(labels, back) * weights.detach())
-    if maps.of_tensors(differs, expected, labels).any():
-        return None
+    if not search.chooses_floats:
+        own = weights.detach()
+        expected = where(back == NOWHERE, own, picked(labels, back) * own)
+        if maps.of_tensors(differs, expected, labels).any():
+            return None
     for _ in range(first.shape[1].bit_length() + 1):
         (longer,) = routines.nonzero(back != NOWHERE)
         if not len(longer):
@@ -63,4 +85,6 @@ def weights_of_paths(search: Search, first: Tensor) -> Tensor | None:
         products = picked(weights, picked(back, longer)) * picked(weights, longer)
         weights, back = weights.copy(), _doubled(back)
         weights[longer] = products
+    if search.chooses_floats:
+        return views.reshape(where(back == NOWHERE, weights, labels), first.shape)
     return None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 from gentensor._core.tensor import Tensor
 from gentensor._data import maps, views
@@ -13,14 +14,15 @@ from gentensor._engine.calls import Call
 from gentensor._engine.door import submit
 from gentensor._ops.grouping.groupings import picked
 from gentensor._ops.grouping.segments import added_by
+from gentensor._ops.reducing.addition import Kind, addition_of
 from gentensor._ops.shaping import gathering
 from gentensor._ops.shaping.bounds import NOWHERE
-from gentensor.algebras.protocol.families import components_of
+from gentensor.algebras.protocol.families import components_of, map_components
 from gentensor.algebras.protocol.selection import where
 from gentensor.algebras.protocol.values import Value
 from gentensor.kernels.programs.loops import Index, Nest, counters
 from gentensor.kernels.programs.primitives import Relaxation
-from gentensor.kernels.scalar.nodes import Node
+from gentensor.kernels.scalar.nodes import Node, select
 from gentensor.sparse import _patterns
 from gentensor.sparse._arithmetic import MOST_TERMS, Entries
 
@@ -32,6 +34,21 @@ def differs(a: Value, b: Value) -> Node:
     return found
 
 
+def worsened(x: Value) -> Value:
+    """A neighbour of x that a sum with x would drop, so that no rounding has made it too good."""
+
+    def moved(sign: int, number: Node) -> Node:
+        return select(abs(number) < math.inf, number + number * sign * number.type.epsilon, number)
+
+    up, down = (map_components(partial(moved, sign), x) for sign in (1, -1))
+    found: Value = where(differs(up + down, up), up, down)
+    return found
+
+
+def _cautious_product(source: Value, weight: Value) -> Value:
+    return worsened(source * worsened(weight))
+
+
 def _offered(label: Value, offer: Value) -> tuple[Value, Node]:
     new = label + offer
     return new, differs(new, label)
@@ -41,12 +58,17 @@ def _relaxed(label: Value, source: Value, weight: Value) -> tuple[Value, Node]:
     return _offered(label, source * weight)
 
 
+def _cautiously_relaxed(label: Value, source: Value, weight: Value) -> tuple[Value, Node]:
+    return _offered(label, _cautious_product(source, weight))
+
+
 def _is_behind(label: Value, other: Value) -> Node:
     found: Node = differs(label, other) & ~differs(other + label, other)
     return found
 
 
-def _is_gain(weight: Value) -> Node:
+def is_gain(weight: Value) -> Node:
+    """Whether it makes a path better, as a negative length does."""
     one = weight**0
     return differs(one + weight, one)
 
@@ -61,16 +83,23 @@ class Search:
     """One search for each row of `labels`, which begins at the nodes whose labels are not zero.
 
     An edge is known by its rank, once the entries are sorted by row. The `parents` have for each
-    node the last edge that changed its label.
+    node the last edge that changed its label. A search that `is_cautious` rounds each product
+    for the worse, so that going round a cycle of length 0 never gains.
     """
 
-    def __init__(self, graph: Entries, first: Tensor) -> None:
-        pattern, device = graph.pattern, first._device
+    def __init__(self, graph: Entries, first: Tensor, *, is_cautious: bool = False) -> None:
+        pattern, device, layout = graph.pattern, first._device, first._layout
+        self.is_cautious = is_cautious
+        self.chooses_floats = (
+            layout.scalar.is_float
+            and layout.width == 1
+            and addition_of(layout).kind is Kind.SELECTIVE
+        )
+        """Whether each label is one float, which is that of one path."""
         rows = pattern.rows
         self.starts, self.weights = rows.starts, picked(graph.values, rows.order)
         self.sources, self.targets = map(rows.labels_by_rank, (rows, pattern.columns))
-        self.may_gain = bool(maps.of_tensors(_is_gain, self.weights).any())
-        """Whether some edge makes a path better, as one of negative length does."""
+        self.may_gain = bool(maps.of_tensors(is_gain, self.weights).any())
         self.labels = first.detach().forward()
         self.waiting = maps.of_tensors(
             differs, self.labels, zeros((), first.algebra, device=device)
@@ -88,7 +117,8 @@ class Search:
 
     def _by_queue(self) -> int:
         labels, device = self.labels, self.labels._device
-        step = tracing.trace_once(_relaxed, (labels._layout,) * 3)
+        relaxed = _cautiously_relaxed if self.is_cautious else _relaxed
+        step = tracing.trace_once(relaxed, (labels._layout,) * 3)
         is_behind = tracing.trace_once(_is_behind, (labels._layout,) * 2)
         program = Relaxation(step.graph, None if self.may_gain else is_behind.graph)
         queue = memory.empty(labels.shape, memory.INDICES, device)
@@ -107,7 +137,8 @@ class Search:
         nodes = frontier % self.labels.shape[1]
         edges, owners = _patterns.spread(picked(self.starts, nodes), picked(self.starts[1:], nodes))
         places = picked(frontier - nodes, owners) + picked(self.targets, edges)
-        offers = picked(labels, picked(frontier, owners)) * picked(self.weights.detach(), edges)
+        own, steps = picked(labels, picked(frontier, owners)), picked(self.weights.detach(), edges)
+        offers = maps.of_tensors(_cautious_product, own, steps) if self.is_cautious else own * steps
         firsts, by_place = _patterns.distinct([places], [len(labels)])
         reached = picked(places, firsts)
         old = picked(labels, reached)

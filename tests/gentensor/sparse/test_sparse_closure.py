@@ -107,6 +107,45 @@ def test_an_algebras_star_gives_a_cycle_its_value(device):
     assert found.value.tolist() == [0, -math.inf, -math.inf, -math.inf, 7]
 
 
+def test_star_reaches_every_cycle(device):
+    """A cycle that has its value already must not hide the others, nor a long one be missed."""
+    rows, columns = [0, 1, 2, 3, 4, 5, 6], [0, 1, 3, 4, 5, 6, 2]
+    a = from_coordinates(rows, columns, [-1.0, -1, 1, 1, 1, 1, -5], (8, 8), Bottomless)
+    a.values.requires_grad = True
+    b = gt.tensor([0, 0, 0, *[math.inf] * 4, 3], Bottomless, requires_grad=True)
+    found = closure(a.to(device), b.to(device)).value
+    assert found.tolist() == [-math.inf] * 7 + [3]
+    found.sum().backward()
+    assert b.grad.value.tolist() == [0] * 7 + [1]
+
+
+def test_a_cycle_of_length_zero_does_not_gain_by_rounding(device, rng):
+    n = 8
+    for _ in range(12 if device == "cpu" else 3):
+        halves = rng.normal(size=n // 2) * 10.0 ** rng.integers(-1, 3, n // 2)
+        lengths = rng.permutation(np.r_[halves, -halves])
+        a = from_coordinates(range(n), [*range(1, n), 0], lengths, (n, n), MinPlus, device=device)
+        a.values.requires_grad = True
+        found = closure(a, gt.tensor([0.3] + [math.inf] * (n - 1), MinPlus, device=device)).value
+        np.testing.assert_allclose(found.numpy(), np.cumsum([0.3, *lengths[:-1]]), atol=1e-12)
+        found.sum().backward()
+        assert a.values.grad.value.tolist() == list(range(n))[::-1]
+
+
+def test_differences_of_heights_have_no_negative_cycle(rng):
+    n = 500
+    heights, (rows, columns) = 100 * rng.normal(size=n), rng.integers(0, n, (2, 20 * n))
+    a = from_coordinates(rows, columns, heights[columns] - heights[rows], (n, n), MinPlus)
+    found = closure(a, sources(n, 0)).value.numpy()
+    np.testing.assert_allclose(found, heights - heights[0], atol=1e-11)
+
+
+@pytest.mark.parametrize("lengths", [[1, -1 - 1e-14], [0, -1e-300]])
+def test_a_cycle_that_is_barely_negative_raises(lengths):
+    with pytest.raises(ValueError, match=r"diverges.*nodes \[(0, 1|1, 0)\]"):
+        closure(from_coordinates([0, 1], [1, 0], lengths, (2, 2), MinPlus), sources(2, 0))
+
+
 @pytest.mark.parametrize("algebra", [Boolean, MaxTimes, TwoCosts])
 def test_other_semirings_are_as_when_dense(algebra, rng):
     shape = (30, 2) if algebra is TwoCosts else 30
@@ -122,12 +161,16 @@ def test_fractions_stay_exact():
     a = from_coordinates([0, 1, 0], [1, 2, 2], chances, (3, 3))
     found = closure(a, sources(3, 0, chances.algebra))
     assert found.value.tolist() == [1, Fraction(1, 3), Fraction(1, 6)]
+    with pytest.raises(ValueError, match="The cycle has the nodes"):
+        closure(a * 9 + a.T, sources(3, 0, chances.algebra))
 
 
 def test_a_nan_spreads_and_settles(device):
     a = from_coordinates([0, 1, 2], [1, 2, 1], [1.0] * 3, (3, 3), MinPlus, device=device)
     found = closure(a, gt.tensor([math.nan, 0, 0], MinPlus, device=device))
     assert np.isnan(found.value.numpy()).all()
+    found = closure(a.with_values([1, 1, math.nan]), sources(3, 0, device=device))
+    np.testing.assert_array_equal(found.value.numpy(), [0, math.nan, math.nan])
 
 
 @pytest.mark.parametrize("algebra", [MinPlus, TwoCosts])
