@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
@@ -65,5 +66,7 @@ def segment_sum(t: Data[Element], segments: object, count: int) -> GenTensor[Ele
             "segment_sum takes rows (n, ...), a label for each (n,) and a count that is not "
             f"negative; got shapes {t.shape} and {given.shape}, and {count}"
         )
+    if count >= sys.maxsize:
+        raise MemoryError(f"no memory could hold {count} segments")
     labels = copying.to(checked_labels("segment", given, count), t._device)
     return added_by(conversion.convert(t, with_wide_integers(t._layout)), Grouping(labels, count))

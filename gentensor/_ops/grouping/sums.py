@@ -19,6 +19,8 @@ from gentensor._engine.tracing import Traced
 from gentensor._ops.grouping.groupings import Grouping, picked
 from gentensor._ops.reducing import reductions, scanning
 from gentensor._ops.reducing.addition import Kind, addition_of, monoid_of_terms
+from gentensor._ops.reducing.shifted_sums import Steps, steps_of, traced_as
+from gentensor._ops.reducing.shifting import shifting_of
 from gentensor._ops.shaping import ranges, serial_sums
 from gentensor._ops.shaping.serial_sums import SerialSum
 from gentensor.algebras.protocol.nesting import Layout, layout_for
@@ -166,12 +168,44 @@ def _by_scanning(term: Traced, operands: Sequence[Operand], into: Grouping, add:
     return picked(states, maps.of_tensors(_last_state, starts[:-1], starts[1:]))
 
 
+@lru_cache(maxsize=256)
+def _shifting_back(steps: Steps) -> Traced:
+    """From a top and the sum of the reals, to a result with the right derivatives of any order."""
+    shifting, layout = steps.shifting, steps.shifting.layout
+
+    def result(top: list[Node], total: list[Node]) -> list[list[Node]]:
+        is_empty = (total[0] == 0) & (shifting.shift_of(top) == -math.inf)
+        return [shifting.element(select(is_empty, 1, total[0]), steps.shift(top))]
+
+    return traced_as(result, [layout, layout.real], layout)
+
+
+def _by_shifting(steps: Steps, operands: Sequence[Operand], into: Grouping) -> Tensor:
+    """Each label's terms are shifted by their largest and added as reals, so none is kept."""
+    layout = steps.shifting.layout
+    top = _folded(steps.term, operands, into, serial_sums.by_monoid(steps.tops.monoid))
+    inputs, layouts = [*operands, Operand(top, into)], (*steps.term.inputs, layout)
+
+    def total(real: Graph) -> Tensor:
+        return real_sum(tracing.of_graph("shifted sum", real, layouts, layout.real), inputs, into)
+
+    with tape.no_grad():
+        parts = [total(part.term) for part in steps.parts]
+        result, _ = maps.run(steps.finish, [top, *parts], None, top._device)
+    if tape.wanted([t for t, _ in operands]):
+        smooth = maps.broadcast(_shifting_back(steps), [top, total(steps.real)])
+        tape.record("grouped sum", [smooth], [result], tape.Custom(lambda cotangent: [cotangent]))
+    return result
+
+
 def grouped_sum(term: Traced, operands: Sequence[Operand], into: Grouping) -> Tensor:
     """For each label, the sum of `term` over its entries in their order, by the algebra's `+`."""
     (layout,), tensors = term.outputs, [t for t, _ in operands]
     kind, monoid = addition_of(layout)
     if kind is Kind.LINEAR:
         return real_sum(term, operands, into)
+    if shifting := shifting_of(layout):
+        return _by_shifting(steps_of(shifting, term), operands, into)
     if layout.scalar.objects:
         maps.refuse_gradients(tensors)
     if kind is Kind.GENERAL and layout.scalar.is_float and tape.wanted(tensors):

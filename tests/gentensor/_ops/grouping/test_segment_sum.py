@@ -69,6 +69,22 @@ def test_small_scalars_do_not_stall_or_wrap(device):
     assert gt.segment_sum(t, [0, 0, 0, 1, 1], 2).tolist() == [2**53 + 2, math.inf]
 
 
+def test_a_long_sum_in_log_space_keeps_its_small_terms(device):
+    t = gt.full(5000, 1000, LogSemiring[gt.float32], device=device)
+    found = gt.segment_sum(t, np.zeros(5000, int), 2).value.numpy()
+    np.testing.assert_allclose(found, [1000 + math.log(5000), -math.inf], rtol=1e-7)
+
+
+def test_second_derivatives_in_log_space_beside_an_empty_segment():
+    def total(x):
+        return gt.segment_sum(x.astype(LogSemiring), [0, 2, 0], 3).value[::2].sum()
+
+    share = 1 / (1 + math.e)
+    expected = share * (1 - share) * np.array([[1, 0, -1], [0, 0, 0], [-1, 0, 1]])
+    found = gt.hessian(total)(gt.tensor([-900.0, 5, -899]))
+    np.testing.assert_allclose(found.numpy(), expected, atol=1e-14)
+
+
 def test_objects_and_integer_fields():
     letters = gt.tensor(list("abcd"), Object(str, zero="", one=""))
     assert gt.segment_sum(letters, [2, 0, 2, 0], 3).tolist() == ["bd", "", "ac"]
