@@ -86,15 +86,24 @@ def opened(data: Any, exactly: bool) -> object:
         raise ValueError(_MISSING)
     if hasattr(data, "rows") and hasattr(data, "cols"):  # A matrix of mpmath or SymPy
         return object_array(list(data)).reshape(data.rows, data.cols)
-    if hasattr(data, "toarray"):
+    if hasattr(data, "toarray") or is_foreign_sparse(data):
+        dense = "toarray" if hasattr(data, "toarray") else "to_dense"
         raise AlgebraError(
-            "a tensor is dense; if a sparse matrix fits in memory, pass data.toarray()"
+            f"a tensor is dense; if a sparse matrix fits in memory, pass data.{dense}(), or keep "
+            "it sparse with gt.sparse.asarray"
         )
     if hasattr(data, "__array_interface__") and not hasattr(data, "dtype"):  # An image
         return np.asarray(data)
     if hasattr(data, "bfloat16") and data.is_floating_point() and data.element_size() < 4:
         return data.float()  # NumPy lacks most of PyTorch's narrow floats.
     return data
+
+
+def is_foreign_sparse(data: Any) -> bool:
+    """Whether it is one of SciPy's sparse matrices, or a tensor of PyTorch's in a sparse layout."""
+    return hasattr(data, "tocoo") or (
+        hasattr(data, "to_sparse_coo") and "sparse" in str(data.layout)
+    )
 
 
 def shared_half(data: Any) -> object | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Tensor
 from gentensor._data import copying, creation, views
+from gentensor._data.containers import is_foreign_sparse
 from gentensor._data.filling import zeros
 from gentensor._engine import routines
 from gentensor._engine.recording import about_to_read, for_all_calls
@@ -19,7 +20,6 @@ from gentensor._ops.grouping.groupings import picked
 from gentensor._ops.grouping.segments import added_by, checked_labels
 from gentensor._ops.shaping import gathering, indexing
 from gentensor.kernels.errors import ShapeError
-from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.sparse import _patterns
 from gentensor.sparse._matrix import SparseMatrix
 from gentensor.sparse._patterns import Pattern
@@ -30,6 +30,15 @@ def _as_shape(shape: Sequence[int]) -> tuple[int, int]:
     if len(sizes) != 2 or not all(0 <= size < sys.maxsize for size in sizes):
         raise ShapeError(f"a sparse matrix has two sizes, from 0 to 2**63 - 2; got {shape}")
     return sizes[0], sizes[1]
+
+
+def _tensors_in(data: object) -> Iterator[Tensor]:
+    if isinstance(data, GenTensor):
+        yield data
+    elif isinstance(data, Sequence) and not isinstance(data, str | range):
+        for item in data:
+            if type(item) is not int:
+                yield from _tensors_in(item)
 
 
 @timed
@@ -65,9 +74,8 @@ def from_coordinates(
     [[inf, 2.0], [0.0, inf]]
     """
     sizes, t = _as_shape(shape), creation.asarray(values, algebra, device=device)
-    for given in (rows, columns):
-        if isinstance(given, GenTensor):
-            about_to_read(given)
+    for given in _tensors_in([rows, columns]):
+        about_to_read(given)
     with for_all_calls(t._device):
         places = [indexing.as_integers(given) for given in (rows, columns)]
         length = places[0].shape
@@ -85,8 +93,14 @@ def from_coordinates(
     )
 
 
-def _stored_entries(matrix: Any) -> tuple[HostArray, HostArray, HostArray]:
-    """The rows, the columns and the values of all that one of SciPy's matrices stores."""
+def _stored_entries(matrix: Any) -> tuple[object, object, object]:
+    """The rows, the columns and the values of all that a matrix of SciPy's or PyTorch's stores."""
+    if not hasattr(matrix, "tocoo"):
+        found = matrix.detach().to_sparse_coo()
+        if found.dense_dim():
+            raise ShapeError("both axes of PyTorch's tensor must be sparse; use to_sparse(2)")
+        rows, columns = found._indices()  # Coalescing would add duplicates as reals.
+        return rows, columns, found._values()
     if matrix.format == "dia":  # Its conversions drop zeros, so they are given numbers instead.
         numbers = np.arange(1, matrix.data.size + 1).reshape(matrix.data.shape)
         found = type(matrix)((numbers, matrix.offsets), matrix.shape).tocoo()
@@ -112,7 +126,7 @@ def asarray(
     """A sparse matrix of the stored entries of another, or of a dense one's that are not zero.
 
     Args:
-        data: One of SciPy's sparse arrays or matrices, a `SparseMatrix`, or a dense tensor or the
+        data: A sparse matrix of SciPy's or PyTorch's, a `SparseMatrix`, or a dense tensor or the
             data for one. All that a sparse one stores is kept, zeros too, and duplicates are added
             by the algebra's `+`. A dense one loses only the algebra's own zero, which for `MinPlus`
             is infinity and not 0.
@@ -129,7 +143,7 @@ def asarray(
     if isinstance(data, SparseMatrix):
         converted = data if algebra is None else data.astype(algebra)
         return converted if device is None else converted.to(device)
-    if not hasattr(data, "tocoo"):
+    if not is_foreign_sparse(data):
         return _from_dense(creation.asarray(data, algebra, device=device))
     shape = _as_shape(getattr(data, "shape", ()))
     rows, columns, numbers = _stored_entries(data)

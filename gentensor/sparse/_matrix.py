@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import scipy.sparse
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class SparseMatrix(Generic[Element]):
     """A matrix that stores only some entries. The others are the algebra's zero.
 
@@ -40,6 +40,15 @@ class SparseMatrix(Generic[Element]):
     """The stored entries, in the order of `coordinates()`. Gradients and writes reach them."""
 
     __array_ufunc__ = None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """`a.values *= 2` assigns what it has changed in place, so that much is allowed."""
+        if vars(self).get(name, value) is not value:
+            raise AttributeError(
+                "a sparse matrix keeps its tensor of values; write to it, as in "
+                "`a.values[...] = new`, or make another matrix with a.with_values(new)"
+            )
+        object.__setattr__(self, name, value)
 
     @property
     def _entries(self) -> Entries:

@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import scipy.sparse
+import torch
 
 import gentensor as gt
 from gentensor.algebras import (
@@ -133,6 +134,34 @@ def test_stored_zeros_and_tiny_weights_are_edges(form):
     assert a.values.value.tolist() == [0, 5e-324]
     assert (a @ a).dense()[0].value.tolist() == [math.inf, math.inf, 5e-324]
     assert a.to_scipy().nnz == 2
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR tensor support is in beta")
+def test_pytorchs_sparse_tensors_keep_their_zeros_and_duplicates():
+    places, lengths = [[0, 0, 1], [1, 1, 0]], [3.0, 2.0, 0.0]
+    with torch.sparse.check_sparse_tensor_invariants():
+        theirs = torch.sparse_coo_tensor(places, lengths, (2, 2))
+    assert asarray(theirs, MinPlus).values.value.tolist() == [2, 0]
+    assert asarray(theirs.to_sparse_csr()).values.tolist() == [5, 0]
+    with pytest.raises(gt.ShapeError, match="both axes"):
+        asarray(torch.eye(2).to_sparse(1))
+    with pytest.raises(gt.AlgebraError, match=r"gt\.sparse\.asarray"):
+        gt.tensor(theirs)
+
+
+def test_values_change_in_place_and_are_never_replaced():
+    a = asarray(np.eye(2))
+    transpose = a.T
+    a.values *= 3
+    assert transpose.values.tolist() == [3, 3]
+    with pytest.raises(AttributeError, match="with_values"):
+        a.values = gt.ones(5)
+
+
+def test_a_recording_does_not_freeze_coordinates_in_a_list():
+    build = gt.compile(lambda rows: from_coordinates([*rows], [0, 1], 1.0, (2, 2)).dense())
+    with pytest.raises(gt.TraceError, match="reads the value"):
+        build(gt.tensor([0, 1]))
 
 
 def test_duplicates_add_as_the_algebra_does(device):
