@@ -63,10 +63,10 @@ def _go_round(search: Search, cycles: Cycles, weights: Tensor) -> bool:
     return has_changed
 
 
-def _unsettled(nodes: int) -> ValueError:
+def _unsettled(rounds: int) -> ValueError:
     return ValueError(
-        f"the closure diverges: it still changes after {nodes} rounds, one for each node, so going "
-        "round some cycle always adds to it"
+        f"the closure diverges: it still changes after {rounds} rounds, which is enough for every "
+        "path, so going round some cycle always adds to it"
     )
 
 
@@ -76,13 +76,13 @@ def _settle(search: Search) -> bool:
 
     It gives up, and says so, if a search that is not cautious has gone round one by rounding alone.
     """
-    nodes = search.labels.shape[1]
+    limit = 2 * search.labels.shape[1]  # A NaN may arise at the end of one lap, and take another.
     rounds = next_look = restarts = 0
     while search.waiting.any():
-        if search.may_gain and (rounds > nodes or restarts > search.labels.size):
-            raise _unsettled(nodes)
+        if search.may_gain and (rounds > limit or restarts > search.labels.size):
+            raise _unsettled(limit)
         rounds += search.advance()
-        if not search.may_gain or (rounds < min(next_look, nodes) and search.waiting.any()):
+        if not search.may_gain or (rounds < min(next_look, limit) and search.waiting.any()):
             continue
         for cycles in _paths.cycles_in(search):
             weights = _weights_of(search, cycles)
