@@ -28,6 +28,11 @@ _MOST_OPERATIONS = 3000
 """In the products of an odd butterfly. A longer one would take over a second to compile."""
 
 
+def check_length(n: int) -> None:
+    if n > _LARGEST_PRIME and (p := max(prime_factors(n))) > _LARGEST_PRIME:
+        raise ShapeError(f"a length may have no prime factor above 2**31, got the factor {p}")
+
+
 def _has_butterfly(p: int, layout: Layout, root: Root, times: Action) -> bool:
     if p == 2 or p not in _butterflies.PRIMES:
         return p == 2
@@ -50,8 +55,6 @@ def _half_squares(p: int, sign: int) -> Exponents:
 def _by_bluestein(t: Tensor, root: Root, times: Action) -> Tensor:
     """As `2 j k = j ** 2 + k ** 2 - (k - j) ** 2`, it is a cyclic convolution between chirps."""
     p = t.shape[-1]
-    if p > _LARGEST_PRIME:
-        raise ShapeError(f"a length may have no prime factor above 2**31, got the factor {p}")
     chirp, back = (root.table(t._device, _half_squares, p, sign) for sign in (1, -1))
     pair = mapping.apply(times, [t, chirp]), conversion.convert(back, t._layout)
     sums = resized(convolved(*(pair if times is on_the_right else pair[::-1])), 2 * p)

@@ -89,11 +89,14 @@ def _along(t: Tensor, along: _Axis, sign: int, shrinking: float) -> Tensor:
     layout = t._layout
     check_size((*t.shape[:axis], n, *t.shape[axis + 1 :]), layout.slot.nbytes)
     is_last = axis == t.ndim - 1
-    t = resized(t if is_last else shapes.swapaxes(t, axis, -1), n)
+    t = t if is_last else shapes.swapaxes(t, axis, -1)
     if given is None and _complex.has_library(layout):
+        t = resized(t, n)
         t = _complex.by_library(t, Fourier(sign, shrinking)) if t.size else t.copy()
     else:
+        _any_length.check_length(n)
         root = default_root(layout, n) if given is None else given_root(layout, n, given)
+        t = resized(t, n)  # Only now, as a length that is refused may be huge.
         t = _any_length.transformed(t, root.to_the(-sign), _ACTIONS[side]) if t.size else t.copy()
         t = shrunk(t, n, shrinking)
     return t if is_last else shapes.swapaxes(t, axis, -1)

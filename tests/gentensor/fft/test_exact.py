@@ -98,6 +98,13 @@ def test_an_algebra_may_give_its_own_default_root(monkeypatch):
         gt.fft.fft(gt.ones(3, Clock))
 
 
+def test_a_length_is_refused_before_any_padding():
+    with pytest.raises(ValueError, match=f"order {10**15}, as that does not divide"):
+        gt.fft.fft(gt.ones(1, GF(P)), 10**15)
+    with pytest.raises(gt.ShapeError, match=r"no prime factor above 2\*\*31"):
+        gt.fft.fft(gt.ones(1, GF(P)), 10**15 + 37)
+
+
 def test_what_a_field_lacks_is_named():
     with pytest.raises(ValueError, match="order 5, as that does not divide 998244352"):
         gt.fft.fft(gt.ones(5, GF(P)))
