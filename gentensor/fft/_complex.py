@@ -42,18 +42,20 @@ def is_complex(layout: Layout) -> bool:
     return unit is not None and len(unit[0]) == 1 and len(unit[0][0]._entries) == 2
 
 
-def _spectrum(t: Tensor, n: int) -> Tensor:
-    if has_library(t._layout):
-        return by_library(resized(t, n), Fourier(-1, 0))
-    return _butterflies.transformed(resized(t, n), default_root(t._layout, n))
+def _spectra(a: Tensor, b: Tensor, n: int) -> tuple[Tensor, Tensor]:
+    """The first is divided by n, so that their product is no larger than the convolution."""
+    a, b = resized(a, n), resized(b, n)
+    if has_library(a._layout):
+        return by_library(a, Fourier(-1, 1)), by_library(b, Fourier(-1, 0))
+    a, b = (_butterflies.transformed(t, default_root(t._layout, n)) for t in (a, b))
+    return shrunk(a, n, 1), b
 
 
 def _signal(t: Tensor, length: int) -> Tensor:
     if has_library(t._layout):
-        return by_library(t, Fourier(1, 1))[..., :length]
-    n = t.shape[-1]
-    sums = _butterflies.transformed(t, default_root(t._layout, n).to_the(-1))
-    return shrunk(sums[..., :length], n, 1)
+        return by_library(t, Fourier(1, 0))[..., :length]
+    root = default_root(t._layout, t.shape[-1])
+    return _butterflies.transformed(t, root.to_the(-1))[..., :length]
 
 
 def _split_product(a_re: Value, a_im: Value, b_re: Value, b_im: Value) -> tuple[Value, Value]:
@@ -69,7 +71,8 @@ def convolved(a: Tensor, b: Tensor) -> Tensor:
     layout, length = a._layout, a.shape[-1] + b.shape[-1] - 1
     n = quick_length(length)
     if is_complex(layout):
-        return _signal(_spectrum(a, n) * _spectrum(b, n), length).copy()
+        first, second = _spectra(a, b, n)
+        return _signal(first * second, length).copy()
 
     def rows(t: Tensor) -> Tensor:
         """The components, on an axis before the last."""
@@ -79,8 +82,8 @@ def convolved(a: Tensor, b: Tensor) -> Tensor:
         shape = (*t.shape[:-2], t.shape[-1], *layout.component_shape)
         return views.from_components(views.reshape(shapes.swapaxes(t, -1, -2), shape), layout)
 
-    spectra = [_spectrum(complexified(rows(t)), n).components for t in (a, b)]
-    parts = [elements(spectrum[..., part]) for spectrum in spectra for part in (0, 1)]
+    spectra = _spectra(complexified(rows(a)), complexified(rows(b)), n)
+    parts = [elements(spectrum.components[..., part]) for spectrum in spectra for part in (0, 1)]
     product = mapping.apply(
         _joined, list(map(rows, mapping.apply_for_several(_split_product, parts)))
     )

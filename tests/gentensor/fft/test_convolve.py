@@ -204,3 +204,9 @@ def test_shapes():
             gt.fft.convolve(a, [1.0])
     with pytest.raises(gt.ShapeError, match="do not broadcast"):
         gt.fft.convolve(np.ones((2, 3)), np.ones((3, 3)))
+
+
+def test_results_near_the_largest_float_do_not_overflow(device):
+    x = np.full(1000, 1e152)
+    found = gt.fft.convolve(gt.tensor(x, device=device), x.tolist())
+    np.testing.assert_allclose(found.numpy(), np.convolve(x, x), rtol=1e-11)
