@@ -114,12 +114,9 @@ def _halved(a: Tensor, times: Tensor) -> Tensor:
     return a * conversion.convert(exp2(-times), a._layout.real)
 
 
-def _scaled_powers(a: Tensor) -> tuple[list[Tensor], Tensor, int]:
+def _scaled_powers(a: Tensor, largest: Tensor) -> tuple[list[Tensor], Tensor, int]:
     """The powers of a fraction of a, how often each matrix was halved, and the most of those."""
     powers, layout = _powers(a), of_values(a._layout)
-    largest = ordering.max(_sizes(a), (-3, -2, -1))[..., None, None]
-    if layout.scalar.objects and not statistics.all(isfinite(largest)):
-        raise OverflowError("expm needs entries within the range of float64")
     known = _norm(powers[2]), _norm(powers[3]), growth_of(layout), float(a.shape[-1] * layout.width)
     halvings = mapping.apply(_halvings, (largest, *known))
     most = int(ordering.max(halvings).item())
@@ -178,6 +175,33 @@ def _squared_up(x: Tensor, halvings: Tensor, most: int, keeps_zeros: bool = Fals
     return mapping.apply(_with_ones, (x, rows, columns, lacks_one))
 
 
+def _largest(a: Tensor) -> Tensor:
+    """The size of each matrix's largest component, as `(..., 1, 1)`."""
+    return ordering.max(_sizes(a), (-3, -2, -1))[..., None, None]
+
+
+def _by_squaring(a: Tensor, largest: Tensor, epsilon: Fraction) -> Tensor:
+    powers, halvings, most = _scaled_powers(a, largest)
+    start = _series_less_one(powers, epsilon)
+    result = _squared_up(start, halvings, most)
+    if most > 1 and a._layout.scalar.is_float and statistics.any(is_lost := isnan(result.detach())):
+        # An entry that has overflowed must not spread through the zeros beside it.
+        result = where(is_lost, _squared_up(start, halvings, most, keeps_zeros=True), result)
+    return result
+
+
+def _with_infinities(a: Tensor, epsilon: Fraction) -> Tensor:
+    """As an entry of the diagonal goes to minus infinity, its row and its column drop out."""
+    values = values_of(a)
+    is_sink = (values == -math.inf) & (ranges.positions(a, -2) == ranges.positions(a, -1))
+    has_limit = statistics.all(is_sink | isfinite(values), (-2, -1), keepdims=True)
+    in_row, in_column = (statistics.any(is_sink, axis, keepdims=True) for axis in (-1, -2))
+    drops_out = has_limit & (in_row | in_column)
+    rest = where(drops_out, 0, a)
+    limit: Tensor = where(drops_out, 0, _by_squaring(rest, _largest(rest), epsilon))
+    return limit
+
+
 def _epsilon(layout: Layout) -> Fraction:
     """0 for an exact scalar."""
     objects = layout.scalar.objects
@@ -197,7 +221,8 @@ def expm(a: Data[Element], /) -> GenTensor[Element]:
     numbers or a Clifford algebra. Over an exact scalar such as Fractions, a must be nilpotent.
 
     Args:
-        a: Matrices `(..., n, n)`. An infinity or NaN spreads through its own matrix.
+        a: Matrices `(..., n, n)`. Minus infinity on the diagonal gives the limit, which is 0 in
+            that row and column. Any other infinity, or a NaN, spreads through its own matrix.
 
     >>> import math
     >>> import gentensor as gt
@@ -211,10 +236,9 @@ def expm(a: Data[Element], /) -> GenTensor[Element]:
         return a.forward()
     if not (epsilon := _epsilon(a._layout)):
         return _of_nilpotent(a)
-    powers, halvings, most = _scaled_powers(a)
-    start = _series_less_one(powers, epsilon)
-    result = _squared_up(start, halvings, most)
-    if most > 1 and a._layout.scalar.is_float and statistics.any(is_lost := isnan(result.detach())):
-        # An entry that has overflowed must not spread through the zeros beside it.
-        result = where(is_lost, _squared_up(start, halvings, most, keeps_zeros=True), result)
-    return result
+    largest = _largest(a)
+    if statistics.all(isfinite(largest)):
+        return _by_squaring(a, largest, epsilon)
+    if a._layout.scalar.objects:
+        raise OverflowError("expm needs entries within the range of float64")
+    return _with_infinities(a, epsilon)

@@ -25,6 +25,7 @@ from gentensor.algebras.protocol.forward import with_derivatives
 from gentensor.algebras.protocol.nesting import Layout
 from gentensor.algebras.protocol.proofs import insist
 from gentensor.algebras.protocol.values import Value
+from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.scalars import exact
 from gentensor.linalg._cofactors import by_bordering, pivots_of
 from gentensor.linalg._determinants import suits_floats
@@ -162,6 +163,10 @@ def slogdet(a: object, /) -> SlogdetResult:
     )
     if _is_of_numbers(a._layout):
         return SlogdetResult(*_of_objects(a))
+    if not a._layout.scalar.is_float:
+        raise AlgebraError(
+            f"slogdet needs real or complex numbers, got {a._layout}; use gt.linalg.det"
+        )
     require_lengths("slogdet", a._layout)
     plain = values_of(a)
     values = _of_floats(plain)

@@ -73,6 +73,17 @@ def test_an_overflow_stays_in_its_entries_and_a_nan_in_its_matrix(device):
     assert_close(slopes[2], [[1 / 2, 1], [1 / 6, 1 / 2]])
 
 
+def test_minus_infinity_on_the_diagonal_gives_the_limit(device):
+    x = np.array([[[-math.inf, 0], [0, 1]], [[2, 3], [5, -math.inf]], [[-math.inf, math.nan]] * 2])
+    a = gt.tensor(x, device=device)
+    found = linalg.expm(a).numpy()
+    np.testing.assert_allclose(found[0], scipy.linalg.expm(x[0]))
+    np.testing.assert_allclose(found[1], [[math.exp(2), 0], [0, 0]])
+    assert np.isnan(found[2]).all()
+    slopes = gt.grad(lambda a: linalg.expm(a)[1].sum())(a)
+    assert_close(slopes[1], [[math.exp(2), 0], [0, 0]])
+
+
 @pytest.mark.parametrize(
     "algebra",
     [DoubleDouble, Object(decimal.Decimal), Object(mpmath.mpc, laws=gt.laws.field)],
@@ -278,7 +289,7 @@ def test_compiled(device):
             "range of float64",
         ),
         (lambda: linalg.slogdet(gt.eye(2, Quaternion)), gt.AlgebraError, "commutative"),
-        (lambda: linalg.slogdet(gt.eye(2, GF(7))), gt.AlgebraError, "multiplicative norm"),
+        (lambda: linalg.slogdet(gt.eye(2, GF(7))), gt.AlgebraError, "use gt.linalg.det"),
         (lambda: linalg.slogdet(gt.eye(2, SplitComplex)), gt.AlgebraError, "division ring"),
     ],
 )
