@@ -61,7 +61,7 @@ class Node:
     may read `type`, which has `is_float`, the `dtype` of a limb, `wide` (the `gt.WideReal` class,
     or None) and `objects` (None unless it holds Python objects). The other attributes are private.
 
-    >>> from gentensor.algebras.toolkit import as_traced
+    >>> from gentensor.algebras.toolkit import Node, as_traced
     >>> x = as_traced(1.5) * 2
     >>> isinstance(x, Node), x.type.is_float, x.type.dtype
     (True, True, dtype('float64'))
