@@ -39,6 +39,7 @@ from gentensor.algebras.protocol.values import Condition, Value
 from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.scalar.nodes import Node
 from gentensor.kernels.scalar.scalars import FLOAT64, exact
+from gentensor.linalg import _balancing
 from gentensor.linalg._coordinates import growth_of
 from gentensor.linalg._echelon import epsilon_of
 from gentensor.linalg._matrices import as_matrices, diagonal, identity
@@ -190,6 +191,15 @@ def _by_squaring(a: Tensor, largest: Tensor, epsilon: Fraction) -> Tensor:
     return result
 
 
+def _balanced(a: Tensor, largest: Tensor, epsilon: Fraction) -> Tensor:
+    """Halving a matrix whose rows differ hugely in scale would lose its smallest entries."""
+    if not (a._layout.scalar.is_float and statistics.any(largest > 2.0**_balancing.LEAST_GAIN)):
+        return _by_squaring(a, largest, epsilon)
+    powers = _balancing.exponents(ordering.max(_sizes(a), -1), a)
+    similar = _balancing.shifted(a, powers)
+    return _balancing.shifted(_by_squaring(similar, _largest(similar), epsilon), -powers)
+
+
 def _with_infinities(a: Tensor, epsilon: Fraction) -> Tensor:
     """As an entry of the diagonal goes to minus infinity, its row and its column drop out."""
     values = values_of(a)
@@ -198,7 +208,7 @@ def _with_infinities(a: Tensor, epsilon: Fraction) -> Tensor:
     in_row, in_column = (statistics.any(is_sink, axis, keepdims=True) for axis in (-1, -2))
     drops_out = has_limit & (in_row | in_column)
     rest = where(drops_out, 0, a)
-    limit: Tensor = where(drops_out, 0, _by_squaring(rest, _largest(rest), epsilon))
+    limit: Tensor = where(drops_out, 0, _balanced(rest, _largest(rest), epsilon))
     return limit
 
 
@@ -238,7 +248,7 @@ def expm(a: Data[Element], /) -> GenTensor[Element]:
         return _of_nilpotent(a)
     largest = _largest(a)
     if statistics.all(isfinite(largest)):
-        return _by_squaring(a, largest, epsilon)
+        return _balanced(a, largest, epsilon)
     if a._layout.scalar.objects:
         raise OverflowError("expm needs entries within the range of float64")
     return _with_infinities(a, epsilon)

@@ -25,7 +25,16 @@ from gentensor.nn._ledger import Holder, Ledger, living
 from gentensor.nn._listing import Listing
 from gentensor.nn._refusals import check_result, state_places
 from gentensor.nn._scalars import convert_state
-from gentensor.nn._state import Place, Role, follow_wrappers, own_places, role_of, state_in, walk
+from gentensor.nn._state import (
+    Place,
+    Role,
+    coordinates_in,
+    follow_wrappers,
+    own_places,
+    role_of,
+    state_in,
+    walk,
+)
 from gentensor.nn._ties import rebind, tie, ties_of, without_repeats
 
 R = TypeVar("R", covariant=True)
@@ -261,7 +270,8 @@ class Module(Holder):
         >>> list(gt.nn.Sequential(gt.nn.BatchNorm(3)).state_dict())
         ['0.weight', '0.bias', '0.running_mean', '0.running_var']
         """
-        return {name: tensor.detach().copy() for name, tensor in self._state().items()}
+        copies = {name: tensor.detach().copy() for name, tensor in self._state().items()}
+        return copies | coordinates_in(self)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> UnmatchedKeys:
         """Copy in a state. If that raises, nothing is changed.
@@ -278,7 +288,8 @@ class Module(Holder):
         >>> gt.nn.Linear(3, 2).load_state_dict({"bias": [1.0, 2.0], "gain": 3.0}, strict=False)
         UnmatchedKeys(missing_keys=['weight'], unexpected_keys=['gain'])
         """
-        own, unmatched = self._state(), UnmatchedKeys([], [])
+        fixed = coordinates_in(self)
+        own, unmatched = self._state() | fixed, UnmatchedKeys([], [])
         with tape.no_grad():
             state = without_repeats(self, own, state)
             if not strict and isinstance(state, Mapping):
@@ -287,6 +298,12 @@ class Module(Holder):
                 own = {name: tensor for name, tensor in own.items() if name in state}
                 state = {name: state[name] for name in own}
             values = checked_state(own, state)
+            for name in own.keys() & fixed:
+                if (values[name] != own.pop(name)).any():
+                    raise ValueError(
+                        f"{name}: the saved sparse matrix has its entries in other places; build "
+                        "the module with a matrix that has these coordinates"
+                    )
             for name, tensor in own.items():
                 if tensor._origin:  # A call computed it, and its memory may be the tape's.
                     rebind(tensor, tensor.copy())

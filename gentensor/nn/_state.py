@@ -7,8 +7,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from gentensor._core.tensor import GenTensor, Tensor
+from gentensor._ops.shaping.joining import stack
 from gentensor.nn._containers import Path, contents
 from gentensor.nn._ledger import Holder, is_tie, living
+from gentensor.sparse import SparseMatrix
 
 
 class Role(Enum):
@@ -60,6 +62,17 @@ def walk(module: Holder, prefix: Path, seen: set[int]) -> Iterator[Place | tuple
 
 def places_in(module: Holder) -> list[Place]:
     return [item for item in walk(module, (), set()) if isinstance(item, Place)]
+
+
+def coordinates_in(module: Holder) -> dict[str, Tensor]:
+    """Those of each sparse matrix whose values are in the state, as `(2, nnz)`, by dotted name."""
+    own, found = {*state_in(module)}, {}
+    for item in walk(module, (), set()):
+        for path, value in () if isinstance(item, Place) else _own(item[1]):
+            if isinstance(value, SparseMatrix) and value.values in own:
+                name = ".".join(map(str, (*item[0], *path, "coordinates")))
+                found[name] = stack(value.coordinates())
+    return found
 
 
 def parameters_in(value: object) -> list[Tensor]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, overload
 
 from gentensor._core import profiling
 from gentensor._core.tensor import AlgebraOf, Element, GenTensor, Other, Tensor
-from gentensor._data import copying, halves, singles
+from gentensor._data import copying, halves, operands, singles
 from gentensor._data.creation import as_tensors
 from gentensor._data.filling import zeros
 from gentensor.kernels.errors import AlgebraError, ShapeError
@@ -205,6 +205,13 @@ class SparseMatrix(Generic[Element]):
 
     def __truediv__(self, divisor: object) -> SparseMatrix[Element]:
         return self.with_values(self.values / _as_factor(divisor))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, SparseMatrix) or operands.is_operand(other):
+            raise TypeError("a sparse matrix has no `==` or `!=`; compare its .values or .dense()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError(

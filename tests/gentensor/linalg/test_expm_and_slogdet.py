@@ -296,3 +296,12 @@ def test_compiled(device):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "span"), [(np.float64, 1e300), (np.float32, 1e35)])
+def test_expm_balances_rows_of_very_different_scales(dtype, span, device, rng):
+    plain, scales = rng.normal(size=(2, 4, 4)), np.array([1, span**0.4, span, span**0.9])
+    ratios = np.stack([scales[:, None] / scales, np.ones((4, 4))])
+    found = gt.linalg.expm(gt.tensor((plain * ratios).astype(dtype), device=device)).numpy()
+    tolerance = 200 * np.finfo(dtype).eps
+    np.testing.assert_allclose(found / ratios, scipy.linalg.expm(plain), atol=tolerance)

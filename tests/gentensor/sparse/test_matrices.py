@@ -226,6 +226,7 @@ def test_bad_coordinates_on_a_device_are_refused_at_once(cuda_device):
         (lambda a: a @ 2.0, gt.ShapeError, "sparse product"),
         (lambda a: a + a.T, gt.ShapeError, "shapes are equal"),
         (lambda a: a + 1, TypeError, "not to one number"),
+        (lambda a: a != 0, TypeError, "compare its .values"),
         (lambda a: a * a, TypeError, "one number or element"),
         (lambda a: np.ones(6) * a, TypeError, "one number or element"),
         (lambda a: a @ a.T.to_scipy(), TypeError, "gt.sparse.asarray"),
@@ -310,6 +311,15 @@ def test_a_module_trains_moves_and_compiles(device, rng, capsys):
     assert "Replays: 2" in capsys.readouterr().out
     assert not np.allclose(trained[0], a.values.numpy())
     np.testing.assert_allclose(*trained)
+
+
+def test_a_state_loads_only_into_the_same_places():
+    saved, same, other = (Graph(asarray(x)) for x in (2 * np.eye(2), np.eye(2), np.eye(2)[::-1]))
+    same.load_state_dict(saved.state_dict())
+    assert same.edges.dense().tolist() == [[2, 0], [0, 2]]
+    with pytest.raises(ValueError, match=r"edges\.coordinates: .* in other places"):
+        other.load_state_dict(saved.state_dict())
+    assert other.edges.values.tolist() == [1, 1]
 
 
 def test_a_compiled_function_notices_another_pattern(rng):
