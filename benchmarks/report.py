@@ -56,14 +56,14 @@ def run(rows, rounds, limit):
 def chart(results, title, path):
     from matplotlib.figure import Figure
 
-    picture = Figure(figsize=(8, 1 + 0.25 * len(results)), layout="constrained")
+    picture = Figure(figsize=(9, 1 + 0.19 * len(results)), layout="constrained")
     axes = picture.subplots()
     names, ratios = [row.name for row, _ in results], [ratio for _, ratio in results]
-    colours = ["tab:blue" if ratio >= row.aim else "tab:orange" for row, ratio in results]
+    colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
     axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
-    axes.scatter([row.aim for row, _ in results], names, marker="|", color="black", label="aim")
-    axes.set(xscale="log", title=title, xlabel="times as fast as the peer (orange misses its aim)")
-    axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20], map(str, ticks))
+    axes.set(xscale="log", title=title, xlabel="times as fast as the peer")
+    axes.set_xticks(ticks := [0.2, 0.5, 1, 2, 5, 10, 20, 50], map(str, ticks))
+    axes.tick_params(axis="y", labelsize=8)
     axes.set_ylim(len(results) - 0.3, -0.7)
-    axes.legend(loc="lower right")
+    axes.grid(axis="x", alpha=0.3)
     picture.savefig(path, dpi=100)

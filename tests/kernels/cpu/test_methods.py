@@ -129,7 +129,8 @@ def test_residues_stay_exact_at_their_largest(n, depth, rng):
     a[0], b[1] = rng.integers(n, size=(2, depth))
     x, y = gt.tensor(a, Mod(n)), gt.tensor(b, Mod(n)).T
     assert (x @ y).numpy().tolist() == (a.astype(object) @ b.T.astype(object) % n).tolist()
-    assert programs_of(lambda: x @ y)[-1].step.outputs[0].type.is_float
+    sums = programs_of(lambda: x @ y)[-1].step.outputs[0].type
+    assert sums.dtype == ("uint32" if n == 2 else "float64")  # Two elements are packed into bits.
 
 
 def test_an_algebra_over_residues_goes_through_floats_too(device, rng):
