@@ -15,7 +15,7 @@ from gentensor.algebras.protocol import clip, exp2, floor, isfinite, log2, trunc
 from gentensor.kernels.scalar.nodes import Node
 
 LEAST_GAIN = 32
-"""A matrix is left as it is unless its largest entry off the diagonal loses so many bits."""
+"""A matrix is left as it is unless one of its entries would shrink by so many bits."""
 
 _MOST_SWEEPS = 256
 
@@ -28,7 +28,10 @@ def _moved(exponent: Node, of_row: Node, of_column: Node, limit: Node) -> Node:
 
 
 def exponents(sizes: Tensor, like: Tensor) -> Tensor:
-    """For each entry, the power of two that balances matrices whose entries have these sizes."""
+    """The powers of two `(..., 1, n)` that balance matrices whose entries have these sizes.
+
+    Each multiplies its column, and divides its row.
+    """
     is_diagonal = ranges.positions(sizes, -2) == ranges.positions(sizes, -1)
     logs = where(is_diagonal, -math.inf, log2(sizes))
     limit = float(-np.finfo(like._layout.scalar.dtype).minexp)
@@ -39,8 +42,8 @@ def exponents(sizes: Tensor, like: Tensor) -> Tensor:
         before, own = own, mapping.apply(_moved, (own, *largest, limit))
         if statistics.all(own == before):
             break
-    old, new = (ordering.max(x, (-2, -1), keepdims=True) for x in (logs, logs + shifts))
-    chosen: Tensor = where(old - new > LEAST_GAIN, shifts, 0)
+    is_far = statistics.any(isfinite(logs) & (shifts < -LEAST_GAIN), (-2, -1), keepdims=True)
+    chosen: Tensor = where(is_far, own[..., None, :], 0)
     return chosen
 
 

@@ -11,6 +11,8 @@ import math
 from fractions import Fraction
 from numbers import Number, Rational
 
+import numpy as np
+
 from gentensor._core.precision import without_tf32
 from gentensor._core.profiling import timed
 from gentensor._core.tensor import Data, Element, GenTensor, Tensor
@@ -195,9 +197,22 @@ def _balanced(a: Tensor, largest: Tensor, epsilon: Fraction) -> Tensor:
     """Halving a matrix whose rows differ hugely in scale would lose its smallest entries."""
     if not (a._layout.scalar.is_float and statistics.any(largest > 2.0**_balancing.LEAST_GAIN)):
         return _by_squaring(a, largest, epsilon)
-    powers = _balancing.exponents(ordering.max(_sizes(a), -1), a)
+    own = _balancing.exponents(ordering.max(_sizes(a), -1), a)
+    powers = own - own.mT
     similar = _balancing.shifted(a, powers)
-    return _balancing.shifted(_by_squaring(similar, _largest(similar), epsilon), -powers)
+    balanced = _by_squaring(similar, _largest(similar), epsilon)
+    result = _balancing.shifted(balanced, -powers)
+    sizes = ordering.max(_sizes(balanced), -1)
+    least = float(np.finfo(a._layout.scalar.dtype).tiny) / float(epsilon)
+    is_lost = where(powers < 0, sizes < least, (powers > 0) & ~isfinite(sizes))
+    if not statistics.any(is_lost):
+        return result
+    # Those left the range only in balance, so their last squaring is out of it.
+    root = _by_squaring(similar / 2, _largest(similar) / 2, epsilon)
+    left, right = _balancing.shifted(root, own.mT), _balancing.shifted(root, -own)
+    square = products.matmul(left, right, product=tracing.Pure(_product_or_zero))
+    mended: Tensor = where(is_lost, square, result)
+    return mended
 
 
 def _with_infinities(a: Tensor, epsilon: Fraction) -> Tensor:

@@ -54,6 +54,9 @@ HARD = [
     [[700, 0], [1, 1]],
     [[1e-200, 1e-300], [1e-250, 0]],
     [[0, 1e100], [-1e-100, 0]],
+    [[-750, 1e30], [1e-30, -750]],
+    [[-750, 1e300], [1e-300, -750]],
+    [[710, 1e20], [1e-20, 710]],
 ]
 
 
@@ -62,6 +65,16 @@ def test_each_entry_of_a_stiff_or_lopsided_exponential_is_accurate(device):
     with mpmath.workdps(700):
         expected = np.array([mpmath.expm(mpmath.matrix(x)).tolist() for x in HARD], float)
     np.testing.assert_allclose(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("f4", 1e23), ("f8", 1e170), ("f8", 1e300)])
+def test_a_lopsided_block_is_balanced_beside_another_large_one(dtype, large, device):
+    for other in ([[-large, large], [0, -1]], [[0, large], [0, 0]]):
+        x = scipy.linalg.block_diag([[0, large], [1 / large, 0]], other).astype(dtype)
+        with mpmath.workdps(1000):
+            expected = np.array(mpmath.expm(mpmath.matrix(x.tolist())).tolist(), float)
+        found = linalg.expm(gt.tensor(x, device=device)).numpy()
+        np.testing.assert_allclose(found, expected, rtol=200 * np.finfo(dtype).eps)
 
 
 def test_an_overflow_stays_in_its_entries_and_a_nan_in_its_matrix(device):
