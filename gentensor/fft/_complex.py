@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from gentensor._core import tape
 from gentensor._core.tensor import Tensor
 from gentensor._data import conversion, views
 from gentensor._engine import fourier
 from gentensor._engine.fourier import Fourier
 from gentensor._ops.elementwise import mapping
+from gentensor._ops.reducing import spreads
 from gentensor._ops.shaping import shapes
 from gentensor.algebras.complex import Complex
 from gentensor.algebras.numpy_types import dtype_of
 from gentensor.algebras.protocol.nesting import Layout, layout_for
+from gentensor.algebras.protocol.selection import where
 from gentensor.algebras.protocol.values import Value
 from gentensor.fft import _butterflies
 from gentensor.fft._lengths import quick_length, resized, shrunk
 from gentensor.fft._roots import default_root, over_reals
 from gentensor.fft._rounded_roots import unit_of
+from gentensor.kernels.scalar.nodes import Node, constant
 
 
 def has_library(layout: Layout) -> bool:
@@ -66,13 +71,31 @@ def _joined(re: Value, im: Value) -> object:
     return Complex(re, im)
 
 
+def _lift(scale: Node) -> Node:
+    """A row of tiny values is multiplied by this, so that its spectrum does not underflow."""
+    factor = 2.0 ** (np.finfo(scale.type.dtype).maxexp // 4)
+    return where(scale > factor**2, constant(factor, scale.type), 1)
+
+
+def _lowered(x: Value, first: Node, second: Node) -> object:
+    return x * (1 / (first * second))
+
+
 def convolved(a: Tensor, b: Tensor) -> Tensor:
-    """Of any bilinear algebra. Each component has a transform of its own, and meets no other's."""
+    """Of any bilinear algebra."""
+    if not (spreads.can_scale(a) and spreads.can_scale(b)):
+        return _by_spectra(a, b).copy()
+    lifts = [mapping.apply(_lift, (spreads.scale_of(t, (t.ndim - 1,)),)) for t in (a, b)]
+    return mapping.apply(_lowered, (_by_spectra(a * lifts[0], b * lifts[1]), *lifts))
+
+
+def _by_spectra(a: Tensor, b: Tensor) -> Tensor:
+    """Each component has a transform of its own, and meets no other's."""
     layout, length = a._layout, a.shape[-1] + b.shape[-1] - 1
     n = quick_length(length)
     if is_complex(layout):
         first, second = _spectra(a, b, n)
-        return _signal(first * second, length).copy()
+        return _signal(first * second, length)
 
     def rows(t: Tensor) -> Tensor:
         """The components, on an axis before the last."""
@@ -87,4 +110,4 @@ def convolved(a: Tensor, b: Tensor) -> Tensor:
     product = mapping.apply(
         _joined, list(map(rows, mapping.apply_for_several(_split_product, parts)))
     )
-    return elements(_signal(product, length).components[..., 0]).copy()
+    return elements(_signal(product, length).components[..., 0])

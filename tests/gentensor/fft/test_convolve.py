@@ -210,3 +210,15 @@ def test_results_near_the_largest_float_do_not_overflow(device):
     x = np.full(1000, 1e152)
     found = gt.fft.convolve(gt.tensor(x, device=device), x.tolist())
     np.testing.assert_allclose(found.numpy(), np.convolve(x, x), rtol=1e-11)
+
+
+@pytest.mark.parametrize(("dtype", "tiny", "huge"), [("f4", 1e-44, 1e30), ("f8", 1e-320, 1e300)])
+def test_a_tiny_operand_keeps_its_digits_on_either_side(dtype, tiny, huge, device):
+    rng = np.random.default_rng(0)
+    a = (rng.uniform(1, 2, (2, 500)) * [[tiny], [1]]).astype(dtype)
+    b = (rng.uniform(1, 2, 301) * huge).astype(dtype)
+    expected = np.array([np.convolve(row.astype("f8"), b.astype("f8")) for row in a])
+    x, y = (gt.tensor(t, device=device) for t in (a, b))
+    for found in (gt.fft.convolve(x, y), gt.fft.convolve(y, x)):
+        errors = abs(found.numpy() - expected).max(1) / expected.max(1)
+        assert errors.max() < 10 * np.finfo(dtype).eps
