@@ -10,7 +10,15 @@ from gentensor._core.tensor import GenTensor, Operation, Origin, Tensor
 from gentensor._ops.training import optimised
 from gentensor.nn._containers import Path
 from gentensor.nn._ledger import Holder, Ledger, base_of, is_weight, known_weights
-from gentensor.nn._state import Place, Role, has_an_owner, places_in, role_of, shares_a_parent
+from gentensor.nn._state import (
+    Place,
+    Role,
+    has_an_owner,
+    is_in_a_sparse_matrix,
+    places_in,
+    role_of,
+    shares_a_parent,
+)
 from gentensor.nn._ties import untie_copies
 
 
@@ -111,6 +119,12 @@ def _is_meant_as_a_weight(place: Place, root: Holder, held: set[int]) -> bool:
 
 def check_result(place: Place, root: Holder, held: set[int]) -> None:
     """Refuse a recorded result that stands for a weight. `held` has the ids of root's state."""
+    if is_in_a_sparse_matrix(place) and not comes_from_a_call(place.tensor):
+        raise ValueError(
+            f"{place.label} was computed once from a tensor that requires a gradient, and would "
+            "not follow that tensor in training or loading. Build the matrix from plain values "
+            "and set its `values.requires_grad = True`, or use `with_values` in forward"
+        )
     if hides_a_weight(place) or _is_meant_as_a_weight(place, root, held):
         raise ValueError(
             f"{place.label} is the result of a recorded operation, so it would be neither trained "

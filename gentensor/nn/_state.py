@@ -75,6 +75,13 @@ def coordinates_in(module: Holder) -> dict[str, Tensor]:
     return found
 
 
+def is_in_a_sparse_matrix(place: Place) -> bool:
+    return place.path[-1] == "values" and any(
+        isinstance(value, SparseMatrix) and value.values is place.tensor
+        for _, value in _own(place.module)
+    )
+
+
 def parameters_in(value: object) -> list[Tensor]:
     found = []
     for _, member in contents(value):

@@ -11,6 +11,7 @@ from gentensor._core.tensor import Element, GenTensor, Tensor
 from gentensor._data import maps, views
 from gentensor._data.concatenation import concatenated
 from gentensor._data.creation import alike
+from gentensor._data.filling import ones, zeros
 from gentensor._data.halves import in_float32
 from gentensor._engine.recording import reads_values
 from gentensor._ops.reducing.scans import prod
@@ -105,6 +106,15 @@ def _by_rounds(graph: Entries, first: Tensor) -> Tensor:
     raise _unsettled(first.shape[1])
 
 
+@tape.no_grad
+def _check_far_cycles(graph: Entries, labels: Tensor) -> None:
+    """A large label rounds a cycle's gain away, so this starts at `one` from each reached node."""
+    zero, one = (make((), labels.algebra, device=labels._device) for make in (zeros, ones))
+    first = where(maps.of_tensors(differs, labels, zero).any(0, keepdims=True), one, zero)
+    if not _settle(Search(graph, first)):
+        _settle(Search(graph, first, is_cautious=True))
+
+
 @reads_values
 @in_float32
 def _closure(pattern: Pattern, weights: Tensor, first: Tensor) -> Tensor:
@@ -115,6 +125,9 @@ def _closure(pattern: Pattern, weights: Tensor, first: Tensor) -> Tensor:
     if not _settle(search):
         search = Search(graph, first, is_cautious=True)
         _settle(search)
+    if search.may_gain and search.chooses_floats:
+        _check_far_cycles(graph, search.labels)
+    if search.is_cautious:
         unbiased = _paths.weights_of_paths(search, first)
         assert unbiased is not None
         return unbiased

@@ -322,6 +322,27 @@ def test_a_state_loads_only_into_the_same_places():
     assert other.edges.values.tolist() == [1, 1]
 
 
+def test_a_module_refuses_a_matrix_that_would_not_follow_its_parameter():
+    class Weighted(gt.nn.Module):
+        def __init__(self):
+            self.weight = gt.tensor([1.0, 2.0], requires_grad=True)
+            self.edges = self.built()
+
+        def built(self):
+            return from_coordinates([1, 0], [0, 1], self.weight, (2, 2))
+
+        def forward(self, x):
+            self.edges = self.built()
+            return self.edges @ x
+
+    model = Weighted()
+    for read in (model.parameters, model.state_dict):
+        with pytest.raises(ValueError, match=r"Weighted\.edges\.values was computed once"):
+            read()
+    assert model(gt.ones(2)).tolist() == [2, 1]
+    assert list(model.state_dict()) == ["weight"]
+
+
 def test_a_compiled_function_notices_another_pattern(rng):
     product, x = gt.compile(lambda a, x: (a @ a + a) @ x), gt.tensor(rng.normal(size=3))
     for order in ([0, 1, 2], [1, 2, 0]):

@@ -202,3 +202,14 @@ def test_what_is_refused():
         closure(a.astype(MinPlus), gt.ones(3, MinPlus))
     with pytest.raises(TypeError, match="takes a SparseMatrix"):
         closure(a.dense(), gt.ones(2))
+
+
+@pytest.mark.parametrize(("scalar", "far"), [(gt.float32, 1e8), (gt.float64, 1e17)])
+def test_a_long_way_to_a_negative_cycle_does_not_hide_it(scalar, far, device):
+    algebra = MinPlus[scalar]
+    weights = gt.tensor([far, 1, -2], algebra, device=device)
+    a = gt.sparse.from_coordinates([0, 1, 2], [1, 2, 1], weights, (4, 4))
+    sources = gt.one_hot([3, 0], 4, algebra).to(device)
+    with pytest.raises(ValueError, match=r"nodes \[(1, 2|2, 1)\]"):
+        gt.sparse.closure(a, sources)
+    assert gt.sparse.closure(a, sources[0]).value.tolist() == [math.inf] * 3 + [0]
