@@ -16,7 +16,7 @@ plugins:
       handlers:
         python:
           options:
-            extensions: [docs/fenced_examples.py]
+            extensions: [docs/constructors.py, docs/fenced_examples.py]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

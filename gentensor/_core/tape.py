@@ -78,7 +78,7 @@ else:
         # It is a class with no state in its instances, since released pickles hold those.
         _stack, _value = _recording, False
 
-        def __new__(cls, function=None):
+        def __new__(cls, function: F | None = None):
             scope = super().__new__(cls)
             return scope if function is None else scope(function)
 
