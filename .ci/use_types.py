@@ -67,3 +67,4 @@ assert_type(gt.map(lambda pose: pose.turn.conj(), gt.cumprod(poses)), GenTensor[
 assert_type(Pose.from_components(1, 0, 0, 0, 0, 0, 0), Pose)
 assert_type(gt.map(Track.longer, gt.tensor([[0] * 9], Track)), GenTensor[Track])
 Track((1, 2, 3, 4, 5), (6, 7), 8, 9)
+gt.zeros(3, gt.bool).astype(gt.uint8).sum()

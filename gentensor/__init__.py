@@ -219,16 +219,28 @@ _interface.fill(
 
 __version__ = "0.1.0"
 
-# As the annotation of a field, these take Python's integers too, which NumPy's types would not.
-bool: _typing.Any = _np.bool_
-int8: _typing.Any = _np.int8
-int16: _typing.Any = _np.int16
-int32: _typing.Any = _np.int32
-int64: _typing.Any = _np.int64
-uint8: _typing.Any = _np.uint8
-uint16: _typing.Any = _np.uint16
-uint32: _typing.Any = _np.uint32
-uint64: _typing.Any = _np.uint64
+if not _typing.TYPE_CHECKING:
+    bool = _np.bool_
+    int8 = _np.int8
+    int16 = _np.int16
+    int32 = _np.int32
+    int64 = _np.int64
+    uint8 = _np.uint8
+    uint16 = _np.uint16
+    uint32 = _np.uint32
+    uint64 = _np.uint64
+else:  # As the annotation of a field, these must take Python's integers, as NumPy's types do not.
+    import builtins as _builtins
+
+    bool = _builtins.bool
+    int8 = int
+    int16 = int
+    int32 = int
+    int64 = int
+    uint8 = int
+    uint16 = int
+    uint32 = int
+    uint64 = int
 float16 = _np.float16
 bfloat16 = _ml_dtypes.bfloat16
 float32 = _np.float32

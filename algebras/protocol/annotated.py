@@ -24,7 +24,19 @@ if TYPE_CHECKING:
     import typing_extensions
 
     Scalar = typing_extensions.TypeVar("Scalar", bound=Any, default=Any)
-    Scalars: Any  # A type checker takes no number as a subscript of any other type.
+    MYPY = False  # mypy takes this name to be true.
+    if MYPY:
+        Scalars: Any  # It allows a number as the subscript of no other type.
+    else:
+
+        class Scalars(typing.Protocol):
+            """Any tuple. Pyright allows a number as the subscript of only such a class."""
+
+            def __class_getitem__(cls, count: int) -> Any: ...
+            def __getitem__(self, index: Any, /) -> Any: ...
+            def __iter__(self) -> typing.Iterator[Any]: ...
+            def __len__(self) -> int: ...
+
 else:
     Scalar = TypeVar("Scalar", bound=Any)
     """The annotation of a field that holds one value of the algebra's scalar.
