@@ -26,9 +26,14 @@ _ROOT_BITS = 400
 """More than any scalar has."""
 
 
+def doubled_up_to(odd: int, least: int) -> int:
+    """The smallest product of `odd` and a power of two that is at least `least`."""
+    return odd << (ceil_div(least, odd) - 1).bit_length()
+
+
 @lru_cache(maxsize=1024)
 def quick_length(least: int) -> int:
-    return min(odd << (ceil_div(least, odd) - 1).bit_length() for odd in ODD_PARTS)
+    return min(doubled_up_to(odd, least) for odd in ODD_PARTS)
 
 
 def resized(t: Tensor, n: int, axis: int = -1) -> Tensor:

@@ -29,10 +29,9 @@ from gentensor.algebras.protocol.proofs import modulus_of
 from gentensor.algebras.protocol.recall import remembered
 from gentensor.algebras.protocol.values import Value
 from gentensor.fft import _butterflies, _direct
-from gentensor.fft._lengths import ODD_PARTS, resized
+from gentensor.fft._lengths import ODD_PARTS, doubled_up_to, resized
 from gentensor.fft._powers import Cycle, Root
 from gentensor.fft._rounded_roots import table_of
-from gentensor.kernels.programs.loops import ceil_div
 from gentensor.kernels.scalar.nodes import Node, apply, as_node, cast, select
 from gentensor.kernels.scalar.scalars import FLOAT64, INT64, ScalarType, plain
 
@@ -117,7 +116,7 @@ def _primes_for(bound: int) -> tuple[int, ...]:
 
 def _length(p: int, least: int) -> int | None:
     """The first quick length for which a prime has a root, if it has any."""
-    lengths = (odd << (ceil_div(least, odd) - 1).bit_length() for odd in (*ODD_PARTS, 7))
+    lengths = (doubled_up_to(odd, least) for odd in (*ODD_PARTS, 7))
     return min((n for n in lengths if (p - 1) % n == 0), default=None)
 
 

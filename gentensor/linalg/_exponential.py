@@ -27,7 +27,6 @@ from gentensor._ops.shaping import ranges
 from gentensor.algebras.protocol import (
     ceil,
     exp2,
-    floor,
     isfinite,
     isnan,
     laws,
@@ -124,8 +123,7 @@ def _scaled_powers(a: Tensor, largest: Tensor) -> tuple[list[Tensor], Tensor, in
     halvings = mapping.apply(_halvings, (largest, *known))
     most = int(ordering.max(halvings).item())
     if most > _MOST_RESCALED:
-        half = floor(halvings / 2)  # One factor could lie below the range.
-        powers = _powers(_halved(_halved(a, half), halvings - half))
+        powers = _powers(_balancing.shifted(a, -halvings))
     elif most:
         powers = [_halved(power, n * halvings) for n, power in enumerate(powers, 1)]
     return powers, halvings, most

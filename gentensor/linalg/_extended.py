@@ -130,9 +130,8 @@ def split(t: Tensor) -> tuple[Tensor, Tensor]:
     mantissas, exponents = parts.field("mantissa"), parts.field("exponent")
     exponent = ordering.max(exponents, -1, keepdims=True)
     plain = layout_for(t._layout.families[:-1], t._layout.scalar)
-    return folded(mapping.apply(_shifted, (mantissas, exponents - exponent)), plain), exponent[
-        ..., 0
-    ]
+    aligned = mapping.apply(_shifted, (mantissas, exponents - exponent))
+    return folded(aligned, plain), exponent[..., 0]
 
 
 def _shifted(mantissa: Node, exponent: Node) -> Node:

@@ -23,7 +23,7 @@ from gentensor.kernels.programs.bits import WORD_BITS
 from gentensor.kernels.programs.loops import Index, Nest, counters
 from gentensor.kernels.programs.primitives import INDEX, Fold, Gather, Map, Monoid
 from gentensor.kernels.scalar.graph import Graph, componentwise, trace
-from gentensor.kernels.scalar.nodes import Node, apply, cast, constant, select
+from gentensor.kernels.scalar.nodes import Node, apply, cast, constant, select, select_each
 from gentensor.kernels.scalar.scalars import INT64
 
 WIDTH = WORD_BITS
@@ -68,10 +68,6 @@ class Matrices(ABC):
         """`target += factors @ rows`, for a panel's entries and some stored rows."""
 
 
-def _choose(condition: Node, first: list[Node], second: list[Node]) -> list[Node]:
-    return [select(condition, x, y) for x, y in zip(first, second, strict=True)]
-
-
 def _searching(arithmetic: Arithmetic) -> Fold:
     def usable_key(entry: list[Node], key: list[Node], rank: list[Node]) -> list[list[Node]]:
         is_usable = arithmetic.is_nonzero(entry)[0][0] & (key[0] >> _PLACE >= rank[0])
@@ -97,10 +93,10 @@ def _choosing_factors(arithmetic: Arithmetic, reduced: bool) -> Map:
         entry, (key,), leading, (best,), (rank,), pivot, scale = operands
         is_found, is_pivot, place = best != _NO_KEY, key == best, rank - 1
         is_cleared = is_found & ~is_pivot & (reduced or key >> _PLACE >= place)
-        factor = _choose(is_cleared, *arithmetic.product(entry, scale), *arithmetic.zero())
+        factor = select_each(is_cleared, *arithmetic.product(entry, scale), *arithmetic.zero())
         is_displaced = is_found & (key >> _PLACE == place)
         moved = select(is_pivot, place, select(is_displaced, best >> _PLACE, key >> _PLACE))
-        return [factor, [moved << _PLACE | key & _ROW], _choose(is_pivot, pivot, leading)]
+        return [factor, [moved << _PLACE | key & _ROW], select_each(is_pivot, pivot, leading)]
 
     (slot,) = arithmetic.zero.outputs
     return Map(trace(of_row, slot, INDEX, slot, INDEX, INDEX, slot, slot))

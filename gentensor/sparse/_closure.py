@@ -96,6 +96,15 @@ def _settle(search: Search) -> bool:
     return True
 
 
+def _settled(graph: Entries, first: Tensor) -> Search:
+    """A finished search, which is a cautious one if the plain one gave up."""
+    search = Search(graph, first)
+    if not _settle(search):
+        search = Search(graph, first, is_cautious=True)
+        _settle(search)
+    return search
+
+
 def _by_rounds(graph: Entries, first: Tensor) -> Tensor:
     """The definition, on the tape, for labels that are sums over several paths."""
     labels = first
@@ -111,8 +120,7 @@ def _check_far_cycles(graph: Entries, labels: Tensor) -> None:
     """A large label rounds a cycle's gain away, so this starts at `one` from each reached node."""
     zero, one = (make((), labels.algebra, device=labels._device) for make in (zeros, ones))
     first = where(maps.of_tensors(differs, labels, zero).any(0, keepdims=True), one, zero)
-    if not _settle(Search(graph, first)):
-        _settle(Search(graph, first, is_cautious=True))
+    _settled(graph, first)
 
 
 @reads_values
@@ -121,10 +129,7 @@ def _closure(pattern: Pattern, weights: Tensor, first: Tensor) -> Tensor:
     graph = Entries(pattern, weights)
     if not (weights.size and first.size):
         return first.forward()
-    search = Search(graph, first)
-    if not _settle(search):
-        search = Search(graph, first, is_cautious=True)
-        _settle(search)
+    search = _settled(graph, first)
     if search.may_gain and search.chooses_floats:
         _check_far_cycles(graph, search.labels)
     if search.is_cautious:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -257,6 +257,11 @@ def select(condition: object, first: object, second: object) -> Node:
     type_, weak = joint_type(arms), all(arm.weak for arm in arms)
     arms = [arm if weak and arm.type is type_ else cast(arm, type_) for arm in arms]
     return Node("where", type_, (cast(condition, BOOL), *arms), weak=weak)
+
+
+def select_each(condition: Node, first: Iterable[object], second: Iterable[object]) -> list[Node]:
+    """`select` between two vectors, by one condition."""
+    return [select(condition, *pair) for pair in zip(first, second, strict=True)]
 
 
 def _compare_across_signs(op: str, a: Node, b: Node) -> Node:

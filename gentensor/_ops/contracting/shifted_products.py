@@ -21,7 +21,7 @@ from gentensor._engine.tracing import Traced
 from gentensor._ops.contracting.passes import run_passes
 from gentensor._ops.contracting.patterns import LEFT, RESULT, RIGHT, Edges, Pattern, depth_of
 from gentensor._ops.reducing import reductions, shifted_sums
-from gentensor._ops.reducing.shifted_sums import TRUTHS, Placed, Steps, choose, traced_as
+from gentensor._ops.reducing.shifted_sums import TRUTHS, Placed, Steps, traced_as
 from gentensor._ops.reducing.shifting import Shifting, smallest
 from gentensor.algebras.protocol.nesting import Layout, layout_for
 from gentensor.algebras.protocol.vector_space import plain_vector
@@ -29,7 +29,7 @@ from gentensor.kernels.analysis.derivatives import push_forward
 from gentensor.kernels.programs import recipes
 from gentensor.kernels.programs.primitives import Fold, Monoid
 from gentensor.kernels.scalar.graph import componentwise, trace
-from gentensor.kernels.scalar.nodes import Node, apply, constant, select
+from gentensor.kernels.scalar.nodes import Node, apply, constant, select, select_each
 
 _TERMS_PER_ELEMENT = 3
 """Shifting an element of an operand or of the result costs about as much as so many terms."""
@@ -135,7 +135,7 @@ def _programs(steps: Steps) -> _Programs:
     larger = componentwise(partial(apply, "max"), real.slot)
 
     def settle(result: list[Node], doubt: list[Node], *others: list[Node]) -> list[list[Node]]:
-        return [choose(doubt[0], steps.finished(*others), result)]
+        return [select_each(doubt[0], steps.finished(*others), result)]
 
     return _Programs(
         traced_as(shifting.sum_shift, [layout], real),

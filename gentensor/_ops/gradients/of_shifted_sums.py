@@ -30,7 +30,6 @@ from gentensor._ops.reducing.shifted_sums import (
     ShiftedSum,
     Steps,
     Terms,
-    choose,
     for_each_result,
     real_fold,
     traced_as,
@@ -39,9 +38,7 @@ from gentensor._ops.reducing.shifting import Shifting
 from gentensor.kernels.analysis.derivatives import pull_back
 from gentensor.kernels.programs.primitives import Fold, Monoid
 from gentensor.kernels.scalar.graph import Graph, componentwise, trace
-from gentensor.kernels.scalar.nodes import Node, cast, constant, select
-
-STEPS = ShiftedSum, RealSum, ShiftedProduct
+from gentensor.kernels.scalar.nodes import Node, cast, constant, select, select_each
 
 _MOST_WEIGHTS = 2.0**40
 """So many weights that are not in doubt can add up without overflow."""
@@ -125,19 +122,19 @@ def _programs(steps: Steps) -> _Programs:
         return [[select(is_sure, weight, 0)], [~is_sure & is_used]]
 
     def weigh_doubts(doubt: list[Node], *others: list[Node]) -> list[list[Node]]:
-        return [choose(doubt[0], _weighing(steps).graph(*others)[0], [0])]
+        return [select_each(doubt[0], _weighing(steps).graph(*others)[0], [0])]
 
     def of_doubts(number: int) -> Fold:
         gradient = _gradient_of(steps.real, number)
 
         def term(*vectors: list[Node]) -> list[list[Node]]:
-            return [choose(vectors[-1][0] != 0, gradient(*vectors)[0], [0] * layout.width)]
+            return [select_each(vectors[-1][0] != 0, gradient(*vectors)[0], [0] * layout.width)]
 
         return shifted_sums.gated(real_fold(trace(term, *gradient.inputs)))
 
     def join(x: list[Node], s: list[Node], g: list[Node], rest: list[Node]) -> list[list[Node]]:
         found = pull_back(shifting.to_shifted, [x, s], [g])[0]
-        return [choose(abs(s[0]) < math.inf, list(map(operator.add, found, rest)), rest)]
+        return [select_each(abs(s[0]) < math.inf, list(map(operator.add, found, rest)), rest)]
 
     false = trace(lambda: [[constant(False, TRUTHS.scalar)]])
     return _Programs(

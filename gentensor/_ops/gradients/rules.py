@@ -81,11 +81,20 @@ def gradients(
     return [(end, g if isinstance(g, table_rows.Rows) else tape.whole(g)) for end, g in found]
 
 
+_WITH_WANTED = (
+    maps.Mapped,
+    contraction.GeneralProduct,
+    scanning.Scanned,
+    GroupedSum,
+    shifted_sums.ShiftedSum,
+    shifted_sums.RealSum,
+    shifted_products.ShiftedProduct,
+)
+
+
 def _narrowed(step: object, wanted: tuple[bool, ...]) -> object:
     """The step as if only those inputs had wanted gradients, where that saves work."""
-    if isinstance(step, maps.Mapped | contraction.GeneralProduct | scanning.Scanned | GroupedSum):
-        return step._replace(wanted=wanted)
-    if isinstance(step, of_shifted_sums.STEPS):
+    if isinstance(step, _WITH_WANTED):
         return step._replace(wanted=wanted)
     if isinstance(step, contraction.BilinearProduct):
         pairs = zip(step.others.items(), wanted, strict=True)

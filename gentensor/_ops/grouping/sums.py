@@ -28,7 +28,7 @@ from gentensor.kernels.programs.loops import Index, Nest, Shape, broadcast_acces
 from gentensor.kernels.programs.primitives import BY_RANK, Monoid, RaggedFold
 from gentensor.kernels.runtime.device import Device
 from gentensor.kernels.scalar.graph import Graph, trace
-from gentensor.kernels.scalar.nodes import Node, select
+from gentensor.kernels.scalar.nodes import Node, select, select_each
 from gentensor.kernels.scalar.scalars import BOOL
 
 _MOST_GATHERED = 1 << 18
@@ -129,7 +129,7 @@ def real_sum(term: Traced, operands: Sequence[Operand], into: Grouping) -> Tenso
 @lru_cache(maxsize=256)
 def _zero_if(monoid: Monoid, layout: Layout) -> Traced:
     def zero_if(x: list[Node], condition: list[Node]) -> list[list[Node]]:
-        return [[select(*condition, *pair) for pair in zip(*monoid.start(), x, strict=True)]]
+        return [select_each(condition[0], monoid.start()[0], x)]
 
     graph = trace(zero_if, layout.slot, _MASK.slot)
     return tracing.of_graph("sum", graph, (layout, _MASK), layout)
@@ -146,7 +146,7 @@ def _restarting(monoid: Monoid, layout: Layout) -> Traced:
     return tracing.of_graph("sum", graph, (layout, layout, _MASK), layout)
 
 
-def _as_column(row: Tensor, like: Tensor) -> Tensor:
+def as_column(row: Tensor, like: Tensor) -> Tensor:
     return views.reshape(row, (len(row), *[1] * (like.ndim - 1)))
 
 
@@ -162,7 +162,7 @@ def _by_scanning(term: Traced, operands: Sequence[Operand], into: Grouping, add:
     )
     layout, device, starts = terms._layout, terms._device, into.starts
     is_first = picked(starts, into.labels_by_rank(into)) == ranges.counting(len(terms), device)
-    inputs = [terms, views.broadcast_to(_as_column(is_first, terms), terms.shape)]
+    inputs = [terms, views.broadcast_to(as_column(is_first, terms), terms.shape)]
     zero = _filled(add.start, terms.shape[1:], layout, device)
     (states,) = scanning.states(_restarting(add, layout), [zero], inputs)
     return picked(states, maps.of_tensors(_last_state, starts[:-1], starts[1:]))
@@ -212,7 +212,7 @@ def grouped_sum(term: Traced, operands: Sequence[Operand], into: Grouping) -> Te
         return _by_scanning(term, operands, into, monoid)
     result = _folded(term, operands, into, serial_sums.by_monoid(monoid_of_terms(layout)))
     if monoid_of_terms(layout) != monoid:
-        is_empty = _as_column(into.starts[:-1] == into.starts[1:], result)
+        is_empty = as_column(into.starts[:-1] == into.starts[1:], result)
         result = maps.broadcast(_zero_if(monoid, layout), [result, is_empty])
     _record(term, operands, into, result, is_selective=True)
     return result

@@ -39,10 +39,6 @@ def _joined(tensors: Sequence[Tensor]) -> Tensor:
     return tensors[0] if len(tensors) == 1 else concatenated(tensors, 0)
 
 
-def _column(places: Tensor, rank: int) -> Tensor:
-    return views.reshape(places, places.shape + (1,) * (rank - 1))
-
-
 def _itself(x: Value) -> Value:
     return x
 
@@ -70,7 +66,7 @@ class Rows(tape.Deferred):
 
     def whole(self) -> Tensor:
         places, values = self._pair()
-        return gathering.scatter_sum(values, [_column(places, values.ndim)], self.shape)
+        return gathering.scatter_sum(values, [sums.as_column(places, values)], self.shape)
 
     def for_reading(self) -> Tensor:
         with tape.enable_grad():

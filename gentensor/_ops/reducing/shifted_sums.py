@@ -28,7 +28,7 @@ from gentensor.kernels.programs.loops import Nest, Shape, broadcast_access, coun
 from gentensor.kernels.programs.primitives import Fold, Map, Monoid
 from gentensor.kernels.programs.recipes import real_addition
 from gentensor.kernels.scalar.graph import Graph, trace
-from gentensor.kernels.scalar.nodes import Node, select
+from gentensor.kernels.scalar.nodes import Node, select, select_each
 from gentensor.kernels.scalar.scalars import BOOL
 
 TRUTHS = layout_for((), BOOL)
@@ -51,17 +51,13 @@ class Terms(Protocol):
         """For each element of an operand or of the result, a fold of the terms that it is in."""
 
 
-def choose(condition: Node, first: Sequence[object], second: Sequence[object]) -> list[Node]:
-    return [select(condition, *pair) for pair in zip(first, second, strict=True)]
-
-
 @lru_cache(maxsize=1024)
 def gated(program: Fold) -> Fold:
     """The same fold with one more input, which says for each result whether it is wanted."""
 
     def term(*inputs: list[Node]) -> list[list[Node]]:
         *operands, (is_open,) = inputs
-        return [choose(is_open, *program.term(*operands), *program.monoid.start())]
+        return [select_each(is_open, *program.term(*operands), *program.monoid.start())]
 
     return Fold(trace(term, *program.inputs, TRUTHS.slot), program.monoid, gated=True)
 
@@ -92,7 +88,7 @@ class Steps:
         def larger(x: list[Node], y: list[Node]) -> list[list[Node]]:
             s, t = shifting.shift_of(x), shifting.shift_of(y)
             are_ordered = (s < math.inf) & (t < math.inf)
-            return [choose(are_ordered, choose(s < t, y, x), *shifting.add(x, y))]
+            return [select_each(are_ordered, select_each(s < t, y, x), *shifting.add(x, y))]
 
         combine = trace(larger, slot, slot)
         monoid = Monoid(combine, shifting.zero, associative=True, commutative=True)
@@ -114,7 +110,7 @@ class Steps:
             *operands, top = inputs
             (term,) = self.term.graph(*operands)
             own, largest = shifting.shift_of(term), shifting.shift_of(top)
-            finite = choose(abs(largest) == math.inf, shifting.element(1, 0), term)
+            finite = select_each(abs(largest) == math.inf, shifting.element(1, 0), term)
             shifted = shifting.real(list(map(with_gradient_of, finite, term)), self.shift(top))
             return [[select(is_counted(select(own == largest, 0, largest - own)), shifted, 0)]]
 
@@ -135,7 +131,7 @@ class Steps:
     def finished(self, top: list[Node], *parts: list[Node]) -> list[Node]:
         shifting, shift = self.shifting, self.shifting.shift_of(top)
         (total,) = shifting.add(*(shifting.element(part, shift) for (part,) in parts))
-        return choose(abs(shift) < math.inf, total, top)
+        return select_each(abs(shift) < math.inf, total, top)
 
     @cached_property
     def finish(self) -> Traced:

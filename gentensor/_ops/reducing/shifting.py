@@ -24,6 +24,7 @@ from gentensor.kernels.errors import AlgebraError
 from gentensor.kernels.lowering.evaluation import evaluate
 from gentensor.kernels.runtime.arrays import HostArray
 from gentensor.kernels.scalar import graph as graphs
+from gentensor.kernels.scalar.checks import without_checks
 from gentensor.kernels.scalar.graph import Graph
 from gentensor.kernels.scalar.nodes import Node, cast
 from gentensor.kernels.scalar.scalars import FLOAT64, ScalarType
@@ -90,15 +91,6 @@ def smallest(scalar: ScalarType) -> float:
     return float(np.finfo(scalar.dtype).smallest_normal)
 
 
-def _unchecked(graph: Graph) -> Graph:
-    """A step of a sum cannot fail, and its result may be one that a choice throws away."""
-
-    def rule(step: graphs.Step, args: list[Node]) -> Node:
-        return args[0] if step.op == "checked" else graphs.replay(step, args)
-
-    return graphs.trace(lambda *vectors: graph.evaluate(rule, vectors), *graph.inputs)
-
-
 def _traced(layout: Layout) -> Shifting:
     name, real = layout.families[0].__name__, layout.real
     if lacking := [method for method in METHODS if not defines(layout.families[0], method)]:
@@ -110,19 +102,19 @@ def _traced(layout: Layout) -> Shifting:
         (_to_shifted, (layout, real), real),
         (_from_shifted, (layout, real, real), layout),
     ]
-    found = []
+    found = []  # A step of a sum cannot fail, and a choice may throw its result away.
     for method, (function, inputs, output) in zip(METHODS, signatures, strict=True):
         traced = tracing.trace_once(function, inputs)
         if traced.outputs != (output,):
             raise AlgebraError(f"{name}.{method} must return a {output}, got {traced.outputs[0]}")
-        found.append(_unchecked(traced.graph))
+        found.append(without_checks(traced.graph))
     sum_shift, to_shifted, with_class = found
     from_shifted = graphs.trace(lambda *reals: with_class([], *reals), real.slot, real.slot)
     multiply = None
     with suppress(AlgebraError):
         product = tracing.trace_product(None, layout, layout)
         multiply = product.graph if product.outputs == (layout,) else None
-    add = _unchecked(tracing.trace_once(operator.add, (layout, layout)).graph)
+    add = without_checks(tracing.trace_once(operator.add, (layout, layout)).graph)
     zero = graphs.trace(lambda: [layout.identity("zero")])
     return Shifting(layout, sum_shift, to_shifted, from_shifted, add, multiply, zero)
 
